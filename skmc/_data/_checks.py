@@ -1,0 +1,131 @@
+"""Check outcomes, scores, weights and options, and say what is wrong with them."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import column_or_1d
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Return any list, series or frame as a numpy array, by position."""
+    if values is None or sparse.issparse(values):
+        found = "None" if values is None else "sparse"
+        raise ValueError(f"{name} should be a 1d array of values, but it is {found}.")
+    array = np.asarray(values)
+    if array.ndim == 0:
+        raise ValueError(f"{name} must have one value for each row; got {values!r}.")
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        return np.array(values, dtype=object)  # or NaN would become the text "nan"
+    return array
+
+
+def check_length(values: Any, n_rows: int, name: str) -> None:
+    if len(values) != n_rows:
+        raise ValueError(
+            f"{name} has {len(values)} rows, but X has {n_rows}: their lengths are "
+            "inconsistent. Rows match by position, so give one for each row of X."
+        )
+
+
+def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
+    """Return one value a row, of any type, with none missing."""
+    array = as_array(values, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array; got shape {array.shape}.")
+    check_length(array, n_rows, name)
+    refuse_rows(array, pd.isna(array), name, "Fill in or remove rows with NaN.")
+    return array
+
+
+def as_target(y: Any, n_rows: int, owner: str) -> np.ndarray:
+    """Return the y of a ``fit``, with the words and warning that scikit-learn has."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    y = as_array(y, "y")
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = column_or_1d(y, warn=True)
+    return as_vector(y, n_rows, "y")
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Return finite float64 numbers, in a new array of the same shape."""
+    array = as_array(values, name)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    advice = "Fill in or remove rows with NaN or infinity."
+    if array.dtype.kind not in "biuf":
+        refuse_rows(array, pd.isna(array), name, advice)
+        is_number = np.frompyfunc(lambda value: hasattr(value, "__float__"), 1, 1)
+        wrong = ~is_number(array.astype(object)).astype(bool)
+        refuse_rows(array, wrong, name, "It must hold numbers.")
+    numbers = array.astype(float)
+    refuse_rows(numbers, ~np.isfinite(numbers), name, advice)
+    return numbers
+
+
+def refuse_rows(values: np.ndarray, wrong: np.ndarray, name: str, advice: str) -> None:
+    """Raise an error that names the first wrong value and its row, if there is one."""
+    if wrong.any():
+        where = tuple(np.argwhere(wrong)[0])
+        value = values[where]
+        value = value.item() if isinstance(value, np.generic) else value
+        shown = "NaN" if isinstance(value, float) and value != value else repr(value)
+        others = f" and {wrong.sum() - 1} more like it" if wrong.sum() > 1 else ""
+        raise ValueError(f"{name} has {shown} at position {where[0]}{others}. {advice}")
+
+
+def check_weights(
+    weights: Any, n_rows: int, name: str = "sample_weight"
+) -> np.ndarray | None:
+    """Return weights that are finite and not negative, or None if there are none."""
+    if weights is None:
+        return None
+    weight = as_numbers(as_vector(weights, n_rows, name), name)
+    refuse_rows(weight, weight < 0, name, "A weight cannot be negative.")
+    return weight
+
+
+def check_total_weight(total: float) -> None:
+    if not total > 0:
+        raise ValueError(
+            "Every sample weight is zero. Give some row a positive weight."
+        )
+
+
+def check_not_empty(n_rows: int) -> None:
+    if n_rows == 0:
+        raise ValueError("X has 0 samples. Give at least one row.")
+
+
+def check_option(value: Any, name: str, options: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in options:
+        listed = ", ".join(repr(option) for option in options)
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+
+
+def check_integer(value: Any, name: str, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+        raise ValueError(f"{name} must be an integer, {least} or more; got {value!r}.")
+
+
+def check_between(value: Any, name: str, low: float, high: float = np.inf) -> None:
+    """Require a number strictly between ``low`` and ``high``."""
+    if not isinstance(value, Real) or not low < float(value) < high:
+        limit = f"above {low}" if high == np.inf else f"between {low} and {high}"
+        raise ValueError(f"{name} must be a number {limit}; got {value!r}.")
+
+
+def check_n_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}.")
+
+
+def check_verbose(verbose: Any) -> None:
+    if not isinstance(verbose, bool):
+        check_integer(verbose, "verbose", 0)

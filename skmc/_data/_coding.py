@@ -1,0 +1,256 @@
+"""Turn a column into small whole numbers, and name what each number stands for.
+
+A coding's bins hold values first, and missing values last if there were any.
+Whatever the coding has not seen gets the code ``UNKNOWN``.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skmc._data._kernels import find_bins
+from skmc._data._table import Column, Levels, Numbers
+from skmc._data._tally import LevelTally, NumberTally, Tally, quantile_starts
+
+MAX_BINS = 254
+UNKNOWN = -1
+# An ordered column with this many values or fewer has a group for each value.
+MAX_OWN_GROUPS = 24
+N_RANGES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class RangeCoding:
+    """Bins of neighbouring values. ``edges[b]`` is where bin b + 1 starts."""
+
+    name: str
+    kind: str
+    edges: np.ndarray
+    lows: np.ndarray  # how to show the start of each bin
+    means: np.ndarray
+    shares: np.ndarray
+    exact: bool  # whether each bin held a single value
+
+    @property
+    def n_values(self) -> int:
+        return len(self.lows)
+
+    def encode(self, column: Column | None) -> np.ndarray:
+        if isinstance(column, Levels):
+            column = _levels_as_numbers(column, self.kind)
+        if column is None or (
+            column.kind != self.kind and not np.isnan(column.values).all()
+        ):
+            raise ValueError(
+                f"Column {self.name!r} held {self.kind}s at fit, and now holds "
+                "something else. Give it the type that it had."
+            )
+        has_missing = len(self.shares) > self.n_values
+        bins = find_bins(
+            column.values, self.edges, self.n_values if has_missing else 255
+        )
+        codes = bins.astype(np.int16)
+        codes[bins == 255] = UNKNOWN
+        return codes
+
+    def group_starts(self) -> np.ndarray:
+        """Return the first bin of each of a few groups that people can read."""
+        shares = self.shares[: self.n_values]
+        few = self.n_values <= MAX_OWN_GROUPS
+        starts = quantile_starts(shares, MAX_OWN_GROUPS if few else N_RANGES)
+        return np.concatenate([starts, np.arange(self.n_values, len(self.shares))])
+
+    def describe(self, start: int, stop: int) -> str:
+        """Put the bins from ``start`` up to ``stop`` in words."""
+        if start == self.n_values:
+            return f"{self.name} is missing"
+        low = show_number(self.lows[start], self.kind)
+        if self.exact and stop == start + 1:
+            return f"{self.name} = {low}"
+        if stop == self.n_values:
+            return f"{self.name} ≥ {low}"
+        below = f"{self.name} < {show_number(self.lows[stop], self.kind)}"
+        return f"{low} ≤ {below}" if start else below
+
+
+@dataclass(frozen=True, eq=False)
+class LevelCoding:
+    """A bin for each level, and then one for all the ``n_pooled`` rare levels."""
+
+    name: str
+    levels: list[Any]
+    pooled: list[Any]
+    shares: np.ndarray
+
+    @property
+    def n_values(self) -> int:
+        return len(self.levels) + bool(self.pooled)
+
+    @cached_property
+    def _code_of(self) -> dict[Any, int]:
+        codes = dict.fromkeys(self.pooled, len(self.levels))
+        return codes | {level: code for code, level in enumerate(self.levels)}
+
+    def encode(self, column: Column | None) -> np.ndarray:
+        if isinstance(column, Numbers):
+            codes, levels = pd.factorize(column.values)
+            column = Levels(codes, levels.tolist())
+        if column is None or _types_differ(column.levels, self.levels):
+            raise ValueError(
+                f"Column {self.name!r} held levels such as {self.levels[0]!r} at fit, "
+                "and now holds values of another type. Give it the type that it had."
+            )
+        code_of = self._code_of
+        other = code_of.get(None, UNKNOWN)  # None stands for levels too rare to list
+        table = [code_of.get(level, other) for level in column.levels]
+        table.append(self.n_values if len(self.shares) > self.n_values else UNKNOWN)
+        return np.array(table, np.int16).take(column.codes)
+
+    def group_starts(self) -> np.ndarray:
+        """Return the first bin of each group: every level is a group."""
+        return np.arange(len(self.shares))
+
+    def describe(self, start: int, stop: int) -> str:
+        """Put the bin ``start`` in words; levels are never joined, so it is one."""
+        if start == self.n_values:
+            return f"{self.name} is missing"
+        if start == len(self.levels):
+            return f"{self.name} is a rare level"
+        return f"{self.name} = {self.levels[start]}"
+
+
+Coding = RangeCoding | LevelCoding
+
+
+def _types_differ(new: Any, known: list[Any]) -> bool:
+    new_types = {isinstance(level, str) for level in new}
+    return bool(new_types) and not any(isinstance(k, str) in new_types for k in known)
+
+
+def _levels_as_numbers(column: Levels, kind: str) -> Numbers | None:
+    if not len(column.levels):
+        return Numbers(np.full(len(column.codes), np.nan), kind)
+    if any(isinstance(level, str) for level in column.levels):
+        return None
+    return Numbers(np.array([*column.levels, np.nan], float).take(column.codes))
+
+
+def show_number(value: float, kind: str = "number") -> str:
+    """Write a number, a date or a duration briefly."""
+    if kind == "date":
+        moment = np.datetime64(round(value), "s")
+        return str(moment).replace("T00:00:00", "").replace("T", " ")
+    if kind == "duration":
+        return str(pd.Timedelta(seconds=value))
+    value = float(value)
+    return (
+        str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.12g}"
+    )
+
+
+def _shares(weights: Any, missing: float) -> np.ndarray:
+    weights = np.append(weights, [missing] if missing > 0 else [])
+    return weights / weights.sum()
+
+
+def quantile_edges(tally: NumberTally, n_bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return edges half-way between values, and where in the tally bins start."""
+    starts = quantile_starts(tally.weights, n_bins)
+    below, above = tally.values[starts[1:] - 1], tally.values[starts[1:]]
+    with np.errstate(invalid="ignore"):
+        # A little off centre, so that no round number sits on an edge.
+        middle = below * 0.5000001 + above * 0.4999999
+    return np.where((middle > below) & (middle <= above), middle, above), starts
+
+
+def fine_coding(name: str, tally: Tally) -> Coding:
+    """Code a column for learning, in at most ``MAX_BINS`` bins and one for missing."""
+    if isinstance(tally, LevelTally):
+        return _level_coding(name, tally, MAX_BINS)
+    edges, starts = quantile_edges(tally, MAX_BINS)
+    return _range_coding(name, tally, starts, edges, tally.values[starts])
+
+
+def score_coding(tally: NumberTally, n_bins: int) -> RangeCoding:
+    """Code a score by quantiles. Scores that differ only by rounding share a bin."""
+    values = tally.values
+    apart = np.diff(values) > 1e-11 * np.maximum(
+        np.abs(values[1:]), np.abs(values[:-1])
+    )
+    if not apart.all():
+        firsts = np.flatnonzero(np.append(True, apart))
+        tally = NumberTally(values[firsts], np.add.reduceat(tally.weights, firsts), 0.0)
+    edges, starts = quantile_edges(tally, n_bins)
+    return _range_coding("score", tally, starts, edges, tally.values[starts])
+
+
+def group_coding(name: str, tally: Tally, max_levels: int) -> Coding:
+    """Code a column for people: every level, or a few ranges with round ends."""
+    if isinstance(tally, LevelTally):
+        return _level_coding(name, tally, max_levels)
+    values = tally.values
+    if len(tally) <= MAX_OWN_GROUPS:
+        return _range_coding(name, tally, np.arange(len(tally)), values[1:], values)
+    cumulative = np.cumsum(tally.weights) / tally.weights.sum()
+    cuts = []
+    for start in quantile_starts(tally.weights, N_RANGES)[1:]:
+        # Any cut within 2% of the rows of the quantile will do: take the roundest.
+        window = cumulative[start - 1] + np.array([-0.02, 0.02]) + 1e-9
+        first, last = np.clip(np.searchsorted(cumulative, window), 0, len(tally) - 1)
+        low, high = values[min(first, start - 1)], values[max(last, start)]
+        cuts.append(_roundest(low, high, values[start], tally.kind))
+    starts, kept = np.unique(np.searchsorted(values, cuts), return_index=True)
+    edges = np.array(cuts, float)[kept]
+    return _range_coding(
+        name, tally, np.append(0, starts), edges, np.append(values[0], edges)
+    )
+
+
+def _roundest(low: float, high: float, near: float, kind: str) -> float:
+    """Return a number in (low, high] with few digits, close to ``near``."""
+    if not np.isfinite(near):
+        return near
+    if kind == "number":
+        rounded = [float(f"{near:.{digits}g}") for digits in range(1, 13)]
+    else:
+        rounded = [round(near / unit) * float(unit) for unit in (86400, 3600, 60, 1)]
+    return next((value for value in rounded if low < value <= high), near)
+
+
+def _range_coding(
+    name: str, tally: NumberTally, starts: np.ndarray, edges: Any, lows: Any
+) -> RangeCoding:
+    weights = means = np.empty(0)
+    if len(tally):
+        finite = (
+            tally.values[np.isfinite(tally.values)]
+            if np.isinf(tally.values[[0, -1]]).any()
+            else tally.values
+        )
+        values = np.clip(tally.values, *(finite[[0, -1]] if len(finite) else (0, 0)))
+        weights = np.add.reduceat(tally.weights, starts)
+        means = np.add.reduceat(values * (tally.weights / weights.sum()), starts)
+        means /= weights / weights.sum()
+    shares, exact = _shares(weights, tally.missing), len(starts) == len(tally)
+    return RangeCoding(
+        name, tally.kind, np.array(edges), np.array(lows), means, shares, exact
+    )
+
+
+def _level_coding(name: str, tally: LevelTally, max_levels: int) -> LevelCoding:
+    weights = tally.weights
+    cutoff = 0.0
+    if len(weights) > max_levels:
+        # Levels that tie at the cutoff are all pooled, so row order cannot matter.
+        cutoff = np.sort(list(weights.values()))[-max_levels] * (1 + 1e-9)
+    levels = [k for k, weight in weights.items() if weight > cutoff and k is not None]
+    levels.sort(key=lambda level: (isinstance(level, str), level))
+    kept = set(levels)
+    pooled = [level for level in weights if level not in kept]
+    sums = [weights[level] for level in levels]
+    if pooled:
+        sums.append(sum(weights[level] for level in pooled))
+    return LevelCoding(name, levels, pooled, _shares(sums, tally.missing))

@@ -1,0 +1,101 @@
+"""The columns that an auditor may read, as one small array of bins."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skmc._data._coding import UNKNOWN, Coding, RangeCoding, fine_coding
+from skmc._data._table import Table, brief
+from skmc._data._tally import quantile_starts, tally_column
+from skmc._jit import Threads
+
+UNKNOWN_BIN = UNKNOWN % 256
+_MAX_STAND_INS = 32
+# Below this many rows, threads cost more than they save.
+MANY_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Where in X the readable columns are, and how each is binned."""
+
+    positions: list[int]
+    codings: list[Coding]
+
+    def encode(self, table: Table, threads: Threads) -> np.ndarray:
+        """Return uint8 bins of shape (n_columns, n_rows)."""
+        codes = np.empty((len(self.codings), table.n_rows), np.uint8)
+
+        def fill(index: int) -> None:
+            column = table.column(self.positions[index])
+            codes[index] = self.codings[index].encode(column)
+
+        run = threads.map if table.n_rows >= MANY_ROWS else map
+        list(run(fill, range(len(codes))))
+        return codes
+
+    def report_unknown(self, table: Table, codes: np.ndarray, handling: str) -> None:
+        """Warn of values that fit never saw, or refuse them."""
+        for index in np.flatnonzero((codes == UNKNOWN_BIN).any(axis=1)):
+            values = table.raw(self.positions[index])[codes[index] == UNKNOWN_BIN]
+            message = (
+                f"Column {self.codings[index].name!r} has values that fit never saw: "
+                f"{brief(list(dict.fromkeys(map(str, values))))}."
+            )
+            if handling == "error":
+                raise ValueError(f"{message} handle_unknown='neutral' accepts them.")
+            warnings.warn(f"{message} They get an average correction.", stacklevel=2)
+
+    def stand_ins(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return known bins, shaped (n_columns, n_choices), and each choice's weight.
+
+        An unknown value gets the weighted mean of its stand-ins' predictions.
+        """
+        choices = [_stand_ins(self.codings[column]) for column in columns]
+        stops = np.unique(np.concatenate([own_stops for _, own_stops in choices]))
+        bins = [own[np.searchsorted(own_stops, stops)] for own, own_stops in choices]
+        return np.array(bins, np.uint8), np.diff(stops, prepend=0)
+
+
+def _stand_ins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
+    shares = coding.shares
+    if isinstance(coding, RangeCoding):
+        starts = quantile_starts(shares, _MAX_STAND_INS)
+        bins = (starts + np.append(starts[1:], len(shares))) // 2
+        shares = np.add.reduceat(shares, starts)
+    else:
+        bins = np.sort(np.argsort(-shares.round(12), kind="stable")[:_MAX_STAND_INS])
+        shares = shares[bins]
+    cumulative = np.cumsum(shares)
+    return bins, cumulative / cumulative[-1]
+
+
+def learn_features(
+    table: Table, positions: Sequence[int], weight: np.ndarray | None, threads: Threads
+) -> tuple[Features, np.ndarray]:
+    """Bin those of the columns that can be read, and return their bins too."""
+
+    def learn(position: int) -> tuple[Coding, np.ndarray] | None:
+        column = table.column(position)
+        if column is None:
+            return None
+        coding = fine_coding(table.label(position), tally_column(column, weight))
+        return (
+            (coding, coding.encode(column).astype(np.uint8))
+            if is_usable(coding)
+            else None
+        )
+
+    run = threads.map if table.n_rows >= MANY_ROWS else map
+    learned = dict(zip(positions, run(learn, positions), strict=True))
+    usable = {position: pair for position, pair in learned.items() if pair is not None}
+    codes = np.array([codes for _, codes in usable.values()], np.uint8)
+    features = Features(list(usable), [coding for coding, _ in usable.values()])
+    return features, codes.reshape(len(usable), table.n_rows)
+
+
+def is_usable(coding: Coding) -> bool:
+    """Tell groups from ids and free text, in which every level is rare."""
+    return isinstance(coding, RangeCoding) or bool(coding.levels) or not coding.pooled

@@ -1,0 +1,95 @@
+"""Read class labels, and models' predictions, in whatever shape they come."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import base
+
+from skmc._data._checks import as_numbers, check_length, refuse_rows
+from skmc._data._table import brief
+
+RANK_ADVICE = "If the score only ranks rows, as deciles do, pass score_scale='rank'."
+
+
+def sorted_labels(labels: Any) -> np.ndarray:
+    """Return the distinct labels in order."""
+    try:
+        return np.sort(
+            pd.unique(labels) if labels.dtype.kind != "U" else np.unique(labels)
+        )
+    except TypeError:
+        found = brief(list(pd.unique(labels)))
+        raise ValueError(
+            f"y mixes labels of several types: {found}. Use one."
+        ) from None
+
+
+def find_classes(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the sorted labels of a classification task."""
+    if y.dtype.kind in "fc":
+        numbers = as_numbers(y, "y")
+        advice = "Unknown label type: continuous. Soft labels go to the regressor."
+        refuse_rows(y, numbers != numbers.round(), "y", advice)
+    classes = sorted_labels(y)
+    counted = y[weight > 0]
+    if (counted == counted[0]).all():
+        only = counted[:1].tolist()[0]
+        raise ValueError(
+            f"y has one class with weight, {only!r}. At least 2 are needed."
+        )
+    return classes
+
+
+def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return each label's position in ``classes``."""
+    codes, labels = pd.factorize(y.astype(object) if y.dtype.kind == "U" else y)
+    number_of = {label: number for number, label in enumerate(classes.tolist())}
+    numbers = np.array([number_of.get(label, -1) for label in labels.tolist()], int)[
+        codes
+    ]
+    refuse_rows(y, numbers < 0, "y", f"The classes are {brief(classes.tolist())}.")
+    return numbers
+
+
+def as_scores(values: Any, n_rows: int, name: str) -> np.ndarray:
+    """Return finite predictions with shape (n_columns, n_rows)."""
+    scores = as_numbers(values, name)
+    check_length(scores, n_rows, name)
+    if scores.ndim > 2:
+        raise ValueError(f"{name} must have one or two dimensions; got {scores.shape}.")
+    return np.ascontiguousarray(np.atleast_2d(scores.T))
+
+
+def check_probabilities(scores: np.ndarray, name: str) -> np.ndarray:
+    """Return scores in [0, 1], which sum to 1 if there is one for each class."""
+    outside = (scores < -1e-6) | (scores > 1 + 1e-6)
+    advice = f"A probability lies between 0 and 1. {RANK_ADVICE}"
+    refuse_rows(scores.T, outside.T, name, advice)
+    scores = scores.clip(0, 1)
+    if len(scores) > 1:
+        total = scores.sum(axis=0)
+        # Files often hold probabilities rounded to two digits.
+        wrong = np.abs(total - 1) > min(0.005 * len(scores), 0.2) + 1e-9
+        advice = f"The classes' probabilities must sum to 1. {RANK_ADVICE}"
+        refuse_rows(total, wrong, f"The sum of {name}", advice)
+    return scores
+
+
+def class_scorer(estimator: Any) -> tuple[str, bool]:
+    """Return the method that scores classes, and whether it only ranks."""
+    if hasattr(estimator, "predict_proba"):
+        return "predict_proba", False
+    if not hasattr(estimator, "decision_function"):
+        raise ValueError(
+            f"{type(estimator).__name__} has neither predict_proba nor "
+            "decision_function. Give a classifier that scores its classes."
+        )
+    return "decision_function", True
+
+
+def is_classifier(estimator: Any) -> bool:
+    """Tell whether a model predicts labels, even if it has no scikit-learn tags."""
+    if hasattr(estimator, "__sklearn_tags__"):
+        return bool(base.is_classifier(estimator))
+    return hasattr(estimator, "predict_proba") or hasattr(estimator, "classes_")

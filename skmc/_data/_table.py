@@ -1,0 +1,206 @@
+"""Read the columns of whatever a user passes as X, without changing it."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+# Wider sparse matrices hold words or one-hot codes, and are read only by name.
+MAX_SPARSE_COLUMNS = 200
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_DATE_KINDS = {"date", "datetime", "datetime64"}
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """An ordered column as float64, NaN where missing. Times are in seconds."""
+
+    values: np.ndarray
+    kind: str = "number"  # or "date" or "duration"
+
+
+@dataclass(frozen=True)
+class Levels:
+    """An unordered column, as positions in ``levels`` with -1 where missing."""
+
+    codes: np.ndarray
+    levels: Sequence[Any]
+
+
+Column = Numbers | Levels
+
+
+class Table:
+    """The named columns of a frame, an array, a list of rows or a sparse matrix.
+
+    Text and images have rows but no columns. Rows always match by position.
+    """
+
+    def __init__(self, X: Any) -> None:
+        self.is_frame = isinstance(X, pd.DataFrame)
+        if not self.is_frame:
+            X = _as_frame_or_array(X)
+            self.is_frame = isinstance(X, nw.DataFrame)
+        self._data = X
+        self.n_rows: int = X.shape[0]
+        self.has_columns = len(X.shape) == 2
+        self.names: list[Hashable] = []
+        if self.has_columns:
+            self.names = list(X.columns) if self.is_frame else list(range(X.shape[1]))
+        if len(set(self.names)) < len(self.names):
+            twice = next(name for name in self.names if self.names.count(name) > 1)
+            raise ValueError(f"X has two columns named {twice!r}. Rename one of them.")
+
+    def label(self, position: int) -> str:
+        """Return the column's name as it is shown to people."""
+        return str(self.names[position]) if self.is_frame else f"x{position}"
+
+    def position(self, name: Any, argument: str) -> int:
+        """Find a column by its name or, failing that, by its position."""
+        if isinstance(name, Hashable) and name in self.names:
+            return self.names.index(name)
+        named_by_numbers = any(isinstance(known, Integral) for known in self.names)
+        is_position = isinstance(name, Integral) and not named_by_numbers
+        if is_position and 0 <= name < len(self.names):
+            return int(name)
+        labels = [self.label(position) for position in range(len(self.names))]
+        if not self.is_frame and isinstance(name, str) and name in labels:
+            return labels.index(name)
+        close = get_close_matches(str(name), labels, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"X has {brief(labels)}."
+        raise ValueError(f"{argument} names {name!r}, not a column of X. {hint}")
+
+    def positions(self, names: Any, argument: str) -> list[int]:
+        """Find one column or a list of them."""
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            names = [names]
+        names = list(names)
+        if any(isinstance(name, bool | np.bool_) for name in names):
+            raise ValueError(f"{argument} takes column names or positions, not a mask.")
+        return list(dict.fromkeys(self.position(name, argument) for name in names))
+
+    def default_positions(self) -> list[int]:
+        """Return the columns to read when the user names none."""
+        if sparse.issparse(self._data) and len(self.names) > MAX_SPARSE_COLUMNS:
+            return []
+        return list(range(len(self.names)))
+
+    def raw(self, position: int) -> Any:
+        """Return one column's values as a numpy or pandas array."""
+        if isinstance(self._data, pd.DataFrame):
+            series = self._data[self.names[position]]
+            return series.values if isinstance(series.dtype, np.dtype) else series.array
+        if self.is_frame:
+            return self._data.get_column(self.names[position]).to_numpy()
+        if sparse.issparse(self._data):
+            return self._data[:, [position]].toarray().ravel()
+        return self._data[:, position]
+
+    def column(self, position: int) -> Column | None:
+        """Read one column; None if its cells are lists, dicts or the like."""
+        return read_column(self.raw(position))
+
+
+def check_has_columns(table: Table) -> None:
+    if table.has_columns and not table.names:
+        raise ValueError(
+            f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is "
+            "required."
+        )
+
+
+def brief(items: Sequence[Any], most: int = 8) -> str:
+    """List the first few items for a message."""
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return (", ".join(repr(item) for item in items[:most]) or "none") + more
+
+
+def _as_frame_or_array(X: Any) -> Any:
+    if sparse.issparse(X):
+        return X.tocsc()
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"X has columns of one name. Rename them. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError("X is a lazy frame. Call its collect() or compute() first.")
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    if not isinstance(X, list | tuple):
+        array = np.asarray(X)
+    elif len(X) and isinstance(X[0], np.ndarray) and X[0].ndim > 1:
+        array = np.empty(len(X), dtype=object)  # images, perhaps of many shapes
+    else:
+        array = np.array(X, dtype=object)  # so that numbers beside text stay numbers
+    if array.ndim == 0:
+        raise ValueError(f"X must hold one row for each sample; got {X!r}.")
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must hold real numbers.")
+    if array.ndim == 1 and len(array) and isinstance(array[0], float | int | np.number):
+        raise ValueError(
+            "X is one-dimensional. Reshape your data with X.reshape(-1, 1) if it is "
+            "one column, or with X.reshape(1, -1) if it is one row."
+        )
+    return array
+
+
+def read_column(values: Any) -> Column | None:
+    """Read a numpy or pandas array as numbers or levels, by what it holds."""
+    if isinstance(values, pd.Categorical):
+        return _read_categorical(values)
+    kind = values.dtype.kind
+    if kind in "iuf":
+        return Numbers(_floats(values))
+    if kind in "Mm":
+        return _read_times(values, "date" if kind == "M" else "duration")
+    if kind == "c":
+        return None
+    if values.dtype == object:
+        values = np.where(pd.isna(values), None, values)
+        inferred = pd.api.types.infer_dtype(values, skipna=True)
+        if inferred in _NUMBER_KINDS or np.equal(values, None).all():  # type: ignore[call-overload]
+            return Numbers(values.astype(float))
+        if inferred in _DATE_KINDS:
+            return _read_times(values, "date")
+    try:
+        codes, levels = pd.factorize(values)
+    except (TypeError, NotImplementedError):
+        return None
+    return Levels(codes, plain(levels.tolist()))
+
+
+def _floats(values: Any) -> np.ndarray:
+    if isinstance(values, np.ndarray):
+        return values.astype(float)
+    return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
+
+
+def _read_categorical(values: pd.Categorical) -> Levels:
+    codes, levels = values.codes, values.categories
+    if len(codes) < len(levels):  # a few rows should not pay for every level
+        used = sorted(set(codes.tolist()) - {-1})
+        position = np.full(len(levels) + 1, -1)
+        position[used] = range(len(used))
+        return Levels(position[codes], plain(levels[code] for code in used))
+    return Levels(codes, plain(levels.tolist()))
+
+
+def _read_times(values: Any, kind: str) -> Numbers:
+    if kind == "date":
+        times = pd.to_datetime(values, utc=True).tz_localize(None).to_numpy()
+        elapsed = times - np.datetime64(0, "s")
+    else:
+        elapsed = pd.to_timedelta(values).to_numpy()
+    return Numbers(elapsed / np.timedelta64(1, "s"), kind)
+
+
+def plain(levels: Iterable[Any]) -> list[Any]:
+    """Return levels as str, bool, int or float, so that they can be saved."""
+    items = (item.item() if isinstance(item, np.generic) else item for item in levels)
+    return [v if isinstance(v, str | int | float) else str(v) for v in items]

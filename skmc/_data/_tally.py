@@ -1,0 +1,134 @@
+"""How much weight each value of a column has. Tallies add up across partitions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skmc._data._kernels import sum_runs
+from skmc._data._table import Column, Levels
+
+# How many values of a column a partition reports.
+SKETCH_SIZE = 20_000
+
+
+@dataclass(frozen=True)
+class NumberTally:
+    """The distinct values of an ordered column, ascending, and their weights."""
+
+    values: np.ndarray
+    weights: np.ndarray
+    missing: float
+    kind: str = "number"
+
+    def __add__(self, other: "Tally") -> "Tally":
+        if isinstance(other, LevelTally):
+            return other + self
+        both = tally_numbers(
+            np.concatenate([self.values, other.values]),
+            np.concatenate([self.weights, other.weights]),
+        )
+        kind = self.kind if len(self) else other.kind
+        return NumberTally(
+            both.values, both.weights, self.missing + other.missing, kind
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def thinned(self, most: int) -> "NumberTally":
+        """Pool neighbouring values, so that the tally is small enough to send."""
+        if len(self) <= most:
+            return self
+        starts = quantile_starts(self.weights, most)
+        weights = np.add.reduceat(self.weights, starts)
+        return NumberTally(self.values[starts], weights, self.missing, self.kind)
+
+
+@dataclass(frozen=True)
+class LevelTally:
+    """The weight of each level of an unordered column."""
+
+    weights: dict[Any, float]
+    missing: float
+
+    def __add__(self, other: "Tally") -> "LevelTally":
+        weights = dict(self.weights)
+        for level, weight in as_levels(other).weights.items():
+            weights[level] = weights.get(level, 0.0) + weight
+        return LevelTally(weights, self.missing + other.missing)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def thinned(self, most: int) -> "LevelTally":
+        """Keep the heaviest levels, and pool the rest under None."""
+        if len(self) <= most:
+            return self
+        ranked = sorted(self.weights.items(), key=lambda item: -item[1])
+        weights = dict(ranked[:most])
+        rest = sum(weight for _, weight in ranked[most:])
+        weights[None] = weights.get(None, 0.0) + rest
+        return LevelTally(weights, self.missing)
+
+
+Tally = NumberTally | LevelTally
+
+
+def as_levels(tally: Tally) -> LevelTally:
+    """Treat each distinct number as a level."""
+    if isinstance(tally, LevelTally):
+        return tally
+    pairs = zip(tally.values.tolist(), tally.weights.tolist(), strict=True)
+    return LevelTally(dict(pairs), tally.missing)
+
+
+def tally_column(column: Column, weight: np.ndarray | None) -> Tally:
+    """Sum the weight of each value. Values with no weight count as never seen."""
+    if not isinstance(column, Levels):
+        return tally_numbers(column.values, weight, column.kind)
+    codes = column.codes.astype(np.intp) + 1
+    missing, *sums = np.bincount(codes, weight, len(column.levels) + 1).tolist()
+    weights: dict[Any, float] = {}
+    for level, total in zip(column.levels, sums, strict=True):
+        if total > 0:
+            weights[level] = weights.get(level, 0.0) + total
+    return LevelTally(weights, missing)
+
+
+def tally_numbers(
+    values: np.ndarray, weight: np.ndarray | None, kind: str = "number"
+) -> NumberTally:
+    """Sum the weight of each distinct number; None is a weight of one a row."""
+    if weight is None:
+        values, weight = np.sort(values), np.ones(len(values))
+    else:
+        order = np.argsort(values)
+        values, weight = values[order], weight[order]
+    distinct, weights, missing = sum_runs(values, weight)
+    return NumberTally(distinct, weights, missing, kind)
+
+
+def quantile_starts(weights: np.ndarray, n_bins: int) -> np.ndarray:
+    """Return where each of at most ``n_bins`` bins of like weight starts.
+
+    A heavily repeated value counts as one bin's worth, or it would use up the
+    quantiles that the other values need.
+    """
+    if len(weights) <= n_bins:
+        return np.arange(len(weights))
+    cap = weights.sum() / n_bins
+    for _ in range(n_bins):
+        heavy = weights > cap * (1 + 1e-9)
+        lower = (
+            weights[~heavy].sum() / max(n_bins - heavy.sum(), 1) if heavy.any() else cap
+        )
+        if not 0 < lower < cap * (1 - 1e-9):
+            break
+        cap = lower
+    capped = np.minimum(weights, cap)
+    middles = np.cumsum(capped) - capped / 2
+    # The nudge settles exact ties the same way, whatever the scale of the weights.
+    cuts = (np.arange(n_bins) - 1e-7) * (capped.sum() / n_bins)
+    starts = np.unique(np.searchsorted(middles, cuts))
+    return starts[starts < len(weights)]

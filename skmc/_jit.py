@@ -1,0 +1,82 @@
+"""Compile kernels on first use, and run them on threads."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self, TypeVar
+
+import joblib
+import numba
+from numba.core import event
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile ``function`` lazily, as serial code that releases the GIL.
+
+    numba's own parallel mode is avoided: it loads a second OpenMP runtime beside
+    torch's, and does not survive a fork. Its cache notices changes to a kernel's
+    own file only, so a kernel calls no kernel of another file.
+    """
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(function, cache=True, **options)
+    except RuntimeError:  # no folder is writable, so compile in every process
+        return numba.njit(function, **options)
+
+
+class _CompileNotice(event.Listener):
+    """Tell a person at a terminal, once, why the first call is slow."""
+
+    shown = False
+
+    def on_start(self, started: event.Event) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("skmc.")
+        if ours and not self.shown and sys.stderr and sys.stderr.isatty():
+            self.shown = True
+            print("skmc: compiling kernels on first use ...", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        """Say nothing more; numba requires the method."""
+
+
+event.register("numba:compile", _CompileNotice())
+
+_count_cores = functools.cache(joblib.cpu_count)
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Return how many threads to use; None is all that this process may take."""
+    cores = _count_cores()
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+    # joblib sets this variable in its workers, to share the cores among them.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, max(int(limit), 1)) if limit.isdigit() else cores
+
+
+class Threads:
+    """A pool that maps in order. joblib's polls too slowly for steps this short."""
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self.count = count_threads(n_jobs)
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        items = list(items)
+        if self.count == 1 or len(items) < 2:
+            return [function(item) for item in items]
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(self.count)
+        return list(self._pool.map(function, items))

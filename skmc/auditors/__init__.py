@@ -1,0 +1,1 @@
+"""The families of auditors, behind one private protocol. Nothing here is public."""

@@ -1,0 +1,116 @@
+"""The one boosting loop: fold models step together, and stop on held-out loss."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from skmc._jit import Threads
+from skmc.losses._objective import Objective
+
+
+class Stage(Protocol):
+    """A fitted change to raw predictions, of shape (n_outputs, n_rows)."""
+
+    def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Return the new raw predictions."""
+
+
+class Learner(Protocol):
+    """Finds a stage step by step, for all the outputs of one fold."""
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        """Learn from the training rows; return a change for all rows."""
+
+    def stage(self, n_steps: int) -> Stage:
+        """Return the sum of the first steps."""
+
+
+@dataclass
+class Fold:
+    """One fold model: its training rows, then its held-out rows, and its stages.
+
+    Weights are in units of one row's worth of evidence.
+    """
+
+    codes: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    raw: np.ndarray
+    n_train: int
+    stages: list[Stage] = field(default_factory=list)
+
+    def held_out_loss(self, objective: Objective, mean: np.ndarray) -> float:
+        losses = objective.row_losses(
+            self.y[:, self.n_train :], mean[:, self.n_train :]
+        )
+        return float((losses * self.weight[self.n_train :]).sum())
+
+    def newton(
+        self, objective: Objective, mean: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weighted residuals and Hessians of the training rows."""
+        n = self.n_train
+        residual, hessian = objective.newton(self.y[:, :n], mean[:, :n])
+        return residual * self.weight[:n], hessian * self.weight[:n]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """When to stop. Gains are of the held-out loss, summed over the folds."""
+
+    max_steps: int
+    patience: int
+    least_step_gain: float  # a step that gains less counts against the patience
+    least_gain: float  # a stage that gains less is dropped
+
+
+def boost(
+    folds: Sequence[Fold],
+    objective: Objective,
+    start: Callable[[int], Learner],
+    schedule: Schedule,
+    threads: Threads,
+    on_step: Callable[[], object],
+) -> tuple[float, float]:
+    """Add one stage to each fold if it pays; return held-out loss before and after."""
+
+    def begin(index: int) -> _Run:
+        return _Run(folds[index], objective, start(index))
+
+    runs = threads.map(begin, range(len(folds)))
+    before = best = mark = sum(run.loss for run in runs)
+    best_raws, best_step, mark_step = [run.raw for run in runs], 0, 0
+    for step in range(1, schedule.max_steps + 1):
+        loss = sum(threads.map(_Run.step, runs))
+        on_step()
+        if loss < best - 1e-9 * abs(before):
+            best, best_raws, best_step = loss, [run.raw for run in runs], step
+        if loss < mark - schedule.least_step_gain:
+            mark, mark_step = loss, step
+        if step - mark_step >= schedule.patience:
+            break
+    if best_step == 0 or not best < before - schedule.least_gain:
+        return before, before
+    for fold, run, raw in zip(folds, runs, best_raws, strict=True):
+        fold.raw = raw
+        fold.stages.append(run.learner.stage(best_step))
+    return before, best
+
+
+class _Run:
+    """One fold on its way through one stage."""
+
+    def __init__(self, fold: Fold, objective: Objective, learner: Learner) -> None:
+        self.fold, self.objective, self.learner = fold, objective, learner
+        self._move_to(fold.raw)
+
+    def step(self) -> float:
+        change = self.learner.step(*self.fold.newton(self.objective, self.mean))
+        self._move_to(self.raw + change)
+        return self.loss
+
+    def _move_to(self, raw: np.ndarray) -> None:
+        self.raw, self.mean = raw, self.objective.predict(raw)
+        self.loss = self.fold.held_out_loss(self.objective, self.mean)

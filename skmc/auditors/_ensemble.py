@@ -1,0 +1,177 @@
+"""Fold models that learn corrections together, stage by stage."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from skmc._data import (
+    Coding,
+    RangeCoding,
+    Split,
+    score_coding,
+    sum_by_bin,
+    tally_numbers,
+)
+from skmc._jit import Threads
+from skmc.auditors._boosting import Fold, Learner, Schedule, boost
+from skmc.auditors._protocol import Family, Layout
+from skmc.auditors._stages import LineLearner, Noise, RoundLearner
+from skmc.losses._objective import Objective
+
+_SCORE_BINS = 64
+# Gains in held-out loss are counted in dispersions: noise alone gives about one.
+_LEAST_GAIN = 1.0
+_LEAST_LATER_GAIN = 4.0
+_LEAST_STEP_GAIN = 1.0
+
+
+def make_folds(
+    codes: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    raws: Sequence[np.ndarray],
+    splits: Sequence[Split],
+) -> list[Fold]:
+    """Lay out each split's rows, which must all have weight."""
+    weight = weight / weight.max()
+    folds = []
+    for raw, (train, test) in zip(raws, splits, strict=True):
+        rows = np.concatenate([train, test])
+        arrays = [array.take(rows, axis=-1) for array in (codes, y, weight, raw)]
+        folds.append(Fold(arrays[0], arrays[1], arrays[2], arrays[3], len(train)))
+    unit = weight_of_one_row(folds)
+    for fold in folds:
+        fold.weight /= unit
+    return folds
+
+
+def weight_of_one_row(folds: Sequence[Fold]) -> float:
+    """Return how much weight carries one independent row's worth of evidence.
+
+    Counting rows would make a weight of 2 differ from a repeated row. Instead, the
+    two sides of a split differ in each bin's mean outcome by chance alone, and by
+    how much tells the sample size: for survey weights and repeated people too.
+    """
+    between = within = n_compared = 0.0
+    for fold in folds:
+        outcome = (fold.y * np.arange(1, len(fold.y) + 1)[:, None]).sum(axis=0)
+        outcome -= np.average(outcome, weights=fold.weight)
+        moments = np.column_stack(
+            [fold.weight, fold.weight * outcome, fold.weight * outcome**2]
+        )
+        train = sum_by_bin(fold.codes, moments[: fold.n_train])
+        test = sum_by_bin(
+            np.ascontiguousarray(fold.codes[:, fold.n_train :]), moments[fold.n_train :]
+        )
+        shared = (train[..., 0] > 0) & (test[..., 0] > 0)
+        (w_a, sum_a, squares_a), (w_b, sum_b, squares_b) = (
+            train[shared].T,
+            test[shared].T,
+        )
+        total = w_a + w_b
+        between += ((sum_a / w_a - sum_b / w_b) ** 2 * w_a * w_b / total).sum()
+        within += (
+            (squares_a + squares_b) / total - ((sum_a + sum_b) / total) ** 2
+        ).sum()
+        n_compared += shared.sum()
+        if n_compared > 500:
+            break
+    total_weight = folds[0].weight.sum()
+    if not within > 1e-9 * n_compared * moments[:, 2].sum() / moments[:, 0].sum():
+        return total_weight / 10_000  # no columns, or no noise: any size will do
+    return float(np.clip(between / within, total_weight * 1e-9, total_weight / 2))
+
+
+class Ensemble:
+    """Adds stages to fold models, each only as far as it lowers held-out loss."""
+
+    def __init__(
+        self,
+        folds: list[Fold],
+        codings: Sequence[Coding],
+        objective: Objective,
+        seed: int,
+        threads: Threads,
+        on_step: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.folds, self.codings, self.objective = folds, codings, objective
+        self.threads, self.on_step = threads, on_step
+        self.rng = np.random.default_rng(seed)
+        self.held_out_weight = sum(fold.weight[fold.n_train :].sum() for fold in folds)
+
+    def add_line(self, fit_slope: bool) -> tuple[float, float]:
+        """Try global calibration. Return the mean held-out loss before and after."""
+        noise = self._noise()
+        schedule = Schedule(
+            20, 2, 0.1 * noise.dispersion, _LEAST_GAIN * noise.dispersion
+        )
+        return self._boost(
+            lambda index: LineLearner(self.folds[index], fit_slope), schedule
+        )
+
+    def add_rounds(
+        self,
+        family: Family,
+        readable: Sequence[int],
+        reads_score: bool,
+        max_rounds: int,
+    ) -> Iterator[tuple[float, float]]:
+        """Add rounds while they pay, and yield the held-out losses around each."""
+        for index in range(max_rounds if readable or reads_score else 0):
+            least_gain = _LEAST_LATER_GAIN if index else _LEAST_GAIN
+            before, after = self.add_round(family, readable, reads_score, least_gain)
+            yield before, after
+            if after == before:
+                break
+
+    def add_round(
+        self,
+        family: Family,
+        readable: Sequence[int],
+        reads_score: bool,
+        least_gain: float,
+    ) -> tuple[float, float]:
+        """Try one round of a family. Return the mean held-out loss before and after.
+
+        ``least_gain`` is in units of what one parameter would gain on noise.
+        """
+        noise, seeds = self._noise(), self.rng.integers(2**31, size=len(self.folds))
+        scores = self.objective.link.scores(self.folds[0].raw)
+        layouts = [
+            Layout(self.codings, readable, self._bin(score) if reads_score else None)
+            for score in scores
+        ]
+
+        def start(index: int) -> RoundLearner:
+            fold, link = self.folds[index], self.objective.link_name
+            return RoundLearner(fold, family, layouts, link, noise, int(seeds[index]))
+
+        gains = _LEAST_STEP_GAIN * noise.dispersion, least_gain * noise.dispersion
+        return self._boost(start, Schedule(family.max_steps, family.patience, *gains))
+
+    def _boost(
+        self, start: Callable[[int], Learner], schedule: Schedule
+    ) -> tuple[float, float]:
+        before, after = boost(
+            self.folds, self.objective, start, schedule, self.threads, self.on_step
+        )
+        return before / self.held_out_weight, after / self.held_out_weight
+
+    def _bin(self, score: np.ndarray) -> RangeCoding:
+        weight = self.folds[0].weight
+        tally = tally_numbers(score, None if weight.min() == weight.max() else weight)
+        return score_coding(tally, _SCORE_BINS)
+
+    def _noise(self) -> Noise:
+        fold = self.folds[0]
+        residual, hessian = self.objective.newton(
+            fold.y, self.objective.predict(fold.raw)
+        )
+        variance = np.average((residual * residual).sum(axis=0), weights=fold.weight)
+        curvature = np.average(hessian.sum(axis=0), weights=fold.weight)
+        if not variance > 0:  # the predictions are exact, and no step will be kept
+            return Noise(1.0, 1.0)
+        # Half a standard deviation is to squared error what one logit is to log loss.
+        is_identity = self.objective.link_name == "identity"
+        unit = 0.5 * np.sqrt(variance) / curvature if is_identity else 1.0
+        return Noise(float(variance / curvature), float(unit))

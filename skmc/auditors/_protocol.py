@@ -1,0 +1,88 @@
+"""What every family of auditors offers. The protocol is private.
+
+An auditor is a weighted regression of the residual on binned columns. Its
+``residual`` and ``hessian`` are scaled so that pure noise has a sum of residuals
+whose variance is the sum of the Hessians. So ``sum(residual) ** 2 / sum(hessian)``
+is a squared z-score, and no family needs to know the loss, units or weights.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from skmc._data import Coding, RangeCoding
+
+
+class Bins(NamedTuple):
+    """Rows as an auditor sees them: contiguous uint8."""
+
+    columns: np.ndarray  # (n_columns, n_rows)
+    score: np.ndarray  # (n_rows,)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the bins stand for, and which an auditor may read."""
+
+    codings: Sequence[Coding]
+    readable: Sequence[int]
+    score: RangeCoding | None  # None under multiaccuracy
+
+
+class Correction(Protocol):
+    """A fitted auditor, or a sum of them."""
+
+    def __call__(self, bins: Bins) -> np.ndarray:
+        """Return the value for each row."""
+
+
+class Search(Protocol):
+    """Auditors found one after another on the leading rows of fixed bins."""
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        """Learn from the first ``len(residual)`` rows; return a change for all rows."""
+
+    def correction(self, n_steps: int) -> Correction:
+        """Return the sum of the first steps."""
+
+
+class Family(Protocol):
+    """A class of auditors."""
+
+    @property
+    def name(self) -> str:
+        """The family in a word or two."""
+
+    @property
+    def max_steps(self) -> int:
+        """The most steps in one round."""
+
+    @property
+    def patience(self) -> int:
+        """How many steps in a row may fail before a round ends."""
+
+    @property
+    def is_single(self) -> bool:
+        """Whether an audit is about one member of the family, and not a sum."""
+
+    def search(self, bins: Bins, layout: Layout, seed: int) -> Search:
+        """Start a search."""
+
+
+def standardised(coding: RangeCoding) -> np.ndarray:
+    """Return each bin's mean in standard units, and 0 for missing values."""
+    values = np.zeros(len(coding.shares))
+    if coding.n_values > 1:
+        shares = coding.shares[: coding.n_values]
+        means = coding.means / np.abs(coding.means).max(initial=1e-300)
+        centred = means - np.average(means, weights=shares)
+        spread = np.sqrt(np.average(centred**2, weights=shares))
+        values[: coding.n_values] = centred / max(spread, 1e-300)
+    return values
+
+
+def group_of_bin(starts: np.ndarray, n_bins: int) -> np.ndarray:
+    """Map each bin to the group that it falls in."""
+    return np.searchsorted(starts, np.arange(n_bins), side="right") - 1

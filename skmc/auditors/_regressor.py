@@ -1,0 +1,128 @@
+"""Any scikit-learn regressor as a family of auditors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from skmc._data import Coding, RangeCoding
+from skmc.auditors._protocol import Bins, Layout, standardised
+
+_MAX_ONE_HOT = 64
+_RATE = 0.5
+
+
+def weight_argument(estimator: Any) -> str | None:
+    """Return the keyword by which ``fit`` takes weights, if it does."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        inner = weight_argument(last)
+        return inner and f"{name}__{inner}"
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """Clone an estimator, and seed each of its generators that has no seed."""
+    fresh = clone(estimator)
+    unseeded = [
+        name
+        for name, value in fresh.get_params().items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+    return fresh.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else fresh
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Turns bins into numbers. Table i has a row of numbers for each bin."""
+
+    columns: list[int]
+    tables: list[np.ndarray]  # one more than the columns if the score is read
+
+    def __call__(self, bins: Bins) -> np.ndarray:
+        codes = [*bins.columns[self.columns], bins.score]
+        return np.hstack(
+            [table[c] for table, c in zip(self.tables, codes, strict=False)]
+        )
+
+
+def _numbers(coding: Coding) -> np.ndarray:
+    one_hot = np.eye(len(coding.shares))
+    if isinstance(coding, RangeCoding):
+        return np.column_stack([standardised(coding), one_hot[:, coding.n_values :]])
+    commonest = np.argsort(-coding.shares.round(12), kind="stable")[:_MAX_ONE_HOT]
+    return one_hot[:, np.sort(commonest)]
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRegressors:
+    """A weighted sum of regressors."""
+
+    design: Design
+    regressors: list[Any]
+    factors: list[float]
+
+    def __call__(self, bins: Bins) -> np.ndarray:
+        X = self.design(bins)
+        parts = zip(self.factors, self.regressors, strict=True)
+        return sum((f * np.ravel(r.predict(X)) for f, r in parts), np.zeros(len(X)))
+
+
+class Regressors:
+    """Each step fits a clone of the user's regressor to the residuals."""
+
+    max_steps = 30
+    patience = 2
+
+    def __init__(self, regressor: Any) -> None:
+        self.regressor = regressor
+        self.name = type(regressor).__name__
+        self.is_single = getattr(regressor, "_is_auditor", False)
+
+    def search(self, bins: Bins, layout: Layout, seed: int) -> "_RegressorSearch":
+        codings = [layout.codings[column] for column in layout.readable]
+        if getattr(self.regressor, "_reads_levels", False):
+            tables = [np.arange(256.0)[:, None] for _ in codings] or [
+                np.zeros((256, 1))
+            ]
+        else:
+            tables = [_numbers(c) for c in [*codings, layout.score] if c is not None]
+        design = Design(list(layout.readable), tables)
+        return _RegressorSearch(self.regressor, design, design(bins), seed)
+
+
+class _RegressorSearch:
+    def __init__(
+        self, regressor: Any, design: Design, X: np.ndarray, seed: int
+    ) -> None:
+        self.regressor, self.design, self.X = regressor, design, X
+        self.rng = np.random.default_rng(seed)
+        self.regressors: list[Any] = []
+        self.factors: list[float] = []
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        regressor = seeded_clone(self.regressor, int(self.rng.integers(2**31)))
+        X, hessian = self.X[: len(residual)], np.maximum(hessian, 1e-300)
+        if keyword := weight_argument(regressor):
+            regressor.fit(X, residual / hessian, **{keyword: hessian / hessian.mean()})
+        else:
+            regressor.fit(X, residual / hessian.mean())
+        values = np.ravel(regressor.predict(self.X)).astype(float)
+        if not np.isfinite(values).all():
+            raise ValueError(f"The auditor {regressor!r} predicted NaN or infinity.")
+        # A line search, since a regressor may return only a direction.
+        train = values[: len(residual)]
+        factor = (
+            _RATE * (residual * train).sum() / ((hessian * train**2).sum() + 1e-300)
+        )
+        self.regressors.append(regressor)
+        self.factors.append(float(factor))
+        return factor * values
+
+    def correction(self, n_steps: int) -> FittedRegressors:
+        return FittedRegressors(
+            self.design, self.regressors[:n_steps], self.factors[:n_steps]
+        )

@@ -1,0 +1,114 @@
+"""The two kinds of stage: one line for all rows, and one round of a family."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skmc._data import find_bins
+from skmc.auditors._boosting import Fold
+from skmc.auditors._protocol import Bins, Correction, Family, Layout
+from skmc.losses._links import LINKS
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Global calibration: one slope, and an intercept for each output."""
+
+    slope: float
+    intercepts: np.ndarray  # (n_outputs, 1)
+
+    def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return self.slope * raw + self.intercepts
+
+
+class LineLearner:
+    """Newton's method for a ``Line``."""
+
+    def __init__(self, fold: Fold, fit_slope: bool) -> None:
+        self.raw, self.fit_slope = fold.raw, fit_slope
+        self.steps = [Line(1.0, np.zeros((len(fold.raw), 1)))]
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        last, train = self.steps[-1], self.raw[:, : residual.shape[1]]
+        mass = hessian.sum(axis=1, keepdims=True) + 1e-300
+        centre = (hessian * train).sum(axis=1, keepdims=True) / mass
+        centred = train - centre
+        spread, turn = (hessian * centred * centred).sum(), 0.0
+        if self.fit_slope and spread > 1e-20 * (mass * centre**2).sum():
+            # Out-of-fold scores of a weak model run against the labels, by a leak
+            # that new rows lack. So the slope stays at or above zero.
+            turn = max((residual * centred).sum() / spread, -last.slope)
+        # Each class moves the others too, so with several a full step overshoots.
+        damping = 1.0 if len(train) == 1 else 0.7
+        shift = damping * residual.sum(axis=1, keepdims=True) / mass - turn * centre
+        self.steps.append(Line(float(last.slope + turn), last.intercepts + shift))
+        return turn * self.raw + shift
+
+    def stage(self, n_steps: int) -> Line:
+        return self.steps[n_steps]
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """A correction for each output, which reads the score as it stood before."""
+
+    link_name: str
+    score_edges: list[np.ndarray]
+    corrections: list[Correction]
+    unit: float
+
+    def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        views = _views(self.link_name, self.score_edges, raw, codes)
+        pairs = zip(self.corrections, views, strict=True)
+        return raw + self.unit * np.array([correct(bins) for correct, bins in pairs])
+
+
+def _views(
+    link_name: str, score_edges: list[np.ndarray], raw: np.ndarray, codes: np.ndarray
+) -> list[Bins]:
+    scores = np.ascontiguousarray(LINKS[link_name].scores(raw))
+    pairs = zip(scores, score_edges, strict=True)
+    return [Bins(codes, find_bins(score, edges, 0)) for score, edges in pairs]
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What puts residuals on the scale that the families expect."""
+
+    dispersion: float  # the variance of a residual, per unit of Hessian
+    unit: float  # a sizeable change in the raw prediction
+
+
+class RoundLearner:
+    """Runs a family's search for each output, on the fold's present score."""
+
+    def __init__(
+        self,
+        fold: Fold,
+        family: Family,
+        layouts: Sequence[Layout],
+        link_name: str,
+        noise: Noise,
+        seed: int,
+    ) -> None:
+        self.link_name, self.noise = link_name, noise
+        self.edges = [
+            each.score.edges if each.score else np.empty(0) for each in layouts
+        ]
+        views = _views(link_name, self.edges, fold.raw, fold.codes)
+        self.searches = [
+            family.search(bins, layout, seed + output)
+            for output, (bins, layout) in enumerate(zip(views, layouts, strict=True))
+        ]
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        unit, dispersion = self.noise.unit, self.noise.dispersion
+        residual *= unit / dispersion
+        hessian *= unit * unit / dispersion
+        outputs = zip(self.searches, residual, hessian, strict=True)
+        return unit * np.array([search.step(r, h) for search, r, h in outputs])
+
+    def stage(self, n_steps: int) -> Round:
+        corrections = [search.correction(n_steps) for search in self.searches]
+        return Round(self.link_name, self.edges, corrections, self.noise.unit)

@@ -1,0 +1,386 @@
+"""Compiled loops that grow small trees on binned columns, and apply them.
+
+A tree is a list of splits. Split s takes the rows of leaf ``parents[s]`` whose bin
+in ``columns[s]`` is among ``members[s]`` (256 bits), and moves them to leaf s + 1.
+A column of -1 ends the list, and column ``len(codes)`` is the score.
+
+A complex number carries a residual (real) with its Hessian (imaginary), so that
+one addition updates both.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmc._jit import kernel
+
+MAX_LEAVES = 16
+# A later split must beat an earlier one by this factor, so rounding settles no tie.
+_BETTER = 1 + 1e-7
+_BLOCK = 8192
+
+
+class TreeSettings(NamedTuple):
+    """How trees are grown. A mass is a sum of Hessians."""
+
+    rate: float
+    l2: float
+    least_mass: float  # of a leaf
+    level_prior: float  # the mass that draws a level towards the mean of all
+    level_price: float  # what each level takes off the gain of a split
+
+
+@kernel
+def _is_member(members: np.ndarray, code: int) -> int:
+    return (members[code >> 3] >> (code & 7)) & 1
+
+
+@kernel
+def _move_rows(
+    leaves: np.ndarray, bins: np.ndarray, members: np.ndarray, parent: int, child: int
+) -> None:
+    """Apply one split to the leaf numbers of some rows."""
+    old, new = np.uint8(parent), np.uint8(child)
+    bounds = np.empty(257, np.int64)
+    n_bounds, inside = 0, 0
+    for byte in range(32):
+        if members[byte] != 255 * inside:
+            for code in range(8 * byte, 8 * byte + 8):
+                bounds[n_bounds] = code
+                n_bounds += _is_member(members, code) != inside
+                inside = _is_member(members, code)
+    bounds[n_bounds] = 256
+    if n_bounds > 40:
+        target = np.empty(256, np.uint8)
+        for code in range(256):
+            target[code] = (old ^ new) * _is_member(members, code)
+        for row in range(len(leaves)):
+            leaves[row] ^= target[bins[row]] * (leaves[row] == old)
+        return
+    # A pass for each run of members uses vector instructions; a look-up cannot.
+    for run in range(0, n_bounds, 2):
+        low, high = np.uint8(bounds[run]), np.uint8(bounds[run + 1] - 1)
+        for row in range(len(leaves)):
+            moves = (leaves[row] == old) & (bins[row] >= low) & (bins[row] <= high)
+            leaves[row] = new if moves else leaves[row]
+
+
+@kernel
+def apply_trees(
+    codes: np.ndarray,
+    score: np.ndarray,
+    parents: np.ndarray,
+    columns: np.ndarray,
+    members: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    """Sum an even number of trees. Two trees share one look-up of their leaves."""
+    total = np.zeros(len(score))
+    n_leaves = values.shape[1]
+    scratch = np.empty((2, min(len(score), _BLOCK)), np.uint8)
+    pair_values = np.empty(MAX_LEAVES * MAX_LEAVES)
+    for start in range(0, len(score), _BLOCK):
+        stop = min(start + _BLOCK, len(score))
+        out = total[start:stop]
+        first, second = scratch[0, : len(out)], scratch[1, : len(out)]
+        for tree in range(len(values)):
+            leaves = second if tree & 1 else first
+            for row in range(len(out)):
+                leaves[row] = 0
+            for split in range(n_leaves - 1):
+                column, parent = columns[tree, split], parents[tree, split]
+                if column < 0:
+                    break
+                bins = (
+                    score[start:stop]
+                    if column == len(codes)
+                    else codes[column, start:stop]
+                )
+                if len(out) > 64:
+                    _move_rows(leaves, bins, members[tree, split], parent, split + 1)
+                    continue
+                for row in range(len(out)):
+                    byte = members[tree, split, bins[row] >> 3]
+                    if leaves[row] == parent and (byte >> (bins[row] & 7)) & 1:
+                        leaves[row] = split + 1
+            if tree & 1 and len(out) <= 64:
+                for row in range(len(out)):
+                    out[row] += values[tree - 1, first[row]] + values[tree, second[row]]
+            elif tree & 1:
+                for a in range(n_leaves):
+                    for b in range(n_leaves):
+                        pair_values[a * MAX_LEAVES + b] = (
+                            values[tree - 1, a] + values[tree, b]
+                        )
+                for row in range(len(out)):
+                    first[row] = first[row] * np.uint8(MAX_LEAVES) + second[row]
+                for row in range(len(out)):
+                    out[row] += pair_values[first[row]]
+    return total
+
+
+@kernel
+def _count_bits(word: np.uint64) -> np.uint64:
+    # The compiler knows this idiom, and emits one instruction.
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    twos = np.uint64(0x3333333333333333)
+    word = (word & twos) + ((word >> np.uint64(2)) & twos)
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return (word * np.uint64(0x0101010101010101)) >> np.uint64(56)
+
+
+@kernel
+def list_rows(
+    leaves: np.ndarray, leaf: int, marks: np.ndarray, rows: np.ndarray
+) -> np.int64:
+    """Write the rows of ``leaf`` to ``rows``, and count them.
+
+    ``marks`` is scratch, padded with zeros to a multiple of 64.
+    """
+    wanted, one = np.uint8(leaf), np.uint64(1)
+    for row in range(len(leaves)):
+        marks[row] = leaves[row] == wanted
+    eights, count = marks.view(np.uint64), np.uint64(0)
+    for block in range(len(marks) // 64):
+        # The product gathers eight marks into one byte. Then only set bits cost time.
+        word = np.uint64(0)
+        for byte in range(8):
+            packed = eights[np.uint64(8 * block + byte)] * np.uint64(0x0102040810204080)
+            word |= packed >> np.uint64(56) << np.uint64(8 * byte)
+        while word:
+            rows[count] = np.uint64(64 * block) + _count_bits(~word & (word - one))
+            count += one
+            word &= word - one
+    return np.int64(count)
+
+
+@kernel
+def fill_histograms(
+    histograms: np.ndarray,
+    codes: np.ndarray,
+    score: np.ndarray,
+    drawn: np.ndarray,
+    n_bins: np.ndarray,
+    rows: np.ndarray,
+    pairs: np.ndarray,
+) -> None:
+    """Sum ``pairs`` over ``rows``, in each bin of each drawn column."""
+    last = len(drawn) - 1
+    for slot in range(len(drawn)):
+        for code in range(n_bins[drawn[slot]]):
+            histograms[slot, code] = 0
+    # Four columns at a time keep the processor busy while each sum is in flight.
+    for slot in range(0, len(drawn), 4):
+        a, b = drawn[slot], drawn[min(slot + 1, last)]
+        c, d = drawn[min(slot + 2, last)], drawn[min(slot + 3, last)]
+        bins_a = score if a == len(codes) else codes[a]
+        bins_b = score if b == len(codes) else codes[b]
+        bins_c = score if c == len(codes) else codes[c]
+        bins_d = score if d == len(codes) else codes[d]
+        sums = histograms[slot : slot + 4]
+        for position in range(len(rows)):
+            row = rows[position]
+            pair = pairs[row]
+            sums[0, bins_a[row]] += pair
+            sums[1, bins_b[row]] += pair
+            sums[2, bins_c[row]] += pair
+            sums[3, bins_d[row]] += pair
+
+
+@kernel
+def _fit(side: complex, total: complex, l2: float, least: float) -> float:
+    """Return how well two leaves fit, given the sums of one and of both."""
+    rest = total - side
+    left, right = side.imag + l2, rest.imag + l2
+    fit = (side.real * side.real * right + rest.real * rest.real * left) / (
+        left * right
+    )
+    return fit if min(side.imag, rest.imag) >= least else 0.0
+
+
+@kernel
+def split_ordered(
+    sums: np.ndarray,
+    n_values: int,
+    total: complex,
+    l2: float,
+    least: float,
+    chosen: np.ndarray,
+) -> float:
+    """Mark the best low range of bins, with or without the missing values."""
+    best, best_stop, best_missing = 0.0, 0, 0
+    for with_missing in range(len(sums) - n_values + 1):
+        side = sums[n_values] if with_missing else 0j
+        for code in range(n_values):
+            side += sums[code]
+            fit = _fit(side, total, l2, least)
+            if fit > best * _BETTER:
+                best, best_stop, best_missing = fit, code + 1, with_missing
+    for code in range(len(sums)):
+        chosen[code] = code < best_stop if code < n_values else best_missing
+    return best
+
+
+@kernel
+def split_unordered(
+    sums: np.ndarray,
+    total: complex,
+    l2: float,
+    least: float,
+    smooth: float,
+    chosen: np.ndarray,
+) -> float:
+    """Mark a good set of levels: those whose mean residual is past a threshold.
+
+    The threshold moves to half-way between the two sides, as in 2-means, which
+    needs no sorting. Small levels are drawn towards the mean of all.
+    """
+    mean = total.real / (total.imag + 1e-300)
+    best, best_threshold, best_sign, threshold = 0.0, 0.0, 1.0, mean
+    for _ in range(3):
+        sign = 1.0 if threshold >= mean else -1.0
+        side = 0j
+        for code in range(len(sums)):
+            excess = (
+                sums[code].real + smooth * mean - threshold * (sums[code].imag + smooth)
+            )
+            side += sums[code] if sign * excess > 1e-9 else 0j
+        fit = _fit(side, total, l2, least)
+        if not fit > best * _BETTER:
+            break
+        best, best_threshold, best_sign = fit, threshold, sign
+        rest = total - side
+        threshold = (side.real / side.imag + rest.real / rest.imag) / 2
+    for code in range(len(sums)):
+        excess = (
+            sums[code].real
+            + smooth * mean
+            - best_threshold * (sums[code].imag + smooth)
+        )
+        chosen[code] = best_sign * excess > 1e-9
+    return best
+
+
+@kernel
+def _best_split(
+    histograms: np.ndarray,
+    drawn: np.ndarray,
+    n_bins: np.ndarray,
+    n_ordered: np.ndarray,
+    total: complex,
+    settings: TreeSettings,
+    members: np.ndarray,
+    chosen: np.ndarray,
+) -> tuple[float, int, complex]:
+    """Return the gain, slot and moved sums of the best split, and set its members."""
+    l2, least, smooth = settings.l2, settings.least_mass, settings.level_prior
+    unsplit = total.real * total.real / (total.imag + l2)
+    best, best_slot, moved = 1e-9, -1, 0j
+    for slot in range(len(drawn)):
+        column = drawn[slot]
+        sums = histograms[slot, : n_bins[column]]
+        if n_ordered[column]:
+            fit = split_ordered(sums, n_ordered[column], total, l2, least, chosen)
+            by_chance = 0.0
+        else:
+            fit = split_unordered(sums, total, l2, least, smooth, chosen)
+            # Noise alone splits many levels well, so each level has a price.
+            levels = 0.0
+            for code in range(len(sums)):
+                levels += sums[code].imag / (sums[code].imag + 0.1)
+            by_chance = settings.level_price * max(levels - 2, 0.0)
+        gain = fit - unsplit - by_chance
+        if fit > 0 and gain > best + (_BETTER - 1) * fit:
+            best, best_slot, moved = gain, slot, 0j
+            for code in range(len(sums)):
+                moved += sums[code] if chosen[code] else 0j
+            # The lighter side moves, since only its histograms need a pass.
+            flip = moved.imag * _BETTER > total.imag / 2
+            moved = total - moved if flip else moved
+            for byte in range(32):
+                members[byte] = 0
+            for code in range(len(sums)):
+                members[code >> 3] |= (chosen[code] != flip) << (code & 7)
+    return best if best_slot >= 0 else 0.0, best_slot, moved
+
+
+@kernel
+def grow_trees(
+    codes: np.ndarray,
+    score: np.ndarray,
+    n_bins: np.ndarray,
+    n_ordered: np.ndarray,
+    pairs: np.ndarray,
+    draws: np.ndarray,
+    settings: TreeSettings,
+    parents: np.ndarray,
+    columns: np.ndarray,
+    members: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    """Boost best-first trees on the leading rows; return their sum on all rows.
+
+    Tree t reads the columns ``draws[t]``. The trees are written to the last four
+    arguments. ``pairs`` is updated as the loss's quadratic model has it.
+    """
+    n_train, n_leaves = len(pairs), values.shape[1]
+    change = np.zeros(len(score))
+    leaves = np.empty(len(score), np.uint8)
+    all_rows, rows = np.empty(n_train, np.uint32), np.empty(n_train + 1, np.uint32)
+    marks = np.zeros((n_train + 63) // 64 * 64, np.uint8)
+    histograms = np.empty((n_leaves, draws.shape[1] + 3, 256), np.complex128)
+    totals, moved = np.empty(n_leaves, np.complex128), np.empty(n_leaves, np.complex128)
+    gains, slots = np.empty(n_leaves), np.empty(n_leaves, np.int64)
+    candidates, chosen = np.empty((n_leaves, 32), np.uint8), np.empty(256, np.uint8)
+    for row in range(n_train):
+        all_rows[row] = row
+    for tree in range(len(values)):
+        drawn = draws[tree]
+        for row in range(len(leaves)):
+            leaves[row] = 0
+        fill_histograms(histograms[0], codes, score, drawn, n_bins, all_rows, pairs)
+        totals[0] = 0
+        for code in range(n_bins[drawn[0]]):
+            totals[0] += histograms[0, 0, code]
+        n_grown, parent = np.int64(1), np.int64(0)
+        while n_grown < n_leaves:
+            for leaf in range(n_grown):
+                if leaf == parent or leaf == n_grown - 1:
+                    gains[leaf], slots[leaf], moved[leaf] = _best_split(
+                        histograms[leaf], drawn, n_bins, n_ordered, totals[leaf],
+                        settings, candidates[leaf], chosen,
+                    )  # fmt: skip
+            parent, child = np.int64(0), n_grown
+            for leaf in range(1, n_grown):
+                if gains[leaf] > gains[parent] * _BETTER:
+                    parent = np.int64(leaf)
+            if gains[parent] <= 0:
+                break
+            column = drawn[slots[parent]]
+            parents[tree, child - 1], columns[tree, child - 1] = parent, column
+            for byte in range(32):
+                members[tree, child - 1, byte] = candidates[parent, byte]
+            bins = score if column == len(codes) else codes[column]
+            _move_rows(leaves, bins, candidates[parent], parent, child)
+            totals[child] = moved[parent]
+            totals[parent] -= moved[parent]
+            n_grown += 1
+            if n_grown == n_leaves:
+                break
+            count = list_rows(leaves[:n_train], child, marks, rows)
+            fill_histograms(
+                histograms[child], codes, score, drawn, n_bins, rows[:count], pairs
+            )
+            for slot in range(len(drawn)):
+                for code in range(n_bins[drawn[slot]]):
+                    histograms[parent, slot, code] -= histograms[child, slot, code]
+        steps = values[tree]
+        for leaf in range(n_grown):
+            steps[leaf] = (
+                settings.rate * totals[leaf].real / (totals[leaf].imag + settings.l2)
+            )
+        for row in range(n_train):
+            pairs[row] -= pairs[row].imag * steps[leaves[row]]
+        for row in range(len(leaves)):
+            change[row] += steps[leaves[row]]
+    return change

@@ -1,0 +1,102 @@
+"""The "trees" family: sums of small boosted trees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skmc._data import RangeCoding
+from skmc.auditors._protocol import Bins, Layout
+from skmc.auditors._tree_kernels import (
+    MAX_LEAVES,
+    TreeSettings,
+    apply_trees,
+    grow_trees,
+)
+
+# Masses are sums of Hessians: a row with balanced labels has 0.25.
+_SETTINGS = TreeSettings(
+    rate=0.17, l2=10.0, least_mass=0.3, level_prior=5.0, level_price=0.35
+)
+_COLUMN_SHARE = 0.6
+# Early steps are short, since a good model needs only a few trees.
+_TREES_BY_STEP = (4, 4, 6, 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Trees in the form that ``_tree_kernels`` describes."""
+
+    parents: np.ndarray
+    columns: np.ndarray
+    members: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def blank(cls, n_trees: int) -> "Forest":
+        splits = (n_trees, MAX_LEAVES - 1)
+        return cls(
+            np.zeros(splits, np.uint8),
+            np.full(splits, -1, np.int32),
+            np.zeros((*splits, 32), np.uint8),
+            np.zeros((n_trees, MAX_LEAVES)),
+        )
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.parents, self.columns, self.members, self.values
+
+    def __call__(self, bins: Bins) -> np.ndarray:
+        return apply_trees(*bins, *self.arrays)
+
+
+class Trees:
+    """Each step adds a few small trees, each on a random part of the columns."""
+
+    name = "trees"
+    max_steps = 100
+    patience = 2
+    is_single = False
+
+    def search(self, bins: Bins, layout: Layout, seed: int) -> "_TreeSearch":
+        return _TreeSearch(bins, layout, seed)
+
+
+class _TreeSearch:
+    def __init__(self, bins: Bins, layout: Layout, seed: int) -> None:
+        self.bins, self.rng = bins, np.random.default_rng(seed)
+        codings, readable = list(layout.codings), list(layout.readable)
+        if layout.score is not None:
+            readable.append(len(codings))
+            codings.append(layout.score)
+        self.readable = np.array(readable)
+        self.n_bins = np.array([len(coding.shares) for coding in codings])
+        self.n_ordered = np.array(
+            [c.n_values if isinstance(c, RangeCoding) else 0 for c in codings]
+        )
+        self.steps: list[Forest] = []
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        pairs = np.empty(len(residual), complex)
+        pairs.real, pairs.imag = residual, hessian
+        n_trees = _TREES_BY_STEP[min(len(self.steps), len(_TREES_BY_STEP) - 1)]
+        forest, draws = Forest.blank(n_trees), self._draw_columns(n_trees)
+        self.steps.append(forest)
+        return grow_trees(
+            *self.bins,
+            self.n_bins,
+            self.n_ordered,
+            pairs,
+            draws,
+            _SETTINGS,
+            *forest.arrays,
+        )
+
+    def _draw_columns(self, n_trees: int) -> np.ndarray:
+        # The kernel reads four columns in the time of one.
+        n_drawn = 4 * max(round(_COLUMN_SHARE * len(self.readable) / 4 + 0.01), 1)
+        order = self.rng.random((n_trees, len(self.readable))).argsort(axis=1)
+        return self.readable[order[:, :n_drawn]]
+
+    def correction(self, n_steps: int) -> Forest:
+        parts = zip(*(forest.arrays for forest in self.steps[:n_steps]), strict=True)
+        return Forest(*map(np.concatenate, parts))

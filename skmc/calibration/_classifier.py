@@ -1,0 +1,181 @@
+"""Repair a model of class probabilities."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from skmc._data import class_scorer, find_classes
+from skmc.calibration._base import BaseMulticalibrated
+from skmc.calibration._targets import Target, class_target
+
+
+class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
+    """Correct a classifier's probabilities wherever they are wrong for some group.
+
+    A correction is kept only as far as it lowers the loss on held-out rows.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The model to repair, through ``predict_proba`` or else ``decision_function``,
+        which is read as a rank. Wrap a fitted one in ``FrozenEstimator``, and fit on
+        rows that it has not seen. None is the constant model.
+    score_column : column or list of columns, default=None
+        In place of ``estimator``: the column of X that scores ``classes_[1]``, or
+        one column for each class, in sorted order.
+    score_scale : {"outcome", "rank"}, default="outcome"
+        "rank" accepts any score that rises with the outcome, such as deciles or
+        margins, and first maps it to outcomes.
+    auditors : {"trees", "segments", "linear"} or regressor, default="trees"
+        The family that finds and fixes faults. "trees" is the most accurate.
+        "segments" patches intersections of groups within ranges of the score.
+        "linear" fits an offset, and a slope on the score, that are linear in the
+        columns. A regressor gets standardised numbers, one-hot levels and the score.
+    features : list of columns, default=None
+        The columns that corrections may read, by name or position. None is all
+        that can be read, except the score.
+    repair_groups : list of columns, default=None
+        Columns whose groups and intersections get a last pass of their own.
+    notion : {"multicalibration", "multiaccuracy"}, default="multicalibration"
+        Under "multiaccuracy", corrections do not read the score, so they fix each
+        group's mean only.
+    loss : {"log_loss", "squared_error"} or Loss, default="log_loss"
+        What the corrections lower. "squared_error" is the Brier score.
+    handle_unknown : {"neutral", "warn", "error"}, default="neutral"
+        What to do with a level that fit never saw. "neutral" averages the
+        prediction over the known levels, "warn" also warns, and "error" refuses.
+    cv : int, splitter or list of splits, default=4
+        The splits for the wrapped model and for the corrections. An integer gives
+        shuffled folds, stratified for classes, and by group if ``groups`` is given.
+    max_rounds : int, default=5
+        The most rounds of ``auditors``. Each round bins the score as it then stands.
+    n_jobs : int, default=None
+        Threads for the corrections; None is every core that the process may use.
+        A number also fits the wrapped model's folds in parallel.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds, the trees, and any wrapped model that has no seed.
+    verbose : int, default=0
+        Show a progress bar if it is not 0.
+
+    Attributes
+    ----------
+    estimator_ : estimator or None
+        The wrapped model, fitted on all rows; None if there is none.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of ``predict_proba``.
+    features_ : list of str
+        The columns that corrections could read.
+    n_rounds_ : int
+        How many rounds were kept.
+    n_features_in_ : int
+        The number of columns of X, if it has columns.
+    feature_names_in_ : ndarray of str
+        Their names, if they are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.metrics import log_loss
+    >>> from skmc import MulticalibratedClassifier
+    >>> from skmc.datasets import make_subgroup_gap
+    >>> X, y = make_subgroup_gap(20_000, return_X_y=True, random_state=0)
+    >>> model = MulticalibratedClassifier(score_column="score", random_state=0)
+    >>> model = model.fit(X[:10_000], y[:10_000])
+    >>> X_new, y_new = X[10_000:], y[10_000:]
+    >>> log_loss(y_new, model.predict_proba(X_new)) < log_loss(y_new, X_new["score"])
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        score_column: Any = None,
+        score_scale: str = "outcome",
+        auditors: Any = "trees",
+        features: Any = None,
+        repair_groups: Any = None,
+        notion: str = "multicalibration",
+        loss: Any = "log_loss",
+        handle_unknown: str = "neutral",
+        cv: Any = 4,
+        max_rounds: int = 5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.score_column = score_column
+        self.score_scale = score_scale
+        self.auditors = auditors
+        self.features = features
+        self.repair_groups = repair_groups
+        self.notion = notion
+        self.loss = loss
+        self.handle_unknown = handle_unknown
+        self.cv = cv
+        self.max_rounds = max_rounds
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _read_target(self, y: np.ndarray, weight: np.ndarray) -> Target:
+        if self.estimator is not None:
+            class_scorer(self.estimator)
+        # A frozen model may know classes that these rows lack.
+        known = (
+            None if self._trains_model else getattr(self.estimator, "classes_", None)
+        )
+        self.classes_ = find_classes(y, weight) if known is None else np.array(known)
+        return class_target(y, self.classes_, self.loss)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the repaired probabilities.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_samples, ...)
+            Rows with the columns that fit saw.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Each row sums to 1.
+        """
+        return _by_class(self._predict(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_samples, ...)
+            Rows with the columns that fit saw.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        most_probable = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[most_probable]
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield the probabilities before any correction, and after each one.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_samples, ...)
+            Rows with the columns that fit saw.
+
+        Yields
+        ------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            The probabilities so far. The last are those of ``predict_proba``.
+        """
+        yield from map(_by_class, self._staged_predict(X))
+
+
+def _by_class(mean: np.ndarray) -> np.ndarray:
+    return np.column_stack([1 - mean[0], mean[0]] if len(mean) == 1 else list(mean))

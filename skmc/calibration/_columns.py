@@ -1,0 +1,78 @@
+"""Which columns of X hold the score, and which the corrections may read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skmc._data import Features, Table, brief, learn_features
+from skmc._jit import Threads
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """Positions in X."""
+
+    labels: list[str]
+    score: list[int]
+    features: list[int]
+    repair_groups: list[int]
+    named: list[int]  # those that the user asked for, and that must be readable
+
+    @property
+    def wanted(self) -> list[int]:
+        return sorted({*self.features, *self.repair_groups})
+
+    def learn(
+        self, table: Table, weight: np.ndarray | None, threads: Threads
+    ) -> tuple[Features, np.ndarray]:
+        """Bin the columns that corrections may read."""
+        features, codes = learn_features(table, self.wanted, weight, threads)
+        self.check(features)
+        return features, codes
+
+    def check(self, features: Features) -> None:
+        if lost := [self.labels[p] for p in self.named if p not in features.positions]:
+            raise ValueError(
+                f"Corrections cannot read {brief(lost)}: ids, free text and nested "
+                "values form no groups. Leave them out of features and repair_groups."
+            )
+
+    def among(self, features: Features) -> tuple[list[int], list[int]]:
+        """Return the features and the repair groups, by place among binned columns."""
+        place = {position: index for index, position in enumerate(features.positions)}
+        return [place[p] for p in self.features if p in place], [
+            place[p] for p in self.repair_groups
+        ]
+
+    def notes(self, features: Features) -> list[str]:
+        """Say what could not be read."""
+        if lost := [self.labels[p] for p in self.wanted if p not in features.positions]:
+            return [f"Left out as ids, free text or nested values: {brief(lost)}."]
+        if not self.wanted:
+            return [
+                "They used the score alone. Text and images have no columns, and a "
+                "wide sparse matrix is read only where `features` names its columns."
+            ]
+        return []
+
+
+def assign_roles(
+    table: Table, score_column: Any, features: Any, repair_groups: Any
+) -> ColumnRoles:
+    """Find the columns that the arguments name."""
+
+    def find(names: Any, argument: str) -> list[int]:
+        return [] if names is None else table.positions(names, argument)
+
+    score = find(score_column, "score_column")
+    if score_column is not None and not score:
+        raise ValueError("score_column is empty. Name the column that holds the score.")
+    groups, chosen = find(repair_groups, "repair_groups"), find(features, "features")
+    default = [
+        position for position in table.default_positions() if position not in score
+    ]
+    labels = [table.label(position) for position in range(len(table.names))]
+    return ColumnRoles(
+        labels, score, default if features is None else chosen, groups, chosen + groups
+    )

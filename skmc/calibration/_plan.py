@@ -1,0 +1,48 @@
+"""The order in which corrections are tried."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from skmc.auditors._ensemble import Ensemble
+from skmc.auditors._protocol import Family
+from skmc.auditors._segments import Segments
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One correction that was tried, with the mean held-out loss around it."""
+
+    name: str
+    before: float
+    after: float
+
+    @property
+    def kept(self) -> bool:
+        return self.after < self.before
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a repair may do. Columns are positions among the binned columns."""
+
+    family: Family
+    features: list[int]
+    repair_groups: list[int]
+    reads_score: bool
+    max_rounds: int
+
+    def run(self, ensemble: Ensemble) -> Iterator[Attempt]:
+        """Add each correction that pays to the ensemble."""
+        name = "global slope and intercept" if self.reads_score else "global intercept"
+        yield Attempt(name, *ensemble.add_line(fit_slope=self.reads_score))
+        rounds = ensemble.add_rounds(
+            self.family, self.features, self.reads_score, self.max_rounds
+        )
+        for number, losses in enumerate(rounds, start=1):
+            yield Attempt(f"round {number} of {self.family.name}", *losses)
+        if self.repair_groups:
+            # The user named these groups, so any held-out gain is enough.
+            losses = ensemble.add_round(
+                Segments(), self.repair_groups, self.reads_score, 0.0
+            )
+            yield Attempt("pass over repair_groups", *losses)

@@ -1,0 +1,170 @@
+"""Repair a model of amounts, rates or soft labels."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from skmc._data import is_classifier
+from skmc.calibration._base import BaseMulticalibrated
+from skmc.calibration._targets import Target, regression_target
+
+
+class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
+    """Correct a regressor wherever it is wrong for some group, at some score.
+
+    A correction is kept only as far as it lowers the loss on held-out rows.
+
+    Parameters
+    ----------
+    estimator : regressor, default=None
+        The model to repair. Wrap a fitted one in ``FrozenEstimator``, and fit on
+        rows that it has not seen. None is the constant model.
+    score_column : column, default=None
+        In place of ``estimator``: the column of X that holds the predictions.
+    score_scale : {"outcome", "rank"}, default="outcome"
+        "rank" accepts any score that rises with the outcome, such as deciles or
+        margins, and first maps it to outcomes.
+    auditors : {"trees", "segments", "linear"} or regressor, default="trees"
+        The family that finds and fixes faults. "trees" is the most accurate.
+        "segments" patches intersections of groups within ranges of the score.
+        "linear" fits an offset, and a slope on the score, that are linear in the
+        columns. A regressor gets standardised numbers, one-hot levels and the score.
+    features : list of columns, default=None
+        The columns that corrections may read, by name or position. None is all
+        that can be read, except the score.
+    repair_groups : list of columns, default=None
+        Columns whose groups and intersections get a last pass of their own.
+    notion : {"multicalibration", "multiaccuracy"}, default="multicalibration"
+        Under "multiaccuracy", corrections do not read the score, so they fix each
+        group's mean only.
+    loss : str or Loss, default="squared_error"
+        "squared_error", "log_loss" (for y in [0, 1]), "poisson", "gamma", or a loss
+        such as ``Tweedie(1.5)``. Under the last three, corrections multiply, and a
+        last factor makes the predicted total equal the observed one.
+    bounds : "auto", (low, high) or None, default="auto"
+        The range of predictions. "auto" is [0, 1] or [0, inf) if every y lies there.
+    handle_unknown : {"neutral", "warn", "error"}, default="neutral"
+        What to do with a level that fit never saw. "neutral" averages the
+        prediction over the known levels, "warn" also warns, and "error" refuses.
+    cv : int, splitter or list of splits, default=4
+        The splits for the wrapped model and for the corrections. An integer gives
+        shuffled folds, stratified for classes, and by group if ``groups`` is given.
+    max_rounds : int, default=5
+        The most rounds of ``auditors``. Each round bins the score as it then stands.
+    n_jobs : int, default=None
+        Threads for the corrections; None is every core that the process may use.
+        A number also fits the wrapped model's folds in parallel.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds, the trees, and any wrapped model that has no seed.
+    verbose : int, default=0
+        Show a progress bar if it is not 0.
+
+    Attributes
+    ----------
+    estimator_ : estimator or None
+        The wrapped model, fitted on all rows; None if there is none.
+    bounds_ : tuple of float
+        The range of predictions; an open end is infinite.
+    features_ : list of str
+        The columns that corrections could read.
+    n_rounds_ : int
+        How many rounds were kept.
+    n_features_in_ : int
+        The number of columns of X, if it has columns.
+    feature_names_in_ : ndarray of str
+        Their names, if they are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.metrics import mean_poisson_deviance
+    >>> from sklearn.model_selection import train_test_split
+    >>> from skmc import MulticalibratedRegressor
+    >>> from skmc.datasets import load_rand_hie
+    >>> X, y = load_rand_hie(return_X_y=True)
+    >>> X["forecast"] = 2.0 + X["female"]
+    >>> X_fit, X_new, y_fit, y_new = train_test_split(X, y, random_state=0)
+    >>> model = MulticalibratedRegressor(
+    ...     score_column="forecast", loss="poisson", random_state=0
+    ... ).fit(X_fit, y_fit)
+    >>> before = mean_poisson_deviance(y_new, X_new["forecast"])
+    >>> mean_poisson_deviance(y_new, model.predict(X_new)) < 0.9 * before
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        score_column: Any = None,
+        score_scale: str = "outcome",
+        auditors: Any = "trees",
+        features: Any = None,
+        repair_groups: Any = None,
+        notion: str = "multicalibration",
+        loss: Any = "squared_error",
+        bounds: Any = "auto",
+        handle_unknown: str = "neutral",
+        cv: Any = 4,
+        max_rounds: int = 5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.score_column = score_column
+        self.score_scale = score_scale
+        self.auditors = auditors
+        self.features = features
+        self.repair_groups = repair_groups
+        self.notion = notion
+        self.loss = loss
+        self.bounds = bounds
+        self.handle_unknown = handle_unknown
+        self.cv = cv
+        self.max_rounds = max_rounds
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _read_target(self, y: np.ndarray, weight: np.ndarray) -> Target:
+        if is_classifier(self.estimator):
+            raise ValueError(
+                "estimator is a classifier, whose predict gives labels. Use "
+                "MulticalibratedClassifier, or put its probabilities in a score_column."
+            )
+        target = regression_target(y, weight, self.loss, self.bounds)
+        self.bounds_ = target.objective.low, target.objective.high
+        return target
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the repaired predictions.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_samples, ...)
+            Rows with the columns that fit saw.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predictions.
+        """
+        return self._predict(X)[0]
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield the predictions before any correction, and after each one.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_samples, ...)
+            Rows with the columns that fit saw.
+
+        Yields
+        ------
+        y : ndarray of shape (n_samples,)
+            The predictions so far. The last are those of ``predict``.
+        """
+        for mean in self._staged_predict(X):
+            yield mean[0]

@@ -1,0 +1,118 @@
+"""A fitted repair: plain data, and the way from scores to predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from skmc._data import UNKNOWN_BIN, Features
+from skmc._jit import Threads
+from skmc.auditors._boosting import Stage
+from skmc.calibration._start import Start
+
+_CHUNK = 32_768
+# Below this many rows, threads cost more than they save.
+_FEW_ROWS = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Repair:
+    """The mean of fold models, each a chain of the same number of stages."""
+
+    start: Start
+    features: Features
+    chains: list[list[Stage]]
+    total_factor: float = 1.0
+
+    def predict(
+        self, scores: np.ndarray, codes: np.ndarray, threads: Threads
+    ) -> np.ndarray:
+        """Return predictions of shape (n_outputs, n_rows)."""
+        return self._scaled(self.unscaled(scores, codes, threads, len(self.chains[0])))
+
+    def staged(
+        self, scores: np.ndarray, codes: np.ndarray, threads: Threads
+    ) -> Iterator[np.ndarray]:
+        """Yield predictions before any correction, and after each one."""
+        for n_stages in range(len(self.chains[0]) + 1):
+            yield self.unscaled(scores, codes, threads, n_stages)
+        if self.total_factor != 1:
+            yield self.predict(scores, codes, threads)
+
+    def _scaled(self, mean: np.ndarray) -> np.ndarray:
+        if self.total_factor == 1:
+            return mean
+        return self.start.objective.bound(mean * self.total_factor)
+
+    def unscaled(
+        self, scores: np.ndarray, codes: np.ndarray, threads: Threads, n_stages: int
+    ) -> np.ndarray:
+        """Return predictions after some stages, and before the total is matched."""
+        mean = self.start.mean(scores)
+        if n_stages == 0:
+            return mean
+        raw = self.start.raw(mean)
+        unknown = codes == UNKNOWN_BIN
+        if not unknown.any():
+            return self._average(raw, codes, threads, n_stages)
+        result = self._average(raw, codes * ~unknown, threads, n_stages)
+        affected = np.flatnonzero(unknown.any(axis=0))
+        patterns, which = np.unique(unknown[:, affected], axis=1, return_inverse=True)
+        for index, pattern in enumerate(patterns.T):
+            rows = affected[which.ravel() == index]
+            for part in np.array_split(rows, len(rows) // 4096 + 1):
+                result[:, part] = self._neutral(
+                    raw[:, part], codes[:, part], pattern, threads, n_stages
+                )
+        return result
+
+    def _neutral(
+        self,
+        raw: np.ndarray,
+        codes: np.ndarray,
+        unknown: np.ndarray,
+        threads: Threads,
+        n_stages: int,
+    ) -> np.ndarray:
+        """Average the predictions over the known values of the unknown columns."""
+        bins, shares = self.features.stand_ins(np.flatnonzero(unknown))
+        repeated = np.tile(codes, len(shares))
+        repeated[unknown] = np.repeat(bins, codes.shape[1], axis=1)
+        mean = self._average(np.tile(raw, len(shares)), repeated, threads, n_stages)
+        parts = zip(shares, np.split(mean, len(shares), axis=1), strict=True)
+        return self.start.objective.bound(
+            np.asarray(sum(share * part for share, part in parts))
+        )
+
+    def _average(
+        self, raw: np.ndarray, codes: np.ndarray, threads: Threads, n_stages: int
+    ) -> np.ndarray:
+        def run(job: tuple[slice, list[Stage]]) -> np.ndarray:
+            rows, chain = job
+            values, bins = raw[:, rows], np.ascontiguousarray(codes[:, rows])
+            for stage in chain[:n_stages]:
+                values = stage(values, bins)
+            return values
+
+        total = np.zeros(raw.shape)
+        chunks = [
+            slice(start, start + _CHUNK) for start in range(0, raw.shape[1], _CHUNK)
+        ]
+        jobs = [(rows, chain) for rows in chunks for chain in self.chains]
+        results = (threads.map if raw.shape[1] > _FEW_ROWS else map)(run, jobs)
+        for (rows, _), values in zip(jobs, results, strict=True):
+            total[:, rows] += values
+        return self.start.objective.predict(total / len(self.chains))
+
+
+def match_total(
+    mean: np.ndarray, weight: np.ndarray, target: float, low: float, high: float
+) -> float:
+    """Return the factor that brings the weighted total, within bounds, to ``target``."""
+    factor = 1.0
+    for _ in range(100):
+        ratio = target / (weight * (factor * mean).clip(low, high)).sum()
+        if abs(ratio - 1) < 1e-13 or not 1e-12 < factor * ratio < 1e12:
+            break
+        factor *= ratio
+    return float(factor)

@@ -1,0 +1,74 @@
+"""Turn a score into the raw prediction from which corrections start."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skmc._data import RankMap, check_probabilities, fit_rank_map
+from skmc.losses._objective import Objective
+
+# How close to the edge of a link's range a score may start, as a share of its scale.
+_MARGINS = (1e-9, 1e-3)
+_MARGIN_IF_ON_EDGE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The map from scores to outcomes, and on to the link's scale."""
+
+    objective: Objective
+    rank_maps: list[RankMap]
+    margin: float
+
+    def mean(self, scores: np.ndarray) -> np.ndarray:
+        """Return the uncorrected prediction, of shape (n_outputs, n_rows)."""
+        mean = _outcome_scale(scores, self.rank_maps, self.objective)
+        if self.objective.link_name == "log":
+            mean = np.maximum(mean, self.margin)
+        return self.objective.bound(mean)
+
+    def raw(self, mean: np.ndarray) -> np.ndarray:
+        """Move predictions off 0 and 1, where no correction could reach them."""
+        link = self.objective.link
+        return link.to_raw(mean.clip(link.low + self.margin, link.high - self.margin))
+
+
+def _outcome_scale(
+    scores: np.ndarray, maps: list[RankMap], objective: Objective
+) -> np.ndarray:
+    is_multiclass = objective.link_name == "softmax"
+    if not maps and objective.link.high == 1:
+        scores = check_probabilities(scores, "The score")
+    if not is_multiclass:
+        scores = scores[-1:]
+    if maps:
+        scores = np.array([to_mean(s) for to_mean, s in zip(maps, scores, strict=True)])
+    if is_multiclass:
+        scores = scores + 1e-300
+        return scores / sum(scores)
+    return scores
+
+
+def fit_start(
+    scores: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    objective: Objective,
+    is_rank: bool,
+) -> Start:
+    """Learn the map from rows that all have weight."""
+    maps = []
+    if is_rank:
+        outputs = zip(scores[-len(y) :], y, strict=True)
+        maps = [fit_rank_map(score, outcome, weight) for score, outcome in outputs]
+    if objective.link_name == "identity":
+        return Start(objective, maps, 0.0)
+    link, mean = objective.link, _outcome_scale(scores, maps, objective)
+    scale = 1.0 if link.high == 1 else float(np.average(y[0], weights=weight))
+    distance = np.minimum(mean - link.low, link.high - mean) / scale
+    margin = _MARGINS[0]
+    if distance.min() < _MARGINS[0]:
+        # A score on the edge starts just beyond the nearest score that is not.
+        nearest = distance.min(where=distance > 0, initial=1.0)
+        margin = float(np.clip(nearest / 2, _MARGIN_IF_ON_EDGE, _MARGINS[1]))
+    return Start(objective, maps, margin * scale)

@@ -1,0 +1,99 @@
+"""Read y, and settle the loss, link and bounds that go with it."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from skmc._data import as_numbers, brief, class_numbers
+from skmc.calibration._sources import ScoreSource
+from skmc.losses import SquaredError
+from skmc.losses._links import LINKS
+from skmc.losses._objective import Objective
+from skmc.losses._proper import resolve_loss
+
+
+@dataclass(frozen=True)
+class Target:
+    """The outcomes, as the wrapped model takes them and as a repair does."""
+
+    labels: np.ndarray
+    outcomes: np.ndarray  # (n_outputs, n_rows)
+    objective: Objective
+    classes: np.ndarray | None = None
+    strata: np.ndarray | None = None
+
+    @property
+    def output_names(self) -> list[str]:
+        if self.classes is None or len(self.outcomes) == 1:
+            return [""]
+        return [f", class {label}" for label in self.classes]
+
+    def score_source(self, positions: list[int], weight: np.ndarray) -> ScoreSource:
+        """Return a reader of the given score columns, or of a model's scores."""
+        n_classes = 1 if self.classes is None else len(self.classes)
+        if positions and len(positions) not in (len(self.outcomes), n_classes):
+            needed = "one column"
+            if self.classes is not None and n_classes > 2:
+                needed = (
+                    f"a column for each of the classes {brief(self.classes.tolist())}, "
+                    "in order"
+                )
+            raise ValueError(
+                f"score_column must name {needed}; it names {len(positions)}."
+            )
+        constant = np.average(self.outcomes, axis=1, weights=weight)
+        return ScoreSource(self.classes, positions, constant)
+
+
+def regression_target(
+    y: np.ndarray, weight: np.ndarray, loss: Any, bounds: Any
+) -> Target:
+    """Read numbers."""
+    loss, y = resolve_loss(loss), as_numbers(y, "y")
+    loss._check_outcomes(y)
+    counted = y[weight > 0]
+    if loss._link == "log" and not counted.any():
+        raise ValueError("Every y is zero, so a log link has no rate to fit.")
+    low, high = _resolve_bounds(bounds, counted)
+    link = LINKS[loss._link]
+    if max(low, link.low) >= min(high, link.high):
+        raise ValueError(
+            f"bounds={bounds!r} lie outside the range of the loss {loss!r}."
+        )
+    return Target(y, y[None], Objective(loss, link.name, low, high))
+
+
+def _resolve_bounds(bounds: Any, y: np.ndarray) -> tuple[float, float]:
+    if isinstance(bounds, str) and bounds == "auto" and y.min() >= 0:
+        return 0.0, 1.0 if y.max() <= 1 else np.inf
+    if bounds is None or (isinstance(bounds, str) and bounds == "auto"):
+        return -np.inf, np.inf
+    if isinstance(bounds, tuple | list | np.ndarray) and len(bounds) == 2:
+        low = -np.inf if bounds[0] is None else bounds[0]
+        high = np.inf if bounds[1] is None else bounds[1]
+        if (
+            isinstance(low, Real)
+            and isinstance(high, Real)
+            and float(low) < float(high)
+        ):
+            return float(low), float(high)
+    raise ValueError(
+        f"bounds must be 'auto', None or (low, high) with low < high; got {bounds!r}."
+    )
+
+
+def class_target(y: np.ndarray, classes: np.ndarray, loss: Any) -> Target:
+    """Read labels."""
+    resolved = resolve_loss(loss)
+    if resolved._link != "logit" and not isinstance(resolved, SquaredError):
+        raise ValueError(
+            f"loss={loss!r} is not a loss for probabilities. Use 'log_loss' or "
+            "'squared_error', or a MulticalibratedRegressor."
+        )
+    numbers = class_numbers(y, classes)
+    is_binary = len(classes) == 2
+    outcomes = (numbers == np.arange(is_binary, len(classes))[:, None]).astype(float)
+    objective = Objective(resolved, "logit" if is_binary else "softmax")
+    return Target(y, outcomes, objective, classes, numbers)

@@ -1,0 +1,85 @@
+"""Links between a prediction (a mean) and the scale on which corrections add up.
+
+Arrays have shape (n_outputs, n_rows). Only softmax has more than one output.
+"""
+
+import numpy as np
+
+# exp() stays finite, and its square too.
+_MAX_RAW = 300.0
+
+
+class Link:
+    """The identity link, and the interface of the others."""
+
+    name = "identity"
+    low, high = -np.inf, np.inf
+
+    def to_raw(self, mean: np.ndarray) -> np.ndarray:
+        return mean.copy()
+
+    def to_mean(self, raw: np.ndarray) -> np.ndarray:
+        return raw
+
+    def slope(self, mean: np.ndarray) -> np.ndarray:
+        """Return the derivative of the mean by the raw value."""
+        return np.ones_like(mean)
+
+    def scores(self, raw: np.ndarray) -> np.ndarray:
+        """Return, for each output, a number that rises with its mean."""
+        return raw
+
+
+class Log(Link):
+    name = "log"
+    low = 0.0
+
+    def to_raw(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(mean)
+
+    def to_mean(self, raw: np.ndarray) -> np.ndarray:
+        return np.exp(raw.clip(-_MAX_RAW, _MAX_RAW))
+
+    def slope(self, mean: np.ndarray) -> np.ndarray:
+        return mean
+
+
+class Logit(Link):
+    name = "logit"
+    low, high = 0.0, 1.0
+
+    def to_raw(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(mean / (1 - mean))
+
+    def to_mean(self, raw: np.ndarray) -> np.ndarray:
+        odds = np.exp(raw.clip(-_MAX_RAW, 36.0))  # 36 keeps the mean below 1
+        return odds / (1 + odds)
+
+    def slope(self, mean: np.ndarray) -> np.ndarray:
+        return mean * (1 - mean)
+
+
+class Softmax(Logit):
+    name = "softmax"
+
+    def to_raw(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(mean)
+
+    def to_mean(self, raw: np.ndarray) -> np.ndarray:
+        odds = np.exp(np.maximum(raw - raw.max(axis=0), -_MAX_RAW))
+        return odds / _sum_in_order(odds)
+
+    def scores(self, raw: np.ndarray) -> np.ndarray:
+        mean = self.to_mean(raw).clip(1e-15, 1 - 1e-15)
+        return np.log(mean / (1 - mean))
+
+
+def _sum_in_order(values: np.ndarray) -> np.ndarray:
+    # numpy sums one column pairwise but many in order; this gives both the same bits.
+    total = values[0].copy()
+    for row in values[1:]:
+        total += row
+    return total
+
+
+LINKS = {link.name: link for link in (Link(), Log(), Logit(), Softmax())}

@@ -1,0 +1,58 @@
+"""A loss with its link and bounds: all that differs between the tasks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skmc.losses._links import LINKS, Link
+from skmc.losses._proper import LogLoss, Loss
+
+# No Newton step under a curved link may be longer than this.
+_MAX_STEP = 4.0
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What a repair lowers. Arrays have shape (n_outputs, n_rows)."""
+
+    loss: Loss
+    link_name: str
+    low: float = -np.inf
+    high: float = np.inf
+
+    @property
+    def link(self) -> Link:
+        return LINKS[self.link_name]
+
+    def bound(self, mean: np.ndarray) -> np.ndarray:
+        if self.low <= self.link.low and self.high >= self.link.high:
+            return mean
+        return mean.clip(self.low, self.high)
+
+    def predict(self, raw: np.ndarray) -> np.ndarray:
+        return self.bound(self.link.to_mean(raw))
+
+    def row_losses(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        if len(y) == 1:
+            return self.loss(y[0], mean[0])
+        if isinstance(self.loss, LogLoss):
+            return self.loss(1.0, (y * mean).sum(axis=0))
+        return self.loss(y, mean).sum(axis=0)
+
+    def newton(self, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return minus the gradient of the loss by the raw value, and its Hessian."""
+        slope = self.link.slope(mean)
+        if isinstance(self.loss, LogLoss):
+            residual, hessian = y - mean, slope
+        else:
+            curvature = self.loss.curvature(mean)
+            pull = curvature * (y - mean)
+            hessian = curvature * slope * slope
+            if len(y) == 1:
+                residual = pull * slope
+            else:
+                residual = mean * (pull - (mean * pull).sum(axis=0))
+                hessian *= 2  # what one class gains, the others lose
+        if self.link_name != "identity":
+            hessian = np.maximum(hessian, np.abs(residual) * (1 / _MAX_STEP))
+        return residual, hessian

@@ -1,0 +1,356 @@
+"""Pictures of chosen groups: reliability, a heat map, and cumulative residuals."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skmc._data import check_integer
+from skmc.metrics import _drawing as draw
+from skmc.metrics._displays import Display
+from skmc.metrics._views import View
+from skmc.metrics._words import number
+
+
+class ReliabilityDisplay(Display):
+    """Observed against predicted outcomes for each group of a column, with bands.
+
+    The six largest groups are drawn. A true prediction lies on the diagonal.
+
+    Parameters
+    ----------
+    curves : DataFrame
+        One row a point: ``group``, ``predicted``, ``observed``, the band's ``low``
+        and ``high``, and the point's ``share`` of all rows.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes that were drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from skmc.datasets import make_subgroup_gap
+    >>> from skmc.metrics import ReliabilityDisplay
+    >>> X, y = make_subgroup_gap(20_000, return_X_y=True, random_state=0)
+    >>> display = ReliabilityDisplay.from_predictions(X, y, X["score"], by="sex")
+    >>> list(display.curves["group"].unique())
+    ['sex = female', 'sex = male']
+    """
+
+    def __init__(self, curves: pd.DataFrame) -> None:
+        self.curves = curves
+
+    @classmethod
+    def from_predictions(
+        cls,
+        X: Any,
+        y: Any,
+        y_pred: Any,
+        *,
+        by: Any = None,
+        n_bins: int = 10,
+        ax: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Draw the curves of some predictions.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The columns that define groups.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        y_pred : array-like of shape (n_samples,) or (n_samples, n_classes)
+            The predictions.
+        by : column, default=None
+            The column whose groups get a curve each. None is one curve for all rows.
+        n_bins : int, default=10
+            The most points on a curve. Each has a like share of its group.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **options : dict
+            Of :func:`~skmc.audit`: ``sample_weight``, ``groups``, ``outcome``,
+            ``score_scale``, ``classes``, ``pos_label``, ``level`` and ``n_jobs``.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        check_integer(n_bins, "n_bins", 1)
+        view = View.of(X, y, y_pred, options, subgroups=[] if by is None else [by])
+        return cls(view.reliability(n_bins)).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        ax = draw.axes(ax)
+        shares = self.curves.groupby("group", sort=False)["share"].sum()
+        largest = shares.nlargest(len(draw.GROUP_COLOURS)).index
+        shown = self.curves[self.curves["group"].isin(largest)]
+        ends = [shown["predicted"].min(), shown["predicted"].max()]
+        ax.plot(ends, ends, ":", color=draw.GREY)
+        groups = shown.groupby("group", sort=False)
+        for (name, curve), colour, marker in zip(
+            groups, draw.GROUP_COLOURS, "osD^vP", strict=False
+        ):
+            x = curve["predicted"]
+            # The space keeps matplotlib from hiding a name that starts with "_".
+            name = draw.label(name) if name[0] != "_" else " " + draw.label(name)
+            ax.plot(
+                x,
+                curve["observed"],
+                marker=marker,
+                markersize=4,
+                color=colour,
+                label=name,
+            )
+            band = ax.fill_between if len(curve) > 1 else ax.vlines
+            band(
+                x,
+                curve["low"],
+                curve["high"],
+                color=colour,
+                alpha=0.15 if len(curve) > 1 else 0.4,
+            )
+        ax.set(xlabel="Predicted", ylabel="Observed")
+        if len(largest) < len(shares):
+            ax.set_xlabel(
+                f"Predicted (the {len(largest)} largest of {len(shares)} groups)"
+            )
+        draw.legend(ax)
+        return self._drawn_on(ax)
+
+
+class HeatMapDisplay(Display):
+    """The gap in each pair of groups of two columns.
+
+    A star marks a gap that is significant after adjusting for all the cells. A cell
+    that is too small to judge is grey.
+
+    Parameters
+    ----------
+    gaps : DataFrame
+        Observed minus predicted, with one column's groups down and the other's across.
+    significant : DataFrame
+        Whether each gap is significant.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes that were drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from skmc.datasets import make_subgroup_gap
+    >>> from skmc.metrics import HeatMapDisplay
+    >>> X, y = make_subgroup_gap(20_000, return_X_y=True, random_state=0)
+    >>> display = HeatMapDisplay.from_predictions(
+    ...     X, y, X["score"], by=["sex", "region"]
+    ... )
+    >>> display.gaps.stack().idxmin()
+    ('sex = female', 'region = north')
+    """
+
+    def __init__(self, gaps: pd.DataFrame, significant: pd.DataFrame) -> None:
+        self.gaps, self.significant = gaps, significant
+
+    @classmethod
+    def from_predictions(
+        cls, X: Any, y: Any, y_pred: Any, *, by: Any, ax: Any = None, **options: Any
+    ) -> Self:
+        """Draw the heat map of some predictions.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The columns that define groups.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        y_pred : array-like of shape (n_samples,) or (n_samples, n_classes)
+            The predictions.
+        by : pair of columns
+            The columns whose groups go down and across.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **options : dict
+            Of :func:`~skmc.audit`: ``sample_weight``, ``groups``, ``outcome``,
+            ``score_scale``, ``classes``, ``pos_label``, ``level`` and ``n_jobs``.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        view = View.of(X, y, y_pred, options, subgroups=by)
+        gaps, p_values = view.grid()
+        return cls(gaps, p_values < view.settings.level).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        ax, gaps = draw.axes(ax), self.gaps.to_numpy()
+        limit = np.nanmax(np.abs(gaps), initial=1e-12)
+        ax.set_facecolor("#bdbdbd")
+        image = ax.imshow(gaps, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto")
+        ax.figure.colorbar(
+            image, ax=ax, label="Observed minus predicted (* significant)"
+        )
+        down, across = (
+            [draw.label(name, 28) for name in names] for names in self.gaps.axes
+        )
+        ax.set_yticks(range(len(down)), down, fontsize=9, **draw.AS_TEXT)
+        ax.set_xticks(
+            range(len(across)),
+            across,
+            fontsize=9,
+            rotation=30,
+            ha="right",
+            **draw.AS_TEXT,
+        )
+        for row, column in np.argwhere(~np.isnan(gaps)):
+            gap, star = (
+                gaps[row, column],
+                "*" * bool(self.significant.iloc[row, column]),
+            )
+            text = (number(gap, limit, "+") if max(gaps.shape) <= 10 else "") + star
+            colour = "white" if abs(gap) > 0.6 * limit else "black"
+            ax.text(
+                column, row, text, ha="center", va="center", fontsize=8, color=colour
+            )
+        return self._drawn_on(ax)
+
+
+class CumulativeResidualDisplay(Display):
+    """One segment's residuals, summed from its lowest score to its highest.
+
+    The curve falls where predictions are too high, and rises where they are too low.
+    Its range is the segment's violation. The band is where chance alone would keep
+    it at any one point; it is not adjusted for having chosen the segment.
+
+    Parameters
+    ----------
+    segment : str
+        The segment's name.
+    curve : DataFrame
+        By score bin: its highest ``score``, the ``share`` of the segment so far, the
+        running ``residual``, and the half-width of the ``band``.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes that were drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from skmc.datasets import make_subgroup_gap
+    >>> from skmc.metrics import CumulativeResidualDisplay
+    >>> X, y = make_subgroup_gap(20_000, return_X_y=True, random_state=0)
+    >>> CumulativeResidualDisplay.from_predictions(X, y, X["score"]).segment
+    'sex = female and region = north'
+    """
+
+    def __init__(self, segment: str, curve: pd.DataFrame) -> None:
+        self.segment, self.curve = segment, curve
+
+    @classmethod
+    def from_predictions(
+        cls,
+        X: Any,
+        y: Any,
+        y_pred: Any,
+        *,
+        segment: str | None = None,
+        subgroups: Any = "auto",
+        max_depth: int | str = "auto",
+        ax: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Draw the curve of some predictions.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The columns that define groups.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        y_pred : array-like of shape (n_samples,) or (n_samples, n_classes)
+            The predictions.
+        segment : str, default=None
+            A segment's name, as a report gives it. None has the strongest evidence.
+        subgroups : "auto" or list of columns, default="auto"
+            The columns whose segments there are to choose from.
+        max_depth : int or "auto", default="auto"
+            The most columns in one segment.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **options : dict
+            Of :func:`~skmc.audit`: ``sample_weight``, ``groups``, ``outcome``,
+            ``score_scale``, ``classes``, ``pos_label``, ``level`` and ``n_jobs``.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        view = View.of(X, y, y_pred, options, subgroups=subgroups, max_depth=max_depth)
+        return cls(*view.cumulative(segment)).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        ax = draw.axes(ax)
+        share, residual, band = (
+            np.append(0, self.curve[name]) for name in ("share", "residual", "band")
+        )
+        ax.fill_between(share, -band, band, color=draw.PALE, label="chance")
+        ax.plot(share, residual, color=draw.RED, label="observed minus predicted")
+        ticks = np.unique(np.searchsorted(share[1:], np.linspace(0, 1 - 1e-9, 6)))
+        ax.set_xticks(
+            share[1:][ticks],
+            [f"{score:.3g}" for score in self.curve["score"].iloc[ticks]],
+        )
+        ax.set(
+            xlabel="Score, spaced by the segment's rows",
+            ylabel="Running sum, per row of all rows",
+        )
+        ax.set_title(draw.label(self.segment, 60), **draw.AS_TEXT)
+        draw.legend(ax)
+        return self._drawn_on(ax)

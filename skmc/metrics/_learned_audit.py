@@ -1,0 +1,252 @@
+"""Audits by a learned auditor: found on half of the rows, measured on the others.
+
+One split is used. The results of several folds are correlated, and pooling them as
+if they were not raises too many alarms.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from sklearn.utils import check_random_state
+
+from skmc._data import (
+    Features,
+    InMemory,
+    LevelCoding,
+    brief,
+    deal_folds,
+    find_bins,
+    learn_features,
+    score_coding,
+    splits_of,
+    tally_numbers,
+)
+from skmc._jit import Threads
+from skmc.auditors._ensemble import Ensemble, make_folds
+from skmc.auditors._families import resolve_family
+from skmc.auditors._protocol import Bins, Family, Layout
+from skmc.auditors._segment_kernels import sum_by_cluster
+from skmc.losses import SquaredError
+from skmc.losses._objective import Objective
+from skmc.metrics._evidence import cluster_correlation, measure_scatter
+from skmc.metrics._judge import INCONCLUSIVE, VIOLATED
+from skmc.metrics._noise import Noise, Totals, fit_noise, row_terms
+from skmc.metrics._pieces import Source
+from skmc.metrics._report import AuditReport
+from skmc.metrics._sample import Rows, Sample
+from skmc.metrics._segment_audit import audit_segments
+from skmc.metrics._settings import Settings
+from skmc.metrics._subgroups import Subgroups
+from skmc.metrics._sums import cluster_terms
+
+# A function of binned columns and predictions.
+Auditor = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+MIN_ROWS = 20
+_ROWS_FOR_LEANING = 3000
+_REGIONS = ["too high", "about right", "too low"]
+
+
+@dataclass(frozen=True)
+class _Finding:
+    """One auditor, measured on rows that it did not see."""
+
+    violation: float
+    lower_bound: float
+    log_p: float
+    auditor: Auditor
+    output: int
+
+
+def audit_learned(source: Source, sample: Sample, settings: Settings) -> AuditReport:
+    """Train an auditor for each output, and test what it claims."""
+    if not isinstance(sample.rows, InMemory):
+        raise ValueError(
+            "A learned auditor needs the rows in memory. Use auditors='segments', or a "
+            "sample."
+        )
+    rows, family = sample.rows.piece, resolve_family(settings.auditors)
+    if sample.n_rows < MIN_ROWS or (
+        rows.clusters is not None and len(set(rows.clusters)) < MIN_ROWS
+    ):
+        raise ValueError(
+            f"A learned auditor needs at least {MIN_ROWS} independent rows. Use "
+            "auditors='segments'."
+        )
+    seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
+    half = deal_folds(2, np.zeros(sample.n_rows, int), rows.clusters, seed) == 0
+    with Threads(settings.n_jobs) as threads:
+        features, codes = _bin_columns(source, sample, threads)
+        train, test = (replace(rows, codes=codes).take(side) for side in (half, ~half))
+        auditors = [
+            _find(family, features, train, output, settings.by_score, seed, threads)
+            for output in range(len(rows.y))
+        ]
+    noise = fit_noise(sample)
+    findings = [
+        finding
+        for output, auditor in enumerate(auditors)
+        for finding in _test(
+            auditor, noise, test, output, settings.level / (2 * len(auditors))
+        )
+    ]
+    strongest = min(findings, key=lambda finding: finding.log_p)
+    p_value = min(float(np.exp(strongest.log_p)) * len(findings), 1.0)
+    regions = _audit_regions(sample, settings, test, strongest)
+    names = [coding.name for coding in features.codings]
+    return replace(
+        regions,
+        violation=max(0.0, *(finding.violation for finding in findings)),
+        lower_bound=max(0.0, *(finding.lower_bound for finding in findings)),
+        upper_bound=None,
+        p_value=p_value,
+        verdict=VIOLATED if p_value < settings.level else INCONCLUSIVE,
+        searched=(
+            f"{family.name} auditors of "
+            f"{brief(names, 20)}{' and the score' * settings.by_score}, "
+            f"found on {half.sum():,} rows and measured on the other {(~half).sum():,}"
+        ),
+        n_rows=sample.n_rows,
+        leans_on=_leaning(strongest, names, test, settings.by_score, seed),
+    )
+
+
+def _bin_columns(
+    source: Source, sample: Sample, threads: Threads
+) -> tuple[Features, np.ndarray]:
+    """Bin the columns finely, in the order of the sample's rows."""
+    piece = source.pieces.piece  # type: ignore[attr-defined]
+    features, codes = learn_features(
+        piece.table, sample.subgroups.positions, piece.weight, threads
+    )
+    return features, codes[:, piece.order()]
+
+
+def _find(
+    family: Family,
+    features: Features,
+    rows: Rows,
+    output: int,
+    by_score: bool,
+    seed: int,
+    threads: Threads,
+) -> Auditor:
+    """Regress the residual on the columns and the score."""
+    y, mean, columns = (
+        rows.y[[output]],
+        rows.prediction[[output]],
+        list(range(len(rows.codes))),
+    )
+    if family.is_single:
+        score = score_coding(tally_numbers(mean[0], rows.weight), 254)
+
+        def bins(codes: np.ndarray, mean: np.ndarray) -> Bins:
+            return Bins(codes, find_bins(mean, score.edges, 0))
+
+        layout = Layout(features.codings, columns, score if by_score else None)
+        search = family.search(bins(rows.codes, mean[0]), layout, seed)
+        search.step(rows.weight * (y - mean)[0], rows.weight)
+        correction = search.correction(1)
+        return lambda codes, mean: correction(bins(codes, mean))
+    splits = splits_of(
+        deal_folds(4, np.zeros(len(rows.weight), int), rows.clusters, seed)
+    )
+    folds = make_folds(rows.codes, y, rows.weight, [mean] * len(splits), splits)
+    ensemble = Ensemble(
+        folds, features.codings, Objective(SquaredError(), "identity"), seed, threads
+    )
+    # Even a doubtful auditor is worth testing: the other half of the rows will judge.
+    if columns or by_score:
+        ensemble.add_round(family, columns, by_score, least_gain=0.0)
+
+    def change(codes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        changes = [
+            stage(mean[None], codes)[0] - mean for f in folds for stage in f.stages
+        ]
+        return np.mean(changes, axis=0) if changes else np.zeros(len(mean))
+
+    return change
+
+
+def _test(
+    auditor: Auditor, noise: Noise, rows: Rows, output: int, level: float
+) -> list[_Finding]:
+    """Measure the auditor as it is, which has more power, and sharpened towards ±1."""
+    values = auditor(rows.codes, rows.prediction[output])
+    sizes = np.abs(values)
+    if not sizes.max() > 1e-12 * np.abs(rows.prediction[output]).max():
+        return [_Finding(0.0, 0.0, 0.0, auditor, output)] * 2
+    findings = []
+    for scale in sizes.max(), np.quantile(sizes[sizes > 0], 0.05):
+        terms = row_terms(noise, rows, output, np.clip(values / scale, -1, 1))
+        totals, clusters, correlation = (
+            Totals(*terms.sum(axis=1, keepdims=True)),
+            None,
+            0.0,
+        )
+        if rows.clusters is not None:
+            clusters = sum_by_cluster(
+                1, np.zeros(len(values), np.uint32), rows.clusters, cluster_terms(terms)
+            )
+            correlation = cluster_correlation(totals, clusters)
+        scatter = measure_scatter(noise, totals, clusters, correlation)
+        least = totals.residual - scatter.margin(ndtri(1 - level))[1]
+        log_p = (
+            scatter.log_tail(totals.residual)[0, 0] if totals.residual[0] > 0 else 0.0
+        )
+        total = rows.weight.sum()
+        findings.append(
+            _Finding(
+                float(totals.residual[0] / total),
+                float(least[0] / total),
+                log_p,
+                auditor,
+                output,
+            )
+        )
+    return findings
+
+
+def _audit_regions(
+    sample: Sample, settings: Settings, rows: Rows, finding: _Finding
+) -> AuditReport:
+    """Audit the measuring rows, grouped by what the auditor says of them."""
+    values = finding.auditor(rows.codes, rows.prediction[finding.output])
+    clear = np.abs(values) > 0.25 * np.quantile(np.abs(values), 0.99)
+    regions = (1 + np.sign(values) * clear).astype(np.int16)
+    coding = LevelCoding("auditor's view", _REGIONS, [], np.full(3, 1 / 3))
+    measuring = replace(
+        sample,
+        rows=InMemory(replace(rows, codes=regions[None])),
+        subgroups=Subgroups([0], [coding], []),
+        n_rows=len(values),
+        total_weight=float(rows.weight.sum()),
+    )
+    return audit_segments(measuring, settings)
+
+
+def _leaning(
+    finding: _Finding, names: list[str], rows: Rows, by_score: bool, seed: int
+) -> pd.Series:
+    """Return how far shuffling each input moves the auditor, as shares of the total."""
+    rng = np.random.default_rng(seed)
+    rows = rows.take(rng.permutation(len(rows.weight))[:_ROWS_FOR_LEANING])
+    mean = rows.prediction[finding.output]
+    changed = []
+    for column in range(len(names)):
+        codes = rows.codes.copy()
+        codes[column] = np.roll(codes[column], 1)
+        changed.append(finding.auditor(codes, mean))
+    if by_score:
+        changed.append(finding.auditor(rows.codes, np.roll(mean, 1)))
+    values = finding.auditor(rows.codes, mean)
+    moves = np.array(
+        [np.average((other - values) ** 2, weights=rows.weight) for other in changed]
+    )
+    shares = pd.Series(
+        moves / (moves.sum() or 1), index=[*names, *["(score)"] * by_score]
+    )
+    return shares.sort_values(ascending=False, kind="stable")

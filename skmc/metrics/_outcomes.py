@@ -1,0 +1,138 @@
+"""Work out what kind of outcome is audited, and which class."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skmc._data import (
+    NumberTally,
+    Tally,
+    as_numbers,
+    brief,
+    check_probabilities,
+    class_numbers,
+    plain,
+    refuse_rows,
+    sorted_labels,
+)
+
+OUTCOMES = ("auto", "binary", "multiclass", "count", "continuous")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How to read y and the predictions, as arrays of shape (n_outputs, n_rows)."""
+
+    kind: str
+    classes: list[Any]
+    audited: list[int]  # positions in ``classes``
+
+    @property
+    def labels(self) -> list[Any]:
+        """The class of each output, or None where there are no classes."""
+        return [self.classes[number] for number in self.audited] or [None]
+
+    def read_y(self, y: np.ndarray) -> np.ndarray:
+        if self.classes:
+            numbers = class_numbers(y, np.array(self.classes, object))
+            return (numbers == np.array(self.audited)[:, None]).astype(float)
+        y = as_numbers(y, "y")
+        if self.kind == "count":
+            refuse_rows(y, y < 0, "y", "A count or a rate cannot be negative.")
+        return y[None]
+
+    def read_scores(self, scores: np.ndarray, is_rank: bool) -> np.ndarray:
+        if self.classes and not is_rank:
+            scores = check_probabilities(scores, "y_pred")
+        if self.kind == "count" and not is_rank:
+            refuse_rows(
+                scores[0], scores[0] < 0, "y_pred", "A rate cannot be negative."
+            )
+        return scores if len(scores) == 1 else scores[self.audited]
+
+
+def resolve_outcome(
+    kind: str,
+    labels: Tally,
+    n_columns: int,
+    could_be_probabilities: bool,
+    classes: Any,
+    pos_label: Any,
+) -> Outcome:
+    """Settle the outcome from the distinct labels and the shape of the predictions."""
+    names_classes = classes is not None or pos_label is not None
+    if kind in ("count", "continuous") or (
+        kind == "auto"
+        and n_columns == 1
+        and not names_classes
+        and _are_amounts(labels, could_be_probabilities)
+    ):
+        if n_columns > 1 or names_classes:
+            raise ValueError(
+                f"outcome={kind!r} takes one prediction a row, and neither classes nor "
+                "pos_label."
+            )
+        return Outcome("count" if kind == "count" else "continuous", [], [])
+    classes = (
+        _found_classes(labels, n_columns, pos_label)
+        if classes is None
+        else plain(classes)
+    )
+    if len(set(classes)) < len(classes):
+        raise ValueError(f"classes lists a label twice: {brief(classes)}.")
+    if pos_label is not None and pos_label not in classes:
+        raise ValueError(
+            f"pos_label={pos_label!r} is not among the classes {brief(classes)}."
+        )
+    one_class = pos_label is not None or len(classes) == 2
+    if n_columns != len(classes) and not (n_columns == 1 and one_class):
+        raise ValueError(
+            f"y has the {len(classes)} classes {brief(classes)}, but y_pred has "
+            f"{n_columns} "
+            "column(s). Give one for each class, and name their order with classes=. "
+            "For soft labels or amounts, use one column and outcome='continuous'."
+        )
+    if len(classes) < 2 and pos_label is None:
+        raise ValueError(
+            f"y has one class, {classes[0]!r}. Name all of them with classes=."
+        )
+    if kind == "binary" and not one_class:
+        raise ValueError(
+            f"outcome='binary', but there are {len(classes)} classes. Name one with "
+            "pos_label."
+        )
+    if one_class:
+        return Outcome(
+            "binary", classes, [1 if pos_label is None else classes.index(pos_label)]
+        )
+    return Outcome("multiclass", classes, list(range(len(classes))))
+
+
+def _are_amounts(labels: Tally, could_be_probabilities: bool) -> bool:
+    if not isinstance(labels, NumberTally):
+        return False
+    if len(labels) > 2:
+        return True
+    values = set(labels.values.tolist())
+    if values <= {0, 1}:
+        return False
+    whole = all(value.is_integer() for value in values)
+    return not (
+        whole and could_be_probabilities and (len(values) == 2 or values == {-1})
+    )
+
+
+def _found_classes(labels: Tally, n_columns: int, pos_label: Any) -> list[Any]:
+    if isinstance(labels, NumberTally):
+        found = [int(v) if v.is_integer() else v for v in labels.values.tolist()]
+    else:
+        found = sorted_labels(np.array(list(labels.weights), object)).tolist()
+    if len(found) == 1 and n_columns <= 2:
+        if isinstance(found[0], bool):
+            return [False, True]
+        if found[0] in (-1, 0, 1):
+            return [min(found[0], 0), 1]
+        if pos_label not in (None, *found) and n_columns == 1:
+            return [*found, pos_label]
+    return found

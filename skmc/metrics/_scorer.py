@@ -1,0 +1,220 @@
+"""An audit as a scikit-learn scorer."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from skmc._data import Table, as_array, class_scorer, is_classifier
+from skmc.metrics._audit import run_audit
+from skmc.metrics._measure import largest_violation
+from skmc.metrics._pieces import Source, read_source
+from skmc.metrics._report import AuditReport
+from skmc.metrics._settings import Settings
+from skmc.metrics._subgroups import choose_search
+
+
+class MCAuditor(BaseEstimator):
+    """A scorer that returns minus the violation, so that greater is better.
+
+    Tuning on the violation alone can favour a model that predicts little more than
+    group means. Pair it with a loss, as :func:`lowest_loss_within` does.
+
+    Parameters
+    ----------
+    subgroups : "auto" or list of columns, default="auto"
+        The columns of X to look at.
+    weight_column : column, default=None
+        The column of X that holds the weights. ``cross_val_score`` hands a scorer no
+        weights unless metadata routing is on.
+    groups : column, default=None
+        The column of X whose ids mark rows that are not independent.
+    auditors : {"segments", "trees", "linear"} or regressor, default="segments"
+        See :func:`audit`.
+    notion : {"multicalibration", "multiaccuracy"}, default="multicalibration"
+        See :func:`audit`.
+    outcome : {"auto", "binary", "multiclass", "count", "continuous"}, default="auto"
+        See :func:`audit`.
+    score_scale : {"outcome", "rank"}, default="outcome"
+        See :func:`audit`. A ``decision_function`` is always read as a rank.
+    classes : list, default=None
+        See :func:`audit`. None is the estimator's ``classes_``.
+    pos_label : label, default=None
+        See :func:`audit`.
+    max_depth : int or "auto", default="auto"
+        See :func:`audit`.
+    tolerance : float or "auto", default="auto"
+        See :func:`audit`. It bears on ``report``, not on the score.
+    level : float, default=0.05
+        See :func:`audit`. It bears on ``report``, not on the score.
+    n_jobs : int, default=None
+        See :func:`audit`.
+    random_state : int, RandomState or None, default=None
+        See :func:`audit`.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from skmc import MCAuditor, MulticalibratedClassifier
+    >>> from skmc.datasets import make_subgroup_gap
+    >>> X, y = make_subgroup_gap(20_000, return_X_y=True, random_state=0)
+    >>> model = MulticalibratedClassifier(score_column="score", random_state=0)
+    >>> scores = cross_val_score(model, X, y, scoring=MCAuditor(["sex", "region"]))
+    >>> bool(scores.mean() > -0.02)
+    True
+    """
+
+    __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        subgroups: Any = "auto",
+        *,
+        weight_column: Any = None,
+        groups: Any = None,
+        auditors: Any = "segments",
+        notion: str = "multicalibration",
+        outcome: str = "auto",
+        score_scale: str = "outcome",
+        classes: Any = None,
+        pos_label: Any = None,
+        max_depth: int | str = "auto",
+        tolerance: float | str = "auto",
+        level: float = 0.05,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.subgroups = subgroups
+        self.weight_column = weight_column
+        self.groups = groups
+        self.auditors = auditors
+        self.notion = notion
+        self.outcome = outcome
+        self.score_scale = score_scale
+        self.classes = classes
+        self.pos_label = pos_label
+        self.max_depth = max_depth
+        self.tolerance = tolerance
+        self.level = level
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        # A search turns a scorer's error into NaN, so refuse bad options at once.
+        self._settings()
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
+    ) -> float:
+        """Return minus the violation; see :meth:`score`."""
+        return self.score(estimator, X, y, sample_weight)
+
+    def score(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return minus the violation of a fitted estimator.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted regressor or classifier.
+        X : frame or array-like of shape (n_samples, n_features)
+            The estimator's input, which also holds the subgroups.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights. With ``weight_column``, they must be that column's.
+
+        Returns
+        -------
+        score : float
+            Zero at best.
+        """
+        source, settings = self._read(estimator, X, y, sample_weight, None)
+        if settings.is_learned:
+            return -run_audit(source, settings).violation
+        sample = settings.prepare(source)
+        tuples, _ = choose_search(sample.sizes, settings.max_depth)
+        return -largest_violation(sample, tuples, settings.by_score)
+
+    def report(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+    ) -> AuditReport:
+        """Audit a fitted estimator in full.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted regressor or classifier.
+        X : frame or array-like of shape (n_samples, n_features)
+            The estimator's input, which also holds the subgroups.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weights. With ``weight_column``, they must be that column's.
+        groups : array-like of shape (n_samples,), default=None
+            Ids of rows that are not independent, in place of the scorer's column.
+
+        Returns
+        -------
+        report : AuditReport
+            The verdict, the violation with its bounds, and a table of segments.
+        """
+        return run_audit(*self._read(estimator, X, y, sample_weight, groups))
+
+    def _accept_sample_weight(self) -> bool:
+        # A search with a dict of scorers asks this of each, and has no public way.
+        return True
+
+    def _settings(self, **changes: Any) -> Settings:
+        options = self.get_params(deep=False) | changes
+        del options["weight_column"], options["groups"]
+        return Settings(**options)
+
+    def _read(
+        self, estimator: Any, X: Any, y: Any, weight: Any, groups: Any
+    ) -> tuple[Source, Settings]:
+        y_pred, options = predictions_of(estimator, X, self.get_params(deep=False))
+        if self.weight_column is not None:
+            table = Table(X)
+            column = table.raw(table.position(self.weight_column, "weight_column"))
+            if weight is not None and not np.array_equal(
+                as_array(weight, "sample_weight"), column
+            ):
+                raise ValueError(
+                    "sample_weight differs from weight_column. Give only one of them."
+                )
+            weight = self.weight_column
+        source = read_source(
+            X, y, y_pred, weight, self.groups if groups is None else groups
+        )
+        return source, self._settings(**options)
+
+
+def predictions_of(
+    estimator: Any, X: Any, options: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """Return what to audit of an estimator, and the options that say how to read it."""
+    if not is_classifier(estimator):
+        y_pred = estimator.predict(X)
+        # Labels of 0 and 1 do not oblige a regressor to predict a probability.
+        is_open = (
+            options.get("outcome", "auto") == "auto"
+            and options.get("pos_label") is None
+        )
+        if (
+            is_open
+            and options.get("classes") is None
+            and (np.min(y_pred) < 0 or np.max(y_pred) > 1)
+        ):
+            return y_pred, options | {"outcome": "continuous"}
+        return y_pred, options
+    method, is_rank = class_scorer(estimator)
+    y_pred = np.asarray(getattr(estimator, method)(X))
+    if y_pred.size == len(y_pred):
+        y_pred = np.column_stack([-y_pred if is_rank else 1 - y_pred, y_pred])
+    if options.get("classes") is None:
+        options = options | {"classes": getattr(estimator, "classes_", None)}
+    return y_pred, options | ({"score_scale": "rank"} if is_rank else {})

@@ -1,0 +1,75 @@
+"""The options of an audit, checked once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skmc._data import check_between, check_integer, check_n_jobs, check_option
+from skmc.auditors._families import resolve_family
+from skmc.metrics._outcomes import OUTCOMES
+from skmc.metrics._pieces import Source
+from skmc.metrics._sample import Sample, prepare_sample
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of ``audit`` that hold no rows."""
+
+    subgroups: Any = "auto"
+    auditors: Any = "segments"
+    notion: str = "multicalibration"
+    outcome: str = "auto"
+    score_scale: str = "outcome"
+    classes: Any = None
+    pos_label: Any = None
+    max_depth: Any = "auto"
+    tolerance: Any = "auto"
+    level: float = 0.05
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    def __post_init__(self) -> None:
+        resolve_family(self.auditors)
+        check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
+        check_option(self.outcome, "outcome", OUTCOMES)
+        check_option(self.score_scale, "score_scale", ("outcome", "rank"))
+        check_between(self.level, "level", 0, 1)
+        check_n_jobs(self.n_jobs)
+        if self.subgroups is None:
+            raise ValueError(
+                "subgroups must be 'auto' or a list of columns; [] is none."
+            )
+        if self.max_depth != "auto":
+            check_integer(self.max_depth, "max_depth, unless it is 'auto',", 0)
+            if self.is_learned:
+                raise ValueError(
+                    "max_depth applies to auditors='segments' only. Leave it out."
+                )
+        if self.tolerance not in ("auto", 0):
+            check_between(self.tolerance, "tolerance, unless it is 'auto' or 0,", 0)
+
+    @property
+    def is_learned(self) -> bool:
+        return not (isinstance(self.auditors, str) and self.auditors == "segments")
+
+    @property
+    def by_score(self) -> bool:
+        return self.notion == "multicalibration"
+
+    def prepare(self, source: Source) -> Sample:
+        return prepare_sample(
+            source,
+            subgroups=self.subgroups,
+            outcome=self.outcome,
+            score_scale=self.score_scale,
+            classes=self.classes,
+            pos_label=self.pos_label,
+            n_jobs=self.n_jobs,
+        )
+
+    def tolerances(self, sample: Sample) -> np.ndarray:
+        """Return the gap that is accepted for each output."""
+        if self.tolerance == "auto":
+            return sample.y_spread / 10
+        return np.full(len(sample.y_spread), float(self.tolerance))

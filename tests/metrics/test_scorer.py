@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+from skmc import MCAuditor, MulticalibratedRegressor, audit, lowest_loss_within
+
+CV = KFold(3)
+
+
+class Distorted(ClassifierMixin, BaseEstimator):
+    """Predicts the column "truth", drawn towards one half and then shifted."""
+
+    def __init__(self, shrink=0.0, shift=0.0):
+        self.shrink, self.shift = shrink, shift
+
+    def fit(self, X, y, sample_weight=None):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict_proba(self, X):
+        p = X["truth"] + self.shrink * (0.5 - X["truth"]) + self.shift
+        return np.column_stack([1 - p, p])
+
+
+@pytest.fixture
+def rows(gap):
+    weight = np.random.default_rng(0).lognormal(size=6000)
+    return gap.data.assign(truth=gap.probability, weight=weight), gap.target
+
+
+def direct(X, y, weighted):
+    parts = [(X.iloc[test], y[test]) for _, test in CV.split(X)]
+    return [
+        -audit(
+            X,
+            y,
+            X["truth"],
+            subgroups=["sex"],
+            sample_weight=X["weight"] if weighted else None,
+        ).violation
+        for X, y in parts
+    ]
+
+
+@pytest.mark.parametrize(
+    ("routing", "n_jobs"), [(False, None), (True, None), (True, 2)]
+)
+def test_each_fold_equals_a_direct_audit(routing, n_jobs, rows):
+    scorers = {
+        "plain": MCAuditor(["sex"]),
+        "weighted": MCAuditor(["sex"], weight_column="weight"),
+    }
+    with sklearn.config_context(enable_metadata_routing=routing):
+        scores = cross_validate(
+            Distorted(), *rows, scoring=scorers, cv=CV, n_jobs=n_jobs
+        )
+    assert_allclose(scores["test_plain"], direct(*rows, False))
+    assert_allclose(scores["test_weighted"], direct(*rows, True))
+
+
+def test_weights_arrive_by_routing(rows):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model, params = (
+            Distorted().set_fit_request(sample_weight=False),
+            {"sample_weight": rows[0]["weight"]},
+        )
+        scores = cross_val_score(
+            model, *rows, scoring=MCAuditor(["sex"]), cv=CV, params=params
+        )
+    assert_allclose(scores, direct(*rows, True))
+
+
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="added in 1.7")
+@pytest.mark.parametrize("scoring", [MCAuditor(["sex"]), {"score": MCAuditor(["sex"])}])
+def test_weights_arrive_from_a_search(scoring, rows):
+    search = GridSearchCV(Distorted(), {}, scoring=scoring, cv=CV, refit=False)
+    search.fit(*rows, sample_weight=rows[0]["weight"])
+    assert_allclose(search.cv_results_["mean_test_score"], np.mean(direct(*rows, True)))
+
+
+def test_two_different_weights_are_refused(rows):
+    with pytest.raises(ValueError, match="weight_column"):
+        MCAuditor(weight_column="weight")(Distorted().fit(*rows), *rows, np.ones(6000))
+
+
+def test_a_search_picks_the_true_probabilities(rows):
+    search = GridSearchCV(
+        Distorted(),
+        {"shrink": [0.7, 0], "shift": [0.05, 0]},
+        scoring=MCAuditor(["sex", "region"]),
+    )
+    assert search.fit(*rows).best_params_ == {"shrink": 0, "shift": 0}
+
+
+def test_the_refit_rule_prefers_a_sharp_model_to_group_means(rng):
+    X = pd.DataFrame({"truth": rng.permutation(np.tile([0.1, 0.9], 3000))})
+    y = (rng.uniform(size=6000) < X["truth"]).astype(int)
+    grid = [{"shrink": [1]}, {"shift": [0.03, 0.09]}]
+    scoring = {"loss": "neg_log_loss", "mc": MCAuditor([])}
+    search = GridSearchCV(
+        Distorted(), grid, scoring=scoring, refit=lowest_loss_within(0.06)
+    ).fit(X, y)
+    assert search.cv_results_["mean_test_mc"].argmax() == 0
+    assert search.best_params_ == {"shift": 0.03}
+    with pytest.warns(UserWarning, match="No candidate"):
+        assert lowest_loss_within(0)(search.cv_results_) == 0
+    with pytest.raises(ValueError, match="no scorer 'brier'"):
+        lowest_loss_within(0.1, loss="brier", violation="mc")(search.cv_results_)
+
+
+def test_a_repair_is_tuned_inside_a_pipeline(rng):
+    X = rng.normal(size=(1500, 2))
+    pipeline = make_pipeline(
+        StandardScaler(), MulticalibratedRegressor(Ridge(), random_state=0)
+    )
+    search = GridSearchCV(
+        pipeline,
+        {"multicalibratedregressor__max_rounds": [0, 2]},
+        scoring=MCAuditor(),
+        cv=2,
+    )
+    assert search.fit(X, X[:, 0] * X[:, 1]).best_index_ == 1
+
+
+def test_margins_and_unbounded_regressors_can_be_scored(rng):
+    X = rng.normal(size=(500, 2))
+    y = (X[:, 0] > rng.logistic(size=500) / 3).astype(int)
+    assert "rank" in MCAuditor().report(LinearSVC().fit(X, y), X, y).notes[-1]
+    assert MCAuditor().report(Ridge().fit(X, y), X, y).outcome == "continuous"
+
+
+def test_a_bad_option_is_refused_before_any_search():
+    with pytest.raises(ValueError, match="notion"):
+        MCAuditor(notion="nope")
