@@ -11,7 +11,7 @@ from skmc.auditors._protocol import Bins, Layout, standardised
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """Tables of shape (n_columns, 256): each bin's offset, and its slope on the score."""
+    """Each bin's offset and slope on the score, with shape (n_columns, 256)."""
 
     columns: np.ndarray
     offsets: np.ndarray

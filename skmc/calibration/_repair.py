@@ -108,7 +108,7 @@ class Repair:
 def match_total(
     mean: np.ndarray, weight: np.ndarray, target: float, low: float, high: float
 ) -> float:
-    """Return the factor that brings the weighted total, within bounds, to ``target``."""
+    """Return the factor that brings the total, within bounds, to ``target``."""
     factor = 1.0
     for _ in range(100):
         ratio = target / (weight * (factor * mean).clip(low, high)).sum()

@@ -21,7 +21,7 @@ def make_splits(
     split_params: dict[str, Any],
     seed: int,
 ) -> list[Split]:
-    """Return (train, test) rows. ``strata`` holds class numbers, if there are classes."""
+    """Return (train, test) rows. ``strata`` holds any class numbers."""
     if isinstance(cv, Integral):
         rows = np.flatnonzero(weight > 0)
         groups = split_params.get("groups")

@@ -51,7 +51,7 @@ def reliability(
 def cumulative_residuals(
     sample: Sample, measured: Measurement, output: int, index: int, level: float
 ) -> pd.DataFrame:
-    """Return one segment's running sum of residuals, and the band that chance allows."""
+    """Return one segment's running sum of residuals, and the band of chance."""
     sums = measured.curves[measured.segments[index]]
     filled = sums[:, 1] > 0
     residual, weight, _, variance = sums[filled].cumsum(axis=0).T

@@ -94,8 +94,10 @@ def _judge_output(
     side = log_tails.round(8).argmin(axis=0)
     at_fault = side, np.arange(len(side))
     log_p = np.where(scatter.too_small, np.inf, log_tails[at_fault] + log_tests)
-    size, mass, first, last = measured.ranges.transpose(1, 0, 2)[:, side, at_fault[1]]
-    range_gap = (1 - 2 * side) * size / np.maximum(mass, 1e-300)
+    size, run, mass, first, last = measured.ranges.transpose(1, 0, 2)[
+        :, side, at_fault[1]
+    ]
+    range_gap = (1 - 2 * side) * run / np.maximum(mass, 1e-300)
 
     above, below = scatter.margin(ndtri(1 - level / 2)) / totals.weight
     predicted, gap = totals.predicted / totals.weight, totals.gap

@@ -43,7 +43,7 @@ def _ranges(sample: Sample, output: int, sums: CellSums, by_score: bool) -> np.n
     if by_score:
         return worst_ranges(sums.by_bin, rounding)
     ranges = worst_ranges(sums.by_bin.sum(axis=1, keepdims=True), rounding)
-    ranges[:, 3] = sums.by_bin.shape[1] - 1
+    ranges[:, 4] = sums.by_bin.shape[1] - 1
     return ranges
 
 

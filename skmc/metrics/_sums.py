@@ -39,7 +39,7 @@ class CellSums:
 def sum_segments(
     sample: Sample, tuples: Sequence[Members], output: int, noise: Noise | None
 ) -> Iterator[CellSums]:
-    """Yield the sums of each tuple. Without ``noise``, sum residuals and weights only."""
+    """Yield each tuple's sums; without ``noise``, only residuals and weights."""
     sizes, n_bins = np.array(sample.sizes, np.int64), len(sample.scores[output].shares)
     terms = partial(_terms, noise, output)
     with_clusters = sample.has_clusters and noise is not None

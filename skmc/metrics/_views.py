@@ -76,7 +76,7 @@ class View:
         )
 
     def grid(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return the gap and the p-value of each pair of groups; NaN where too small."""
+        """Return each pair of groups' gap and p-value; NaN where too small."""
         sample, level = self.sample, self.settings.level
         if len(sample.sizes) != 2 or max(sample.sizes) > _MAX_SIDE:
             raise ValueError(

@@ -34,7 +34,12 @@ def test_worst_ranges_match_trying_every_range(rng):
                 for a in range(12)
                 for b in range(a, 12)
             ]
-            assert_allclose(found[side, :, cell], max(ranges))
+            size, run, mass, first, last = found[side, :, cell]
+            assert_allclose(size, max(ranges)[0])
+            assert_allclose(
+                (run, mass), next(r[:2] for r in ranges if r[2:] == (first, last))
+            )
+            assert run**2 / mass >= size**2 / max(ranges)[1] - 1e-12
 
 
 def test_cluster_sums_match_a_group_by(rng):

@@ -1,0 +1,114 @@
+"""Repair base models on real data: test loss, violation and time, against peers."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from benchmarks._cases import Case, load_datasets, make_cases
+from benchmarks._peers import METHODS, mcgrad_error, with_scores
+from benchmarks._tools import geometric_mean, parser, show, timed
+from skmc import audit
+
+
+def run_method(name: str, case: Case) -> dict:
+    repair, test = case.repair, case.test
+    frame, new = (
+        with_scores(repair.X, case.repair_score),
+        with_scores(test.X, case.test_score),
+    )
+    predict, fit_time = timed(partial(METHODS[name][0], repair, frame))
+    prediction, predict_time = timed(partial(predict, new), 1 if name == "HKRR" else 3)
+    report = audit(
+        test.X, test.y, prediction, subgroups=test.subgroups, sample_weight=test.weight
+    )
+    sigma = np.nan
+    if (
+        name in ("MCGrad", "skmc")
+        and test.task in METHODS["MCGrad"][1]
+        and test.subgroups
+    ):
+        sigma = mcgrad_error(
+            test.X[test.subgroups], test.y, prediction, test.task
+        ).mce_sigma
+    return {
+        "data": test.name,
+        "task": test.task,
+        "base": case.base,
+        "method": name,
+        "loss": test.loss(prediction),
+        "violation": report.violation,
+        "mce_sigma": float(sigma),
+        "fit_s": fit_time,
+        "predict_s": predict_time,
+    }
+
+
+def versus(results: pd.DataFrame, peer: str, tasks: list[str]) -> dict:
+    """Compare skmc with one peer on the cases that both can do."""
+    wide = results[results["task"].isin(tasks)].pivot(
+        index=["data", "base"], columns="method"
+    )
+    wide = wide[wide["loss", peer].notna()]
+
+    def ratio(column: str) -> pd.Series:
+        return wide[column, "skmc"] / wide[column, peer]
+
+    return {
+        "cases": len(wide),
+        "our loss lower": int((ratio("loss") < 1).sum()),
+        "median loss %": 100 * (ratio("loss").median() - 1),
+        "worst loss %": 100 * (ratio("loss").max() - 1),
+        "violation ratio": ratio("violation").median(),
+        "fit speed-up": geometric_mean(1 / ratio("fit_s")),
+        "predict speed-up": geometric_mean(1 / ratio("predict_s")),
+    }
+
+
+def summarise(results: pd.DataFrame) -> None:
+    for column in ("loss", "violation", "fit_s", "predict_s"):
+        table = results.pivot(index=["data", "base"], columns="method", values=column)
+        show(column, table[list(results["method"].unique())])
+    rows = {}
+    for peer, own in results[results["method"] != "skmc"].groupby("method", sort=False):
+        tasks = list(own["task"].unique())
+        rows[peer, "all"] = versus(results, peer, tasks)
+        if peer == "MCGrad":
+            rows |= {(peer, task): versus(results, peer, [task]) for task in tasks}
+    show("skmc against each peer", pd.DataFrame(rows).T)
+    show("median mce_sigma", results.groupby("method")["mce_sigma"].median().dropna())
+
+
+def main() -> None:
+    arguments = parser(__doc__, with_data=True)
+    arguments.add_argument("--seed", type=int, default=0, help="seeds the splits")
+    arguments.add_argument(
+        "--skip",
+        nargs="+",
+        default=[],
+        choices=list(METHODS)[:-1],
+        help="peers to leave out",
+    )
+    arguments.add_argument("--csv", help="also write every result to this file")
+    options = arguments.parse_args()
+    rows, warm = [], set()
+    for data in load_datasets(options.data, options.only):
+        names = [
+            name
+            for name, (_, tasks) in METHODS.items()
+            if data.task in tasks and name not in options.skip
+        ]
+        for case in make_cases(data, options.seed):
+            print(data.name, case.base, flush=True)
+            for name in {"MCGrad", "skmc"}.intersection(names) - warm:
+                run_method(name, case)  # compiles kernels and loads libraries
+                warm.add(name)
+            rows += [run_method(name, case) for name in names]
+    results = pd.DataFrame(rows)
+    if options.csv:
+        results.to_csv(options.csv, index=False)
+    summarise(results)
+
+
+if __name__ == "__main__":
+    main()
