@@ -62,6 +62,13 @@ def draw(
     score, state = _scores(case, rng, n_rows), rng.integers(2**32)
     sign = rng.choice([-1, 1])
 
+    if case == "log-normal y, 35% zeros":
+        # Its noise grows with its mean, as fast as a gap would: so move the score.
+        world = _outcomes(case, X, score, rng)
+        world.options |= options or {}
+        size = errors * np.sqrt(world.variance[inside].sum()) / inside.sum()
+        return Trial(world, score + sign * size * inside, inside)
+
     # The standard error depends on the truth, and so on the gap: iterate.
     gap = 0.0
     for _ in range(8 if errors else 1):

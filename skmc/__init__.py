@@ -1,9 +1,19 @@
 """Multicalibration for scikit-learn: audit a model by subgroup, and repair it."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from skmc import datasets, losses, metrics
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.metrics import AuditReport, MCAuditor, audit, compare
 from skmc.model_selection import lowest_loss_within
+
+if TYPE_CHECKING:
+    from skmc.neural_network import (
+        NetworkAuditor,
+        SizeRegularizedMLP,
+        SizeRegularizedMLPClassifier,
+    )
 
 __version__ = "0.1.0"
 
@@ -12,6 +22,9 @@ __all__ = [
     "MCAuditor",
     "MulticalibratedClassifier",
     "MulticalibratedRegressor",
+    "NetworkAuditor",
+    "SizeRegularizedMLP",
+    "SizeRegularizedMLPClassifier",
     "audit",
     "compare",
     "datasets",
@@ -19,3 +32,15 @@ __all__ = [
     "lowest_loss_within",
     "metrics",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # The networks load torch, so they wait until they are asked for.
+    if name in __all__ or name == "neural_network":
+        module = importlib.import_module("skmc.neural_network")
+        return getattr(module, name, module)
+    raise AttributeError(f"module 'skmc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -4,6 +4,7 @@ from skmc._data._checks import (
     as_array,
     as_numbers,
     as_target,
+    as_unit_interval,
     as_vector,
     check_between,
     check_integer,
@@ -14,6 +15,7 @@ from skmc._data._checks import (
     check_verbose,
     check_weights,
     refuse_rows,
+    resolve_weights,
 )
 from skmc._data._coding import (
     MAX_BINS,
@@ -30,7 +32,9 @@ from skmc._data._kernels import find_bins, sum_by_bin
 from skmc._data._partitions import InMemory, Partitions
 from skmc._data._predictions import (
     as_scores,
+    by_class,
     check_probabilities,
+    class_columns,
     class_numbers,
     class_scorer,
     find_classes,
@@ -39,6 +43,7 @@ from skmc._data._predictions import (
 )
 from skmc._data._ranks import RankMap, fit_rank_map
 from skmc._data._table import (
+    Levels,
     Numbers,
     Table,
     brief,
@@ -66,6 +71,7 @@ __all__ = [
     "InMemory",
     "LevelCoding",
     "LevelTally",
+    "Levels",
     "NumberTally",
     "Numbers",
     "Partitions",
@@ -78,8 +84,10 @@ __all__ = [
     "as_numbers",
     "as_scores",
     "as_target",
+    "as_unit_interval",
     "as_vector",
     "brief",
+    "by_class",
     "check_between",
     "check_has_columns",
     "check_integer",
@@ -90,6 +98,7 @@ __all__ = [
     "check_total_weight",
     "check_verbose",
     "check_weights",
+    "class_columns",
     "class_numbers",
     "class_scorer",
     "deal_folds",
@@ -104,6 +113,7 @@ __all__ = [
     "quantile_starts",
     "read_column",
     "refuse_rows",
+    "resolve_weights",
     "score_coding",
     "sorted_labels",
     "splits_of",

@@ -91,6 +91,14 @@ def check_weights(
     return weight
 
 
+def resolve_weights(weights: Any, n_rows: int) -> np.ndarray:
+    """Return the weights of a ``fit``, which are ones if there are none."""
+    weight = check_weights(weights, n_rows)
+    weight = np.ones(n_rows) if weight is None else weight
+    check_total_weight(weight.sum())
+    return weight
+
+
 def check_total_weight(total: float) -> None:
     if not total > 0:
         raise ValueError(
@@ -129,3 +137,13 @@ def check_n_jobs(n_jobs: Any) -> None:
 def check_verbose(verbose: Any) -> None:
     if not isinstance(verbose, bool):
         check_integer(verbose, "verbose", 0)
+
+
+def as_unit_interval(values: Any, name: str) -> np.ndarray:
+    """Return numbers of any shape, all between 0 and 1."""
+    array = np.asarray(values, float)
+    flat = array.ravel()
+    refuse_rows(
+        flat, ~((flat >= 0) & (flat <= 1)), name, "It must lie between 0 and 1."
+    )
+    return array

@@ -52,6 +52,16 @@ def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def class_columns(numbers: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return a row of indicators for each class; for two, for the second alone."""
+    return (numbers == np.arange(n_classes == 2, n_classes)[:, None]).astype(float)
+
+
+def by_class(means: np.ndarray) -> np.ndarray:
+    """Turn the means of ``class_columns`` into the shape of ``predict_proba``."""
+    return np.column_stack([1 - means[0], means[0]] if len(means) == 1 else list(means))
+
+
 def as_scores(values: Any, n_rows: int, name: str) -> np.ndarray:
     """Return finite predictions with shape (n_columns, n_rows)."""
     scores = as_numbers(values, name)

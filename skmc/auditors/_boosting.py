@@ -81,6 +81,8 @@ def boost(
 
     runs = threads.map(begin, range(len(folds)))
     before = best = mark = sum(run.loss for run in runs)
+    if schedule.least_gain == -np.inf:
+        best = np.inf  # keep the best step, even if it is no gain
     best_raws, best_step, mark_step = [run.raw for run in runs], 0, 0
     for step in range(1, schedule.max_steps + 1):
         loss = sum(threads.map(_Run.step, runs))

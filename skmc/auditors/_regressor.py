@@ -75,12 +75,12 @@ class Regressors:
     """Each step fits a clone of the user's regressor to the residuals."""
 
     max_steps = 30
-    patience = 2
 
     def __init__(self, regressor: Any) -> None:
         self.regressor = regressor
         self.name = type(regressor).__name__
         self.is_single = getattr(regressor, "_is_auditor", False)
+        self.patience = 1 if self.is_single else 2
 
     def search(self, bins: Bins, layout: Layout, seed: int) -> "_RegressorSearch":
         codings = [layout.codings[column] for column in layout.readable]

@@ -89,9 +89,8 @@ class BaseMulticalibrated(MetaEstimatorMixin, BaseEstimator, ABC):
         roles = assign_roles(
             table, self.score_column, self.features, self.repair_groups
         )
-        given_weight = _data.check_weights(sample_weight, table.n_rows)
-        weight = np.ones(table.n_rows) if given_weight is None else given_weight
-        _data.check_total_weight(weight.sum())
+        weight = _data.resolve_weights(sample_weight, table.n_rows)
+        given_weight = None if sample_weight is None else weight
         target = self._read_target(
             _data.as_target(y, table.n_rows, type(self).__name__), weight
         )

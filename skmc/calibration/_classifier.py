@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from skmc._data import class_scorer, find_classes
+from skmc._data import by_class, class_scorer, find_classes
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._targets import Target, class_target
 
@@ -143,7 +143,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         probabilities : ndarray of shape (n_samples, n_classes)
             Each row sums to 1.
         """
-        return _by_class(self._predict(X))
+        return by_class(self._predict(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class.
@@ -174,8 +174,4 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         probabilities : ndarray of shape (n_samples, n_classes)
             The probabilities so far. The last are those of ``predict_proba``.
         """
-        yield from map(_by_class, self._staged_predict(X))
-
-
-def _by_class(mean: np.ndarray) -> np.ndarray:
-    return np.column_stack([1 - mean[0], mean[0]] if len(mean) == 1 else list(mean))
+        yield from map(by_class, self._staged_predict(X))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import as_numbers, brief, class_numbers
+from skmc._data import as_numbers, brief, class_columns, class_numbers
 from skmc.calibration._sources import ScoreSource
 from skmc.losses import SquaredError
 from skmc.losses._links import LINKS
@@ -93,7 +93,6 @@ def class_target(y: np.ndarray, classes: np.ndarray, loss: Any) -> Target:
             "'squared_error', or a MulticalibratedRegressor."
         )
     numbers = class_numbers(y, classes)
-    is_binary = len(classes) == 2
-    outcomes = (numbers == np.arange(is_binary, len(classes))[:, None]).astype(float)
-    objective = Objective(resolved, "logit" if is_binary else "softmax")
+    outcomes = class_columns(numbers, len(classes))
+    objective = Objective(resolved, "logit" if len(outcomes) == 1 else "softmax")
     return Target(y, outcomes, objective, classes, numbers)

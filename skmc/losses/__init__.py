@@ -1,5 +1,13 @@
-"""Proper losses, for ``loss=`` in the estimators."""
+"""Proper losses, which estimate means, and surrogate losses of the margin."""
 
+from skmc.losses._margin import MarginLoss, is_classification_calibrated
 from skmc.losses._proper import LogLoss, Loss, SquaredError, Tweedie
 
-__all__ = ["LogLoss", "Loss", "SquaredError", "Tweedie"]
+__all__ = [
+    "LogLoss",
+    "Loss",
+    "MarginLoss",
+    "SquaredError",
+    "Tweedie",
+    "is_classification_calibrated",
+]

@@ -64,3 +64,11 @@ def legend(ax: Any, above: bool = False) -> None:
     )
     for text in ax.legend(fontsize=8, **place).get_texts():
         text.set(**AS_TEXT)
+
+
+def size_axis(ax: Any, sizes: Any) -> None:
+    """Label the axis of sizes, and make it logarithmic if they span much."""
+    if max(sizes) > 30 * max(min(sizes), 1):
+        ax.set_xscale("log" if min(sizes) > 0 else "symlog")
+        ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_xlabel("Size n")

@@ -64,18 +64,11 @@ def judge(
     return Judgement(table, max(float(lower), 0.0), float(upper))
 
 
-def _log_tests(measured: Measurement, n_outputs: int, n_bins: int) -> np.ndarray:
-    """Return the log of the Bonferroni factor of each segment, for both directions.
-
-    Each depth gets an equal share of the level, so that the few large groups do not
-    pay for the many small intersections. All rows, being one segment, get less.
-    """
-    depth = np.array([len(segment) for segment in measured.segments])
-    counts = np.bincount(depth, ~measured.scatter.too_small)
-    shares = np.where(np.arange(len(counts)) == 0, 0.2, 1.0 * (counts > 0))
-    tests = np.maximum(counts, 1) * shares.sum() / np.maximum(shares, 0.2)
+def _log_tests(measured: Measurement, n_outputs: int, n_bins: int) -> float:
+    """Return the log of the number of tests, for Bonferroni's correction."""
+    n_judged = max(int((~measured.scatter.too_small).sum()), 1)
     n_ranges = min(n_bins * (n_bins + 1) // 2, _RANGE_FACTOR)
-    return np.log(tests[depth] * 2 * n_outputs * n_ranges)
+    return float(np.log(n_judged * n_outputs * 2 * n_ranges))
 
 
 def _judge_output(

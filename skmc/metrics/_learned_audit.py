@@ -1,15 +1,16 @@
 """Audits by a learned auditor: found on half of the rows, measured on the others.
 
-One split is used. The results of several folds are correlated, and pooling them as
-if they were not raises too many alarms.
+Then the halves swap. The two results are correlated, and pooling them as if they
+were not raises too many alarms. So their z-scores are averaged, which is right even
+if they move as one.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import log_ndtr, ndtri
 from sklearn.utils import check_random_state
 
 from skmc._data import (
@@ -46,19 +47,10 @@ from skmc.metrics._sums import cluster_terms
 Auditor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 MIN_ROWS = 20
+# The parts of the level that an auditor and its sharpened form get.
+_SHARES = 0.85, 0.15
 _ROWS_FOR_LEANING = 3000
 _REGIONS = ["too high", "about right", "too low"]
-
-
-@dataclass(frozen=True)
-class _Finding:
-    """One auditor, measured on rows that it did not see."""
-
-    violation: float
-    lower_bound: float
-    log_p: float
-    auditor: Auditor
-    output: int
 
 
 def audit_learned(source: Source, sample: Sample, settings: Settings) -> AuditReport:
@@ -78,39 +70,55 @@ def audit_learned(source: Source, sample: Sample, settings: Settings) -> AuditRe
         )
     seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
     half = deal_folds(2, np.zeros(sample.n_rows, int), rows.clusters, seed) == 0
+    noise, outputs = fit_noise(sample), range(len(rows.y))
     with Threads(settings.n_jobs) as threads:
         features, codes = _bin_columns(source, sample, threads)
-        train, test = (replace(rows, codes=codes).take(side) for side in (half, ~half))
-        auditors = [
-            _find(family, features, train, output, settings.by_score, seed, threads)
-            for output in range(len(rows.y))
-        ]
-    noise = fit_noise(sample)
-    findings = [
-        finding
-        for output, auditor in enumerate(auditors)
-        for finding in _test(
-            auditor, noise, test, output, settings.level / (2 * len(auditors))
+        first, second = (
+            replace(rows, codes=codes).take(side) for side in (half, ~half)
         )
+        auditors = [
+            [
+                _find(family, features, train, output, settings.by_score, seed, threads)
+                for train in (first, second)
+            ]
+            for output in outputs
+        ]
+    level = settings.level / len(outputs)
+    results = [
+        (
+            _test(one, noise, second, output, level)
+            + _test(other, noise, first, output, level)
+        )
+        / 2
+        for output, (one, other) in enumerate(auditors)
     ]
-    strongest = min(findings, key=lambda finding: finding.log_p)
-    p_value = min(float(np.exp(strongest.log_p)) * len(findings), 1.0)
-    regions = _audit_regions(sample, settings, test, strongest)
+    violations, lower_bounds, z_scores = np.transpose(results, (2, 0, 1))
+    log_p = (log_ndtr(-z_scores) - np.log(_SHARES)).min(axis=1)
+    worst = int(log_p.argmin())
+    p_value = min(float(np.exp(log_p[worst])) * len(outputs), 1.0)
+    regions = _audit_regions(sample, settings, second, auditors[worst][0], worst)
     names = [coding.name for coding in features.codings]
     return replace(
         regions,
-        violation=max(0.0, *(finding.violation for finding in findings)),
-        lower_bound=max(0.0, *(finding.lower_bound for finding in findings)),
+        violation=float(violations.max(initial=0)),
+        lower_bound=float(lower_bounds.max(initial=0)),
         upper_bound=None,
         p_value=p_value,
         verdict=VIOLATED if p_value < settings.level else INCONCLUSIVE,
         searched=(
             f"{family.name} auditors of "
             f"{brief(names, 20)}{' and the score' * settings.by_score}, "
-            f"found on {half.sum():,} rows and measured on the other {(~half).sum():,}"
+            f"each found on one half of {sample.n_rows:,} rows and measured on "
+            "the other"
         ),
         n_rows=sample.n_rows,
-        leans_on=_leaning(strongest, names, test, settings.by_score, seed),
+        notes=[
+            *regions.notes,
+            "The table groups one half of the rows by what the auditor says of them.",
+        ],
+        leans_on=_leaning(
+            auditors[worst][0], worst, names, second, settings.by_score, seed
+        ),
     )
 
 
@@ -160,7 +168,7 @@ def _find(
     )
     # Even a doubtful auditor is worth testing: the other half of the rows will judge.
     if columns or by_score:
-        ensemble.add_round(family, columns, by_score, least_gain=0.0)
+        ensemble.add_round(family, columns, by_score, least_gain=-np.inf)
 
     def change(codes: np.ndarray, mean: np.ndarray) -> np.ndarray:
         changes = [
@@ -173,14 +181,16 @@ def _find(
 
 def _test(
     auditor: Auditor, noise: Noise, rows: Rows, output: int, level: float
-) -> list[_Finding]:
-    """Measure the auditor as it is, which has more power, and sharpened towards ±1."""
+) -> np.ndarray:
+    """Return the violation, its lower bound and its z-score, for two forms of an auditor.
+
+    As it is, it has more power. Sharpened towards ±1, it finds a larger violation.
+    """
     values = auditor(rows.codes, rows.prediction[output])
-    sizes = np.abs(values)
+    sizes, results = np.abs(values), np.zeros((2, 3))
     if not sizes.max() > 1e-12 * np.abs(rows.prediction[output]).max():
-        return [_Finding(0.0, 0.0, 0.0, auditor, output)] * 2
-    findings = []
-    for scale in sizes.max(), np.quantile(sizes[sizes > 0], 0.05):
+        return results
+    for form, scale in enumerate([sizes.max(), np.quantile(sizes[sizes > 0], 0.05)]):
         terms = row_terms(noise, rows, output, np.clip(values / scale, -1, 1))
         totals, clusters, correlation = (
             Totals(*terms.sum(axis=1, keepdims=True)),
@@ -188,33 +198,26 @@ def _test(
             0.0,
         )
         if rows.clusters is not None:
-            clusters = sum_by_cluster(
-                1, np.zeros(len(values), np.uint32), rows.clusters, cluster_terms(terms)
-            )
+            one_cell = np.zeros(len(values), np.uint32)
+            clusters = sum_by_cluster(1, one_cell, rows.clusters, cluster_terms(terms))
             correlation = cluster_correlation(totals, clusters)
-        scatter = measure_scatter(noise, totals, clusters, correlation)
-        least = totals.residual - scatter.margin(ndtri(1 - level))[1]
-        log_p = (
-            scatter.log_tail(totals.residual)[0, 0] if totals.residual[0] > 0 else 0.0
+        scatter, found = (
+            measure_scatter(noise, totals, clusters, correlation),
+            totals.residual,
         )
-        total = rows.weight.sum()
-        findings.append(
-            _Finding(
-                float(totals.residual[0] / total),
-                float(least[0] / total),
-                log_p,
-                auditor,
-                output,
-            )
+        least = found - scatter.margin(ndtri(1 - level / 2))[1]
+        rise, fall = scatter.z_scores(np.array([found, -found]))
+        results[form] = np.concatenate(
+            [found / rows.weight.sum(), least / rows.weight.sum(), rise - fall]
         )
-    return findings
+    return results
 
 
 def _audit_regions(
-    sample: Sample, settings: Settings, rows: Rows, finding: _Finding
+    sample: Sample, settings: Settings, rows: Rows, auditor: Auditor, output: int
 ) -> AuditReport:
     """Audit the measuring rows, grouped by what the auditor says of them."""
-    values = finding.auditor(rows.codes, rows.prediction[finding.output])
+    values = auditor(rows.codes, rows.prediction[output])
     clear = np.abs(values) > 0.25 * np.quantile(np.abs(values), 0.99)
     regions = (1 + np.sign(values) * clear).astype(np.int16)
     coding = LevelCoding("auditor's view", _REGIONS, [], np.full(3, 1 / 3))
@@ -229,20 +232,25 @@ def _audit_regions(
 
 
 def _leaning(
-    finding: _Finding, names: list[str], rows: Rows, by_score: bool, seed: int
+    auditor: Auditor,
+    output: int,
+    names: list[str],
+    rows: Rows,
+    by_score: bool,
+    seed: int,
 ) -> pd.Series:
     """Return how far shuffling each input moves the auditor, as shares of the total."""
     rng = np.random.default_rng(seed)
     rows = rows.take(rng.permutation(len(rows.weight))[:_ROWS_FOR_LEANING])
-    mean = rows.prediction[finding.output]
+    mean = rows.prediction[output]
     changed = []
     for column in range(len(names)):
         codes = rows.codes.copy()
         codes[column] = np.roll(codes[column], 1)
-        changed.append(finding.auditor(codes, mean))
+        changed.append(auditor(codes, mean))
     if by_score:
-        changed.append(finding.auditor(rows.codes, np.roll(mean, 1)))
-    values = finding.auditor(rows.codes, mean)
+        changed.append(auditor(rows.codes, np.roll(mean, 1)))
+    values = auditor(rows.codes, mean)
     moves = np.array(
         [np.average((other - values) ** 2, weights=rows.weight) for other in changed]
     )

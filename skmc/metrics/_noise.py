@@ -5,7 +5,7 @@ variance, which is the size of one rare event. A segment's own residuals may the
 raise the variance that its rows add up to.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -202,14 +202,42 @@ def _fit_continuous(sample: Sample) -> ContinuousNoise:
     )
     deviation, spread = distance / mass, square / mass2
     ratio = np.average(spread / np.maximum(deviation**2, 1e-300), weights=mass)
-    by_bin = (
-        values[range_of]
-        for values in (centre, deviation, spread, cube / square * (square > 1e-200))
+    jump = cube / square * (square > 1e-200)
+    pooled = ContinuousNoise(
+        centre[range_of], deviation[range_of], spread[range_of], jump[range_of], 1.0
     )
-    centre, deviation, spread, jump = by_bin
-    return ContinuousNoise(
-        centre, deviation, spread, jump, float(np.sqrt(max(ratio - 1, 0.5)))
-    )
+    share = _share_within_groups(sample, pooled)
+    roughness = float(np.sqrt(max(share * ratio - 1, 0.5)))
+    return replace(pooled, spread=share * pooled.spread, roughness=roughness)
+
+
+def _share_within_groups(sample: Sample, noise: ContinuousNoise) -> float:
+    """Return how much of the weight of the tails is left within a column's groups.
+
+    Quiet and noisy groups, pooled, look like one group with heavy tails. A segment
+    should borrow only the tails that remain once each group has its own scale.
+    """
+    sizes = {
+        c: size for c, size in enumerate(sample.sizes) if size <= sample.n_rows / 100
+    }
+    shares = [1.0]
+    for seen, expected, variance in sample.rows.sum(
+        partial(_spread_by_group, noise, sizes)
+    ):
+        scaled = variance * (seen / (expected + 1e-300)) ** 2
+        shares.append(variance.sum() / (scaled.sum() + 1e-300))
+    return float(min(shares))
+
+
+def _spread_by_group(
+    noise: ContinuousNoise, sizes: dict[int, int], rows: Rows
+) -> list[np.ndarray]:
+    each = noise.of_rows(rows.y[0], rows.prediction[0], rows.weight, rows.bins[0])
+    terms = rows.weight * np.array([each.seen, each.expected, each.variance])
+    return [
+        np.array([np.bincount(rows.codes[column], term, size) for term in terms], float)
+        for column, size in sizes.items()
+    ]
 
 
 def row_terms(

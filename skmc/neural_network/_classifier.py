@@ -1,0 +1,237 @@
+"""A size-regularised network for classes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from skmc._data import by_class, class_columns, class_numbers, find_classes
+from skmc.losses import LogLoss, Loss, MarginLoss, SquaredError
+from skmc.losses._margin import NAMED_MARGIN_LOSSES, resolve_margin_loss
+from skmc.neural_network._base import BaseSizeRegularizedMLP
+from skmc.neural_network._heads import BrierHead, Head, LogitHead, MarginHead, UnitHead
+
+
+class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
+    """The ReLU network of n nodes with the least classification loss + α·n/k.
+
+    An exact minimiser of a proper loss is multicalibrated against small networks.
+    Training only approaches the minimum, so compare ``audit_`` with ``gamma_``.
+
+    Parameters
+    ----------
+    alpha : float, default=1e-4
+        How much loss an auditor must save to be worth its nodes. A smaller α asks
+        for a smaller violation, and allows a larger network.
+    k : int, default=16
+        The nodes that adding one auditor costs. The auditors that are covered are a
+        little smaller; see ``auditor_size_``.
+    sizes : "auto" or list of int, default="auto"
+        The values of n to try, output nodes included. "auto" starts from the
+        constant, and goes on to larger sizes while the largest wins.
+    grow : bool, default=True
+        Train an auditor on the winner's residuals, and make it part of the network,
+        for as long as that lowers the objective.
+    loss : str, MarginLoss or callable, default="log_loss"
+        "log_loss" or "squared_error". For two classes, also a loss of the margin:
+        "hinge", "squared_hinge", "logistic", "exponential", "sigmoid", or your own.
+        No theorem applies to those, or to "squared_error" with more classes, and
+        nothing grows.
+    n_layers : int, default=1
+        The hidden layers, which share a candidate's hidden nodes equally.
+    learning_rate : float, default=0.005
+        The optimiser's step size.
+    weight_decay : float, default=0.01
+        The optimiser's weight decay. Set it to 0 for one that has none.
+    batch_size : int or "auto", default="auto"
+        "auto" gives about 64 steps an epoch, with 64 to 2,048 rows each.
+    max_epochs : int, default=200
+        The most passes over the rows.
+    patience : int, default=10
+        A candidate stops after this many epochs without a lower held-out loss.
+    validation_fraction : float, default=0.1
+        The share of rows on which candidates are stopped and chosen.
+    audit_fraction : float, default=0.1
+        The share of rows that is kept for ``audit_``. 0 skips the audit.
+    optimizer : torch optimizer class, default=None
+        None is AdamW. Use ``functools.partial`` to give it more arguments.
+    callbacks : list of skorch callbacks, default=None
+        They see the net that trains all sizes together. Its ``valid_loss`` is the
+        best candidate's.
+    device : str, default="auto"
+        "auto", "cpu", "cuda", "cuda:1" and so on, or "mps". A fitted model predicts
+        on the CPU wherever its device is absent.
+    random_state : int, RandomState or None, default=None
+        Seeds everything. An integer leaves the global generators alone.
+    verbose : int, default=0
+        Show a progress bar if it is not 0.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of ``predict_proba``.
+    n_nodes_ : int
+        The size of the chosen network.
+    path_ : DataFrame
+        One row a candidate: ``n_nodes``, held-out ``loss``, ``penalty``,
+        ``objective``, the ``growths`` that it has had, and its best ``epochs``.
+    gamma_ : float or None
+        The violation that an exact minimiser would stay below, in the units of y. It
+        is a target, not a guarantee. None where the theorem does not apply.
+    auditor_size_ : int or None
+        The nodes of the auditors that ``gamma_`` is about.
+    audit_ : AuditReport or None
+        A fresh auditor's report on rows that no decision used. It can refute
+        ``gamma_``, and cannot prove it. None without a ``gamma_``, or if fewer than
+        20 rows were set aside.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if they are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from skmc import SizeRegularizedMLPClassifier
+    >>> X, y = make_moons(2000, noise=0.2, random_state=0)
+    >>> model = SizeRegularizedMLPClassifier(alpha=0.02, random_state=0).fit(X, y)
+    >>> model.gamma_, model.score(X, y) > 0.95
+    (0.1, True)
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1e-4,
+        k: int = 16,
+        *,
+        sizes: Any = "auto",
+        grow: bool = True,
+        loss: Any = "log_loss",
+        n_layers: int = 1,
+        learning_rate: float = 0.005,
+        weight_decay: float = 0.01,
+        batch_size: int | str = "auto",
+        max_epochs: int = 200,
+        patience: int = 10,
+        validation_fraction: float = 0.1,
+        audit_fraction: float = 0.1,
+        optimizer: Any = None,
+        callbacks: Any = None,
+        device: str = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.k = k
+        self.sizes = sizes
+        self.grow = grow
+        self.loss = loss
+        self.n_layers = n_layers
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.audit_fraction = audit_fraction
+        self.optimizer = optimizer
+        self.callbacks = callbacks
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _margin_loss(self) -> MarginLoss | None:
+        is_named = isinstance(self.loss, str) and self.loss in NAMED_MARGIN_LOSSES
+        is_own = callable(self.loss) and not isinstance(self.loss, Loss)
+        return resolve_margin_loss(self.loss) if is_named or is_own else None
+
+    def _read_target(
+        self, y: np.ndarray, weight: np.ndarray
+    ) -> tuple[np.ndarray, Head]:
+        self.classes_ = find_classes(y, weight)
+        targets = class_columns(class_numbers(y, self.classes_), len(self.classes_)).T
+        n_outputs = targets.shape[1]
+        if (phi := self._margin_loss()) is not None:
+            if n_outputs > 1:
+                raise ValueError(
+                    "Only binary classification is supported. The margin loss "
+                    f"{self.loss!r} needs 2 classes; "
+                    f"y has {n_outputs}. Use loss='log_loss'."
+                )
+            return targets, MarginHead(phi=phi)
+        if self.loss in ("log_loss", LogLoss()):
+            return targets, LogitHead(n_outputs)
+        if self.loss in ("squared_error", SquaredError()):
+            return targets, UnitHead() if n_outputs == 1 else BrierHead(n_outputs)
+        names = ", ".join(
+            map(repr, ["log_loss", "squared_error", *NAMED_MARGIN_LOSSES])
+        )
+        raise ValueError(
+            f"loss must be one of {names}, or a function of the margin; got "
+            f"{self.loss!r}."
+        )
+
+    def _to_audit(self, outputs: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+        return by_class(self._head.mean(outputs).T), {"classes": self.classes_}
+
+    def _has_probabilities(self) -> bool:
+        phi = self._margin_loss()
+        return phi is None or phi.has_probabilities
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return probabilities. A loss such as the hinge has none to return.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns that fit saw.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            Each row sums to 1.
+        """
+        outputs = self._outputs(X)
+        return by_class(self._head.mean(outputs).T)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return margins or logits. With two classes, a positive one means the second.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns that fit saw.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The network's outputs; for a clipped one, less one half.
+        """
+        outputs = self._outputs(X) - 0.5 * isinstance(self._head, UnitHead)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most likely class. A margin of exactly zero picks the first.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns that fit saw.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        scores = self.decision_function(X)
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self._margin_loss() is None
+        return tags

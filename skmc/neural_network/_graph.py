@@ -1,0 +1,143 @@
+"""A fitted network as the paper has it: a graph of ReLU and affine nodes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from skmc.neural_network._devices import dense_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Nodes that read every input and every earlier node, in that order."""
+
+    weight: np.ndarray  # (n_inputs + n_earlier_nodes, n_nodes)
+    bias: np.ndarray
+    relu: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """An affine function of a graph's values, which is not a node yet."""
+
+    weight: np.ndarray  # (at most n_values, n_outputs)
+    bias: np.ndarray
+
+    def scaled(self, factor: float, shift: float = 0.0) -> "Affine":
+        return Affine(self.weight * factor, self.bias * factor + shift)
+
+    def over(self, n_values: int) -> np.ndarray:
+        """Return the weights, with zeros for the values that came later."""
+        return np.pad(self.weight, ((0, n_values - len(self.weight)), (0, 0)))
+
+    def plus(self, other: "Affine", factor: float) -> "Affine":
+        n_values = max(len(self.weight), len(other.weight))
+        return Affine(
+            self.over(n_values) + factor * other.over(n_values),
+            self.bias + factor * other.bias,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Values are numbered: the inputs first, and then the nodes."""
+
+    n_inputs: int
+    layers: list[Layer]
+    outputs: list[int]
+
+    @property
+    def n_nodes(self) -> int:
+        return sum(len(layer.bias) for layer in self.layers)
+
+    @property
+    def n_values(self) -> int:
+        return self.n_inputs + self.n_nodes
+
+    def add(self, function: Affine, relu: bool) -> "Graph":
+        """Return the graph with new nodes, which are its outputs."""
+        layer = Layer(function.over(self.n_values), function.bias, relu)
+        outputs = list(range(self.n_values, self.n_values + len(layer.bias)))
+        return Graph(self.n_inputs, [*self.layers, layer], outputs)
+
+    def reading(
+        self, values: list[int], weight: np.ndarray, bias: np.ndarray
+    ) -> Affine:
+        """Return an affine function of the given values."""
+        full = np.zeros((self.n_values, len(bias)))
+        np.add.at(full, values, weight)
+        return Affine(full, bias)
+
+    def output(self, index: int = 0) -> Affine:
+        return self.reading([self.outputs[index]], np.ones((1, 1)), np.zeros(1))
+
+    def clipped(self, z: Affine) -> "Graph":
+        """Add two nodes, ReLU(z − ReLU(z − 1)), which clip z to [0, 1]."""
+        excess = self.add(z.scaled(1, -1), relu=True)
+        return excess.add(z.plus(excess.output(), -1), relu=True)
+
+    def bounded(self, z: Affine) -> "Graph":
+        """Add three nodes, ReLU(z + 1) − ReLU(z − 1) − 1, which clip z to [-1, 1]."""
+        pair = self.add(
+            Affine(np.tile(z.weight, 2), z.bias + np.array([1, -1])), relu=True
+        )
+        return pair.add(
+            pair.output(0).plus(pair.output(1), -1).scaled(1, -1), relu=False
+        )
+
+    def feeding(self, other: "Graph", inputs: list[int]) -> "Graph":
+        """Append the nodes of ``other``, whose inputs are the given values."""
+        graph, values = self, list(inputs)
+        for layer in other.layers:
+            graph = graph.add(
+                graph.reading(values, layer.weight, layer.bias), layer.relu
+            )
+            values += graph.outputs
+        return Graph(
+            self.n_inputs, graph.layers, [values[value] for value in other.outputs]
+        )
+
+    def evaluate(
+        self, X: Any, device: torch.device, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the outputs, of shape (n_rows, n_outputs), in float64."""
+        module = GraphModule(self).to(device)
+        with torch.no_grad():
+            parts = [
+                module(part.to(device)).cpu().numpy()
+                for block in dense_blocks(X, rows)
+                for part in torch.tensor(np.ascontiguousarray(block)).split(8192)
+            ]
+        return np.concatenate(parts)
+
+
+class GraphModule(torch.nn.Module):
+    """A ``Graph`` as a torch module. It takes unscaled rows."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self.weights = torch.nn.ParameterList(
+            torch.tensor(layer.weight) for layer in graph.layers
+        )
+        self.biases = torch.nn.ParameterList(
+            torch.tensor(layer.bias) for layer in graph.layers
+        )
+        self.relu, self.outputs = [layer.relu for layer in graph.layers], graph.outputs
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        values = [X.double()]
+        for weight, bias, relu in zip(
+            self.weights, self.biases, self.relu, strict=True
+        ):
+            nodes = bias
+            for part, block in zip(
+                values, weight.split([v.shape[1] for v in values]), strict=True
+            ):
+                nodes = torch.addmm(nodes, part, block)
+            values.append(nodes.relu() if relu else nodes)
+        # Outputs are nodes, so the inputs need not be copied.
+        return torch.cat(values[1:], dim=1)[
+            :, [value - X.shape[1] for value in self.outputs]
+        ]

@@ -1,0 +1,178 @@
+"""A size-regularised network for amounts and probabilities."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from skmc._data import as_numbers, check_option, refuse_rows
+from skmc.neural_network._base import BaseSizeRegularizedMLP
+from skmc.neural_network._heads import Head, UnitHead
+
+
+class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
+    """The ReLU network of n nodes with the least squared loss + α·n/k.
+
+    An exact minimiser is multicalibrated against small networks: any that found a
+    large violation could be added, and would save more loss than its nodes cost.
+    Training only approaches the minimum, so compare ``audit_`` with ``gamma_``.
+
+    Parameters
+    ----------
+    alpha : float, default=1e-4
+        How much loss an auditor must save to be worth its nodes. A smaller α asks
+        for a smaller violation, and allows a larger network.
+    k : int, default=16
+        The nodes that adding one auditor costs. The auditors that are covered are a
+        little smaller; see ``auditor_size_``.
+    sizes : "auto" or list of int, default="auto"
+        The values of n to try, output nodes included. "auto" starts from the
+        constant, and goes on to larger sizes while the largest wins.
+    grow : bool, default=True
+        Train an auditor on the winner's residuals, and make it part of the network,
+        for as long as that lowers the objective.
+    target_scale : {"auto", "unit", "standard"}, default="auto"
+        "unit" is for y in [0, 1], and clips the output. "standard" standardises y,
+        and ``path_`` is in those units. "auto" is "unit" if every y is 0 or 1.
+    n_layers : int, default=1
+        The hidden layers, which share a candidate's hidden nodes equally.
+    learning_rate : float, default=0.005
+        The optimiser's step size.
+    weight_decay : float, default=0.01
+        The optimiser's weight decay. Set it to 0 for one that has none.
+    batch_size : int or "auto", default="auto"
+        "auto" gives about 64 steps an epoch, with 64 to 2,048 rows each.
+    max_epochs : int, default=200
+        The most passes over the rows.
+    patience : int, default=10
+        A candidate stops after this many epochs without a lower held-out loss.
+    validation_fraction : float, default=0.1
+        The share of rows on which candidates are stopped and chosen.
+    audit_fraction : float, default=0.1
+        The share of rows that is kept for ``audit_``. 0 skips the audit.
+    optimizer : torch optimizer class, default=None
+        None is AdamW. Use ``functools.partial`` to give it more arguments.
+    callbacks : list of skorch callbacks, default=None
+        They see the net that trains all sizes together. Its ``valid_loss`` is the
+        best candidate's.
+    device : str, default="auto"
+        "auto", "cpu", "cuda", "cuda:1" and so on, or "mps". A fitted model predicts
+        on the CPU wherever its device is absent.
+    random_state : int, RandomState or None, default=None
+        Seeds everything. An integer leaves the global generators alone.
+    verbose : int, default=0
+        Show a progress bar if it is not 0.
+
+    Attributes
+    ----------
+    n_nodes_ : int
+        The size of the chosen network.
+    path_ : DataFrame
+        One row a candidate: ``n_nodes``, held-out ``loss``, ``penalty``,
+        ``objective``, the ``growths`` that it has had, and its best ``epochs``.
+    gamma_ : float or None
+        The violation that an exact minimiser would stay below, in the units of y. It
+        is a target, not a guarantee. None where the theorem does not apply.
+    auditor_size_ : int or None
+        The nodes of the auditors that ``gamma_`` is about.
+    audit_ : AuditReport or None
+        A fresh auditor's report on rows that no decision used. It can refute
+        ``gamma_``, and cannot prove it. None without a ``gamma_``, or if fewer than
+        20 rows were set aside.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if they are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skmc import SizeRegularizedMLP
+    >>> X = np.random.default_rng(0).normal(size=(2000, 2))
+    >>> y = np.abs(X[:, 0]) + X[:, 1]
+    >>> model = SizeRegularizedMLP(alpha=0.01, random_state=0).fit(X, y)
+    >>> model.n_nodes_ < 20, model.score(X, y) > 0.99
+    (True, True)
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1e-4,
+        k: int = 16,
+        *,
+        sizes: Any = "auto",
+        grow: bool = True,
+        target_scale: str = "auto",
+        n_layers: int = 1,
+        learning_rate: float = 0.005,
+        weight_decay: float = 0.01,
+        batch_size: int | str = "auto",
+        max_epochs: int = 200,
+        patience: int = 10,
+        validation_fraction: float = 0.1,
+        audit_fraction: float = 0.1,
+        optimizer: Any = None,
+        callbacks: Any = None,
+        device: str = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.k = k
+        self.sizes = sizes
+        self.grow = grow
+        self.target_scale = target_scale
+        self.n_layers = n_layers
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.audit_fraction = audit_fraction
+        self.optimizer = optimizer
+        self.callbacks = callbacks
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _read_target(
+        self, y: np.ndarray, weight: np.ndarray
+    ) -> tuple[np.ndarray, Head]:
+        check_option(self.target_scale, "target_scale", ("auto", "unit", "standard"))
+        y = as_numbers(y, "y")
+        is_binary = np.isin(y[weight > 0], (0, 1)).all()
+        if self.target_scale == "unit":
+            refuse_rows(
+                y,
+                (y < 0) | (y > 1),
+                "y",
+                "target_scale='unit' needs y between 0 and 1.",
+            )
+        if self.target_scale == "unit" or (self.target_scale == "auto" and is_binary):
+            return y[:, None], UnitHead()
+        centre = float(np.average(y, weights=weight))
+        spread = float(np.sqrt(np.average((y - centre) ** 2, weights=weight)))
+        return (y[:, None] - centre) / (spread or 1.0), Head(1, centre, spread)
+
+    def _to_audit(self, outputs: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+        is_unit = isinstance(self._head, UnitHead)
+        return self._head.mean(outputs), {
+            "outcome": "auto" if is_unit else "continuous"
+        }
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the chosen network's predictions.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns that fit saw.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The predictions.
+        """
+        outputs = self._outputs(X)
+        return self._head.mean(outputs)[:, 0]

@@ -1,0 +1,184 @@
+"""Inputs, seeds, interruptions, and life among other estimators."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from skorch import NeuralNet
+from skorch.callbacks import Callback, EarlyStopping, GradientNormClipping
+
+from skmc import MCAuditor, MulticalibratedRegressor, SizeRegularizedMLP
+from skmc.neural_network import _devices
+from skmc.neural_network._stack import Stack
+
+
+def quick(**options):
+    defaults = {
+        "sizes": [9],
+        "grow": False,
+        "audit_fraction": 0,
+        "max_epochs": 8,
+        "device": "cpu",
+        "random_state": 0,
+    }
+    return SizeRegularizedMLP(**defaults | options)
+
+
+@pytest.fixture
+def rows():
+    X = np.random.default_rng(0).integers(-5, 5, size=(600, 3))
+    return X, np.abs(X[:, 0]) + 0.5 * X[:, 1]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: pd.DataFrame(X, dtype=float),
+        np.ndarray.tolist,
+        sparse.csc_matrix,
+        np.asfortranarray,
+        np.float32,
+    ],
+)
+def test_inputs_need_no_casting(convert, rows):
+    X, y = rows
+    predictions = quick().fit(convert(X), y.tolist()).predict(convert(X))
+    assert predictions.shape == y.shape
+    assert_allclose(predictions, quick().fit(X, y).predict(X), atol=1e-4)
+
+
+def test_inputs_need_no_scaling(rows):
+    X, y = rows
+    moved = 1e6 + X * [1e-3, 1, 1e4]
+    assert_allclose(
+        quick().fit(moved, 1e5 * y).predict(moved) / 1e5,
+        quick().fit(X, y).predict(X),
+        atol=1e-3,
+    )
+
+
+def test_rows_that_do_not_fit_come_in_chunks(rows, monkeypatch):
+    expected = quick().fit(*rows).predict(rows[0])
+    monkeypatch.setattr(_devices, "room_on", lambda device: 3000)
+    assert_allclose(quick().fit(*rows).predict(rows[0]), expected, atol=1e-6)
+
+
+def test_weights_count():
+    X, y = np.zeros((2000, 1)), np.tile([0, 1], 1000)
+    assert quick().fit(X, y, 1 + 3 * y).predict(X[:1]) == pytest.approx(0.8, abs=0.03)
+
+
+def test_stacked_candidates_are_separate_networks():
+    stack, X = Stack(3, [4, 7], 2, np.zeros(2), seed=0), torch.ones(5, 3)
+    stack(X)[:, 1].sum().backward()
+    for tensor, owners in zip(
+        stack.flat, np.repeat(np.array(stack.owners, object), 2), strict=True
+    ):
+        assert (
+            not tensor.grad[..., owners == 0].any()
+            and tensor.grad[..., owners == 1].any()
+        )
+
+
+def test_one_seed_fixes_everything_and_leaves_global_generators_alone(rows):
+    def states():
+        return (
+            torch.get_rng_state().tolist(),
+            np.random.get_state()[1].tolist(),
+            np.random.get_state()[2],
+        )
+
+    before = states()
+    first, second = (quick(grow=True, audit_fraction=0.1).fit(*rows) for _ in range(2))
+    assert_array_equal(first.predict(rows[0]), second.net_.predict(rows[0])[:, 0])
+    assert first.audit_.violation == second.audit_.violation
+    assert states() == before
+
+
+class Interrupt(Callback):
+    def on_batch_end(self, net, **kwargs):
+        if len(net.history) == 2:
+            raise KeyboardInterrupt
+
+
+def test_ctrl_c_stops_the_fit_and_leaves_no_model(rows):
+    model = quick().fit(*rows).set_params(callbacks=[Interrupt()])
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*rows)
+    with pytest.raises(NotFittedError):
+        model.predict(rows[0])
+
+
+def test_skorch_callbacks_and_optimizers_take_effect(rows):
+    stopped = quick(callbacks=[EarlyStopping(patience=2, threshold=0.9)]).fit(*rows)
+    assert isinstance(stopped.net_, NeuralNet) and len(stopped.net_.history) == 3
+    sgd = {"optimizer": torch.optim.SGD, "learning_rate": 0.2}
+    assert quick(**sgd).fit(*rows).score(*rows) > 0.5
+    assert (
+        quick(**sgd, callbacks=[GradientNormClipping(1e-9)]).fit(*rows).score(*rows)
+        < 0.1
+    )
+
+
+def test_a_loss_that_turns_nan_is_an_error(rows):
+    with pytest.raises(ValueError, match="NaN.*learning_rate"):
+        quick(optimizer=torch.optim.SGD, learning_rate=1e6).fit(*rows)
+
+
+def test_progress_shows_under_verbose(rows, capsys):
+    quick(verbose=1).fit(*rows)
+    assert "Training" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "column", "message"),
+    [
+        ({}, ["a", "b"], "'extra' holds strings.*OneHotEncoder"),
+        ({}, pd.Categorical(["01", "02"]), "'extra' holds strings"),
+        ({}, [1, np.nan], "'extra' has NaN.*SimpleImputer"),
+        ({"device": "cuda:99"}, [1, 2], "'cuda:99' is not available"),
+        ({"device": "tpu"}, [1, 2], "device must be"),
+        ({"k": 4}, [1, 2], "k, with room for an auditor"),
+        ({"sizes": [0]}, [1, 2], "sizes"),
+        ({"alpha": 0}, [1, 2], "alpha"),
+        ({"target_scale": "unit"}, [1, 2], "y has 3.0"),
+    ],
+)
+def test_bad_input_is_named(options, column, message):
+    with pytest.raises(ValueError, match=message):
+        quick(**options).fit(pd.DataFrame({"x": [1, 2], "extra": column}), [0, 3])
+
+
+def test_tuning_alpha_and_k_in_a_pipeline(rows):
+    grid = {"sizeregularizedmlp__alpha": [10, 1e-3], "sizeregularizedmlp__k": [8, 16]}
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), quick(sizes="auto")),
+        grid,
+        scoring=MCAuditor(),
+        cv=2,
+    )
+    assert search.fit(*rows).best_params_["sizeregularizedmlp__alpha"] == 1e-3
+
+
+def test_a_network_can_be_repaired(rows):
+    model = MulticalibratedRegressor(quick(max_epochs=1), random_state=0).fit(*rows)
+    assert model.score(*rows) > 0.9 > model.estimator_.score(*rows)
+
+
+def test_importing_skmc_loads_nothing_heavy():
+    code = (
+        "import sys, skmc; print([m for m in ('torch', 'matplotlib', 'dask') if m in "
+        "sys.modules])"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+    )
