@@ -3,10 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from skmc import datasets, losses, metrics
+from skmc import datasets, losses, metrics, theory
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.metrics import AuditReport, MCAuditor, audit, compare
-from skmc.model_selection import lowest_loss_within
+from skmc.model_selection import (
+    SizeRegularizedSearch,
+    lowest_loss_within,
+    lowest_regularized_loss,
+)
 
 if TYPE_CHECKING:
     from skmc.neural_network import (
@@ -25,12 +29,15 @@ __all__ = [
     "NetworkAuditor",
     "SizeRegularizedMLP",
     "SizeRegularizedMLPClassifier",
+    "SizeRegularizedSearch",
     "audit",
     "compare",
     "datasets",
     "losses",
     "lowest_loss_within",
+    "lowest_regularized_loss",
     "metrics",
+    "theory",
 ]
 
 

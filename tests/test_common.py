@@ -7,11 +7,23 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from skmc import MulticalibratedClassifier, MulticalibratedRegressor
+from skmc import (
+    MulticalibratedClassifier,
+    MulticalibratedRegressor,
+    SizeRegularizedMLP,
+    SizeRegularizedMLPClassifier,
+)
 
 # Tight solvers, so that weights and repeated rows agree in the wrapped model too.
 RIDGE = Ridge(solver="sparse_cg", tol=1e-14)
 LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=1e-14)
+QUICK = {
+    "sizes": [20],
+    "grow": False,
+    "max_epochs": 20,
+    "learning_rate": 0.03,
+    "audit_fraction": 0,
+}
 
 ESTIMATORS = [
     MulticalibratedRegressor(),
@@ -20,10 +32,23 @@ ESTIMATORS = [
     MulticalibratedRegressor(auditors="linear"),
     MulticalibratedClassifier(),
     MulticalibratedClassifier(LOGISTIC),
+    SizeRegularizedMLP(**QUICK),
+    SizeRegularizedMLPClassifier(**QUICK),
+    SizeRegularizedMLPClassifier(loss="hinge", **QUICK),
 ]
 
 # The one table of excused checks: {class name: {check: reason}}.
-EXCUSED = {}
+RANDOM_ROWS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": (
+        "The held-out rows and the batches are drawn at random from the rows, so a "
+        "repeated row can land on both sides."
+    )
+    for kind in ("dense", "sparse")
+}
+EXCUSED = {
+    "SizeRegularizedMLP": RANDOM_ROWS,
+    "SizeRegularizedMLPClassifier": RANDOM_ROWS,
+}
 
 
 def excused(estimator):

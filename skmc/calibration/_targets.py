@@ -8,10 +8,9 @@ import numpy as np
 
 from skmc._data import as_numbers, brief, class_columns, class_numbers
 from skmc.calibration._sources import ScoreSource
-from skmc.losses import SquaredError
 from skmc.losses._links import LINKS
 from skmc.losses._objective import Objective
-from skmc.losses._proper import resolve_loss
+from skmc.losses._proper import resolve_dual_form, resolve_loss
 
 
 @dataclass(frozen=True)
@@ -86,12 +85,7 @@ def _resolve_bounds(bounds: Any, y: np.ndarray) -> tuple[float, float]:
 
 def class_target(y: np.ndarray, classes: np.ndarray, loss: Any) -> Target:
     """Read labels."""
-    resolved = resolve_loss(loss)
-    if resolved._link != "logit" and not isinstance(resolved, SquaredError):
-        raise ValueError(
-            f"loss={loss!r} is not a loss for probabilities. Use 'log_loss' or "
-            "'squared_error', or a MulticalibratedRegressor."
-        )
+    resolved = resolve_dual_form(loss)
     numbers = class_numbers(y, classes)
     outcomes = class_columns(numbers, len(classes))
     objective = Objective(resolved, "logit" if len(outcomes) == 1 else "softmax")

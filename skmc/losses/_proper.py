@@ -1,15 +1,19 @@
 """Proper losses: those whose best prediction is the mean of the outcome."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import xlogy
+from scipy.special import expit, logit, xlogy
 
 from skmc._data import refuse_rows
+from skmc.losses._numerics import invert
+
+_PROBABILITIES = np.linspace(1e-6, 1 - 1e-6, 2001)
 
 
 class Loss(ABC):
@@ -42,8 +46,44 @@ class Loss(ABC):
             refuse_rows(y, (y < 0) | (y > 1), "y", advice)
 
 
+class DualForm(Loss):
+    """A proper loss of a probability, written as ψ(t) − y·t (Lemma B.2).
+
+    Each method follows from the loss itself, by numerical search.
+    """
+
+    def dual(self, prediction: ArrayLike) -> np.ndarray:
+        """Return the dual prediction t = loss(0, v) − loss(1, v)."""
+        return self(0.0, prediction) - self(1.0, prediction)
+
+    def psi(self, t: ArrayLike) -> np.ndarray:
+        """Return the convex function ψ of the dual prediction."""
+        v = self.psi_gradient(t)
+        return v * np.asarray(t, float) + self(v, v)
+
+    def psi_gradient(self, t: ArrayLike) -> np.ndarray:
+        """Return the slope of ψ: the probability whose dual prediction is t."""
+        return invert(self.dual, np.asarray(t, float))
+
+    @property
+    def smoothness(self) -> float:
+        """λ, the steepest that the gradient of ψ gets."""
+        return float(1 / self.curvature(_PROBABILITIES).min())
+
+    @property
+    def bound(self) -> float:
+        """B, the most that any prediction can gain on the safest constant (eq. 16)."""
+        least_no, least_yes = self([0.0, 1.0], [0.0, 1.0])
+        safest = self.psi_gradient(least_no - least_yes)
+        return float(self(0.0, safest) - least_no)
+
+    def gamma(self, alpha: float) -> float:
+        """Return √(2λα), the largest violation that cannot save a loss of α."""
+        return float(np.sqrt(2 * self.smoothness * alpha))
+
+
 @dataclass(frozen=True)
-class SquaredError(Loss):
+class SquaredError(DualForm):
     """The squared error, (y − prediction)². For probabilities, the Brier score.
 
     Examples
@@ -61,9 +101,12 @@ class SquaredError(Loss):
     def curvature(self, prediction: np.ndarray) -> np.ndarray:
         return np.full_like(prediction, 2.0)
 
+    def psi_gradient(self, t: ArrayLike) -> np.ndarray:
+        return np.clip((np.asarray(t, float) + 1) / 2, 0, 1)
+
 
 @dataclass(frozen=True)
-class LogLoss(Loss):
+class LogLoss(DualForm):
     """The log loss (cross-entropy) of a probability, for y between 0 and 1.
 
     Examples
@@ -84,6 +127,74 @@ class LogLoss(Loss):
 
     def curvature(self, prediction: np.ndarray) -> np.ndarray:
         return 1 / (prediction * (1 - prediction))
+
+    def dual(self, prediction: ArrayLike) -> np.ndarray:
+        return logit(prediction)
+
+    def psi(self, t: ArrayLike) -> np.ndarray:
+        return np.logaddexp(0, t)
+
+    def psi_gradient(self, t: ArrayLike) -> np.ndarray:
+        return expit(t)
+
+
+@dataclass(frozen=True)
+class ProperLoss(DualForm):
+    """Your own proper loss of a probability.
+
+    It works as ``loss=`` in the meta-estimators, which then correct the logit.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(y, v)`` gives the loss of each probability v when y is 0 or 1. It
+        must be smooth and strictly proper, which is checked on a grid.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skmc.losses import ProperLoss
+    >>> def spherical(y, v):
+    ...     return 1 - (y * v + (1 - y) * (1 - v)) / np.hypot(v, 1 - v)
+    >>> loss = ProperLoss(spherical)
+    >>> loss.psi_gradient(loss.dual([0.2, 0.9])).round(6)
+    array([0.2, 0.9])
+    """
+
+    function: Callable[[Any, np.ndarray], Any]
+    _link = "logit"
+
+    def __post_init__(self) -> None:
+        grid = np.linspace(0.02, 0.98, 49)
+        risks = self(grid[:, None], grid) + np.diag(np.full(len(grid), 1e-14))
+        wrong = np.flatnonzero(
+            (risks.argmin(axis=1) != np.arange(len(grid))) | np.isnan(risks).any(axis=1)
+        )
+        if len(wrong):
+            truth, best = grid[wrong[0]], grid[risks[wrong[0]].argmin()]
+            raise ValueError(
+                "The loss is not strictly proper: where the probability is "
+                f"{truth:.2f}, "
+                f"predicting {best:.2f} costs no more. For a loss of the margin, see "
+                "MarginLoss."
+            )
+
+    def __call__(self, y: ArrayLike, prediction: ArrayLike) -> np.ndarray:
+        y, v = (
+            np.asarray(y, float),
+            np.clip(np.asarray(prediction, float), 1e-15, 1 - 1e-15),
+        )
+        no, yes = (
+            np.asarray(self.function(np.full_like(v, label), v)) for label in (0, 1)
+        )
+        return (1 - y) * no + y * yes
+
+    def curvature(self, prediction: np.ndarray) -> np.ndarray:
+        v = prediction.clip(1e-9, 1 - 1e-9)
+        step = 1e-3 * np.minimum(v, 1 - v)
+        return np.maximum(
+            (self.dual(v + step) - self.dual(v - step)) / (2 * step), 1e-12
+        )
 
 
 @dataclass(frozen=True)
@@ -153,3 +264,13 @@ def resolve_loss(loss: Any) -> Loss:
         f"loss must be one of {', '.join(map(repr, NAMED_LOSSES))}, or a proper loss "
         f"from skmc.losses such as Tweedie(1.5); got {loss!r}."
     )
+
+
+def resolve_dual_form(loss: Any) -> DualForm:
+    """Return a proper loss of probabilities."""
+    if not isinstance(resolved := resolve_loss(loss), DualForm):
+        raise ValueError(
+            f"loss={loss!r} is not a loss of probabilities. Use 'log_loss', "
+            "'squared_error' or a ProperLoss."
+        )
+    return resolved

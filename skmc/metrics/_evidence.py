@@ -6,7 +6,6 @@ Index 0 of a leading axis of two is upward (y above the prediction), and 1 downw
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from skmc.metrics._noise import BinaryNoise, Noise, Totals
 
@@ -26,20 +25,18 @@ class Scatter:
     effective_n: np.ndarray
     too_small: np.ndarray
 
-    def log_tail(self, sizes: np.ndarray) -> np.ndarray:
-        """Return the log of the chance of a sum this large, in each direction.
+    def z_scores(self, sizes: np.ndarray) -> np.ndarray:
+        """Return how unlikely a sum this large is in each direction, as a z-score.
 
         The sum is taken as a scaled Poisson variable with the segment's variance and
         jump. Its deviance gives a z-score, which is Gaussian when jumps are small.
         """
         z = np.maximum(sizes, 0) / np.sqrt(self.null_variance)
         ratio = np.maximum(self.null_jumps * z / np.sqrt(self.null_variance), 1e-4)
-        return log_ndtr(
-            -z * np.sqrt(2 * ((1 + ratio) * np.log1p(ratio) - ratio)) / ratio
-        )
+        return z * np.sqrt(2 * ((1 + ratio) * np.log1p(ratio) - ratio)) / ratio
 
     def threshold(self, z: np.ndarray | float) -> np.ndarray:
-        """Return the sum at which ``log_tail`` reaches about the z-score ``z``."""
+        """Return the sum at which ``z_scores`` reaches about ``z``."""
         return z * np.sqrt(self.null_variance) + self.null_jumps * np.square(z) / 6
 
     def margin(self, z: np.ndarray | float) -> np.ndarray:

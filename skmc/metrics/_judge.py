@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import log_ndtr, ndtri
 
 from skmc.metrics._measure import Measurement, segment_name
 from skmc.metrics._sample import Sample
@@ -83,7 +83,7 @@ def _judge_output(
     log_tests = _log_tests(
         measured, len(sample.scores), len(bins.shares) if by_score else 1
     )
-    log_tails = scatter.log_tail(measured.sizes)
+    log_tails = log_ndtr(-scatter.z_scores(measured.sizes))
     side = log_tails.round(8).argmin(axis=0)
     at_fault = side, np.arange(len(side))
     log_p = np.where(scatter.too_small, np.inf, log_tails[at_fault] + log_tests)

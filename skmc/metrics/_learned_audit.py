@@ -182,7 +182,7 @@ def _find(
 def _test(
     auditor: Auditor, noise: Noise, rows: Rows, output: int, level: float
 ) -> np.ndarray:
-    """Return the violation, its lower bound and its z-score, for two forms of an auditor.
+    """Return the violation, lower bound and z-score of two forms of an auditor.
 
     As it is, it has more power. Sharpened towards ±1, it finds a larger violation.
     """

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,74 @@ def _lowest_loss_within(
         stacklevel=2,
     )
     return int(np.nanargmin(violations))
+
+
+def lowest_regularized_loss(
+    *, size: Any, alpha: float, k: float, loss: str | None = None
+) -> Rule:
+    """Pick the candidate with the least loss + α·size/k, as Theorem 3.3 does.
+
+    The theorem needs a proper loss, such as ``scoring="neg_brier_score"``. A rule
+    cannot see the scorer; :class:`SizeRegularizedSearch` sets it for you.
+
+    Parameters
+    ----------
+    size : str or callable
+        The name of a parameter in the grid, or a function of a candidate's dict of
+        parameters.
+    alpha : float
+        How much loss an auditor must save to be worth its size.
+    k : float
+        How much the size grows when one auditor is added.
+    loss : str, default=None
+        The key of the loss in a ``scoring`` dict. None is "loss", or the only scorer.
+
+    Returns
+    -------
+    rule : callable
+        Takes ``cv_results_``, and returns the position of a candidate. Of two that
+        tie, the smaller wins.
+
+    Examples
+    --------
+    >>> from skmc import lowest_regularized_loss
+    >>> results = {
+    ...     "params": [{"max_depth": 1}, {"max_depth": 3}, {"max_depth": 9}],
+    ...     "mean_test_score": [-0.25, -0.20, -0.19],
+    ... }
+    >>> lowest_regularized_loss(size="max_depth", alpha=0.01, k=2)(results)
+    1
+    """
+    check_between(alpha, "alpha", 0)
+    check_between(k, "k", 0)
+    return partial(_lowest_regularized_loss, size, alpha / k, loss)
+
+
+def _lowest_regularized_loss(
+    size: Any, price: float, loss: str | None, results: dict[str, Any]
+) -> int:
+    sizes = np.array([size_of(size, params) for params in results["params"]])
+    objective = price * sizes - mean_scores(results, loss, "loss")
+    if np.isnan(objective).all():
+        raise ValueError(
+            "No candidate has a loss. See the search's warnings for the cause."
+        )
+    return int(np.lexsort([sizes, objective])[0])
+
+
+def size_of(size: Any, params: dict[str, Any]) -> Any:
+    """Return one candidate's size."""
+    if not callable(size) and size not in params:
+        raise ValueError(
+            f"size={size!r} is neither a function nor one of the parameters "
+            f"{brief(list(params))}."
+        )
+    value = size(params) if callable(size) else params[size]
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(
+            f"The size of {params} is {value!r}. It must be a number, 0 or more."
+        )
+    return value
 
 
 def mean_scores(

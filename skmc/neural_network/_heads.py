@@ -4,7 +4,6 @@ Outputs have shape (n_rows, n_outputs), and so has y: one column for a number or
 for the second of two classes, and one a class for more.
 """
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,8 +12,9 @@ import torch
 from scipy.special import expit, softmax
 from torch.nn import functional
 
-from skmc.losses import LogLoss, Loss, MarginLoss, SquaredError
+from skmc.losses import LogLoss, MarginLoss, SquaredError
 from skmc.losses._objective import Objective
+from skmc.losses._proper import DualForm
 from skmc.neural_network._graph import Affine, Graph, Layer
 
 _MARGIN_REACH, _MARGIN_STEP = 12.0, 1 / 256
@@ -43,11 +43,11 @@ class Head:
         return 1
 
     @property
-    def loss(self) -> Loss:
+    def loss(self) -> DualForm:
         return SquaredError()
 
     def gamma(self, alpha: float) -> float | None:
-        return math.sqrt(alpha) * self.spread
+        return None if self.step is None else self.loss.gamma(alpha) * self.spread
 
     def constant(self, mean: np.ndarray) -> np.ndarray:
         """Return the best output for rows whose y has this mean."""
@@ -106,10 +106,7 @@ class LogitHead(Head):
     """One logit, or one for each class, under log loss."""
 
     step: float | None = 4.0
-    loss: Loss = LogLoss()
-
-    def gamma(self, alpha: float) -> float | None:
-        return math.sqrt(alpha / 2)
+    loss: DualForm = LogLoss()
 
     def constant(self, mean: np.ndarray) -> np.ndarray:
         mean = mean.clip(1e-6, 1 - 1e-6)
@@ -130,9 +127,6 @@ class BrierHead(LogitHead):
     step = None
     loss = SquaredError()
 
-    def gamma(self, alpha: float) -> None:
-        return None
-
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return (outputs.softmax(dim=2) - y).square().sum(dim=2)
 
@@ -143,9 +137,6 @@ class MarginHead(Head):
 
     phi: MarginLoss = field(kw_only=True)
     step = None
-
-    def gamma(self, alpha: float) -> None:
-        return None
 
     def constant(self, mean: np.ndarray) -> np.ndarray:
         # Some losses are least at infinity, where they have no slope to learn from.

@@ -53,7 +53,7 @@ def test_a_network_is_the_graph_that_it_claims(task, grow):
     X, y = hidden_subgroup(5000, 0)
     size, n_layers = (fixed + 1, 1) if grow else (fixed + 7, 2)
     model = estimator(
-        1e-3,
+        4e-3,
         10,
         sizes=[size],
         n_layers=n_layers,

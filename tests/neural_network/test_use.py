@@ -91,11 +91,8 @@ def test_stacked_candidates_are_separate_networks():
 
 def test_one_seed_fixes_everything_and_leaves_global_generators_alone(rows):
     def states():
-        return (
-            torch.get_rng_state().tolist(),
-            np.random.get_state()[1].tolist(),
-            np.random.get_state()[2],
-        )
+        _, keys, position, *_ = np.random.get_state()  # noqa: NPY002
+        return torch.get_rng_state().tolist(), keys.tolist(), position
 
     before = states()
     first, second = (quick(grow=True, audit_fraction=0.1).fit(*rows) for _ in range(2))

@@ -1,0 +1,256 @@
+"""Juntas: functions of a few discrete columns, found by trying every set of them."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skmc import _data
+
+MAX_SETS = 200_000
+MAX_WORK = 10**10
+MAX_LEVELS = 256
+
+
+class _Junta(BaseEstimator, ABC):
+    """A value for each cell of the best set of columns."""
+
+    @abstractmethod
+    def _merit(self, sums: np.ndarray, weights: np.ndarray) -> float:
+        """Score a set of columns from its cells' sums of y and of weight."""
+
+    def _search(
+        self, X: Any, y: Any, sample_weight: Any, size: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Choose the columns; return y, the weights, and each row's cell."""
+        table = self._read(X, reset=True)
+        y = _data.as_numbers(_data.as_target(y, table.n_rows, type(self).__name__), "y")
+        weight = _data.resolve_weights(sample_weight, table.n_rows)
+        y, weight, counted = (
+            y[weight > 0],
+            weight[weight > 0] / weight.sum(),
+            weight > 0,
+        )
+        n_columns, size = len(table.names), min(size, len(table.names))
+        _refuse_large_search(n_columns, size, len(y))
+        codes = [_codes(table, position, counted) for position in range(n_columns)]
+        weighted, best, chosen = weight * (y - self._centre(y, weight)), -np.inf, ()
+        for columns in itertools.combinations(range(n_columns), size):
+            cells = _cells([codes[c] for c in columns], len(y))
+            merit = self._merit(
+                np.bincount(cells, weighted), np.bincount(cells, weight)
+            )
+            if merit > best + 1e-11 * merit:  # so that rounding settles no tie
+                best, chosen = merit, columns  # type: ignore[assignment]
+        self.columns_ = np.array(chosen, int)
+        cells, self._seen = self._keys(table)[counted].factorize()
+        return y, weight, cells
+
+    def _centre(self, y: np.ndarray, weight: np.ndarray) -> float:
+        return 0.0
+
+    def _read(self, X: Any, reset: bool) -> _data.Table:
+        table = _data.Table(X)
+        _data.check_not_empty(table.n_rows)
+        _data.check_has_columns(table)
+        validate_data(self, X, skip_check_array=True, reset=reset)
+        return table
+
+    def _keys(self, table: _data.Table) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays(
+            [np.zeros(table.n_rows), *(table.raw(c) for c in self.columns_)]
+        )
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the value of each row's cell.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            Rows with the columns that fit saw.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples,)
+            In a cell that fit never saw, a regressor gives the mean and an auditor 0.
+        """
+        check_is_fitted(self, "_values")
+        return self._values[
+            self._seen.get_indexer(self._keys(self._read(X, reset=False)))
+        ]
+
+    _values: np.ndarray  # the last is for cells that fit never saw
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def _refuse_large_search(n_columns: int, size: int, n_rows: int) -> None:
+    n_sets = math.comb(n_columns, size)
+    if n_sets > MAX_SETS or n_sets * n_rows * size > MAX_WORK:
+        raise ValueError(
+            f"Choosing {size} of {n_columns} columns means {n_sets:,} sets, each over "
+            f"{n_rows:,} rows. "
+            f"The limits are {MAX_SETS:,} sets, and {MAX_WORK:,} for sets × rows × "
+            "columns. Use fewer."
+        )
+
+
+def _codes(
+    table: _data.Table, position: int, rows: np.ndarray
+) -> tuple[np.ndarray, int]:
+    codes, levels = pd.factorize(table.raw(position)[rows], use_na_sentinel=False)
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(
+            f"Column {table.label(position)!r} has {len(levels):,} values, and a junta "
+            "takes "
+            f"at most {MAX_LEVELS}. Bin it first, for example with KBinsDiscretizer."
+        )
+    return codes, len(levels)
+
+
+def _cells(columns: list[tuple[np.ndarray, int]], n_rows: int) -> np.ndarray:
+    cells, n_cells = np.zeros(n_rows, np.intp), 1
+    for codes, n_levels in columns:
+        cells, n_cells = cells * n_levels + codes, n_cells * n_levels
+        if n_cells > 4 * n_rows:  # most cells are empty, so number only the others
+            cells, n_cells = pd.factorize(cells)[0], n_rows
+    return cells
+
+
+class JuntaRegressor(RegressorMixin, _Junta):
+    """The predictor of least squared loss among those that read n discrete columns.
+
+    It is exact for the rows and weights that it is given.
+
+    Parameters
+    ----------
+    n : int, default=1
+        The number of columns. 0 is the constant.
+
+    Attributes
+    ----------
+    columns_ : ndarray of int
+        The positions of the chosen columns.
+    loss_ : float
+        The mean squared loss on the training rows.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if they are all strings.
+
+    Examples
+    --------
+    >>> from skmc.theory import JuntaRegressor, majority_distribution
+    >>> X, y = majority_distribution(3)
+    >>> [JuntaRegressor(n).fit(X, y).loss_ for n in range(4)]
+    [0.25, 0.1875, 0.125, 0.0]
+    """
+
+    def __init__(self, n: int = 1) -> None:
+        self.n = n
+
+    def _centre(self, y: np.ndarray, weight: np.ndarray) -> float:
+        return float(weight @ y)
+
+    def _merit(self, sums: np.ndarray, weights: np.ndarray) -> float:
+        return float((sums * sums / np.maximum(weights, 1e-300)).sum())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Try every set of n columns.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            Columns of at most 256 distinct values each.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The probability of each row, up to a factor.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        _data.check_integer(self.n, "n", 0)
+        y, weight, cells = self._search(X, y, sample_weight, self.n)
+        self._values = np.append(
+            np.bincount(cells, weight * y) / np.bincount(cells, weight), weight @ y
+        )
+        self.loss_ = float(weight @ (y - self._values[cells]) ** 2)
+        return self
+
+
+class JuntaAuditor(_Junta):
+    """The worst auditor among those that read k discrete columns, and not the score.
+
+    It is exact for the residuals that it is given, and so measures multiaccuracy. As
+    ``auditors=`` it gets binned columns, and an audit measures it on other rows.
+
+    Parameters
+    ----------
+    k : int, default=1
+        The number of columns.
+
+    Attributes
+    ----------
+    columns_ : ndarray of int
+        The positions of the chosen columns.
+    violation_ : float
+        The mean of the auditor times the residual, on the training rows.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if they are all strings.
+
+    Examples
+    --------
+    >>> from skmc.theory import JuntaAuditor, majority_distribution
+    >>> X, y = majority_distribution(3)
+    >>> JuntaAuditor(1).fit(X, y - 0.5).violation_
+    0.25
+    """
+
+    _is_auditor = True
+    _reads_levels = True
+
+    def __init__(self, k: int = 1) -> None:
+        self.k = k
+
+    def _merit(self, sums: np.ndarray, weights: np.ndarray) -> float:
+        return float(np.abs(sums).sum())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Try every set of k columns.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            Columns of at most 256 distinct values each.
+        y : array-like of shape (n_samples,)
+            The residuals.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The probability of each row, up to a factor.
+
+        Returns
+        -------
+        self : object
+            The fitted auditor.
+        """
+        _data.check_integer(self.k, "k", 0)
+        residual, weight, cells = self._search(X, y, sample_weight, self.k)
+        sums = np.bincount(cells, weight * residual)
+        self._values, self.violation_ = (
+            np.append(np.sign(sums), 0),
+            self._merit(sums, weight),
+        )
+        return self
