@@ -59,7 +59,7 @@ class DualForm(Loss):
     def psi(self, t: ArrayLike) -> np.ndarray:
         """Return the convex function ψ of the dual prediction."""
         v = self.psi_gradient(t)
-        return v * np.asarray(t, float) + self(v, v)
+        return v * (np.asarray(t, float) + self(1.0, v)) + (1 - v) * self(0.0, v)
 
     def psi_gradient(self, t: ArrayLike) -> np.ndarray:
         """Return the slope of ψ: the probability whose dual prediction is t."""

@@ -108,7 +108,9 @@ class Graph:
             parts = [
                 module(part.to(device)).cpu().numpy()
                 for block in dense_blocks(X, rows)
-                for part in torch.tensor(np.ascontiguousarray(block)).split(8192)
+                for part in torch.tensor(np.ascontiguousarray(block)).split(
+                    1024 if device.type == "cpu" else 65_536
+                )
             ]
         return np.concatenate(parts)
 
@@ -124,7 +126,14 @@ class GraphModule(torch.nn.Module):
         self.biases = torch.nn.ParameterList(
             torch.tensor(layer.bias) for layer in graph.layers
         )
-        self.relu, self.outputs = [layer.relu for layer in graph.layers], graph.outputs
+        self.relu = [layer.relu for layer in graph.layers]
+        starts = np.cumsum(
+            [0, graph.n_inputs, *(len(layer.bias) for layer in graph.layers)]
+        )
+        parts = np.searchsorted(starts, graph.outputs, side="right") - 1
+        self.outputs = list(
+            zip(parts.tolist(), (graph.outputs - starts[parts]).tolist(), strict=True)
+        )
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
         values = [X.double()]
@@ -136,8 +145,7 @@ class GraphModule(torch.nn.Module):
                 values, weight.split([v.shape[1] for v in values]), strict=True
             ):
                 nodes = torch.addmm(nodes, part, block)
-            values.append(nodes.relu() if relu else nodes)
-        # Outputs are nodes, so the inputs need not be copied.
-        return torch.cat(values[1:], dim=1)[
-            :, [value - X.shape[1] for value in self.outputs]
-        ]
+            values.append(nodes.relu_() if relu else nodes)
+        return torch.stack(
+            [values[part][:, node] for part, node in self.outputs], dim=1
+        )

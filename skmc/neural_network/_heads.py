@@ -4,8 +4,9 @@ Outputs have shape (n_rows, n_outputs), and so has y: one column for a number or
 for the second of two classes, and one a class for more.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -158,6 +159,10 @@ class MarginHead(Head):
     @cached_property
     def _tables(self) -> dict[torch.device, torch.Tensor]:
         return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The tables may lie on a device that another machine lacks.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         # φ is a numpy function, so torch follows straight lines between its values.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,20 @@ from skmc.neural_network._graph import Affine, Graph
 def layer_widths(n_hidden: int, n_layers: int) -> list[int]:
     """Share the hidden nodes among the layers, the first ones getting any rest."""
     return [(n_hidden + n_layers - 1 - layer) // n_layers for layer in range(n_layers)]
+
+
+class _Relu(torch.autograd.Function):
+    """An in-place ReLU. On a CPU, torch's own gradient takes several times as long."""
+
+    @staticmethod
+    def forward(context: Any, values: torch.Tensor) -> torch.Tensor:
+        context.mark_dirty(values)
+        context.save_for_backward(values.relu_())
+        return values
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> torch.Tensor:
+        return context.saved_tensors[0].sign().mul_(gradients[0])
 
 
 class Stack(torch.nn.Module):
@@ -68,7 +83,8 @@ class Stack(torch.nn.Module):
         for depth in range(len(self.owners)):
             weight, bias = parameters[2 * depth : 2 * depth + 2]
             if depth:
-                X, weight = X.relu_(), weight * getattr(self, f"mask{depth}")
+                X = _Relu.apply(X) if X.is_cpu else X.relu_()
+                weight = weight * getattr(self, f"mask{depth}")
             X = torch.addmm(bias, X, weight)
         return X.view(-1, *self.shape)
 

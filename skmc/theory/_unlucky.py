@@ -133,7 +133,7 @@ def violation_bound(
     Examples
     --------
     >>> from skmc.theory import violation_bound
-    >>> violation_bound(0.01), violation_bound(0.02, loss="log_loss")
+    >>> violation_bound(0.01), round(violation_bound(0.02, loss="log_loss"), 9)
     (0.1, 0.1)
     """
     check_between(alpha, "alpha", 0)
