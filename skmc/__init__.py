@@ -11,6 +11,7 @@ from skmc.model_selection import (
     lowest_loss_within,
     lowest_regularized_loss,
 )
+from skmc.persistence import load, save
 
 if TYPE_CHECKING:
     from skmc.neural_network import (
@@ -33,10 +34,12 @@ __all__ = [
     "audit",
     "compare",
     "datasets",
+    "load",
     "losses",
     "lowest_loss_within",
     "lowest_regularized_loss",
     "metrics",
+    "save",
     "theory",
 ]
 

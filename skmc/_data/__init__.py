@@ -19,6 +19,7 @@ from skmc._data._checks import (
 )
 from skmc._data._coding import (
     MAX_BINS,
+    MAX_OWN_GROUPS,
     Coding,
     LevelCoding,
     RangeCoding,
@@ -26,10 +27,16 @@ from skmc._data._coding import (
     group_coding,
     score_coding,
 )
-from skmc._data._features import MANY_ROWS, UNKNOWN_BIN, Features, learn_features
+from skmc._data._features import (
+    MANY_ROWS,
+    UNKNOWN_BIN,
+    Features,
+    is_usable,
+    learn_features,
+)
 from skmc._data._folds import Split, deal_folds, splits_of
 from skmc._data._kernels import find_bins, sum_by_bin
-from skmc._data._partitions import InMemory, Partitions
+from skmc._data._partitions import InMemory, Partitions, hash_ids, is_dask
 from skmc._data._predictions import (
     as_scores,
     by_class,
@@ -64,6 +71,7 @@ from skmc._data._tally import (
 __all__ = [
     "MANY_ROWS",
     "MAX_BINS",
+    "MAX_OWN_GROUPS",
     "SKETCH_SIZE",
     "UNKNOWN_BIN",
     "Coding",
@@ -107,7 +115,10 @@ __all__ = [
     "fine_coding",
     "fit_rank_map",
     "group_coding",
+    "hash_ids",
     "is_classifier",
+    "is_dask",
+    "is_usable",
     "learn_features",
     "plain",
     "quantile_starts",

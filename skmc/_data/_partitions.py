@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+import pandas as pd
+
 
 class Partitions(Protocol):
     """Pieces of data, which functions visit where they lie."""
@@ -37,3 +40,13 @@ class InMemory:
 
     def sum(self, function: Callable[[Any], Any]) -> Any:
         return function(self.piece)
+
+
+def is_dask(values: Any) -> bool:
+    """Recognise a Dask frame, series or array without importing Dask."""
+    return hasattr(values, "to_delayed")
+
+
+def hash_ids(ids: Any) -> np.ndarray:
+    """Hash ids alike in every partition, whether they are categories or not."""
+    return pd.util.hash_array(np.asarray(ids), categorize=False)

@@ -68,7 +68,7 @@ def as_scores(values: Any, n_rows: int, name: str) -> np.ndarray:
     check_length(scores, n_rows, name)
     if scores.ndim > 2:
         raise ValueError(f"{name} must have one or two dimensions; got {scores.shape}.")
-    return np.ascontiguousarray(np.atleast_2d(scores.T))
+    return np.ascontiguousarray(scores.T if scores.ndim == 2 else scores[None])
 
 
 def check_probabilities(scores: np.ndarray, name: str) -> np.ndarray:

@@ -9,7 +9,7 @@ from skmc._data._kernels import sum_runs
 from skmc._data._table import Column, Levels
 
 # How many values of a column a partition reports.
-SKETCH_SIZE = 20_000
+SKETCH_SIZE = 50_000
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,9 @@ class NumberTally:
             np.concatenate([self.weights, other.weights]),
         )
         kind = self.kind if len(self) else other.kind
-        return NumberTally(
-            both.values, both.weights, self.missing + other.missing, kind
+        missing = self.missing + other.missing
+        return NumberTally(both.values, both.weights, missing, kind).thinned(
+            SKETCH_SIZE
         )
 
     def __len__(self) -> int:
@@ -40,7 +41,8 @@ class NumberTally:
         """Pool neighbouring values, so that the tally is small enough to send."""
         if len(self) <= most:
             return self
-        starts = quantile_starts(self.weights, most)
+        # The largest value stays apart, so that the range is still known.
+        starts = np.append(quantile_starts(self.weights[:-1], most - 1), len(self) - 1)
         weights = np.add.reduceat(self.weights, starts)
         return NumberTally(self.values[starts], weights, self.missing, self.kind)
 
@@ -56,7 +58,7 @@ class LevelTally:
         weights = dict(self.weights)
         for level, weight in as_levels(other).weights.items():
             weights[level] = weights.get(level, 0.0) + weight
-        return LevelTally(weights, self.missing + other.missing)
+        return LevelTally(weights, self.missing + other.missing).thinned(SKETCH_SIZE)
 
     def __len__(self) -> int:
         return len(self.weights)

@@ -21,7 +21,7 @@ from skmc.losses._objective import Objective
 _SCORE_BINS = 64
 # Gains in held-out loss are counted in dispersions: noise alone gives about one.
 _LEAST_GAIN = 1.0
-_LEAST_LATER_GAIN = 4.0
+LEAST_LATER_GAIN = 4.0
 _LEAST_STEP_GAIN = 1.0
 
 
@@ -118,7 +118,7 @@ class Ensemble:
     ) -> Iterator[tuple[float, float]]:
         """Add rounds while they pay, and yield the held-out losses around each."""
         for index in range(max_rounds if readable or reads_score else 0):
-            least_gain = _LEAST_LATER_GAIN if index else _LEAST_GAIN
+            least_gain = LEAST_LATER_GAIN if index else _LEAST_GAIN
             before, after = self.add_round(family, readable, reads_score, least_gain)
             yield before, after
             if after == before:

@@ -1,5 +1,6 @@
 """What the regressor and the classifier share: the steps of fit and predict."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from numbers import Integral
@@ -21,6 +22,7 @@ from skmc import _data
 from skmc._data import Split, Table, brief
 from skmc._jit import Threads
 from skmc._progress import progress_bar
+from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
 from skmc.auditors._regressor import seeded_clone
 from skmc.calibration._columns import ColumnRoles, assign_roles
@@ -38,7 +40,7 @@ from skmc.calibration._summary import Record
 from skmc.calibration._targets import Target
 
 
-class BaseMulticalibrated(MetaEstimatorMixin, BaseEstimator, ABC):
+class BaseMulticalibrated(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
     """A wrapped model, or a column of scores, with corrections on top."""
 
     estimator: Any
@@ -67,7 +69,8 @@ class BaseMulticalibrated(MetaEstimatorMixin, BaseEstimator, ABC):
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
             The wrapped model gets it untouched. Corrections read its columns,
-            which may hold numbers, strings, dates and missing values.
+            which may hold numbers, strings, dates and missing values. A Dask frame
+            needs a frozen model or a score column, and ``y`` on Dask too.
         y : array-like of shape (n_samples,)
             The outcomes.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -85,7 +88,19 @@ class BaseMulticalibrated(MetaEstimatorMixin, BaseEstimator, ABC):
         self._check_options()
         self.__dict__.pop("_repair", None)  # a fit that fails leaves no stale repair
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        if _data.is_dask(X):
+            from skmc.calibration._dask import fit_partitions
+
+            fit_partitions(self, X, y, sample_weight, params, seed)
+        else:
+            self._fit_in_memory(X, y, sample_weight, params, seed)
+        return self
+
+    def _fit_in_memory(
+        self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any], seed: int
+    ) -> None:
         table = self._read_table(X, reset=True)
+        _data.check_not_empty(table.n_rows)
         roles = assign_roles(
             table, self.score_column, self.features, self.repair_groups
         )
@@ -113,10 +128,9 @@ class BaseMulticalibrated(MetaEstimatorMixin, BaseEstimator, ABC):
             rows = Rows(codes, scores, target.outcomes, weight).take(usable)
             task = self._task(target, roles, features, seed)
             learned = task.learn(rows, own_splits, threads, bar.update)
-            repair = with_total_matched(learned.repair, rows, threads)
+        repair = with_total_matched(learned.repair, _data.InMemory(rows), self.n_jobs)
         n_unscored = int((weight > 0).sum() - usable.sum())
         self._keep(task, roles, source, learned, repair, n_unscored)
-        return self
 
     def summary(self) -> str:
         """Say what the repair read, tried and changed.
@@ -158,7 +172,6 @@ class BaseMulticalibrated(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _read_table(self, X: Any, reset: bool) -> Table:
         table = Table(X)
-        _data.check_not_empty(table.n_rows)
         if reset:
             self._names = table.names if table.is_frame else None
             _data.check_has_columns(table)
@@ -269,12 +282,22 @@ class BaseMulticalibrated(MetaEstimatorMixin, BaseEstimator, ABC):
                 f"A last factor of {repair.total_factor:.4f} matches the observed "
                 "total."
             )
-        self.features_ = [coding.name for coding in task.features.codings]
-        self.n_rounds_ = sum(
-            a.kept and a.name.startswith("round") for a in learned.attempts
+        columns = [coding.name for coding in task.features.codings]
+        self._install(
+            source, repair, Record(columns, notes, learned.attempts, learned.changes)
         )
-        self._record = Record(self.features_, notes, learned.attempts, learned.changes)
-        self._source, self._repair = source, repair
+
+    def _install(self, source: ScoreSource, repair: Repair, record: Record) -> None:
+        """Become fitted, from a fit or from a file."""
+        if source.classes is None:
+            self.bounds_ = repair.start.objective.low, repair.start.objective.high
+        else:
+            self.classes_ = source.classes
+        self.features_ = list(record.columns)
+        self.n_rounds_ = sum(
+            a.kept and a.name.startswith("round") for a in record.attempts
+        )
+        self._source, self._record, self._repair = source, record, repair
 
     def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores and the binned columns of new rows."""
@@ -282,6 +305,7 @@ class BaseMulticalibrated(MetaEstimatorMixin, BaseEstimator, ABC):
             self.handle_unknown, "handle_unknown", ("neutral", "warn", "error")
         )
         table, features = self._read_table(X, reset=False), self._repair.features
+        _data.check_not_empty(table.n_rows)
         codes = features.encode(table, threads)
         if self.handle_unknown != "neutral":
             features.report_unknown(table, codes, self.handle_unknown)
@@ -291,6 +315,14 @@ class BaseMulticalibrated(MetaEstimatorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         with Threads(self.n_jobs) as threads:
             return self._repair.predict(*self._inputs(X, threads), threads)
+
+    def _lazily(self, method: str, X: Any, like: np.ndarray) -> Any:
+        """Return a Dask array that applies a method to each partition."""
+        from skmc._data._dask import empty_like, map_to_array
+
+        self._read_table(empty_like(X), reset=False)
+        # A copy, so that a later fit cannot change what is yet to be computed.
+        return map_to_array(getattr(copy.copy(self), method), X, like)
 
     def _staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self)

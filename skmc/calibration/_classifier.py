@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import by_class, class_scorer, find_classes
+from skmc._data import by_class, class_scorer, find_classes, is_dask
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._targets import Target, class_target
 
@@ -127,8 +128,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         known = (
             None if self._trains_model else getattr(self.estimator, "classes_", None)
         )
-        self.classes_ = find_classes(y, weight) if known is None else np.array(known)
-        return class_target(y, self.classes_, self.loss)
+        classes = find_classes(y, weight) if known is None else np.array(known)
+        return class_target(y, classes, self.loss)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the repaired probabilities.
@@ -141,8 +142,11 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         Returns
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
-            Each row sums to 1.
+            Each row sums to 1. It is a lazy Dask array if X is on Dask.
         """
+        if is_dask(X):
+            check_is_fitted(self)
+            return self._lazily("predict_proba", X, np.empty((0, len(self.classes_))))
         return by_class(self._predict(X))
 
     def predict(self, X: Any) -> np.ndarray:
@@ -158,6 +162,9 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         labels : ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
+        if is_dask(X):
+            check_is_fitted(self)
+            return self._lazily("predict", X, self.classes_[:0])
         most_probable = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_probable]
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from skmc._data import Features, Split
+from skmc._data import Features, Partitions, Split
 from skmc._jit import Threads
 from skmc.auditors._boosting import Fold
 from skmc.auditors._ensemble import Ensemble, make_folds
 from skmc.calibration._plan import Attempt, Plan
-from skmc.calibration._repair import Repair, match_total
+from skmc.calibration._repair import Repair, run_chain
 from skmc.calibration._start import fit_start
 from skmc.calibration._summary import Change, largest_changes
 from skmc.losses._objective import Objective
+
+_MAX_TOTAL_PASSES = 20
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,39 @@ class Task:
         )
         return Learned(repair, attempts, changes)
 
+    def learn_more(
+        self,
+        learned: Learned,
+        rows: Rows,
+        splits: Sequence[Split],
+        threads: Threads,
+        is_last: bool,
+    ) -> Learned:
+        """Let each fold model go on boosting, on rows that it has not seen."""
+        repair = learned.repair
+        raw = repair.start.raw(repair.start.mean(rows.scores))
+        raws = threads.map(partial(run_chain, raw, rows.codes), repair.chains)
+        folds = make_folds(rows.codes, rows.y, rows.weight, raws, splits)
+        ensemble = Ensemble(
+            folds,
+            self.features.codings,
+            self.objective,
+            self.seed + len(learned.attempts),
+            threads,
+        )
+        attempts = [
+            attempt
+            for attempt in self.plan.run_again(ensemble, is_last)
+            if attempt.kept
+        ]
+        chains = [
+            chain + fold.stages
+            for chain, fold in zip(repair.chains, folds, strict=True)
+        ]
+        return Learned(
+            replace(repair, chains=chains), learned.attempts + attempts, learned.changes
+        )
+
     def _changes(self, folds: list[Fold], before: list[np.ndarray]) -> list[Change]:
         codes = np.hstack([fold.codes[:, fold.n_train :] for fold in folds])
         weight = np.hstack([fold.weight[fold.n_train :] for fold in folds])
@@ -96,12 +132,35 @@ class Task:
         )
 
 
-def with_total_matched(repair: Repair, rows: Rows, threads: Threads) -> Repair:
+def with_total_matched(repair: Repair, rows: Partitions, n_jobs: int | None) -> Repair:
     """Under a log link, scale predictions so that they add up to the outcomes."""
-    objective = repair.start.objective
-    if objective.link_name != "log":
+    if repair.start.objective.link_name != "log":
         return repair
-    mean = repair.predict(rows.scores, rows.codes, threads)[0]
-    observed = float((rows.weight * rows.y[0]).sum())
-    factor = match_total(mean, rows.weight, observed, objective.low, objective.high)
-    return replace(repair, total_factor=factor)
+    predicted, factor = rows.map(partial(_with_predictions, repair, n_jobs)), 1.0
+    for _ in range(_MAX_TOTAL_PASSES):
+        observed, free, bounded = predicted.sum(
+            partial(_totals, repair.start.objective, factor)
+        )
+        if not free > 0 or not observed > bounded:
+            break  # the bounds leave no way to match
+        ratio = (observed - bounded) / free
+        factor *= ratio
+        is_unbounded = (
+            repair.start.objective.low <= 0 and repair.start.objective.high == np.inf
+        )
+        if is_unbounded or abs(ratio - 1) < 1e-12:
+            break
+    return replace(repair, total_factor=float(factor))
+
+
+def _with_predictions(repair: Repair, n_jobs: int | None, rows: Rows) -> Rows:
+    with Threads(n_jobs) as threads:
+        return replace(rows, scores=repair.predict(rows.scores, rows.codes, threads))
+
+
+def _totals(objective: Objective, factor: float, rows: Rows) -> np.ndarray:
+    """Return the observed total, and the predicted one within and at the bounds."""
+    scaled = factor * rows.scores[0]
+    mean = objective.bound(scaled)
+    terms = rows.y[0], mean * (mean == scaled), mean * (mean != scaled)
+    return np.array([(rows.weight * term).sum() for term in terms])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from skmc.auditors._ensemble import Ensemble
+from skmc.auditors._ensemble import LEAST_LATER_GAIN, Ensemble
 from skmc.auditors._protocol import Family
 from skmc.auditors._segments import Segments
 
@@ -40,6 +40,24 @@ class Plan:
         )
         for number, losses in enumerate(rounds, start=1):
             yield Attempt(f"round {number} of {self.family.name}", *losses)
+        yield from self._last_pass(ensemble)
+
+    def run_again(self, ensemble: Ensemble, is_last: bool) -> Iterator[Attempt]:
+        """Give fold models that are fitted already one more round, on new rows."""
+        if self.max_rounds and (self.features or self.reads_score):
+            losses = ensemble.add_round(
+                self.family, self.features, self.reads_score, LEAST_LATER_GAIN
+            )
+            yield Attempt(f"round of {self.family.name} on further rows", *losses)
+        else:
+            yield Attempt(
+                "global calibration on further rows",
+                *ensemble.add_line(self.reads_score),
+            )
+        if is_last:
+            yield from self._last_pass(ensemble)
+
+    def _last_pass(self, ensemble: Ensemble) -> Iterator[Attempt]:
         if self.repair_groups:
             # The user named these groups, so any held-out gain is enough.
             losses = ensemble.add_round(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import is_classifier
+from skmc._data import is_classifier, is_dask
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._targets import Target, regression_target
 
@@ -134,9 +135,7 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
                 "estimator is a classifier, whose predict gives labels. Use "
                 "MulticalibratedClassifier, or put its probabilities in a score_column."
             )
-        target = regression_target(y, weight, self.loss, self.bounds)
-        self.bounds_ = target.objective.low, target.objective.high
-        return target
+        return regression_target(y, weight, self.loss, self.bounds)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the repaired predictions.
@@ -149,8 +148,11 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         Returns
         -------
         y : ndarray of shape (n_samples,)
-            The predictions.
+            The predictions; a lazy Dask array if X is on Dask.
         """
+        if is_dask(X):
+            check_is_fitted(self)
+            return self._lazily("predict", X, np.empty(0))
         return self._predict(X)[0]
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:

@@ -89,10 +89,8 @@ class Repair:
     ) -> np.ndarray:
         def run(job: tuple[slice, list[Stage]]) -> np.ndarray:
             rows, chain = job
-            values, bins = raw[:, rows], np.ascontiguousarray(codes[:, rows])
-            for stage in chain[:n_stages]:
-                values = stage(values, bins)
-            return values
+            bins = np.ascontiguousarray(codes[:, rows])
+            return run_chain(raw[:, rows], bins, chain[:n_stages])
 
         total = np.zeros(raw.shape)
         chunks = [
@@ -105,14 +103,7 @@ class Repair:
         return self.start.objective.predict(total / len(self.chains))
 
 
-def match_total(
-    mean: np.ndarray, weight: np.ndarray, target: float, low: float, high: float
-) -> float:
-    """Return the factor that brings the total, within bounds, to ``target``."""
-    factor = 1.0
-    for _ in range(100):
-        ratio = target / (weight * (factor * mean).clip(low, high)).sum()
-        if abs(ratio - 1) < 1e-13 or not 1e-12 < factor * ratio < 1e12:
-            break
-        factor *= ratio
-    return float(factor)
+def run_chain(raw: np.ndarray, codes: np.ndarray, chain: list[Stage]) -> np.ndarray:
+    for stage in chain:
+        raw = stage(raw, codes)
+    return raw

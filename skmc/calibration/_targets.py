@@ -29,6 +29,14 @@ class Target:
             return [""]
         return [f", class {label}" for label in self.classes]
 
+    def outcomes_of(self, y: np.ndarray) -> np.ndarray:
+        """Read more outcomes of the same task."""
+        if self.classes is not None:
+            return class_columns(class_numbers(y, self.classes), len(self.classes))
+        y = as_numbers(y, "y")
+        self.objective.loss._check_outcomes(y)
+        return y[None]
+
     def score_source(self, positions: list[int], weight: np.ndarray) -> ScoreSource:
         """Return a reader of the given score columns, or of a model's scores."""
         n_classes = 1 if self.classes is None else len(self.classes)

@@ -72,10 +72,10 @@ class MarginLoss:
 
     def __call__(self, margin: ArrayLike) -> np.ndarray:
         """Return φ of each margin."""
-        phi = self._known.phi if self._known else self.phi
+        phi: Any = self._known.phi if self._known else self.phi
         with np.errstate(over="ignore"):
             try:
-                return np.asarray(phi(np.asarray(margin, float)), float)  # type: ignore[operator]
+                return np.asarray(phi(np.asarray(margin, float)), float)
             except (TypeError, ValueError):  # it takes one number at a time
                 return np.vectorize(phi, otypes=[float])(margin)
 

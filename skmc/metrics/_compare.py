@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from skmc._files import write_text
+from skmc._versions import Versioned
 from skmc.losses import Loss, Tweedie
 from skmc.losses._objective import Objective
 from skmc.losses._proper import resolve_loss
@@ -39,7 +40,7 @@ _LOSS_NAMES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Versioned):
     """The result of :func:`compare`.
 
     Attributes
@@ -238,18 +239,18 @@ def compare(
     return Comparison(old, new, name, *losses, *_segment_changes(old, new))
 
 
-def _row_losses(loss: Loss, rows: Rows) -> np.ndarray:
+def _row_losses(loss: Loss, scale: float, rows: Rows) -> np.ndarray:
     mean = rows.prediction
     for y in rows.y:
         loss._check_outcomes(y)
     if isinstance(loss, Tweedie):
-        mean = np.maximum(mean, 1e-9 * rows.y.mean() + 1e-300)
+        mean = np.maximum(mean, 1e-9 * scale + 1e-300)
     return Objective(loss, "identity").row_losses(rows.y, mean)
 
 
-def _loss_sums(loss: Loss, pair: tuple[Rows, Rows]) -> np.ndarray:
+def _loss_sums(loss: Loss, scale: float, pair: tuple[Rows, Rows]) -> np.ndarray:
     rows = pair[0]
-    old, new = (rows.weight * _row_losses(loss, each) for each in pair)
+    old, new = (rows.weight * _row_losses(loss, scale, each) for each in pair)
     change, weight = new - old, rows.weight
     if rows.clusters is not None:
         change, weight = (
@@ -264,7 +265,7 @@ def _loss_change(
 ) -> tuple[float, float, float, float, float]:
     """Return both losses, and their paired difference with its interval."""
     old, new, square, cross, weight2 = first.rows.zip(second.rows).sum(
-        partial(_loss_sums, loss)
+        partial(_loss_sums, loss, float(first.y_spread[0]))
     )
     total = first.total_weight
     change, freedom = (new - old) / total, total**2 / weight2 - 1

@@ -1,11 +1,13 @@
 """Check the arguments of an audit that hold rows, one partition at a time."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from sklearn.utils import _safe_indexing
 
 from skmc._data import (
     InMemory,
@@ -16,6 +18,8 @@ from skmc._data import (
     as_vector,
     check_not_empty,
     check_weights,
+    hash_ids,
+    is_dask,
 )
 
 
@@ -53,10 +57,69 @@ class Source:
 
 def read_source(X: Any, y: Any, y_pred: Any, sample_weight: Any, groups: Any) -> Source:
     """Line the arguments up. Weights and ids may be names of columns of X."""
+    if any(map(is_dask, (X, y, y_pred))):
+        return _read_dask_source(X, y, y_pred, sample_weight, groups)
     piece = read_piece(X, y, y_pred, sample_weight, groups)
     check_not_empty(piece.table.n_rows)
     reserved = reserved_columns(piece.table, sample_weight, groups)
     return Source(InMemory(piece), piece.table, len(piece.scores), reserved)
+
+
+def _read_dask_source(
+    X: Any, y: Any, y_pred: Any, sample_weight: Any, groups: Any
+) -> Source:
+    from skmc._data._dask import empty_like, line_up
+
+    X = y if X is None else X  # a copy of y is no subgroup
+    parts = line_up(X=X, y=y, y_pred=y_pred, sample_weight=sample_weight, groups=groups)
+    table = _as_table(empty_like(X), None)
+    if groups is not None:  # a cluster's sums need its rows in one place
+        column = table.position(groups, "groups") if is_name(groups) else None
+        parts = parts.regroup(
+            partial(_split_by_cluster, column), _join_arguments, len(parts.pieces)
+        )
+    n_scores = 1 if y_pred.ndim == 1 else y_pred.shape[1]
+    return Source(
+        parts.map(_read_arguments),
+        table,
+        n_scores,
+        reserved_columns(table, sample_weight, groups),
+    )
+
+
+def _read_arguments(arguments: list[Any]) -> Piece:
+    return read_piece(*arguments)
+
+
+def _split_by_cluster(
+    column: int | None, arguments: list[Any], n_parts: int
+) -> list[list[Any]]:
+    piece = read_piece(*arguments)  # so that a bad row is named where it lies
+    part = (
+        hash_ids(arguments[-1] if column is None else piece.table.raw(column)) % n_parts
+    )
+    return [
+        [
+            value
+            if value is None or is_name(value)
+            else _safe_indexing(value, part == index)
+            for value in arguments
+        ]
+        for index in range(n_parts)
+    ]
+
+
+def _join_arguments(parts: list[list[Any]]) -> list[Any]:
+    def join(values: tuple[Any, ...]) -> Any:
+        if values[0] is None or is_name(values[0]):
+            return values[0]
+        return (
+            np.concatenate(values)
+            if isinstance(values[0], np.ndarray)
+            else pd.concat(values)
+        )
+
+    return [join(values) for values in zip(*parts, strict=True)]
 
 
 def reserved_columns(table: Table, sample_weight: Any, groups: Any) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skmc._files import write_text
+from skmc._versions import Versioned
 from skmc.metrics import _words
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AuditReport:
+class AuditReport(Versioned):
     """The result of :func:`audit`. Print it, plot it, or write it as a page.
 
     An audit can show that predictions are off. It cannot show that they are fair.

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skmc._data import Table, as_array, class_scorer, is_classifier
+from skmc._versions import Versioned
 from skmc.metrics._audit import run_audit
 from skmc.metrics._measure import largest_violation
 from skmc.metrics._pieces import Source, read_source
@@ -14,7 +15,7 @@ from skmc.metrics._settings import Settings
 from skmc.metrics._subgroups import choose_search
 
 
-class MCAuditor(BaseEstimator):
+class MCAuditor(Versioned, BaseEstimator):
     """A scorer that returns minus the violation, so that greater is better.
 
     Tuning on the violation alone can favour a model that predicts little more than

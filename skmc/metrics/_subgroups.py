@@ -54,7 +54,7 @@ class _Survey:
 
     def __add__(self, other: "_Survey") -> "_Survey":
         return _Survey(
-            (self.tally + other.tally).thinned(SKETCH_SIZE),
+            self.tally + other.tally,
             self.unreadable + other.unreadable,
             self.not_y + other.not_y,
             self.not_score + other.not_score,

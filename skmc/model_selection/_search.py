@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skmc import _data
+from skmc._versions import Versioned
 from skmc.losses import LogLoss, Loss
 from skmc.losses._objective import Objective
 from skmc.losses._proper import DualForm, resolve_dual_form, resolve_loss
@@ -66,7 +67,7 @@ def _winner_has(method: str) -> Callable[[Any], bool]:
     )
 
 
-class SizeRegularizedSearch(MetaEstimatorMixin, BaseEstimator):
+class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
     """A grid search that picks the least cross-validated loss + α·size/k.
 
     Suppose that adding an auditor to any model of the family gives another, larger by

@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skmc._data import as_numbers, as_vector, check_integer, resolve_weights
+from skmc._versions import Versioned
 from skmc.neural_network._devices import prediction_device, resolve_device
 from skmc.neural_network._graph import Graph
 from skmc.neural_network._heads import Head
@@ -57,7 +58,7 @@ def find_auditor(
     )
 
 
-class NetworkAuditor(BaseEstimator):
+class NetworkAuditor(Versioned, BaseEstimator):
     """A small ReLU network of the columns and the score, with values in [-1, 1].
 
     This is the class of auditors in the paper. Pass it as ``auditors=`` to

@@ -17,6 +17,7 @@ from skorch import NeuralNet
 from skorch.history import History
 
 from skmc import _data
+from skmc._versions import Versioned
 from skmc.metrics import AuditReport, audit
 from skmc.metrics._learned_audit import MIN_ROWS
 from skmc.model_selection import SizePathDisplay
@@ -34,7 +35,7 @@ from skmc.neural_network._training import Trainer
 _MAX_AUDIT_CELLS = 20_000_000
 
 
-class BaseSizeRegularizedMLP(BaseEstimator, ABC):
+class BaseSizeRegularizedMLP(Versioned, BaseEstimator, ABC):
     """The ReLU network with the least held-out loss + α·n/k."""
 
     alpha: float

@@ -1,6 +1,7 @@
 """The skorch nets: one that trains a stack, and one that holds the winner."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer
 
 from skmc.neural_network._devices import dense_blocks
+from skmc.neural_network._replay import ReplayedStep, Step
 
 # Takes outputs (n_rows, n_candidates, n_outputs) and y (n_rows, 1, n_outputs).
 RowLoss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -40,10 +42,15 @@ class StackNet(NeuralNet):
     """
 
     def __init__(
-        self, *args: Any, patience: int = 10, tol: float = 0.0, **kwargs: Any
+        self,
+        *args: Any,
+        patience: int = 10,
+        tol: float = 0.0,
+        replays: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.patience, self.tol = patience, tol
+        self.patience, self.tol, self.replays = patience, tol, replays
 
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
         return [("epoch_timer", EpochTimer())]
@@ -57,6 +64,11 @@ class StackNet(NeuralNet):
         self.best_losses_, self.marks_ = np.full((2, n_candidates), np.inf)
         self.best_epochs_, self.mark_epochs_ = np.zeros((2, n_candidates), int)
         self.n_steps_, self.n_judged_, self.interrupted_ = 0, 0, False
+        self.step_: Step = (
+            self._watched_step if self._watches_batches() else self._plain_step
+        )
+        if self.replays:
+            self.step_ = ReplayedStep(self.step_, self.batch_size, self.device)
 
     def fit_loop(
         self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any
@@ -69,6 +81,8 @@ class StackNet(NeuralNet):
             # skorch hides Ctrl-C, since its own EarlyStopping stops the same way.
             stoppers = [c for _, c in self.callbacks_ if isinstance(c, EarlyStopping)]
             self.interrupted_ = not any(c.misses_ >= c.patience for c in stoppers)
+        finally:
+            del self.step_  # it refers back to the net, and would keep the rows alive
 
     def notify(self, method_name: str, **kwargs: Any) -> None:
         super().notify(method_name, **kwargs)
@@ -121,10 +135,9 @@ class StackNet(NeuralNet):
         )
 
     def _train_epoch(self, batches: Iterable[Any]) -> np.ndarray:
-        step = self._watched_step if self._watches_batches() else self._plain_step
         losses = []
         for batch in batches:
-            losses.append(step(batch))
+            losses.append(self.step_(batch))
             self.n_steps_ += 1
             if self.n_steps_ % _STEPS_AN_AVERAGE == 0:
                 self._average()
@@ -132,14 +145,10 @@ class StackNet(NeuralNet):
         return np.array(torch.stack(losses).mean().item() / len(self.marks_))
 
     def _plain_step(self, batch: Any) -> torch.Tensor:
-        def descend() -> torch.Tensor:
-            for tensor in self.module_.flat:
-                tensor.grad = None
-            loss = self.get_loss(self.module_(batch[0]), batch[1])
-            loss.backward()
-            return loss.detach()
-
-        return self.optimizer_.step(descend)
+        loss_of = partial(self.get_loss, y_true=batch[1])
+        return self.optimizer_.step(
+            partial(self.module_.backpropagate, batch[0], loss_of)
+        )
 
     def _watched_step(self, batch: Any) -> torch.Tensor:
         """Take skorch's own step, with its hooks. Its history waits for the device."""

@@ -117,9 +117,10 @@ class SizeSearch:
     def _grown(
         self, graph: Graph, outputs: np.ndarray, output: int, auditor_size: int
     ) -> Graph:
-        stack = sparse.hstack if sparse.issparse(self.X) else np.hstack
-        inputs = stack([self.X, outputs[:, [output]]])
-        inputs = inputs.tocsr() if sparse.issparse(inputs) else inputs
+        parts = [self.X, outputs[:, [output]]]
+        inputs = (
+            sparse.hstack(parts, "csr") if sparse.issparse(self.X) else np.hstack(parts)
+        )
         residual = (self.y - self.head.mean(outputs))[:, output]
         auditor = find_auditor(
             inputs,

@@ -1,8 +1,7 @@
 """Networks of several sizes, side by side in one module."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,20 +13,6 @@ from skmc.neural_network._graph import Affine, Graph
 def layer_widths(n_hidden: int, n_layers: int) -> list[int]:
     """Share the hidden nodes among the layers, the first ones getting any rest."""
     return [(n_hidden + n_layers - 1 - layer) // n_layers for layer in range(n_layers)]
-
-
-class _Relu(torch.autograd.Function):
-    """An in-place ReLU. On a CPU, torch's own gradient takes several times as long."""
-
-    @staticmethod
-    def forward(context: Any, values: torch.Tensor) -> torch.Tensor:
-        context.mark_dirty(values)
-        context.save_for_backward(values.relu_())
-        return values
-
-    @staticmethod
-    def backward(context: Any, *gradients: torch.Tensor) -> torch.Tensor:
-        return context.saved_tensors[0].sign().mul_(gradients[0])
 
 
 class Stack(torch.nn.Module):
@@ -83,10 +68,32 @@ class Stack(torch.nn.Module):
         for depth in range(len(self.owners)):
             weight, bias = parameters[2 * depth : 2 * depth + 2]
             if depth:
-                X = _Relu.apply(X) if X.is_cpu else X.relu_()
-                weight = weight * getattr(self, f"mask{depth}")
+                X, weight = X.relu_(), weight * getattr(self, f"mask{depth}")
             X = torch.addmm(bias, X, weight)
         return X.view(-1, *self.shape)
+
+    def backpropagate(
+        self, X: torch.Tensor, loss_of: Callable[[torch.Tensor], torch.Tensor]
+    ) -> torch.Tensor:
+        """Set each parameter's gradient, and return the loss.
+
+        For layers this small, autograd's bookkeeping costs as much as the arithmetic,
+        so it gets only the loss. Masked weights start at zero and get no gradient.
+        """
+        layers, inputs = list(zip(self.flat[::2], self.flat[1::2], strict=True)), [X]
+        with torch.no_grad():
+            for weight, bias in layers[:-1]:
+                inputs.append(torch.addmm(bias, inputs[-1], weight).relu_())
+            outputs = torch.addmm(layers[-1][1], inputs[-1], layers[-1][0])
+        loss = loss_of(outputs.requires_grad_().view(-1, *self.shape))
+        (gradient,) = torch.autograd.grad(loss, outputs)
+        with torch.no_grad():
+            for depth, (weight, bias) in reversed(list(enumerate(layers))):
+                weight.grad, bias.grad = inputs[depth].T @ gradient, gradient.sum(dim=0)
+                if depth:
+                    weight.grad *= getattr(self, f"mask{depth}")
+                    gradient = (gradient @ weight.T).mul_(inputs[depth].sign_())
+        return loss.detach()
 
     @cached_property
     def flat(self) -> list[torch.Tensor]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from threading import current_thread, main_thread
 from typing import Any
 
 import numpy as np
@@ -125,6 +126,12 @@ class Trainer:
         self, problem: Problem, stack: Stack, callbacks: list[Any], seed: int
     ) -> StackNet:
         device = problem.train.device
+        # A recording would ignore what a callback or an optimiser does in Python,
+        # and cannot be made while other threads use the device.
+        is_plain = not self.callbacks and self.optimizer is None
+        replays = (
+            device.type == "cuda" and is_plain and current_thread() is main_thread()
+        )
         decay = (
             {"optimizer__weight_decay": self.weight_decay} if self.weight_decay else {}
         )
@@ -132,7 +139,9 @@ class Trainer:
             stack,
             criterion=StackLoss(problem.head.torch_loss, problem.head.torch_descent),
             optimizer=self.optimizer
-            or partial(torch.optim.AdamW, weight_decay=0.0, fused=True),
+            or partial(
+                torch.optim.AdamW, weight_decay=0.0, fused=True, capturable=replays
+            ),
             lr=self.learning_rate,
             max_epochs=self.max_epochs,
             batch_size=self._batch_size(len(problem.train)),
@@ -144,6 +153,7 @@ class Trainer:
             callbacks=callbacks,
             patience=self.patience,
             tol=self.tol,
+            replays=replays,
             device=device,
             verbose=0,
             **decay,

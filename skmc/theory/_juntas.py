@@ -12,13 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skmc import _data
+from skmc._versions import Versioned
 
 MAX_SETS = 200_000
 MAX_WORK = 10**10
 MAX_LEVELS = 256
 
 
-class _Junta(BaseEstimator, ABC):
+class _Junta(Versioned, BaseEstimator, ABC):
     """A value for each cell of the best set of columns."""
 
     @abstractmethod

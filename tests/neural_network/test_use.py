@@ -89,6 +89,17 @@ def test_stacked_candidates_are_separate_networks():
         )
 
 
+def test_the_hand_written_gradient_is_autograds():
+    stack, X = (
+        Stack(3, [6, 9], 3, np.zeros(2), seed=0),
+        torch.linspace(-2, 2, 30).view(10, 3),
+    )
+    expected = torch.autograd.grad(stack(X).exp().sum(), stack.flat)
+    stack.backpropagate(X, lambda outputs: outputs.exp().sum())
+    for tensor, gradient in zip(stack.flat, expected, strict=True):
+        torch.testing.assert_close(tensor.grad, gradient)
+
+
 def test_one_seed_fixes_everything_and_leaves_global_generators_alone(rows):
     def states():
         _, keys, position, *_ = np.random.get_state()  # noqa: NPY002

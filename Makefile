@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+# For example: make bench BENCH_ARGS="--data DIR"
+BENCH_ARGS ?=
+
+.PHONY: demo test lint docs bench test-gpu test-oldest
+
+demo: $(VENV)/.has-parquet
+	$(BIN)/python examples/plot_repair_adult.py
+
+# Two processes with one thread each; the tests that need more threads ask for them.
+test: $(VENV)/.has-dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.has-docs
+	$(BIN)/sphinx-build -q -W --keep-going -b html docs docs/_build/html
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.repair $(BENCH_ARGS)
+
+test-gpu: $(VENV)/.has-dev
+	$(BIN)/python -m pytest -q -m gpu tests/neural_network
+	$(BIN)/python -m benchmarks.networks --part gpu
+
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt
+
+CONSTRAINTS ?= constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra, so that a target installs only what it needs.
+$(VENV)/.has-%: setup.cfg $(CONSTRAINTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -c $(CONSTRAINTS) -e ".[$*]"
+	touch $@

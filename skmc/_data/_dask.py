@@ -1,0 +1,160 @@
+"""Partitions on Dask. Nothing is cached, so a lost worker costs only time."""
+
+import operator
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+
+from skmc._data._partitions import is_dask
+
+_FAN_IN = 4
+
+
+def _once(function: Callable[..., Any]) -> Any:
+    """Put a function, with whatever it carries, into the graph a single time."""
+    return dask.delayed([function], name=f"function-{uuid.uuid4().hex}", traverse=False)
+
+
+def _call(function: list[Callable[..., Any]], *arguments: Any) -> Any:
+    return function[0](*arguments)
+
+
+def _add(first: Any, second: Any) -> Any:
+    if isinstance(first, list):
+        return [_add(*pair) for pair in zip(first, second, strict=True)]
+    return first + second
+
+
+def _add_all(*values: Any) -> Any:
+    return reduce(_add, values)
+
+
+def _as_list(*values: Any) -> list[Any]:
+    return list(values)
+
+
+def _as_tuple(*values: Any) -> tuple[Any, ...]:
+    return values
+
+
+def _task(function: Callable[..., Any], *arguments: Any) -> Any:
+    return dask.delayed(function, pure=False)(*arguments)
+
+
+@dataclass(frozen=True)
+class DaskPartitions:
+    """Delayed pieces. They run on the current ``Client``, or else on local threads."""
+
+    pieces: list[Any]
+    in_memory = False
+
+    def map(self, function: Callable[[Any], Any]) -> "DaskPartitions":
+        shared = _once(function)
+        return DaskPartitions([_task(_call, shared, piece) for piece in self.pieces])
+
+    def zip(self, other: "DaskPartitions") -> "DaskPartitions":
+        pairs = zip(self.pieces, other.pieces, strict=True)
+        return DaskPartitions([_task(_as_tuple, *pair) for pair in pairs])
+
+    def numbered(self) -> "DaskPartitions":
+        return DaskPartitions(list(range(len(self.pieces)))).zip(self)
+
+    def sum(self, function: Callable[[Any], Any]) -> Any:
+        # A fixed tree, so the result does not depend on which worker finishes first.
+        values = self.map(function).pieces
+        while len(values) > 1:
+            values = [
+                _task(_add_all, *values[i : i + _FAN_IN])
+                for i in range(0, len(values), _FAN_IN)
+            ]
+        return values[0].compute()
+
+    def regroup(
+        self,
+        split: Callable[[Any, int], list[Any]],
+        join: Callable[[list[Any]], Any],
+        n_parts: int,
+    ) -> "DaskPartitions":
+        """Split each piece into ``n_parts``, and join the like parts of all pieces."""
+        shared = _once(split)
+        splits = [_task(_call, shared, piece, n_parts) for piece in self.pieces]
+        gathered = [
+            [_task(operator.getitem, parts, index) for parts in splits]
+            for index in range(n_parts)
+        ]
+        return DaskPartitions([_task(join, parts) for parts in gathered])
+
+    def relay(self, step: Callable[[Any, int, Any], Any]) -> Any:
+        """Pass ``step(state, index, piece)`` down the pieces, starting from None."""
+        shared, state = _once(step), None
+        for index, piece in enumerate(self.pieces):
+            state = _task(_call, shared, state, index, piece)
+        return dask.compute(state)[0]
+
+
+def _blocks(values: Any) -> list[Any]:
+    if isinstance(values, dask.array.Array) and values.ndim > 1:
+        values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+    # Optimising may merge partitions, and differently for each argument.
+    blocks = values.to_delayed(optimize_graph=False)
+    return list(blocks.ravel()) if isinstance(blocks, np.ndarray) else blocks
+
+
+def line_up(**arguments: Any) -> DaskPartitions:
+    """Return each partition's arguments as a list. None and names pass as they are."""
+    blocks = {
+        name: _blocks(value) for name, value in arguments.items() if is_dask(value)
+    }
+    for name, value in arguments.items():
+        if name not in blocks and not isinstance(value, str | int | None):
+            raise ValueError(
+                f"{' and '.join(blocks)} lie on Dask, but {name} is in memory. Give "
+                "all of them "
+                "as Dask collections with the same partitions."
+            )
+    counts = {name: len(parts) for name, parts in blocks.items()}
+    if len(set(counts.values())) > 1:
+        raise ValueError(
+            f"The numbers of partitions differ: {counts}. Take all from one Dask frame."
+        )
+    return DaskPartitions(
+        [
+            _task(
+                _as_list,
+                *(
+                    blocks[name][index] if name in blocks else value
+                    for name, value in arguments.items()
+                ),
+            )
+            for index in range(max(counts.values()))
+        ]
+    )
+
+
+def empty_like(X: Any) -> Any:
+    """Return a frame or an array with the columns of X, and no rows."""
+    if isinstance(X, dask.array.Array):
+        return np.empty((0, *X.shape[1:]), X.dtype)
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(X)
+
+
+def map_to_array(
+    function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray
+) -> Any:
+    """Return a lazy array of each partition's result. ``like`` is an empty result."""
+    blocks = DaskPartitions(_blocks(X)).map(
+        lambda part: function(part) if len(part) else like
+    )
+    arrays = [
+        dask.array.from_delayed(block, (np.nan, *like.shape[1:]), meta=like)
+        for block in blocks.pieces
+    ]
+    return dask.array.concatenate(arrays)

@@ -1,0 +1,201 @@
+"""Check a loaded repair. Compiled kernels trust every shape and index."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from skmc._data import MAX_BINS, Coding, RangeCoding
+from skmc.auditors._linear import Effects
+from skmc.auditors._segments import Patches
+from skmc.auditors._stages import Line, Round
+from skmc.auditors._tree_kernels import MAX_LEAVES
+from skmc.auditors._trees import Forest
+from skmc.calibration._repair import Repair
+from skmc.calibration._sources import ScoreSource
+from skmc.losses._links import LINKS
+
+
+def require(holds: Any, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} is not valid")
+
+
+def _array(
+    array: np.ndarray,
+    what: str,
+    dtype: type,
+    shape: tuple[Any, ...],
+    low: float = -1e200,
+    high: float = 1e200,
+) -> None:
+    """Require a type, a shape in which None is any length, and a range."""
+    require(array.dtype == dtype and array.ndim == len(shape), f"the type of {what}")
+    require(
+        all(n in (None, size) for n, size in zip(shape, array.shape, strict=True)),
+        f"the shape of {what}",
+    )
+    require(((array >= low) & (array <= high)).all(), f"a value of {what}")
+
+
+def _edges(edges: np.ndarray, what: str) -> None:
+    _array(edges, what, np.float64, (None,), -np.inf, np.inf)
+    require(len(edges) < MAX_BINS and (edges[1:] >= edges[:-1]).all(), what)
+
+
+def check_repair(repair: Repair, source: ScoreSource, n_features: int) -> None:
+    """Raise a ValueError unless every part fits the others."""
+    start, features, classes = repair.start, repair.features, source.classes
+    objective = start.objective
+    require(
+        classes is None
+        or (classes.ndim == 1 and len(set(classes.tolist())) == len(classes) > 1),
+        "the list of classes",
+    )
+    n_outputs = 1 if classes is None or len(classes) == 2 else len(classes)
+    links = (
+        LINKS.keys() - {"softmax"}
+        if classes is None
+        else {"logit" if n_outputs == 1 else "softmax"}
+    )
+    require(objective.link_name in links and objective.low < objective.high, "the loss")
+    require(
+        0 <= start.margin < (0.5 if objective.link.high == 1 else np.inf), "the margin"
+    )
+    require(start.margin > 0 or objective.link_name == "identity", "the margin")
+    require(0 < repair.total_factor < np.inf, "the last factor")
+    require(len(start.rank_maps) in (0, n_outputs), "the number of rank maps")
+    for rank_map in start.rank_maps:
+        _array(
+            rank_map.scores, "a rank map", np.float64, (max(rank_map.scores.size, 1),)
+        )
+        _array(
+            rank_map.outcomes,
+            "a rank map",
+            np.float64,
+            rank_map.scores.shape,
+            objective.link.low,
+            objective.link.high,
+        )
+    _array(source.constant, "the constant", np.float64, (n_outputs,))
+    require(
+        len(source.positions)
+        in (0, n_outputs, n_outputs if classes is None else len(classes)),
+        "the score",
+    )
+    require(
+        all(0 <= p < n_features for p in source.positions + features.positions),
+        "a column's position",
+    )
+    require(len(features.positions) == len(features.codings), "the list of columns")
+    for coding in features.codings:
+        _check_coding(coding)
+    require(
+        len({len(chain) for chain in repair.chains}) == 1, "the list of fold models"
+    )
+    for stage in (stage for chain in repair.chains for stage in chain):
+        _check_stage(stage, objective.link_name, n_outputs, len(features.codings))
+
+
+def _check_coding(coding: Coding) -> None:
+    what = f"the coding of {coding.name!r}"
+    _array(coding.shares, what, np.float64, (None,), 0, 1)
+    require(
+        coding.n_values <= MAX_BINS and len(coding.shares) - coding.n_values in (0, 1),
+        what,
+    )
+    require(abs(coding.shares.sum() - 1) < 1e-6, what)
+    if isinstance(coding, RangeCoding):
+        _edges(coding.edges, what)
+        require(
+            len(coding.edges) == max(coding.n_values - 1, 0)
+            and coding.kind in ("number", "date", "duration"),
+            what,
+        )
+    else:
+        require(
+            all(
+                isinstance(level, str | int | float | None)
+                for level in coding.levels + coding.pooled
+            ),
+            what,
+        )
+
+
+def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> None:
+    if isinstance(stage, Line):
+        require(0 <= stage.slope < 1e200, "a slope")
+        _array(stage.intercepts, "the intercepts", np.float64, (n_outputs, 1))
+        return
+    require(
+        isinstance(stage, Round)
+        and stage.link_name == link_name
+        and 0 < stage.unit < 1e200,
+        "a stage",
+    )
+    require(len(stage.score_edges) == len(stage.corrections) == n_outputs, "a round")
+    for edges, correction in zip(stage.score_edges, stage.corrections, strict=True):
+        _edges(edges, "the score's bins")
+        require(type(correction) in _CORRECTIONS, "a correction")
+        _CORRECTIONS[type(correction)](correction, n_columns, len(edges) + 1)
+
+
+def _check_forest(forest: Forest, n_columns: int, n_score_bins: int) -> None:
+    _array(forest.values, "the leaves", np.float64, (None, MAX_LEAVES))
+    splits = len(forest.values), MAX_LEAVES - 1
+    require(len(forest.values) % 2 == 0, "the number of trees")
+    _array(forest.parents, "the splits", np.uint8, splits, 0, MAX_LEAVES - 1)
+    _array(forest.columns, "the splits' columns", np.int32, splits, -1, n_columns)
+    _array(forest.members, "the splits' bins", np.uint8, (*splits, 32), 0, 255)
+
+
+def _check_effects(effects: Effects, n_columns: int, n_score_bins: int) -> None:
+    _array(effects.columns, "the effects' columns", np.int64, (None,), 0, n_columns - 1)
+    for table in (effects.offsets, effects.slopes):
+        _array(table, "the effects", np.float64, (len(effects.columns), 256))
+    _array(
+        effects.score_values,
+        "the score's values",
+        np.float64,
+        (n_score_bins if effects.score_values.size else 0,),
+    )
+
+
+def _check_patches(patches: Patches, n_columns: int, n_score_bins: int) -> None:
+    _array(patches.columns, "the patches' columns", np.int64, (None,), 0, n_columns - 1)
+    _array(
+        patches.group_of,
+        "the patches' groups",
+        np.int16,
+        (len(patches.columns), 256),
+        0,
+        255,
+    )
+    _array(patches.range_of, "the patches' ranges", np.uint8, (256,), 0, 255)
+    for patch in patches.patches:
+        _array(
+            patch.slots,
+            "a patch's columns",
+            np.int64,
+            (None,),
+            0,
+            len(patches.columns) - 1,
+        )
+        _array(patch.sizes, "a patch's sizes", np.int64, patch.slots.shape, 1, 256)
+        require(
+            (patch.sizes == patches.group_of[patch.slots].max(axis=1) + 1).all(),
+            "a patch's sizes",
+        )
+        _array(
+            patch.values,
+            "a patch",
+            np.float64,
+            (math.prod(patch.sizes.tolist()), int(patches.range_of.max()) + 1),
+        )
+
+
+_CORRECTIONS: dict[type, Any] = {
+    Forest: _check_forest,
+    Effects: _check_effects,
+    Patches: _check_patches,
+}

@@ -1,0 +1,191 @@
+"""Turn values into JSON and back. Only the kinds that are listed here can be built."""
+
+import base64
+import inspect
+import math
+import operator
+import types
+import typing
+import zlib
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import model_selection
+
+from skmc._data import Features, LevelCoding, RangeCoding, RankMap
+from skmc.auditors._linear import Effects
+from skmc.auditors._segments import Patch, Patches
+from skmc.auditors._stages import Line, Round
+from skmc.auditors._trees import Forest
+from skmc.calibration._plan import Attempt
+from skmc.calibration._repair import Repair
+from skmc.calibration._sources import ScoreSource
+from skmc.calibration._start import Start
+from skmc.calibration._summary import Change, Record
+from skmc.losses import LogLoss, SquaredError, Tweedie
+from skmc.losses._objective import Objective
+
+# These tags, and the names of the classes' fields, are the file format.
+RECORDS: dict[str, type] = {
+    "attempt": Attempt,
+    "change": Change,
+    "effects": Effects,
+    "features": Features,
+    "forest": Forest,
+    "levels": LevelCoding,
+    "line": Line,
+    "log_loss": LogLoss,
+    "objective": Objective,
+    "patch": Patch,
+    "patches": Patches,
+    "ranges": RangeCoding,
+    "rank_map": RankMap,
+    "record": Record,
+    "repair": Repair,
+    "round": Round,
+    "source": ScoreSource,
+    "squared_error": SquaredError,
+    "start": Start,
+    "tweedie": Tweedie,
+}
+_TAGS = {kind: tag for tag, kind in RECORDS.items()}
+_SPLITTERS = {
+    name: kind
+    for name, kind in vars(model_selection).items()
+    if isinstance(kind, type)
+    and hasattr(kind, "split")
+    and not inspect.isabstract(kind)
+}
+_DTYPES = {
+    "bool",
+    "uint8",
+    "uint32",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "float32",
+    "float64",
+}
+_MAX_ARRAY_BYTES = 2**30
+
+
+class NotPlainData(ValueError):
+    """A value that cannot be stored without code."""
+
+
+def encode(value: Any) -> Any:
+    """Return ``value`` as JSON data, in which an object is ``{"$": tag, ...}``."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$": "float", "value": repr(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | range | pd.Index):
+        return [encode(item) for item in value]
+    if isinstance(value, tuple):
+        return {"$": "tuple", "items": encode(list(value))}
+    if isinstance(value, np.ndarray):
+        return _encode_array(value)
+    if type(value) in _TAGS:
+        return {"$": _TAGS[type(value)]} | {
+            f.name: encode(getattr(value, f.name)) for f in fields(value)
+        }
+    if isinstance(value, np.random.RandomState):
+        return {"$": "random_state", "state": encode(value.get_state())}
+    if _SPLITTERS.get(type(value).__name__) is type(value):
+        given = vars(value) | getattr(value, "cvargs", {})
+        options = {
+            name: encode(given[name])
+            for name in inspect.signature(type(value)).parameters
+        }
+        return {"$": "splitter", "name": type(value).__name__, **options}
+    raise NotPlainData(type(value).__name__)
+
+
+def _encode_array(array: np.ndarray) -> dict[str, Any]:
+    if array.dtype.name not in _DTYPES:
+        kind = (
+            "str"
+            if array.dtype.kind == "U"
+            else "int64"
+            if array.dtype.kind == "u"
+            else "object"
+        )
+        return {"$": "labels", "dtype": kind, "items": encode(array.tolist())}
+    data = zlib.compress(array.astype(array.dtype.newbyteorder("<")).tobytes())
+    return {
+        "$": "array",
+        "dtype": array.dtype.name,
+        "shape": list(array.shape),
+        "data": base64.b64encode(data).decode(),
+    }
+
+
+def decode(data: Any) -> Any:
+    """Undo ``encode``."""
+    if isinstance(data, list):
+        return [decode(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    parts = {name: decode(item) for name, item in data.items() if name != "$"}
+    if data["$"] in RECORDS:
+        return _build_record(RECORDS[data["$"]], parts)
+    return _BUILDERS[data["$"]](**parts)
+
+
+def _build_record(kind: type, parts: dict[str, Any]) -> Any:
+    hints = typing.get_type_hints(kind)
+    for field in fields(kind):
+        if not _has_type(parts[field.name], hints[field.name]):
+            raise ValueError(f"{field.name} of a {_TAGS[kind]} has the wrong type")
+    return kind(**parts)
+
+
+def _has_type(value: Any, hint: Any) -> bool:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is list:
+        return isinstance(value, list) and all(
+            _has_type(item, arguments[0]) for item in value
+        )
+    if origin in (types.UnionType, typing.Union):
+        return any(_has_type(value, option) for option in arguments)
+    if hint is Any or typing.Protocol in hint.__bases__:
+        return True  # stages and corrections are checked by their kind
+    return isinstance(value, int | float if hint is float else hint)
+
+
+def _build_array(dtype: str, shape: list[int], data: str) -> np.ndarray:
+    if dtype not in _DTYPES:
+        raise ValueError(f"an array has the unknown type {dtype!r}")
+    stored = np.dtype(dtype).newbyteorder("<")
+    size = math.prod(map(operator.index, shape)) * stored.itemsize
+    if not 0 <= size <= _MAX_ARRAY_BYTES:
+        raise ValueError(f"an array has the shape {shape}")
+    raw = zlib.decompressobj().decompress(
+        base64.b64decode(data, validate=True), size + 1
+    )
+    return np.frombuffer(raw, stored).reshape(shape).astype(dtype)
+
+
+def _build_random_state(state: tuple[Any, ...]) -> np.random.RandomState:
+    if not 0 <= state[2] <= len(state[1]):
+        raise ValueError("a random state is out of range")
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+_BUILDERS: dict[str, Any] = {
+    "array": _build_array,
+    "float": lambda value: float(value),
+    "labels": lambda dtype, items: np.array(
+        items, {"str": str, "int64": int, "object": object}[dtype]
+    ),
+    "random_state": _build_random_state,
+    "splitter": lambda name, **options: _SPLITTERS[name](**options),
+    "tuple": lambda items: tuple(items),
+}

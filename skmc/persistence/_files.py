@@ -1,0 +1,253 @@
+"""Save a fitted correction, and load it again."""
+
+import hashlib
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from skmc._data import brief, class_scorer, is_classifier
+from skmc._files import PathLike, write_text
+from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
+from skmc.calibration._repair import Repair
+from skmc.calibration._sources import ScoreSource, is_frozen
+from skmc.calibration._summary import Record
+from skmc.persistence._checks import check_repair, require
+from skmc.persistence._codec import NotPlainData, decode, encode
+
+FORMAT_VERSION = 1
+_TASKS: dict[str, Any] = {
+    "regression": MulticalibratedRegressor,
+    "classification": MulticalibratedClassifier,
+}
+# What a damaged file can make the decoder raise.
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    KeyError,
+    IndexError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    zlib.error,
+)
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted repair to a file of plain data, without the model that it wraps.
+
+    The file is written whole or not at all, and later releases will read it.
+
+    Parameters
+    ----------
+    model : MulticalibratedRegressor or MulticalibratedClassifier
+        The fitted repair. One with your own auditors, loss or splitter needs code to
+        load, so pickle it instead.
+    path : str or path
+        The file to write. By custom its name ends in ``.skmc``.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import skmc
+    >>> X, y = skmc.datasets.make_subgroup_gap(return_X_y=True, random_state=0)
+    >>> model = skmc.MulticalibratedClassifier(score_column="score").fit(X, y)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     skmc.save(model, f"{folder}/repair.skmc")
+    ...     loaded = skmc.load(f"{folder}/repair.skmc")
+    >>> bool((loaded.predict_proba(X) == model.predict_proba(X)).all())
+    True
+    """
+    task = next((task for task, kind in _TASKS.items() if type(model) is kind), None)
+    if task is None:
+        raise ValueError(
+            "save takes a MulticalibratedRegressor or a MulticalibratedClassifier; "
+            f"got {type(model).__name__}. Use pickle for others."
+        )
+    check_is_fitted(model)
+    options = model.get_params(deep=False)
+    del options["estimator"]
+    parts = {
+        "columns": model._names,
+        "n_features": getattr(model, "n_features_in_", None),
+    }
+    parts |= {"source": model._source, "repair": model._repair, "record": model._record}
+    try:
+        content = {
+            "task": task,
+            "wraps": _describe(model),
+            "options": {k: encode(v) for k, v in options.items()},
+        }
+        content |= {name: encode(part) for name, part in parts.items()}
+    except NotPlainData as error:
+        raise ValueError(
+            f"This model holds a {error}, which cannot be stored as plain data. Use "
+            "pickle instead."
+        ) from None
+    document = {
+        "format": "skmc",
+        "version": FORMAT_VERSION,
+        "sha256": _digest(content),
+        "model": content,
+    }
+    write_text(json.dumps(document, allow_nan=False), path)
+
+
+def load(path: PathLike, estimator: Any = None) -> Any:
+    """Read a repair that :func:`save` wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    estimator : estimator, default=None
+        The fitted model that the repair wrapped: its ``estimator_``. Its task, columns
+        and classes are checked, but only you can know that it is the same model. A
+        repair of a ``score_column`` needs none.
+
+    Returns
+    -------
+    model : MulticalibratedRegressor or MulticalibratedClassifier
+        The fitted repair.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from sklearn.linear_model import Ridge
+    >>> import skmc
+    >>> X, y = [[x] for x in range(50)], [x**2 for x in range(50)]
+    >>> model = skmc.MulticalibratedRegressor(Ridge()).fit(X, y)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     skmc.save(model, f"{folder}/repair.skmc")
+    ...     skmc.load(f"{folder}/repair.skmc", estimator=model.estimator_)
+    MulticalibratedRegressor(estimator=Ridge())
+    """
+    content = _read(path)
+    try:
+        model, wraps = _build(content), content["wraps"]
+        require(
+            wraps is None or wraps.keys() == {"name", "frozen", "method"},
+            "the wrapped model",
+        )
+    except _DAMAGE as error:
+        raise ValueError(
+            f"{path} is damaged: {type(error).__name__}: {error}. Save the model again."
+        ) from None
+    _attach(model, wraps, estimator)
+    return model
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _describe(model: Any) -> dict[str, Any] | None:
+    wrapped = model.estimator_
+    if wrapped is None:
+        return None
+    inner = wrapped.estimator if isinstance(wrapped, FrozenEstimator) else wrapped
+    return {
+        "name": type(inner).__name__,
+        "frozen": is_frozen(wrapped),
+        "method": _method(wrapped),
+    }
+
+
+def _method(estimator: Any) -> str:
+    return class_scorer(estimator)[0] if is_classifier(estimator) else "predict"
+
+
+def _read(path: PathLike) -> Any:
+    with Path(path).open("rb") as file:
+        start = file.read(1)
+        text = start + file.read() if start == b"{" else b""
+    try:
+        document = json.loads(text)
+        kind, version = document["format"], document["version"]
+        require(kind == "skmc" and isinstance(version, int), "the format")
+    except _DAMAGE:
+        raise ValueError(
+            f"{path} is not a file from skmc.save, or it is cut short or damaged."
+        ) from None
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has the newer format version {version}; this skmc reads "
+            f"{FORMAT_VERSION}. Upgrade skmc."
+        )
+    if version < 1 or document.get("sha256") != _digest(document.get("model")):
+        raise ValueError(
+            f"{path} was edited or damaged: its checksum does not match. Save the "
+            "model again."
+        )
+    return document["model"]
+
+
+def _build(content: dict[str, Any]) -> Any:
+    options = {name: decode(value) for name, value in content["options"].items()}
+    model = _TASKS[content["task"]](None, **options)
+    model._check_options()
+    names, n_features, source, repair, record = (
+        decode(content[name])
+        for name in ("columns", "n_features", "source", "repair", "record")
+    )
+    require(
+        isinstance(source, ScoreSource)
+        and isinstance(repair, Repair)
+        and isinstance(record, Record),
+        "a part",
+    )
+    require((source.classes is None) == (content["task"] == "regression"), "the task")
+    require(n_features is None or isinstance(n_features, int), "the number of columns")
+    require(
+        names is None
+        or (isinstance(names, list) and len(set(names)) == n_features == len(names)),
+        "the list of columns",
+    )
+    require(content["wraps"] is None or not source.positions, "the score")
+    check_repair(repair, source, n_features or 0)
+    model._names = names
+    model._install(source, repair, record)
+    if n_features is not None:
+        model.n_features_in_ = n_features
+    if names and all(isinstance(name, str) for name in names):
+        model.feature_names_in_ = np.array(names, object)
+    return model
+
+
+def _attach(model: Any, wraps: dict[str, Any] | None, estimator: Any) -> None:
+    """Give the repair the model that it wrapped, if that could be the one."""
+    if wraps is None and estimator is not None:
+        raise ValueError("This repair wraps no model, so it takes no estimator.")
+    if wraps is not None:
+        if estimator is None:
+            raise ValueError(
+                f"This repair wraps a {wraps['name']}. Give the fitted one: "
+                "skmc.load(path, estimator=...)."
+            )
+        if hasattr(estimator, "__sklearn_tags__"):
+            check_is_fitted(estimator)
+        if _method(estimator) != wraps["method"]:
+            raise ValueError(
+                f"This repair corrects the {wraps['method']} of a {wraps['name']}, but "
+                f"{type(estimator).__name__} would be read by {_method(estimator)}."
+            )
+        for name in ("classes_", "n_features_in_", "feature_names_in_"):
+            ours, theirs = (
+                np.ravel(getattr(each, name, [])).tolist()
+                for each in (model, estimator)
+            )
+            if ours and theirs and ours != theirs:
+                raise ValueError(
+                    f"This repair has {name} {brief(ours)}, but the estimator has "
+                    f"{brief(theirs)}."
+                )
+        estimator = (
+            FrozenEstimator(estimator)
+            if wraps["frozen"] and not is_frozen(estimator)
+            else estimator
+        )
+    model.estimator = model.estimator_ = estimator

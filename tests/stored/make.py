@@ -1,0 +1,77 @@
+"""Write this format version's files: python tests/stored/make.py
+
+Files of earlier versions stay as they are, since every release must read them.
+"""
+
+import gzip
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import Ridge
+
+import skmc
+from skmc.persistence._files import FORMAT_VERSION
+
+
+def main():
+    data = skmc.datasets.make_subgroup_gap(1500, gap=0.25, random_state=0)
+    X, y = data.data, data.target
+    X = X.assign(rest=(1 - X["score"]) / 2, other=(1 - X["score"]) / 2)
+    common = {
+        "cv": 2,
+        "max_rounds": 1,
+        "random_state": 0,
+        "features": ["sex", "region", "age"],
+    }
+    classifier, regressor = (
+        skmc.MulticalibratedClassifier,
+        skmc.MulticalibratedRegressor,
+    )
+    repairs = {
+        "binary": classifier(score_column="score", score_scale="rank", **common).fit(
+            X, y
+        ),
+        "multiclass": classifier(
+            score_column=["rest", "other", "score"], auditors="segments", **common
+        ).fit(X, np.where(y, "c", np.where(X["sex"] == "male", "a", "b"))),
+        "amounts": regressor(
+            score_column="score",
+            auditors="linear",
+            loss=skmc.losses.Tweedie(1.5),
+            **common,
+        ).fit(X, 3 * y),
+    }
+    numbers = np.column_stack([X["score"], X["age"], data.in_subgroup])
+    network = {"sizes": [4], "max_epochs": 5, "random_state": 0, "device": "cpu"}
+    others = {
+        "wrapped": regressor(Ridge(), auditors=Ridge(), cv=2, random_state=0),
+        "network": skmc.SizeRegularizedMLP(**network),
+        "network_classifier": skmc.SizeRegularizedMLPClassifier(**network),
+        "search": skmc.SizeRegularizedSearch(
+            Ridge(), {"max_iter": [1, 2]}, size="max_iter", alpha=0.1, k=1
+        ),
+    }
+    folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
+    folder.mkdir()
+    X[:20].to_csv(folder / "rows.csv", index=False)
+    np.savetxt(folder / "numbers.csv", numbers[:20], delimiter=",")
+    expected = {}
+    for name, model in (repairs | others).items():
+        if name in repairs:
+            skmc.save(model, folder / f"{name}.skmc")
+        else:
+            model.fit(numbers, y)
+        rows = X[:20] if name in repairs else numbers[:20]
+        expected[name] = getattr(model, "predict_proba", model.predict)(rows).reshape(
+            20, -1
+        )[:, -1]
+        (folder / f"{name}.pickle.gz").write_bytes(
+            gzip.compress(pickle.dumps(model), mtime=0)
+        )
+    pd.DataFrame(expected).to_csv(folder / "expected.csv", index=False)
+
+
+if __name__ == "__main__":
+    main()

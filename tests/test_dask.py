@@ -1,0 +1,163 @@
+import json
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+
+from skmc import MulticalibratedClassifier, MulticalibratedRegressor, audit, compare
+from skmc.calibration import _dask
+from skmc.cli import main
+
+COLUMNS = ["sex", "region", "age", "score"]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, processes=True, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def rows(fresh):
+    """Sorted rows, so that no partition is like the others."""
+    rng = np.random.default_rng(0)
+    frame = fresh.data.assign(
+        y=fresh.target,
+        w=rng.integers(3, size=20_000),
+        person=rng.integers(5000, size=20_000),
+    )
+    return frame.astype({"region": str}).sort_values(["region", "y"], ignore_index=True)
+
+
+def lazy(frame):
+    return dd.from_pandas(frame, npartitions=6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"sample_weight": "w", "outcome": "count"},
+        {"groups": "person", "outcome": "continuous"},
+        {"score_scale": "rank"},
+    ],
+    ids=str,
+)
+def test_an_audit_equals_the_one_in_memory(options, rows):
+    # The filter empties a partition.
+    kept = [
+        frame[(frame["y"] == 0) | (frame["region"] != "south") | (frame["w"] > 9)]
+        for frame in (rows, lazy(rows))
+    ]
+    expected, found = (
+        audit(f, f["y"], f["score"], subgroups=COLUMNS[:3], **options) for f in kept
+    )
+    assert_frame_equal(found.segments, expected.segments, atol=1e-10)
+    assert found.upper_bound == pytest.approx(expected.upper_bound)
+
+
+def test_a_cluster_audits_fits_and_predicts(cluster, rows, gap, monkeypatch):
+    monkeypatch.setattr(_dask, "SHARD_ROWS", 12_000)
+    frame, model = (
+        lazy(rows),
+        MulticalibratedClassifier(score_column="score", random_state=0),
+    )
+    in_memory = log_loss(
+        gap.target, model.fit(rows[COLUMNS], rows["y"]).predict_proba(gap.data)
+    )
+    with Client(cluster):
+        after = model.fit(frame[COLUMNS], frame["y"]).predict_proba(frame[COLUMNS])
+        result = compare(frame[COLUMNS], frame["y"], frame["score"], after)
+        assert_array_equal(after.compute(), model.predict_proba(rows[COLUMNS]))
+    assert log_loss(gap.target, model.predict_proba(gap.data)) < 1.003 * in_memory
+    assert result.before.violation == pytest.approx(
+        audit(rows[COLUMNS], rows["y"], rows["score"]).violation
+    )
+    assert result.loss_change_high < 0
+
+
+def test_later_shards_add_what_the_first_could_not_see(rows, fresh, monkeypatch):
+    monkeypatch.setattr(_dask, "SHARD_ROWS", 2000)
+    frame = lazy(rows.assign(y=np.sin(rows["age"] * (1 + rows["score"]) / 5)))
+    model = MulticalibratedRegressor(score_column="score", random_state=0).fit(
+        frame[COLUMNS], frame["y"]
+    )
+    assert "further rows" in model.summary()
+
+
+def test_totals_weights_and_groups(rows):
+    frame = lazy(rows)
+    model = MulticalibratedRegressor(
+        score_column="score", loss="poisson", bounds=None, repair_groups=["sex"]
+    )
+    model.fit(frame[COLUMNS], 3 * frame["y"], frame["w"], groups=frame["person"])
+    assert_allclose(
+        rows["w"] @ model.predict(frame[COLUMNS]).compute(), 3 * rows["w"] @ rows["y"]
+    )
+
+
+def test_a_frozen_model_with_text_labels_predicts_lazily(rows):
+    rows = rows.assign(y=np.where(rows["y"], "yes", "no"))
+    frame, frozen = (
+        lazy(rows),
+        FrozenEstimator(LogisticRegression().fit(rows[["score"]], rows["y"])),
+    )
+    model = MulticalibratedClassifier(frozen).fit(frame[["score"]], frame["y"])
+    assert_array_equal(
+        model.predict(frame[["score"]]).compute(), model.predict(rows[["score"]])
+    )
+    bad = model.predict(frame[["score"]] * np.nan)  # nothing runs yet
+    with pytest.raises(ValueError, match="NaN"):
+        bad.compute()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda f: MulticalibratedRegressor(Ridge()).fit(f[["age"]], f["y"]),
+            "FrozenEstimator",
+        ),
+        (lambda f: audit(f, np.zeros(20_000), f["score"]), "y is in memory"),
+        (
+            lambda f: audit(f, f["y"].repartition(npartitions=2), f["score"]),
+            "partitions differ",
+        ),
+        (lambda f: audit(f, f["y"], f["score"], auditors="trees"), "in memory"),
+    ],
+)
+def test_what_dask_cannot_do_is_named(call, message, rows):
+    with pytest.raises(ValueError, match=message):
+        call(lazy(rows))
+
+
+def test_the_command_line_reads_a_folder(cluster, rows, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    lazy(rows[COLUMNS].assign(y=np.where(rows["y"], "Yes", "no"))).to_parquet(
+        "in", write_index=False
+    )
+    columns, scheduler = (
+        ["in", "--label", "y", "--score", "score"],
+        ["--scheduler", cluster.scheduler_address],
+    )
+    assert main(["audit", *columns, "--json", *scheduler]) == 0
+    expected = audit(rows[COLUMNS], rows["y"], rows["score"]).violation
+    assert json.loads(capsys.readouterr().out)["violation"] == pytest.approx(expected)
+    assert main(["fit", *columns, "-o", "model"]) == 0
+    assert (
+        main(["apply", "model", "in", "-o", "out", *scheduler])
+        == main(["apply", "model", "in", "-o", "out.csv"])
+        == 0
+    )
+    assert_allclose(
+        pd.read_parquet("out")["repaired"], pd.read_csv("out.csv")["repaired"]
+    )
+    assert list(pd.read_parquet("out")) == [*COLUMNS, "y", "repaired"]

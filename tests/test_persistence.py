@@ -1,0 +1,238 @@
+import gzip
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import RepeatedKFold
+
+import skmc
+from skmc import MulticalibratedClassifier, MulticalibratedRegressor
+from skmc._files import replacing
+from skmc.losses import Tweedie
+from skmc.persistence._codec import decode, encode
+from skmc.persistence._files import _digest
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "repair.skmc"
+
+
+def last_column(model, X):
+    return getattr(model, "predict_proba", model.predict)(X).reshape(len(X), -1)[:, -1]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize(
+    "file",
+    sorted([*STORED.glob("*/*.skmc"), *STORED.glob("*/*.gz")]),
+    ids=lambda f: f"{f.parent.name}/{f.name}",
+)
+def test_stored_files_keep_opening(file):
+    name = file.name.split(".")[0]
+    if name.startswith(("network", "search")) and int(pd.__version__[0]) < 3:
+        pytest.skip("its path_ is a frame of pandas 3, which pandas 2 cannot unpickle")
+    model = (
+        skmc.load(file)
+        if file.suffix == ".skmc"
+        else pickle.loads(gzip.decompress(file.read_bytes()))
+    )
+    if hasattr(model, "feature_names_in_"):
+        X = pd.read_csv(file.parent / "rows.csv")
+    else:
+        X = np.loadtxt(file.parent / "numbers.csv", delimiter=",")
+    assert_allclose(
+        last_column(model, X),
+        pd.read_csv(file.parent / "expected.csv")[name],
+        rtol=1e-9,
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {
+            "loss": Tweedie(1.2),
+            "bounds": (0.3, np.inf),
+            "repair_groups": ("sex",),
+            "n_jobs": 1,
+        },
+        {
+            "auditors": "linear",
+            "notion": "multiaccuracy",
+            "features": ["sex", "when", "id"],
+            "handle_unknown": "error",
+        },
+        {
+            "auditors": "segments",
+            "score_scale": "rank",
+            "cv": RepeatedKFold(n_splits=2, n_repeats=2),
+            "max_rounds": 1,
+        },
+        {"score_column": None, "cv": [(np.arange(4000), np.arange(4000, 6000))]},
+    ],
+)
+def test_every_option_and_every_bit_survives(options, gap, path):
+    X = gap.data.assign(
+        when=pd.to_datetime(gap.data["age"], unit="D"),
+        id=gap.data["age"].astype("category"),
+    )
+    model = MulticalibratedRegressor(
+        **{"score_column": "score", "random_state": 0} | options
+    ).fit(X, gap.target)
+    skmc.save(model, path)
+    for loaded in (skmc.load(path), pickle.loads(pickle.dumps(model))):
+        assert repr(loaded.get_params()) == repr(model.get_params())
+        assert vars(loaded).keys() == vars(model).keys()
+        assert (loaded.summary(), loaded.bounds_) == (model.summary(), model.bounds_)
+        assert_array_equal(loaded.predict(X), model.predict(X))
+
+
+def test_a_generator_survives():
+    assert (
+        decode(encode(np.random.RandomState(3))).rand()
+        == np.random.RandomState(3).rand()
+    )
+
+
+@pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [-1, 1]])
+def test_a_wrapped_model_is_handed_back_and_checked(labels, gap, path):
+    X, y = gap.data[["age", "score"]], np.array(labels)[gap.target]
+    base = LogisticRegression().fit(X, y)
+    model = MulticalibratedClassifier(FrozenEstimator(base)).fit(X, y)
+    skmc.save(model, path)
+    loaded = skmc.load(path, base)
+    assert isinstance(loaded.estimator, FrozenEstimator)
+    assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
+    for wrong, message in [
+        (None, "wraps a LogisticRegression"),
+        (LogisticRegression(), "not fitted"),
+        (Ridge().fit(X, gap.target), "predict_proba"),
+        (LogisticRegression().fit(X, gap.target + 7), "classes_"),
+        (LogisticRegression().fit(X[["score", "age"]], y), "feature_names_in_"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            skmc.load(path, wrong)
+
+
+def test_a_users_auditor_is_refused_with_the_advice_to_pickle(gap, path):
+    with pytest.raises(ValueError, match="Ridge.*pickle"):
+        skmc.save(
+            MulticalibratedRegressor(auditors=Ridge()).fit(gap.data, gap.target), path
+        )
+    assert not list(path.parent.iterdir())
+
+
+def test_a_read_only_install_with_no_home_predicts_the_same_bits(gap, tmp_path):
+    model = MulticalibratedRegressor(score_column="score", random_state=0).fit(
+        gap.data, gap.target
+    )
+    skmc.save(model, tmp_path / "repair.skmc")
+    shutil.copytree(
+        Path(skmc.__file__).parent,
+        tmp_path / "skmc",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    # Permissions do not stop root, but no one can make a folder where a file is.
+    for package in tmp_path.glob("skmc/**/__init__.py"):
+        (package.parent / "__pycache__").touch()
+    code = (
+        "import skmc, numpy; assert "
+        "skmc.__file__.startswith(__import__('os').getcwd());"
+        "X, y = skmc.datasets.make_subgroup_gap(6000, gap=0.2, return_X_y=True, "
+        "random_state=0);"
+        "fitted = skmc.MulticalibratedRegressor(score_column='score', "
+        "random_state=0).fit(X, y);"
+        "numpy.save('out', [skmc.load('repair.skmc').predict(X), fitted.predict(X)])"
+    )
+    homeless = os.environ | dict.fromkeys(
+        ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], os.devnull
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=homeless, check=True)
+    assert_array_equal(np.load(tmp_path / "out.npy"), [model.predict(gap.data)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:-30], "cut short"),
+        (lambda text: "", "not a file from skmc.save"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer.*Upgrade"),
+        (lambda text: text.replace("classification", "regression"), "checksum"),
+    ],
+)
+def test_a_damaged_file_is_refused(damage, message, path):
+    path.write_text(damage((STORED / "v1/binary.skmc").read_text()))
+    with pytest.raises(ValueError, match=message):
+        skmc.load(path)
+
+
+def test_a_newer_pickle_is_refused():
+    state = MulticalibratedRegressor().__getstate__() | {"_skmc_state_version": 2}
+    with pytest.raises(ValueError, match="Upgrade"):
+        MulticalibratedRegressor().__setstate__(state)
+
+
+def places(node):
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+        yield node, key
+        if isinstance(child, dict | list):
+            yield from places(child)
+
+
+def damaged(value, rng):
+    if (
+        isinstance(value, dict)
+        and value["$"] == "array"
+        and (array := decode(value)).size
+    ):
+        array.flat[rng.integers(array.size)] = np.array(
+            rng.choice([-2, 0, 200, 10**6])
+        ).astype(array.dtype)
+        return encode(array if rng.integers(2) else array[:-1])
+    options = [None, -1, 0, 300, 0.5, "x", [], [0], {}, {"$": "float", "value": "nan"}]
+    return (
+        value[:-1] if isinstance(value, list) else options[rng.integers(len(options))]
+    )
+
+
+@pytest.mark.parametrize("name", ["binary", "multiclass", "amounts"])
+def test_edits_with_a_fresh_checksum_give_an_error_or_valid_numbers(name, path, rng):
+    text, X = (
+        (STORED / f"v1/{name}.skmc").read_text(),
+        pd.read_csv(STORED / "v1/rows.csv"),
+    )
+    n_refused = 0
+    for _ in range(100):
+        document = json.loads(text)
+        found = list(places(document["model"]))[3:]
+        node, key = found[rng.integers(len(found))]
+        node[key] = damaged(node[key], rng) if key not in ("options", "wraps") else []
+        path.write_text(json.dumps(document | {"sha256": _digest(document["model"])}))
+        try:
+            predictions = last_column(skmc.load(path), X)
+        except ValueError:
+            n_refused += 1
+        else:
+            assert np.isfinite(predictions).all()
+    assert n_refused > 40
+
+
+def test_a_write_that_fails_leaves_the_old_file(path):
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt), replacing(path) as file:  # noqa: PT012
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert [each.read_text() for each in path.parent.iterdir()] == ["old"]
