@@ -3,8 +3,10 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -73,10 +75,48 @@ class Threads:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map(
+        self, function: Callable[[T], R], items: Iterable[T], take_turns: bool = False
+    ) -> list[R]:
+        """Apply ``function`` to each item.
+
+        numpy lets go of the GIL in every call, and for short arrays the handing over
+        costs more than the call. With ``take_turns``, only one thread runs at a time,
+        except inside ``out_of_turn``.
+        """
         items = list(items)
         if self.count == 1 or len(items) < 2:
             return [function(item) for item in items]
         if self._pool is None:
             self._pool = ThreadPoolExecutor(self.count)
+        if take_turns:
+            function = functools.partial(_in_turn, threading.Lock(), function)
         return list(self._pool.map(function, items))
+
+
+_held = threading.local()
+
+
+def _in_turn(turn: Any, function: Callable[[T], R], item: T) -> R:
+    with turn:
+        _held.turn = turn
+        try:
+            return function(item)
+        finally:
+            _held.turn = None
+
+
+@contextmanager
+def out_of_turn() -> Iterator[None]:
+    """Let other threads have their turn during a long call."""
+    turn = getattr(_held, "turn", None)
+    if turn is None:
+        yield
+        return
+    _held.turn = None
+    turn.release()
+    try:
+        yield
+    finally:
+        turn.acquire()
+        _held.turn = turn

@@ -20,7 +20,11 @@ COLUMNS = ["sex", "region", "age", "score"]
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with LocalCluster(n_workers=2, processes=True, **options) as cluster:
         yield cluster
 

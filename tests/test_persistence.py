@@ -208,6 +208,7 @@ def damaged(value, rng):
     )
 
 
+@pytest.mark.filterwarnings("ignore:X has feature names")
 @pytest.mark.parametrize("name", ["binary", "multiclass", "amounts"])
 def test_edits_with_a_fresh_checksum_give_an_error_or_valid_numbers(name, path, rng):
     text, X = (

@@ -4,6 +4,9 @@ import numpy as np
 
 from skmc._jit import kernel
 
+_GRID = 2048
+_BLOCK = 1024
+
 
 @kernel
 def sum_runs(
@@ -25,26 +28,51 @@ def sum_runs(
 
 
 @kernel
+def _cell(value: float, low: float, scale: float, last: float) -> np.uint32:
+    """Place a value on an even grid. NaN goes first."""
+    position = (value - low) * scale
+    position = position if position > 0 else 0.0
+    return np.uint32(position if position < last else last)
+
+
+@kernel
 def find_bins(values: np.ndarray, edges: np.ndarray, missing: int) -> np.ndarray:
-    """Count the edges, at most 255, at or below each value; NaN gets ``missing``."""
-    size = 1
-    while size <= len(edges):
-        size *= 2
-    padded = np.empty(size)
-    for position in range(size):
-        padded[position] = edges[position] if position < len(edges) else np.nan
-    bins = np.zeros(len(values), np.uint8)
-    # One halving for a whole block at a time: no branch, and no row waits on another.
-    for start in range(0, len(values), 1024):
-        block, found = values[start : start + 1024], bins[start : start + 1024]
-        step = size // 2
+    """Count the edges, at most 255, at or below each value; NaN gets ``missing``.
+
+    An even grid tells how many edges lie in earlier cells. A search by halving then
+    settles the few in the value's own cell, for a block of rows at a time: so there
+    is no branch, and no row waits on another.
+    """
+    n_cells = min(len(values), _GRID) + 1
+    low, span = (edges[0], edges[-1] - edges[0]) if len(edges) else (0.0, 0.0)
+    scale, last = (n_cells - 1) / span if 1e-290 < span < np.inf else 0.0, n_cells - 1.0
+    earlier, padded = np.zeros(n_cells + 1, np.uint8), np.full(512, np.nan)
+    for position in range(len(edges)):
+        padded[position] = edges[position]
+        earlier[_cell(edges[position], low, scale, last) + 1] += 1
+    first_step = 1
+    for cell in range(n_cells):
+        while 2 * first_step <= earlier[cell + 1]:
+            first_step *= 2
+        earlier[cell + 1] += earlier[cell]
+    bins = np.empty(len(values), np.uint8)
+    cells, probes = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
+    for start in range(0, len(values), _BLOCK):
+        block, found = values[start : start + _BLOCK], bins[start : start + _BLOCK]
+        for row in range(len(block)):
+            cells[row] = _cell(block[row], low, scale, last)
+        for row in range(len(block)):
+            found[row] = earlier[cells[row]]
+        step = first_step
         while step:
-            probes = padded[step - 1 :]
+            ahead = padded[step - 1 :]
             for row in range(len(block)):
-                found[row] += step * (block[row] >= probes[found[row]])
+                probes[row] = ahead[found[row]]
+            for row in range(len(block)):
+                found[row] += np.uint8(step) * np.uint8(block[row] >= probes[row])
             step //= 2
         for row in range(len(block)):
-            found[row] = found[row] if block[row] == block[row] else missing
+            found[row] = found[row] if block[row] == block[row] else np.uint8(missing)
     return bins
 
 

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from skmc._data import MANY_ROWS
 from skmc._jit import Threads
 from skmc.losses._objective import Objective
 
@@ -79,13 +80,14 @@ def boost(
     def begin(index: int) -> _Run:
         return _Run(folds[index], objective, start(index))
 
-    runs = threads.map(begin, range(len(folds)))
+    is_small = folds[0].raw.shape[1] < MANY_ROWS
+    runs = list((map if is_small else threads.map)(begin, range(len(folds))))
     before = best = mark = sum(run.loss for run in runs)
     if schedule.least_gain == -np.inf:
         best = np.inf  # keep the best step, even if it is no gain
     best_raws, best_step, mark_step = [run.raw for run in runs], 0, 0
     for step in range(1, schedule.max_steps + 1):
-        loss = sum(threads.map(_Run.step, runs))
+        loss = sum(threads.map(_Run.step, runs, take_turns=is_small))
         on_step()
         if loss < best - 1e-9 * abs(before):
             best, best_raws, best_step = loss, [run.raw for run in runs], step

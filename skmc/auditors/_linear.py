@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._data import RangeCoding
+from skmc._jit import out_of_turn
 from skmc.auditors._linear_kernels import add_effects, sweep_columns
 from skmc.auditors._protocol import Bins, Layout, standardised
 
@@ -66,6 +67,7 @@ class _LinearSearch:
         self.steps.append(Effects(self.columns, offsets, slopes, last.score_values))
         return change
 
+    @out_of_turn()
     def _sweep(
         self, residual: np.ndarray, hessian: np.ndarray, effects: np.ndarray
     ) -> np.ndarray:

@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from skmc._data import Coding, RangeCoding
+from skmc._jit import out_of_turn
 from skmc.auditors._protocol import Bins, Layout, standardised
 
 _MAX_ONE_HOT = 64
@@ -103,6 +104,7 @@ class _RegressorSearch:
         self.regressors: list[Any] = []
         self.factors: list[float] = []
 
+    @out_of_turn()
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         regressor = seeded_clone(self.regressor, int(self.rng.integers(2**31)))
         X, hessian = self.X[: len(residual)], np.maximum(hessian, 1e-300)

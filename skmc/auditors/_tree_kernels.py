@@ -205,20 +205,32 @@ def split_ordered(
     total: complex,
     l2: float,
     least: float,
+    to_beat: float,
     chosen: np.ndarray,
 ) -> float:
-    """Mark the best low range of bins, with or without the missing values."""
-    best, best_stop, best_missing = 0.0, 0, 0
+    """Mark the best low range of bins, with or without the missing values.
+
+    Return its fit, or 0 if that is not above ``to_beat``.
+    """
+    best, best_stop, best_missing = to_beat, 0, 0
     for with_missing in range(len(sums) - n_values + 1):
         side = sums[n_values] if with_missing else 0j
-        for code in range(n_values):
+        for code in range(np.uint64(n_values)):
             side += sums[code]
-            fit = _fit(side, total, l2, least)
-            if fit > best * _BETTER:
-                best, best_stop, best_missing = fit, code + 1, with_missing
-    for code in range(len(sums)):
+            rest = total - side
+            left, right = side.imag + l2, rest.imag + l2
+            # Most bins lose, which can be seen without dividing.
+            if side.real**2 * right + rest.real**2 * left > best * left * right:
+                fit = _fit(side, total, l2, least)
+                if fit > best * _BETTER:
+                    best, best_stop, best_missing = (
+                        fit,
+                        np.int64(code) + 1,
+                        with_missing,
+                    )
+    for code in range(len(sums) if best_stop else 0):
         chosen[code] = code < best_stop if code < n_values else best_missing
-    return best
+    return best if best_stop else 0.0
 
 
 @kernel
@@ -280,7 +292,9 @@ def _best_split(
         column = drawn[slot]
         sums = histograms[slot, : n_bins[column]]
         if n_ordered[column]:
-            fit = split_ordered(sums, n_ordered[column], total, l2, least, chosen)
+            fit = split_ordered(
+                sums, n_ordered[column], total, l2, least, unsplit + best, chosen
+            )
             by_chance = 0.0
         else:
             fit = split_unordered(sums, total, l2, least, smooth, chosen)
@@ -372,15 +386,19 @@ def grow_trees(
                 histograms[child], codes, score, drawn, n_bins, rows[:count], pairs
             )
             for slot in range(len(drawn)):
+                whole, part = histograms[parent, slot], histograms[child, slot]
                 for code in range(n_bins[drawn[slot]]):
-                    histograms[parent, slot, code] -= histograms[child, slot, code]
+                    whole[code] -= part[code]
         steps = values[tree]
         for leaf in range(n_grown):
             steps[leaf] = (
                 settings.rate * totals[leaf].real / (totals[leaf].imag + settings.l2)
             )
         for row in range(n_train):
-            pairs[row] -= pairs[row].imag * steps[leaves[row]]
-        for row in range(len(leaves)):
-            change[row] += steps[leaves[row]]
+            step, pair = steps[leaves[row]], pairs[row]
+            pairs[row] = complex(pair.real - step * pair.imag, pair.imag)
+            change[row] += step
+        held_out, its_change = leaves[n_train:], change[n_train:]
+        for row in range(len(held_out)):
+            its_change[row] += steps[held_out[row]]
     return change

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._data import RangeCoding
+from skmc._jit import out_of_turn
 from skmc.auditors._protocol import Bins, Layout
 from skmc.auditors._tree_kernels import (
     MAX_LEAVES,
@@ -46,7 +47,8 @@ class Forest:
         return self.parents, self.columns, self.members, self.values
 
     def __call__(self, bins: Bins) -> np.ndarray:
-        return apply_trees(*bins, *self.arrays)
+        with out_of_turn():
+            return apply_trees(*bins, *self.arrays)
 
 
 class Trees:
@@ -81,15 +83,11 @@ class _TreeSearch:
         n_trees = _TREES_BY_STEP[min(len(self.steps), len(_TREES_BY_STEP) - 1)]
         forest, draws = Forest.blank(n_trees), self._draw_columns(n_trees)
         self.steps.append(forest)
-        return grow_trees(
-            *self.bins,
-            self.n_bins,
-            self.n_ordered,
-            pairs,
-            draws,
-            _SETTINGS,
-            *forest.arrays,
-        )
+        shape = self.n_bins, self.n_ordered
+        with out_of_turn():
+            return grow_trees(
+                *self.bins, *shape, pairs, draws, _SETTINGS, *forest.arrays
+            )
 
     def _draw_columns(self, n_trees: int) -> np.ndarray:
         # The kernel reads four columns in the time of one.

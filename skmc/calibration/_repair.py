@@ -12,7 +12,7 @@ from skmc.calibration._start import Start
 
 _CHUNK = 32_768
 # Below this many rows, threads cost more than they save.
-_FEW_ROWS = 1500
+_FEW_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,8 @@ class Repair:
             slice(start, start + _CHUNK) for start in range(0, raw.shape[1], _CHUNK)
         ]
         jobs = [(rows, chain) for rows in chunks for chain in self.chains]
-        results = (threads.map if raw.shape[1] > _FEW_ROWS else map)(run, jobs)
+        pool = threads if raw.shape[1] > _FEW_ROWS else Threads(1)
+        results = pool.map(run, jobs, take_turns=raw.shape[1] < _CHUNK)
         for (rows, _), values in zip(jobs, results, strict=True):
             total[:, rows] += values
         return self.start.objective.predict(total / len(self.chains))

@@ -73,7 +73,7 @@ def simplified(title: Any) -> str:
 
 def no_column(name: str, header: Sequence[Any], advice: str = "") -> ValueError:
     titles = [tidy(str(title)) for title in header if title is not None]
-    close = get_close_matches(name, titles, n=1)
+    close = get_close_matches(name, titles, n=1) if len(titles) > 1 else []
     hint = (
         f"Did you mean {close[0]!r}?"
         if close
