@@ -150,8 +150,8 @@ def main() -> None:
             "skorch, GPU": (skorch_loop, "cuda"),
         }
         show(
-            f"1,000,000 × 100, 3 epochs, {torch.cuda.get_device_name()}",
-            speed((1_000_000, 100), 3, contestants),
+            f"1,000,000 × 100, 2 epochs, {torch.cuda.get_device_name()}",
+            speed((1_000_000, 100), 2, contestants),
         )
 
 

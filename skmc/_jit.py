@@ -88,13 +88,58 @@ class Threads:
         if self.count == 1 or len(items) < 2:
             return [function(item) for item in items]
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.count)
+            self._pool = ThreadPoolExecutor(self.count - 1)
         if take_turns:
             function = functools.partial(_in_turn, threading.Lock(), function)
-        return list(self._pool.map(function, items))
+        return _share(function, items, self._pool, min(self.count, len(items)) - 1)
 
 
-_held = threading.local()
+class _ThreadState(threading.local):
+    turn: Any = None
+    is_sharing = False
+
+
+_held = _ThreadState()
+
+
+def is_only_thread() -> bool:
+    """Tell whether this is the main thread, with no helpers at work beside it."""
+    return (
+        threading.current_thread() is threading.main_thread() and not _held.is_sharing
+    )
+
+
+def _share(
+    function: Callable[[T], R], items: list[T], pool: ThreadPoolExecutor, n_helpers: int
+) -> list[R]:
+    """Work beside the helpers, since waking a caller that waits takes too long."""
+    results: dict[int, R] = {}
+    waiting = list(reversed(range(len(items))))
+
+    def work() -> None:
+        try:
+            while (index := _pop(waiting)) is not None:
+                results[index] = function(items[index])
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, nobody starts another item
+
+    helpers = [pool.submit(work) for _ in range(n_helpers)]
+    was_sharing, _held.is_sharing = _held.is_sharing, True
+    try:
+        work()
+    finally:
+        _held.is_sharing = was_sharing
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[index] for index in range(len(items))]
+
+
+def _pop(waiting: list[int]) -> int | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None
 
 
 def _in_turn(turn: Any, function: Callable[[T], R], item: T) -> R:
@@ -109,7 +154,7 @@ def _in_turn(turn: Any, function: Callable[[T], R], item: T) -> R:
 @contextmanager
 def out_of_turn() -> Iterator[None]:
     """Let other threads have their turn during a long call."""
-    turn = getattr(_held, "turn", None)
+    turn = _held.turn
     if turn is None:
         yield
         return

@@ -65,6 +65,7 @@ class Schedule:
     patience: int
     least_step_gain: float  # a step that gains less counts against the patience
     least_gain: float  # a stage that gains less is dropped
+    clear_loss: float = np.inf  # ending this far behind the best step counts twice
 
 
 def boost(
@@ -93,7 +94,7 @@ def boost(
             best, best_raws, best_step = loss, [run.raw for run in runs], step
         if loss < mark - schedule.least_step_gain:
             mark, mark_step = loss, step
-        if step - mark_step >= schedule.patience:
+        if step - mark_step + (loss > best + schedule.clear_loss) >= schedule.patience:
             break
     if best_step == 0 or not best < before - schedule.least_gain:
         return before, before

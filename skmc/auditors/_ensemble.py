@@ -23,6 +23,7 @@ _SCORE_BINS = 64
 _LEAST_GAIN = 1.0
 LEAST_LATER_GAIN = 4.0
 _LEAST_STEP_GAIN = 1.0
+_CLEAR_LOSS = 3.0
 
 
 def make_folds(
@@ -146,7 +147,7 @@ class Ensemble:
             fold, link = self.folds[index], self.objective.link_name
             return RoundLearner(fold, family, layouts, link, noise, int(seeds[index]))
 
-        gains = _LEAST_STEP_GAIN * noise.dispersion, least_gain * noise.dispersion
+        gains = noise.dispersion * np.array([_LEAST_STEP_GAIN, least_gain, _CLEAR_LOSS])
         return self._boost(start, Schedule(family.max_steps, family.patience, *gains))
 
     def _boost(

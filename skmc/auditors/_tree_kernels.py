@@ -8,9 +8,12 @@ A complex number carries a residual (real) with its Hessian (imaginary), so that
 one addition updates both.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from skmc._jit import kernel
 
@@ -154,6 +157,25 @@ def list_rows(
     return np.int64(count)
 
 
+@intrinsic
+def _add_pair(typing: Any, sums: Any, index: Any, pair: Any) -> tuple[Any, Any]:
+    """Do ``sums.flat[index] += pair`` in one instruction, where numba takes two."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        two_floats = ir.VectorType(ir.DoubleType(), 2)
+        data = context.make_array(sums)(context, builder, arguments[0]).data
+        cell = builder.gep(data, [arguments[1]])
+        cell = builder.bitcast(cell, two_floats.as_pointer())
+        value = two_floats(ir.Undefined)
+        for lane in range(2):
+            part = builder.extract_value(arguments[2], lane)
+            value = builder.insert_element(value, part, ir.IntType(32)(lane))
+        builder.store(builder.fadd(builder.load(cell, align=8), value), cell, align=8)
+        return context.get_dummy_value()
+
+    return types.void(sums, types.intp, pair), emit
+
+
 @kernel
 def fill_histograms(
     histograms: np.ndarray,
@@ -164,27 +186,42 @@ def fill_histograms(
     rows: np.ndarray,
     pairs: np.ndarray,
 ) -> None:
-    """Sum ``pairs`` over ``rows``, in each bin of each drawn column."""
-    last = len(drawn) - 1
+    """Sum ``pairs`` over ``rows``, in each bin of each drawn column.
+
+    ``histograms`` needs three spare rows.
+    """
+
+    def bins_of(slot: int) -> np.ndarray:
+        column = drawn[min(slot, len(drawn) - 1)]
+        return score if column == len(codes) else codes[column]
+
+    def add_four(sums: Any, start: int, four: Any, row: int, pair: complex) -> None:
+        for offset in range(4):
+            _add_pair(sums, 256 * (start + offset) + four[offset][row], pair)
+
     for slot in range(len(drawn)):
         for code in range(n_bins[drawn[slot]]):
             histograms[slot, code] = 0
-    # Four columns at a time keep the processor busy while each sum is in flight.
-    for slot in range(0, len(drawn), 4):
-        a, b = drawn[slot], drawn[min(slot + 1, last)]
-        c, d = drawn[min(slot + 2, last)], drawn[min(slot + 3, last)]
-        bins_a = score if a == len(codes) else codes[a]
-        bins_b = score if b == len(codes) else codes[b]
-        bins_c = score if c == len(codes) else codes[c]
-        bins_d = score if d == len(codes) else codes[d]
-        sums = histograms[slot : slot + 4]
+    # Many columns at a time keep the processor busy while each sum is in flight.
+    for slot in range(0, len(drawn), 8):
+        sums = histograms[slot]
+        first = bins_of(slot), bins_of(slot + 1), bins_of(slot + 2), bins_of(slot + 3)
+        if slot + 4 >= len(drawn):
+            for position in range(len(rows)):
+                row = rows[position]
+                add_four(sums, 0, first, row, pairs[row])
+            break
+        rest = (
+            bins_of(slot + 4),
+            bins_of(slot + 5),
+            bins_of(slot + 6),
+            bins_of(slot + 7),
+        )
         for position in range(len(rows)):
             row = rows[position]
             pair = pairs[row]
-            sums[0, bins_a[row]] += pair
-            sums[1, bins_b[row]] += pair
-            sums[2, bins_c[row]] += pair
-            sums[3, bins_d[row]] += pair
+            add_four(sums, 0, first, row, pair)
+            add_four(sums, 4, rest, row, pair)
 
 
 @kernel
@@ -212,7 +249,7 @@ def split_ordered(
 
     Return its fit, or 0 if that is not above ``to_beat``.
     """
-    best, best_stop, best_missing = to_beat, 0, 0
+    best, best_stop, best_missing = to_beat, np.int64(0), 0
     for with_missing in range(len(sums) - n_values + 1):
         side = sums[n_values] if with_missing else 0j
         for code in range(np.uint64(n_values)):

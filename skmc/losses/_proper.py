@@ -13,7 +13,7 @@ from scipy.special import expit, logit, xlogy
 from skmc._data import refuse_rows
 from skmc.losses._numerics import invert
 
-_PROBABILITIES = np.linspace(1e-6, 1 - 1e-6, 2001)
+_PROBABILITIES = (np.arange(2001) / 2000).clip(1e-6, 1 - 1e-6)
 
 
 class Loss(ABC):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from threading import current_thread, main_thread
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 from skorch.callbacks import Callback
 from skorch.helper import predefined_split
 
+from skmc._jit import is_only_thread
 from skmc._progress import progress_bar
 from skmc.neural_network._devices import Batches, DeviceRows, Scaling, fit_scaling
 from skmc.neural_network._graph import Affine, Graph
@@ -129,9 +129,7 @@ class Trainer:
         # A recording would ignore what a callback or an optimiser does in Python,
         # and cannot be made while other threads use the device.
         is_plain = not self.callbacks and self.optimizer is None
-        replays = (
-            device.type == "cuda" and is_plain and current_thread() is main_thread()
-        )
+        replays = device.type == "cuda" and is_plain and is_only_thread()
         decay = (
             {"optimizer__weight_decay": self.weight_decay} if self.weight_decay else {}
         )

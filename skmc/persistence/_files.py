@@ -124,7 +124,7 @@ def load(path: PathLike, estimator: Any = None) -> Any:
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     skmc.save(model, f"{folder}/repair.skmc")
     ...     skmc.load(f"{folder}/repair.skmc", estimator=model.estimator_)
-    MulticalibratedRegressor(estimator=Ridge())
+    MulticalibratedRegressor(estimator=Ridge(...))
     """
     content = _read(path)
     try:

@@ -1,0 +1,45 @@
+import threading
+import time
+
+import pytest
+
+from skmc._jit import Threads, is_only_thread
+
+
+@pytest.mark.parametrize("take_turns", [False, True])
+def test_results_come_in_order(take_turns):
+    def late_square(number):
+        time.sleep(0.001 * (number % 3))
+        return number**2
+
+    with Threads(3) as threads:
+        squares = threads.map(late_square, range(20), take_turns)
+    assert squares == [number**2 for number in range(20)]
+
+
+@pytest.mark.parametrize("in_caller", [False, True])
+def test_an_error_in_any_thread_is_raised_and_stops_the_rest(in_caller):
+    started, caller = [], threading.current_thread()
+
+    def work(number):
+        started.append(number)
+        if (threading.current_thread() is caller) == in_caller:
+            raise KeyError(number)
+        time.sleep(0.01)
+
+    with pytest.raises(KeyError), Threads(2) as threads:
+        threads.map(work, range(1000))
+    assert len(started) < 1000
+
+
+def test_a_map_inside_a_map_does_not_wait_on_itself():
+    with Threads(2) as threads:
+        sums = threads.map(lambda n: sum(threads.map(abs, range(n))), range(6))
+    assert sums == [0, 0, 1, 3, 6, 10]
+
+
+def test_no_thread_is_the_only_one_while_work_is_shared():
+    before = is_only_thread()
+    with Threads(2) as threads:
+        assert not any(threads.map(lambda _: is_only_thread(), range(4)))
+    assert is_only_thread() == before
