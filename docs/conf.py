@@ -34,4 +34,9 @@ sphinx_gallery_conf = {
 html_theme = "pydata_sphinx_theme"
 html_title = "skmc"
 html_show_sourcelink = False
-html_sidebars = {"**": ["sidebar-nav-bs"], "index": [], "quickstart": [], "benchmarks": []}
+html_sidebars = {
+    "**": ["sidebar-nav-bs"],
+    "index": [],
+    "quickstart": [],
+    "benchmarks": [],
+}

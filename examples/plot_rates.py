@@ -17,7 +17,7 @@ from skmc.datasets import load_rand_hie
 
 data = load_rand_hie()
 X, X_test, rate, rate_test, exposure, exposure_test = train_test_split(
-    data.data, data.target / data.exposure, data.exposure, random_state=0
+    data.data, data.target / data.exposure, data.exposure, test_size=0.5, random_state=0
 )
 
 known = ["coins", "idp", "disea", "physlm"]

@@ -4,7 +4,7 @@ import operator
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import dask
@@ -14,6 +14,8 @@ import numpy as np
 from skmc._data._partitions import is_dask
 
 _FAN_IN = 4
+
+Reader = Callable[[Any], Any]
 
 
 def _once(function: Callable[..., Any]) -> Any:
@@ -47,27 +49,51 @@ def _task(function: Callable[..., Any], *arguments: Any) -> Any:
     return dask.delayed(function, pure=False)(*arguments)
 
 
+def _same(piece: Any) -> Any:
+    return piece
+
+
+def _then(first: Reader, second: Callable[..., Any], piece: Any, *rest: Any) -> Any:
+    return second(first(piece), *rest)
+
+
+def _each(readers: tuple[Reader, Reader], pair: tuple[Any, Any]) -> tuple[Any, ...]:
+    return tuple(read(piece) for read, piece in zip(readers, pair, strict=True))
+
+
 @dataclass(frozen=True)
 class DaskPartitions:
-    """Delayed pieces. They run on the current ``Client``, or else on local threads."""
+    """Delayed pieces. They run on the current ``Client``, or else on local threads.
 
-    pieces: list[Any]
+    Maps are composed into ``read`` and run in the task that uses their result, so
+    that workers neither keep nor send what lies between.
+    """
+
+    inputs: list[Any]
+    read: Reader = _same
     in_memory = False
 
-    def map(self, function: Callable[[Any], Any]) -> "DaskPartitions":
-        shared = _once(function)
-        return DaskPartitions([_task(_call, shared, piece) for piece in self.pieces])
+    def map(self, function: Reader) -> "DaskPartitions":
+        return DaskPartitions(self.inputs, partial(_then, self.read, function))
 
     def zip(self, other: "DaskPartitions") -> "DaskPartitions":
-        pairs = zip(self.pieces, other.pieces, strict=True)
-        return DaskPartitions([_task(_as_tuple, *pair) for pair in pairs])
+        pairs = zip(self.inputs, other.inputs, strict=True)
+        return DaskPartitions(
+            [_task(_as_tuple, *pair) for pair in pairs],
+            partial(_each, (self.read, other.read)),
+        )
 
     def numbered(self) -> "DaskPartitions":
-        return DaskPartitions(list(range(len(self.pieces)))).zip(self)
+        return DaskPartitions(list(range(len(self.inputs)))).zip(self)
 
-    def sum(self, function: Callable[[Any], Any]) -> Any:
+    def tasks(self, function: Callable[..., Any], *rest: Any) -> list[Any]:
+        """Return the delayed ``function(piece, *rest)`` of each piece."""
+        shared = _once(partial(_then, self.read, function))
+        return [_task(_call, shared, piece, *rest) for piece in self.inputs]
+
+    def sum(self, function: Reader) -> Any:
         # A fixed tree, so the result does not depend on which worker finishes first.
-        values = self.map(function).pieces
+        values = self.tasks(function)
         while len(values) > 1:
             values = [
                 _task(_add_all, *values[i : i + _FAN_IN])
@@ -82,8 +108,7 @@ class DaskPartitions:
         n_parts: int,
     ) -> "DaskPartitions":
         """Split each piece into ``n_parts``, and join the like parts of all pieces."""
-        shared = _once(split)
-        splits = [_task(_call, shared, piece, n_parts) for piece in self.pieces]
+        splits = self.tasks(split, n_parts)
         gathered = [
             [_task(operator.getitem, parts, index) for parts in splits]
             for index in range(n_parts)
@@ -91,10 +116,10 @@ class DaskPartitions:
         return DaskPartitions([_task(join, parts) for parts in gathered])
 
     def relay(self, step: Callable[[Any, int, Any], Any]) -> Any:
-        """Pass ``step(state, index, piece)`` down the pieces, starting from None."""
-        shared, state = _once(step), None
-        for index, piece in enumerate(self.pieces):
-            state = _task(_call, shared, state, index, piece)
+        """Pass ``step(piece, index, state)`` down the pieces, starting from None."""
+        shared, state = _once(partial(_then, self.read, step)), None
+        for index, piece in enumerate(self.inputs):
+            state = _task(_call, shared, piece, index, state)
         return dask.compute(state)[0]
 
 
@@ -150,11 +175,11 @@ def map_to_array(
     function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray
 ) -> Any:
     """Return a lazy array of each partition's result. ``like`` is an empty result."""
-    blocks = DaskPartitions(_blocks(X)).map(
+    blocks = DaskPartitions(_blocks(X)).tasks(
         lambda part: function(part) if len(part) else like
     )
     arrays = [
         dask.array.from_delayed(block, (np.nan, *like.shape[1:]), meta=like)
-        for block in blocks.pieces
+        for block in blocks
     ]
     return dask.array.concatenate(arrays)

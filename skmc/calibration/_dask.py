@@ -204,9 +204,9 @@ def _learn(
     n_shards: int,
     n_folds: int,
     n_jobs: int | None,
-    learned: Learned | None,
-    index: int,
     shard: tuple[Rows, np.ndarray],
+    index: int,
+    learned: Learned | None,
 ) -> Learned:
     rows, folds = shard
     if len(np.unique(folds)) < n_folds:

@@ -28,6 +28,10 @@ class Rows:
     y: np.ndarray
     weight: np.ndarray
 
+    def __sizeof__(self) -> int:
+        # Dask asks, to know what it must spill to disk.
+        return sum(array.nbytes for array in vars(self).values())
+
     def take(self, chosen: np.ndarray) -> "Rows":
         """Return the rows that a mask marks."""
         if chosen.all():

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from skmc.auditors._ensemble import LEAST_LATER_GAIN, Ensemble
+from skmc.auditors._linear import Linear
 from skmc.auditors._protocol import Family
 from skmc.auditors._segments import Segments
 
@@ -59,8 +61,11 @@ class Plan:
 
     def _last_pass(self, ensemble: Ensemble) -> Iterator[Attempt]:
         if self.repair_groups:
-            # The user named these groups, so any held-out gain is enough.
-            losses = ensemble.add_round(
-                Segments(), self.repair_groups, self.reads_score, 0.0
+            # The user named these groups, so any held-out gain is enough. Offsets
+            # come first: they need far fewer rows than a search for patches does.
+            add = partial(ensemble.add_round, readable=self.repair_groups, least_gain=0)
+            yield Attempt(
+                "offsets for repair_groups", *add(Linear(), reads_score=False)
             )
+            losses = add(Segments(), reads_score=self.reads_score)
             yield Attempt("pass over repair_groups", *losses)

@@ -114,11 +114,13 @@ def _repeats(
         return likeness >= _SAME_GROUP and len(segments[head]) == 1
     if likeness >= _SAME:
         return True
-    alike = (
-        facts["_output"][index] == facts["_output"][head]
-        and fault[index] * fault[head] > 0
+    # A crossing is two faults, and a part of it may show either one.
+    same_side = fault[index] * fault[head] > 0
+    of_head = abs(fault[head] if same_side else facts["_other_fault"][head])
+    alike = facts["_output"][index] == facts["_output"][head] and (
+        same_side or of_head > _EXPLAINED * facts["_sd"][head]
     )
-    left = abs(fault[index]) - abs(fault[head]) * shared / n[head]
+    left = abs(fault[index]) - of_head * shared / n[head]
     explained = significant[index] and alike and left < _EXPLAINED * facts["_sd"][index]
     return bool(explained and facts["violation"][index] < facts["violation"].max())
 

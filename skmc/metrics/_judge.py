@@ -128,6 +128,7 @@ def _judge_output(
         "too_small": scatter.too_small,
         "_log_p": log_p,
         "_fault": (1 - 2 * side) * size,
+        "_other_fault": (2 * side - 1) * measured.sizes[1 - side, at_fault[1]],
         "_sd": np.sqrt(scatter.variance),
         "_least": np.where(scatter.too_small, 0, (measured.sizes - chance).max(axis=0)),
         # The true worst range is one fixed range, so this side needs no adjustment.

@@ -76,7 +76,7 @@ def _read_dask_source(
     if groups is not None:  # a cluster's sums need its rows in one place
         column = table.position(groups, "groups") if is_name(groups) else None
         parts = parts.regroup(
-            partial(_split_by_cluster, column), _join_arguments, len(parts.pieces)
+            partial(_split_by_cluster, column), _join_arguments, len(parts.inputs)
         )
     n_scores = 1 if y_pred.ndim == 1 else y_pred.shape[1]
     return Source(

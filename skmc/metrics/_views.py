@@ -62,10 +62,10 @@ class View:
             )
         return cls(sample, settings)
 
-    def _measure(self, *tuples: tuple[int, ...]) -> Measurement:
+    def _measure(self, *tuples: tuple[int, ...], by_score: bool = True) -> Measurement:
         wanted = list(dict.fromkeys([(), *tuples]))
         return measure(
-            self.sample, wanted, 0, fit_noise(self.sample), True, lambda _: True
+            self.sample, wanted, 0, fit_noise(self.sample), by_score, lambda _: True
         )
 
     def reliability(self, n_bins: int) -> pd.DataFrame:
@@ -83,7 +83,7 @@ class View:
                 f"A heat map needs two different columns, each of at most {_MAX_SIDE} "
                 "groups."
             )
-        measured = self._measure((0, 1))
+        measured = self._measure((0, 1), by_score=False)
         table = judge(sample, [measured], False, np.zeros(1), level).table
         values = np.full((2, *sample.sizes), np.nan)
         for segment, row in zip(measured.segments, table.itertuples(), strict=True):

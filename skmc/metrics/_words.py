@@ -15,7 +15,7 @@ def number(value: float, like: float | None = None, sign: str = "") -> str:
     scale = abs(like or value)
     if not math.isfinite(value) or not 1e-7 < scale < 1e15:
         return f"{value:{sign}.3g}"
-    return f"{value:{sign},.{max(1 - math.floor(math.log10(scale)), 0)}f}"
+    return f"{value:{sign}z,.{max(1 - math.floor(math.log10(scale)), 0)}f}"
 
 
 def p_value(value: float) -> str:

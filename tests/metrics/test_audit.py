@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from skmc import audit
+from skmc.datasets import make_subgroup_gap
 
 
 def everything(report):
@@ -303,3 +304,9 @@ def test_a_search_too_large_to_finish_is_refused(rng):
             np.full(500, 0.5),
             max_depth=5,
         )
+
+
+def test_parts_of_a_crossing_are_folded_whichever_side_they_show():
+    X, y = make_subgroup_gap(40_000, kind="crossing", return_X_y=True, random_state=0)
+    top = audit(X, y, X["score"]).segments["segment"].head(10)
+    assert top.str.startswith("sex = female and region = north").sum() == 1

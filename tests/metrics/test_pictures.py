@@ -14,6 +14,7 @@ from scipy.stats import ttest_rel
 from sklearn.metrics import log_loss
 
 from skmc import MulticalibratedClassifier, audit, compare, metrics
+from skmc.datasets import make_subgroup_gap
 
 NAMES = {
     "north": "<b>x</b>",
@@ -155,3 +156,11 @@ def test_repeated_rows_do_not_narrow_the_interval(gap):
 
     rows = np.arange(1000).repeat(4)
     assert width(rows, groups=rows) == pytest.approx(width(np.arange(1000)))
+
+
+def test_a_heat_map_stars_mean_gaps_only():
+    X, y = make_subgroup_gap(20_000, kind="crossing", return_X_y=True, random_state=0)
+    heat = metrics.HeatMapDisplay.from_predictions(
+        X, y, X["score"], by=["sex", "region"]
+    )
+    assert not heat.significant.to_numpy().any()
