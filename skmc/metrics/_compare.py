@@ -65,7 +65,8 @@ class Comparison(Versioned):
         Each segment's gap, violation and status, before and after. It is empty for
         learned auditors, which find other regions each time.
     repaired : DataFrame
-        The findings that were violated, are not now, and have a lower violation.
+        The findings that were violated, are not now, and have lost at least a quarter
+        of their violation.
     worsened : DataFrame
         The findings that are violated now, and have a higher violation.
 
@@ -300,7 +301,9 @@ def _segment_changes(
     )
     was, now = (both[f"status_{side}"] == VIOLATED for side in ("before", "after"))
     rise = both["violation_after"] - both["violation_before"]
-    repaired = was & ~now & (rise < 0) & both["segment"].isin(old.segments["segment"])
+    # Slipping just below significance is no repair.
+    fell = rise <= -both["violation_before"] / 4
+    repaired = was & ~now & fell & both["segment"].isin(old.segments["segment"])
     worsened = (
         now
         & (rise > 1e-9 * both["violation_before"])

@@ -93,8 +93,10 @@ def test_a_page_of_many_levels_stays_small(rng):
 MEASURE = """
 <iframe src="report.html" style="width: {width}px" onload="
   const page = this.contentDocument, root = page.documentElement;
+  const fits = box => box.scrollWidth <= box.clientWidth;
   document.body.textContent = JSON.stringify([
-    page.title, root.scrollWidth <= root.clientWidth, page.querySelectorAll('b').length,
+    page.title, [root, ...page.querySelectorAll('.scroll')].every(fits),
+    page.querySelectorAll('b').length,
     [...page.images].every(image => image.naturalWidth > 0), page.images.length
   ])"></iframe>
 """
@@ -164,3 +166,14 @@ def test_a_heat_map_stars_mean_gaps_only():
         X, y, X["score"], by=["sex", "region"]
     )
     assert not heat.significant.to_numpy().any()
+
+
+def test_slipping_below_the_tolerance_is_no_repair(fresh):
+    X, y = fresh.data, fresh.target
+    before = X["score"]
+    after = before - 0.1 * (before - fresh.probability)
+    options = {"subgroups": ["sex", "region"], "notion": "multiaccuracy"}
+    gap = audit(X, y, before, **options).segments.loc[0, "gap"]
+    result = compare(X, y, before, after, tolerance=0.95 * abs(gap), **options)
+    assert result.before.verdict == "violated" != result.after.verdict
+    assert result.repaired.empty
