@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from benchmarks._tools import parser, show, timed
 from skmc import MulticalibratedClassifier, audit
 from skmc.datasets import load_adult
 
+IMPORTS = "import numba, pandas, sklearn.model_selection"
 FIRST_USE = """
 import skmc
 X, y = skmc.datasets.make_subgroup_gap(return_X_y=True, random_state=0)
@@ -99,8 +101,8 @@ def fit_cost(n_rows: int) -> dict:
 
 def alone(function: Callable, n_rows: int) -> dict:
     """Run in a new process, where no freed memory hides what is used."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, (n_rows,))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, n_rows).result()
 
 
 def one_row() -> float:
@@ -122,7 +124,12 @@ def first_use() -> dict:
             env=environment,
             check=True,
         )
-        return {"first process, s": timed(run)[1], "later process, s": timed(run, 3)[1]}
+        imports = partial(subprocess.run, [sys.executable, "-c", IMPORTS], check=True)
+        return {
+            "first process, s": timed(run)[1],
+            "later process, s": timed(run, 5)[1],
+            "of which importing the libraries, s": timed(imports, 5)[1],
+        }
 
 
 def main() -> None:

@@ -20,6 +20,7 @@ from skmc._data._checks import (
 from skmc._data._coding import (
     MAX_BINS,
     MAX_OWN_GROUPS,
+    UNKNOWN_BIN,
     Coding,
     LevelCoding,
     RangeCoding,
@@ -29,7 +30,6 @@ from skmc._data._coding import (
 )
 from skmc._data._features import (
     MANY_ROWS,
-    UNKNOWN_BIN,
     Features,
     is_usable,
     learn_features,

@@ -1,7 +1,7 @@
 """Turn a column into small whole numbers, and name what each number stands for.
 
 A coding's bins hold values first, and missing values last if there were any.
-Whatever the coding has not seen gets the code ``UNKNOWN``.
+Whatever the coding has not seen gets -1, which in one byte is ``UNKNOWN_BIN``.
 """
 
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data._kernels import find_bins
+from skmc._data._kernels import find_bins, sum_runs
 from skmc._data._table import Column, Levels, Numbers
 from skmc._data._tally import LevelTally, NumberTally, Tally, quantile_starts
 
 MAX_BINS = 254
-UNKNOWN = -1
+UNKNOWN_BIN = 255
 # An ordered column with this many values or fewer has a group for each value.
 MAX_OWN_GROUPS = 24
 N_RANGES = 5
@@ -49,12 +49,8 @@ class RangeCoding:
                 "something else. Give it the type that it had."
             )
         has_missing = len(self.shares) > self.n_values
-        bins = find_bins(
-            column.values, self.edges, self.n_values if has_missing else 255
-        )
-        codes = bins.astype(np.int16)
-        codes[bins == 255] = UNKNOWN
-        return codes
+        missing = self.n_values if has_missing else UNKNOWN_BIN
+        return find_bins(column.values, self.edges, missing)
 
     def group_starts(self) -> np.ndarray:
         """Return the first bin of each of a few groups that people can read."""
@@ -98,16 +94,17 @@ class LevelCoding:
         if isinstance(column, Numbers):
             codes, levels = pd.factorize(column.values)
             column = Levels(codes, levels.tolist())
+        code_of = self._code_of
         if column is None or _types_differ(column.levels, self.levels):
             raise ValueError(
                 f"Column {self.name!r} held levels such as {self.levels[0]!r} at fit, "
                 "and now holds values of another type. Give it the type that it had."
             )
-        code_of = self._code_of
-        other = code_of.get(None, UNKNOWN)  # None stands for levels too rare to list
+        other = code_of.get(None, -1)  # None stands for levels too rare to list
         table = [code_of.get(level, other) for level in column.levels]
-        table.append(self.n_values if len(self.shares) > self.n_values else UNKNOWN)
-        return np.array(table, np.int16).take(column.codes)
+        table.append(self.n_values if len(self.shares) > self.n_values else -1)
+        kind = np.uint8 if len(self.shares) <= UNKNOWN_BIN else np.int16
+        return np.array(table).astype(kind).take(column.codes)
 
     def group_starts(self) -> np.ndarray:
         """Return the first bin of each group: every level is a group."""
@@ -176,13 +173,7 @@ def fine_coding(name: str, tally: Tally) -> Coding:
 
 def score_coding(tally: NumberTally, n_bins: int) -> RangeCoding:
     """Code a score by quantiles. Scores that differ only by rounding share a bin."""
-    values = tally.values
-    apart = np.diff(values) > 1e-11 * np.maximum(
-        np.abs(values[1:]), np.abs(values[:-1])
-    )
-    if not apart.all():
-        firsts = np.flatnonzero(np.append(True, apart))
-        tally = NumberTally(values[firsts], np.add.reduceat(tally.weights, firsts), 0.0)
+    tally = NumberTally(*sum_runs(tally.values.copy(), tally.weights.copy(), 1e-11))
     edges, starts = quantile_edges(tally, n_bins)
     return _range_coding("score", tally, starts, edges, tally.values[starts])
 
@@ -225,12 +216,10 @@ def _range_coding(
 ) -> RangeCoding:
     weights = means = np.empty(0)
     if len(tally):
-        finite = (
-            tally.values[np.isfinite(tally.values)]
-            if np.isinf(tally.values[[0, -1]]).any()
-            else tally.values
-        )
-        values = np.clip(tally.values, *(finite[[0, -1]] if len(finite) else (0, 0)))
+        values = tally.values
+        if np.isinf(values[[0, -1]]).any():
+            finite = values[np.isfinite(values)]
+            values = np.clip(values, *(finite[[0, -1]] if len(finite) else (0, 0)))
         weights = np.add.reduceat(tally.weights, starts)
         means = np.add.reduceat(values * (tally.weights / weights.sum()), starts)
         means /= weights / weights.sum()

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skmc._data._coding import UNKNOWN, Coding, RangeCoding, fine_coding
+from skmc._data._coding import UNKNOWN_BIN, Coding, RangeCoding, fine_coding
 from skmc._data._table import Table, brief
 from skmc._data._tally import quantile_starts, tally_column
 from skmc._jit import Threads
 
-UNKNOWN_BIN = UNKNOWN % 256
 _MAX_STAND_INS = 32
 # Below this many rows, threads cost more than they save.
 MANY_ROWS = 50_000
@@ -82,11 +81,7 @@ def learn_features(
         if column is None:
             return None
         coding = fine_coding(table.label(position), tally_column(column, weight))
-        return (
-            (coding, coding.encode(column).astype(np.uint8))
-            if is_usable(coding)
-            else None
-        )
+        return (coding, coding.encode(column)) if is_usable(coding) else None
 
     run = threads.map if table.n_rows >= MANY_ROWS else map
     learned = dict(zip(positions, run(learn, positions), strict=True))

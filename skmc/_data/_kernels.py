@@ -10,21 +10,26 @@ _BLOCK = 1024
 
 @kernel
 def sum_runs(
-    ordered: np.ndarray, weight: np.ndarray
+    ordered: np.ndarray, weight: np.ndarray, rounding: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the distinct values that have weight, their weights, and NaN's."""
-    values, weights = np.empty(len(ordered)), np.empty(len(ordered))
-    count, missing = 0, 0.0
+    """Return the distinct values that have weight, their weights, and NaN's.
+
+    Neighbours within a relative ``rounding`` are one value. The results overwrite
+    the arguments.
+    """
+    count, missing, last = 0, 0.0, np.nan
     for row in range(len(ordered)):
-        value = ordered[row]
+        value, own = ordered[row], weight[row]
         if value != value:
-            missing += weight[row]
-        elif count and value == values[count - 1]:
-            weights[count - 1] += weight[row]
-        elif weight[row] > 0:
-            values[count], weights[count] = value, weight[row]
-            count += 1
-    return values[:count], weights[:count], missing
+            missing += own
+        elif own > 0:
+            if value == last or value - last < rounding * max(abs(value), abs(last)):
+                weight[count - 1] += own
+            else:
+                ordered[count], weight[count] = value, own
+                count += 1
+            last = value
+    return ordered[:count], weight[:count], missing
 
 
 @kernel

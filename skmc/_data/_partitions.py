@@ -44,7 +44,7 @@ class InMemory:
 
 def is_dask(values: Any) -> bool:
     """Recognise a Dask frame, series or array without importing Dask."""
-    return hasattr(values, "to_delayed")
+    return hasattr(type(values), "to_delayed")
 
 
 def hash_ids(ids: Any) -> np.ndarray:

@@ -51,8 +51,10 @@ class Table:
         self.n_rows: int = X.shape[0]
         self.has_columns = len(X.shape) == 2
         self.names: list[Hashable] = []
-        if self.has_columns:
-            self.names = list(X.columns) if self.is_frame else list(range(X.shape[1]))
+        if isinstance(X, pd.DataFrame):
+            self.names = X.columns.tolist()
+        elif self.has_columns:
+            self.names = list(X.columns if self.is_frame else range(X.shape[1]))
         if len(set(self.names)) < len(self.names):
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise ValueError(f"X has two columns named {twice!r}. Rename one of them.")
@@ -94,8 +96,7 @@ class Table:
     def raw(self, position: int) -> Any:
         """Return one column's values as a numpy or pandas array."""
         if isinstance(self._data, pd.DataFrame):
-            series = self._data[self.names[position]]
-            return series.values if isinstance(series.dtype, np.dtype) else series.array
+            return _pandas_column(self._data, position)
         if self.is_frame:
             return self._data.get_column(self.names[position]).to_numpy()
         if sparse.issparse(self._data):
@@ -105,6 +106,14 @@ class Table:
     def column(self, position: int) -> Column | None:
         """Read one column; None if its cells are lists, dicts or the like."""
         return read_column(self.raw(position))
+
+
+def _pandas_column(frame: pd.DataFrame, position: int) -> Any:
+    # Making a Series takes longer than scoring a row. This private method makes none.
+    if hasattr(frame, "_get_column_array"):
+        return frame._get_column_array(position)
+    series = frame.iloc[:, position]
+    return series.values if isinstance(series.dtype, np.dtype) else series.array
 
 
 def check_has_columns(table: Table) -> None:
@@ -161,6 +170,8 @@ def read_column(values: Any) -> Column | None:
         return _read_times(values, "date" if kind == "M" else "duration")
     if kind == "c":
         return None
+    if len(values) == 1 and isinstance(text := values[0], str):
+        return Levels(np.zeros(1, int), plain([text]))  # one row, as a server sends it
     if values.dtype == object:
         values = np.where(pd.isna(values), None, values)
         inferred = pd.api.types.infer_dtype(values, skipna=True)
@@ -183,11 +194,13 @@ def _floats(values: Any) -> np.ndarray:
 
 def _read_categorical(values: pd.Categorical) -> Levels:
     codes, levels = values.codes, values.categories
+    if len(codes) == 1 and codes[0] >= 0:
+        return Levels(np.zeros(1, int), plain([levels[codes[0]]]))
     if len(codes) < len(levels):  # a few rows should not pay for every level
-        used = sorted(set(codes.tolist()) - {-1})
+        used = np.unique(codes[codes >= 0])
         position = np.full(len(levels) + 1, -1)
         position[used] = range(len(used))
-        return Levels(position[codes], plain(levels[code] for code in used))
+        codes, levels = position[codes], levels[used]
     return Levels(codes, plain(levels.tolist()))
 
 
@@ -202,5 +215,9 @@ def _read_times(values: Any, kind: str) -> Numbers:
 
 def plain(levels: Iterable[Any]) -> list[Any]:
     """Return levels as str, bool, int or float, so that they can be saved."""
-    items = (item.item() if isinstance(item, np.generic) else item for item in levels)
-    return [v if isinstance(v, str | int | float) else str(v) for v in items]
+    return [level if type(level) is str else _plain(level) for level in levels]
+
+
+def _plain(level: Any) -> Any:
+    level = level.item() if isinstance(level, np.generic) else level
+    return level if isinstance(level, str | int | float) else str(level)

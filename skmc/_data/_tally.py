@@ -89,7 +89,7 @@ def tally_column(column: Column, weight: np.ndarray | None) -> Tally:
     """Sum the weight of each value. Values with no weight count as never seen."""
     if not isinstance(column, Levels):
         return tally_numbers(column.values, weight, column.kind)
-    codes = column.codes.astype(np.intp) + 1
+    codes = np.add(column.codes, 1, dtype=np.intp)
     missing, *sums = np.bincount(codes, weight, len(column.levels) + 1).tolist()
     weights: dict[Any, float] = {}
     for level, total in zip(column.levels, sums, strict=True):
@@ -107,7 +107,7 @@ def tally_numbers(
     else:
         order = np.argsort(values)
         values, weight = values[order], weight[order]
-    distinct, weights, missing = sum_runs(values, weight)
+    distinct, weights, missing = sum_runs(values, weight, 0.0)
     return NumberTally(distinct, weights, missing, kind)
 
 
@@ -128,9 +128,11 @@ def quantile_starts(weights: np.ndarray, n_bins: int) -> np.ndarray:
         if not 0 < lower < cap * (1 - 1e-9):
             break
         cap = lower
-    capped = np.minimum(weights, cap)
-    middles = np.cumsum(capped) - capped / 2
+    capped = np.minimum(weights, cap) if weights.max() > cap else weights
+    ends = np.cumsum(capped)
     # The nudge settles exact ties the same way, whatever the scale of the weights.
-    cuts = (np.arange(n_bins) - 1e-7) * (capped.sum() / n_bins)
-    starts = np.unique(np.searchsorted(middles, cuts))
+    cuts = (np.arange(n_bins) - 1e-7) * (ends[-1] / n_bins)
+    # A bin starts at the first value whose middle is past the cut.
+    starts = np.searchsorted(ends, cuts)
+    starts = np.unique(starts + (ends[starts] - capped[starts] / 2 < cuts))
     return starts[starts < len(weights)]

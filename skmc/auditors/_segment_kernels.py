@@ -21,9 +21,9 @@ def add_by_cell(
     sums: np.ndarray, cells: np.ndarray, bins: np.ndarray, values: np.ndarray
 ) -> None:
     """Add ``values[:, row]`` to ``sums[cell, bin]`` for each row."""
-    for row in range(values.shape[1]):
+    for row in range(np.uint64(values.shape[1])):  # unsigned indices need no check
         cell, code = cells[row], bins[row]
-        for term in range(len(values)):
+        for term in range(np.uint64(len(values))):
             sums[cell, code, term] += values[term, row]
 
 

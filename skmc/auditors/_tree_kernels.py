@@ -21,6 +21,7 @@ MAX_LEAVES = 16
 # A later split must beat an earlier one by this factor, so rounding settles no tie.
 _BETTER = 1 + 1e-7
 _BLOCK = 8192
+_FEW_ROWS = 16
 
 
 class TreeSettings(NamedTuple):
@@ -34,6 +35,16 @@ class TreeSettings(NamedTuple):
 
 
 @kernel
+def _count_bits(word: np.uint64) -> np.uint64:
+    # The compiler knows this idiom, and emits one instruction.
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    twos = np.uint64(0x3333333333333333)
+    word = (word & twos) + ((word >> np.uint64(2)) & twos)
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return (word * np.uint64(0x0101010101010101)) >> np.uint64(56)
+
+
+@kernel
 def _is_member(members: np.ndarray, code: int) -> int:
     return (members[code >> 3] >> (code & 7)) & 1
 
@@ -43,16 +54,10 @@ def _move_rows(
     leaves: np.ndarray, bins: np.ndarray, members: np.ndarray, parent: int, child: int
 ) -> None:
     """Apply one split to the leaf numbers of some rows."""
-    old, new = np.uint8(parent), np.uint8(child)
-    bounds = np.empty(257, np.int64)
-    n_bounds, inside = 0, 0
-    for byte in range(32):
-        if members[byte] != 255 * inside:
-            for code in range(8 * byte, 8 * byte + 8):
-                bounds[n_bounds] = code
-                n_bounds += _is_member(members, code) != inside
-                inside = _is_member(members, code)
-    bounds[n_bounds] = 256
+    old, new, one = np.uint8(parent), np.uint8(child), np.uint64(1)
+    words, n_bounds = members.view(np.uint64), np.uint64(0)
+    for word in words:
+        n_bounds += _count_bits(word ^ (word << one))
     if n_bounds > 40:
         target = np.empty(256, np.uint8)
         for code in range(256):
@@ -61,11 +66,19 @@ def _move_rows(
             leaves[row] ^= target[bins[row]] * (leaves[row] == old)
         return
     # A pass for each run of members uses vector instructions; a look-up cannot.
-    for run in range(0, n_bounds, 2):
-        low, high = np.uint8(bounds[run]), np.uint8(bounds[run + 1] - 1)
-        for row in range(len(leaves)):
-            moves = (leaves[row] == old) & (bins[row] >= low) & (bins[row] <= high)
-            leaves[row] = new if moves else leaves[row]
+    low, inside = np.uint8(0), np.uint64(0)
+    for index in range(5):
+        word = words[index] if index < 4 else np.uint64(0)
+        bounds = word ^ (word << one | inside)
+        while bounds:
+            stop = np.uint8(
+                np.uint64(64 * index) + _count_bits(~bounds & (bounds - one))
+            )
+            span = np.uint8(stop - low - one)
+            for row in range(len(leaves) if inside else 0):
+                moves = (leaves[row] == old) & (np.uint8(bins[row] - low) <= span)
+                leaves[row] = new if moves else leaves[row]
+            low, inside, bounds = stop, inside ^ one, bounds & (bounds - one)
 
 
 @kernel
@@ -80,6 +93,23 @@ def apply_trees(
     """Sum an even number of trees. Two trees share one look-up of their leaves."""
     total = np.zeros(len(score))
     n_leaves = values.shape[1]
+    if len(score) <= _FEW_ROWS:
+        for row in range(len(score)):
+            pair_value = 0.0
+            for tree in range(len(values)):
+                leaf = 0
+                for split in range(n_leaves - 1):
+                    column = columns[tree, split]
+                    if parents[tree, split] == leaf and column >= 0:
+                        code = (
+                            score[row] if column == len(codes) else codes[column, row]
+                        )
+                        if (members[tree, split, code >> 3] >> (code & 7)) & 1:
+                            leaf = split + 1
+                pair_value += values[tree, leaf]
+                if tree & 1:  # in pairs, as below, so that rounding is the same
+                    total[row], pair_value = total[row] + pair_value, 0.0
+        return total
     scratch = np.empty((2, min(len(score), _BLOCK)), np.uint8)
     pair_values = np.empty(MAX_LEAVES * MAX_LEAVES)
     for start in range(0, len(score), _BLOCK):
@@ -94,22 +124,11 @@ def apply_trees(
                 column, parent = columns[tree, split], parents[tree, split]
                 if column < 0:
                     break
-                bins = (
-                    score[start:stop]
-                    if column == len(codes)
-                    else codes[column, start:stop]
+                bins = score if column == len(codes) else codes[column]
+                _move_rows(
+                    leaves, bins[start:stop], members[tree, split], parent, split + 1
                 )
-                if len(out) > 64:
-                    _move_rows(leaves, bins, members[tree, split], parent, split + 1)
-                    continue
-                for row in range(len(out)):
-                    byte = members[tree, split, bins[row] >> 3]
-                    if leaves[row] == parent and (byte >> (bins[row] & 7)) & 1:
-                        leaves[row] = split + 1
-            if tree & 1 and len(out) <= 64:
-                for row in range(len(out)):
-                    out[row] += values[tree - 1, first[row]] + values[tree, second[row]]
-            elif tree & 1:
+            if tree & 1:
                 for a in range(n_leaves):
                     for b in range(n_leaves):
                         pair_values[a * MAX_LEAVES + b] = (
@@ -120,16 +139,6 @@ def apply_trees(
                 for row in range(len(out)):
                     out[row] += pair_values[first[row]]
     return total
-
-
-@kernel
-def _count_bits(word: np.uint64) -> np.uint64:
-    # The compiler knows this idiom, and emits one instruction.
-    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
-    twos = np.uint64(0x3333333333333333)
-    word = (word & twos) + ((word >> np.uint64(2)) & twos)
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return (word * np.uint64(0x0101010101010101)) >> np.uint64(56)
 
 
 @kernel

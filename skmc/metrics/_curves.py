@@ -21,9 +21,9 @@ def reliability(
     sample: Sample, measured: Measurement, column: int | None, n_bins: int, level: float
 ) -> pd.DataFrame:
     """Return points of each group of one column, or of all rows, with their bands."""
-    frames = []
+    groups, wanted = [], () if column is None else (column,)
     for index, segment in enumerate(measured.segments):
-        if [c for c, _ in segment] != ([] if column is None else [column]):
+        if len(segment) != len(wanted) or (segment and segment[0][:1] != wanted):
             continue
         sums = measured.curves[segment]
         sums = sums[sums[:, 1] > 0]
@@ -37,15 +37,17 @@ def reliability(
         lowest = -np.inf if sample.outcome.kind == "continuous" else 0
         highest = 1 if sample.outcome.classes else np.inf
         points = {
-            "group": segment_name(sample, segment),
+            "group": np.full(len(weight), segment_name(sample, segment), object),
             "predicted": predicted / weight,
             "observed": observed,
             "low": np.maximum(observed - margin, lowest),
             "high": np.minimum(observed + margin, highest),
             "share": weight / sample.total_weight,
         }
-        frames.append(pd.DataFrame(points))
-    return pd.concat(frames, ignore_index=True)
+        groups.append(points)
+    return pd.DataFrame(
+        {k: np.concatenate([each[k] for each in groups]) for k in groups[0]}
+    )
 
 
 def cumulative_residuals(

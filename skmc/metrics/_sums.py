@@ -15,7 +15,8 @@ from skmc.metrics._sample import Rows, Sample
 
 Members = tuple[int, ...]
 
-_CHUNK = 32_768
+# No power of two, or the terms of one row would fight for one set of the cache.
+_CHUNK = 15_000
 _MAX_CUBE_CELLS = 1024
 _CELLS_A_PASS = 5000
 _BY_BIN = [
@@ -55,10 +56,9 @@ def sum_segments(
             else []
         )
         for cube, both in zip(cubes, sums, strict=True):
+            margins = {cube: both}
             for members in batch[cube]:
-                by_bin, totals = (
-                    _margin(array, cube, members, sizes) for array in both
-                )
+                by_bin, totals = _margin(margins, cube, members, sizes)
                 cells = np.flatnonzero(totals[:, 0, 0])
                 of_clusters = (
                     clusters[inside.index(members)][cells] if with_clusters else None
@@ -109,13 +109,22 @@ def _batches(
 
 
 def _margin(
-    sums: np.ndarray, cube: Members, members: Members, sizes: np.ndarray
-) -> np.ndarray:
-    if cube == members:
-        return sums
-    others = tuple(axis for axis, column in enumerate(cube) if column not in members)
-    shaped = sums.reshape(*sizes[list(cube)], *sums.shape[1:])
-    return shaped.sum(axis=others).reshape(-1, *sums.shape[1:])
+    known: dict[Members, list[np.ndarray]],
+    cube: Members,
+    members: Members,
+    sizes: np.ndarray,
+) -> list[np.ndarray]:
+    """Sum out the cube's other columns one by one, keeping each step for reuse."""
+    if members not in known:
+        last = max(set(cube) - set(members))
+        n_before = _count(tuple(c for c in members if c < last), sizes)
+        known[members] = [
+            sums.reshape(n_before, sizes[last], -1)
+            .sum(axis=1)
+            .reshape(-1, *sums.shape[1:])
+            for sums in _margin(known, cube, tuple(sorted((*members, last))), sizes)
+        ]
+    return known[members]
 
 
 def _terms(
