@@ -197,6 +197,9 @@ def mcgrad_error(
 ):
     """Return MCGrad's own measure of multicalibration over the columns of X."""
     levels, numbers = _by_type(X)
+    # It pools missing values and all but three levels, which fails on a categorical.
+    pooled = [name for name in levels if X[name].hasnans or X[name].nunique() > 3]
+    X = X.astype(dict.fromkeys(pooled, object))
     return metrics.MulticalibrationError(
         X.assign(_y=y, _score=score),
         "_y",
