@@ -128,7 +128,8 @@ def hkrr(data: Dataset, frame: pd.DataFrame) -> Predictor:
         "use_oracle": False,
     }
     model.fit(_scores(frame), data.y, members(frame), options)
-    return lambda new: model.predict(_scores(new), members(new))
+    # It looks each row up in each group, which takes hours unless groups are sets.
+    return lambda new: model.predict(_scores(new), list(map(set, members(new))))
 
 
 def boosted(data: Dataset, frame: pd.DataFrame) -> Predictor:

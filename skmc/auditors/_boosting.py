@@ -14,6 +14,10 @@ from skmc.losses._objective import Objective
 class Stage(Protocol):
     """A fitted change to raw predictions, of shape (n_outputs, n_rows)."""
 
+    @property
+    def cost(self) -> int:
+        """About how many trees would take as long to apply."""
+
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return the new raw predictions."""
 

@@ -8,6 +8,7 @@ import numpy as np
 from skmc._data import find_bins
 from skmc.auditors._boosting import Fold
 from skmc.auditors._protocol import Bins, Correction, Family, Layout
+from skmc.auditors._trees import Forest
 from skmc.losses._links import LINKS
 
 
@@ -17,6 +18,7 @@ class Line:
 
     slope: float
     intercepts: np.ndarray  # (n_outputs, 1)
+    cost = 1
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return self.slope * raw + self.intercepts
@@ -57,6 +59,12 @@ class Round:
     score_edges: list[np.ndarray]
     corrections: list[Correction]
     unit: float
+
+    @property
+    def cost(self) -> int:
+        return sum(
+            len(c.values) if isinstance(c, Forest) else 40 for c in self.corrections
+        )
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
         views = _views(self.link_name, self.score_edges, raw, codes)

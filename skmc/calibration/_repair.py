@@ -11,8 +11,8 @@ from skmc.auditors._boosting import Stage
 from skmc.calibration._start import Start
 
 _CHUNK = 32_768
-# Below this many rows, threads cost more than they save.
-_FEW_ROWS = 5000
+# Below this many rows times trees, threads cost more than they save.
+_LITTLE_WORK = 300_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,8 @@ class Repair:
             slice(start, start + _CHUNK) for start in range(0, raw.shape[1], _CHUNK)
         ]
         jobs = [(rows, chain) for rows in chunks for chain in self.chains]
-        pool = threads if raw.shape[1] > _FEW_ROWS else Threads(1)
+        work = raw.shape[1] * sum(stage.cost for stage in self.chains[0][:n_stages])
+        pool = threads if work > _LITTLE_WORK else Threads(1)
         results = pool.map(run, jobs, take_turns=raw.shape[1] < _CHUNK)
         for (rows, _), values in zip(jobs, results, strict=True):
             total[:, rows] += values

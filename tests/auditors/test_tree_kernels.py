@@ -94,7 +94,7 @@ def test_growing_matches_an_exhaustive_search(rng):
     assert_allclose(grow(codes, [6] * 5, residual, hessian, 2)[2], first + second)
 
 
-@pytest.mark.parametrize("n_rows", [1, 64, 65, 9000])
+@pytest.mark.parametrize("n_rows", [1, 16, 17, 9000])
 def test_applying_matches_a_walk_down_each_tree(n_rows, rng):
     codes = rng.integers([[200], [255], [3]], size=(3, 9000), dtype=np.uint8)
     residual = rng.normal(size=200)[codes[0]] + codes[1] / 100 - codes[2]
@@ -132,3 +132,23 @@ def test_list_rows_is_flatnonzero(rng):
     leaves, rows = rng.integers(3, size=1000, dtype=np.uint8), np.empty(1001, np.uint32)
     count = list_rows(leaves, 2, np.zeros(1024, np.uint8), rows)
     assert_array_equal(rows[:count], np.flatnonzero(leaves == 2))
+
+
+@pytest.mark.parametrize("n_bounds", [0, 1, 2, 7, 40, 200])
+def test_any_set_of_bins_is_applied_alike_to_few_rows_and_to_many(n_bounds):
+    rng, forest = np.random.default_rng(n_bounds), Forest.blank(20)
+    forest.columns[:] = rng.integers(2, size=forest.columns.shape)
+    forest.parents[:] = rng.integers(
+        1 + np.arange(MAX_LEAVES - 1), size=forest.parents.shape
+    )
+    forest.values[:] = rng.normal(size=forest.values.shape)
+    for members in forest.members.reshape(-1, 32):
+        bounds = rng.choice(
+            [0, 1, 63, 64, 65, 128, 255, *rng.integers(256, size=n_bounds)], n_bounds
+        )
+        inside = np.bincount(bounds, minlength=256).cumsum() % 2 == rng.integers(2)
+        members[:] = np.packbits(inside, bitorder="little")
+    codes = rng.integers(256, size=(2, 3000), dtype=np.uint8)
+    many = forest(Bins(codes[:1], codes[1]))
+    assert_allclose(many, slow_apply(forest, Bins(codes[:1], codes[1])), atol=1e-12)
+    assert_array_equal(forest(Bins(codes[:1, :9].copy(), codes[1, :9])), many[:9])

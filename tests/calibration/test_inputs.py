@@ -145,3 +145,16 @@ def test_columns_named_by_numbers_keep_their_order(gap):
     model = MulticalibratedRegressor(score_column=3).fit(X, gap.target)
     with pytest.raises(ValueError, match="fit saw"):
         model.predict(X[[1, 0, 2, 3]])
+
+
+def test_a_row_alone_is_read_as_it_is_among_others(gap):
+    X = gap.data.astype({"sex": object, "region": "category"}).assign(
+        name=gap.data["region"].astype(str),
+        day=pd.to_datetime(gap.data["age"], unit="D"),
+    )
+    X.loc[::7, ["sex", "region", "name", "day"]] = None
+    model = MulticalibratedClassifier(score_column="score", random_state=0).fit(
+        X, gap.target
+    )
+    alone = [model.predict_proba(X[row : row + 1])[0] for row in range(30)]
+    assert_array_equal(alone, model.predict_proba(X)[:30])

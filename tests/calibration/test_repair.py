@@ -281,3 +281,19 @@ def test_stages_run_from_the_score_to_the_prediction(gap):
 def test_progress_shows_under_verbose(verbose, gap, capsys):
     classifier(verbose=verbose).fit(gap.data, gap.target)
     assert ("Repairing" in capsys.readouterr().err) == bool(verbose)
+
+
+def test_repair_groups_mend_a_trend_in_rare_claims():
+    rng, by_age = np.random.default_rng(0), np.array([1.35, 1.1, 1.05, 1.0, 0.8, 0.75])
+    X = pd.DataFrame({"age": rng.integers(6, size=40_000), "tariff": 0.15})
+    exposure = rng.uniform(0.1, 1, len(X))
+    rate = rng.poisson(0.15 * by_age[X["age"]] * exposure) / exposure
+    model = MulticalibratedRegressor(
+        score_column="tariff",
+        loss="poisson",
+        features=[],
+        repair_groups=["age"],
+        random_state=0,
+    ).fit(X, rate, sample_weight=exposure)
+    price = model.predict(pd.DataFrame({"age": range(6), "tariff": 0.15}))
+    assert np.std(0.15 * by_age / price) < np.std(by_age) / 3
