@@ -61,7 +61,7 @@ def audit_rows(n_rows: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
 
 
 def audit_cost(n_rows: int) -> dict:
-    audit(*audit_rows(60_000))
+    audit(*audit_rows(5000))
     work = partial(audit, *audit_rows(n_rows), max_depth=3)
     memory = measured(work)[2]
     report, seconds = timed(work, 3)
