@@ -48,7 +48,7 @@ from skmc._data._predictions import (
     is_classifier,
     sorted_labels,
 )
-from skmc._data._ranks import RankMap, fit_rank_map
+from skmc._data._ranks import FALLING_RANK, RankMap, fit_rank_map
 from skmc._data._table import (
     Levels,
     Numbers,
@@ -69,6 +69,7 @@ from skmc._data._tally import (
 )
 
 __all__ = [
+    "FALLING_RANK",
     "MANY_ROWS",
     "MAX_BINS",
     "MAX_OWN_GROUPS",

@@ -9,6 +9,11 @@ from skmc._data._coding import MAX_BINS, score_coding
 from skmc._data._kernels import find_bins
 from skmc._data._tally import tally_numbers
 
+FALLING_RANK = (
+    "The outcome does not rise with the score, so as a rank it predicts next to "
+    "nothing. If a low score means a high outcome, negate the score."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class RankMap:

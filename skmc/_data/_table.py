@@ -103,6 +103,17 @@ class Table:
             return self._data[:, [position]].toarray().ravel()
         return self._data[:, position]
 
+    def holds(self, position: int, values: np.ndarray) -> bool:
+        """Tell whether a column equals ``values``. Most differ in the first rows."""
+        column = self.raw(position)
+        try:
+            return all(
+                np.array_equal(np.asarray(column[:n_rows]), values[:n_rows])
+                for n_rows in (50, None)
+            )
+        except TypeError:  # pandas' NA has no truth value
+            return False
+
     def column(self, position: int) -> Column | None:
         """Read one column; None if its cells are lists, dicts or the like."""
         return read_column(self.raw(position))

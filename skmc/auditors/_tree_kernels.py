@@ -5,7 +5,8 @@ in ``columns[s]`` is among ``members[s]`` (256 bits), and moves them to leaf s +
 A column of -1 ends the list, and column ``len(codes)`` is the score.
 
 A complex number carries a residual (real) with its Hessian (imaginary), so that
-one addition updates both.
+one addition updates both. Growing and applying share ``_move_rows``, and so this
+file: numba's cache would miss a change to a kernel in another.
 """
 
 from typing import Any, NamedTuple

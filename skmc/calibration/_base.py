@@ -109,6 +109,7 @@ class BaseMulticalibrated(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         target = self._read_target(
             _data.as_target(y, table.n_rows, type(self).__name__), weight
         )
+        roles.warn_of_outcome(table, target.labels)
         source = target.score_source(roles.score, weight)
         fit_params, split_params = self._route(params, given_weight, table.n_rows)
         splits = make_splits(
@@ -177,6 +178,11 @@ class BaseMulticalibrated(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
             _data.check_has_columns(table)
         elif table.is_frame and table.names == self._names:
             return table  # scikit-learn's check would take longer than one prediction
+        if not reset and self._names is not None and not table.has_columns:
+            raise ValueError(
+                f"X must have the columns {brief(self._names)}. Give one row as a "
+                "frame too: pd.DataFrame([row]), or frame.iloc[[0]]."
+            )
         if table.has_columns or (hasattr(self, "n_features_in_") and not reset):
             validate_data(self, X, skip_check_array=True, reset=reset)
         if not reset and table.is_frame and self._names is not None:
@@ -272,6 +278,8 @@ class BaseMulticalibrated(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
         notes = roles.notes(task.features)
         if task.is_rank:
             notes.append("The score was read as a rank, and mapped to outcomes first.")
+        if any(len(each.scores) == 1 for each in repair.start.rank_maps):
+            notes.append(_data.FALLING_RANK)
         if n_unscored:
             notes.append(
                 f"{n_unscored} rows were never held out by cv, so they trained the "

@@ -1,5 +1,6 @@
 """Which columns of X hold the score, and which the corrections may read."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,16 @@ class ColumnRoles:
                 f"Corrections cannot read {brief(lost)}: ids, free text and nested "
                 "values form no groups. Leave them out of features and repair_groups."
             )
+
+    def warn_of_outcome(self, table: Table, y: np.ndarray) -> None:
+        """Catch the outcome being left in a frame, where corrections would read it."""
+        for position in self.features if table.is_frame else []:
+            if position not in self.named and table.holds(position, y):
+                warnings.warn(
+                    f"Column {self.labels[position]!r} is a copy of y, and corrections "
+                    "will learn from it. Drop it from X, or name the features.",
+                    stacklevel=4,
+                )
 
     def among(self, features: Features) -> tuple[list[int], list[int]]:
         """Return the features and the repair groups, by place among binned columns."""

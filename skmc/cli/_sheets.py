@@ -79,6 +79,8 @@ def no_column(name: str, header: Sequence[Any], advice: str = "") -> ValueError:
         if close
         else f"The header seems to be {brief([t[:40] for t in titles], 20)}.{advice}"
     )
+    if "," in name and all(part.strip() in titles for part in name.split(",")):
+        hint = "Put spaces between names, not commas."
     return ValueError(f"The file has no column {name!r}. {hint}")
 
 

@@ -1,5 +1,6 @@
 """What a repair changed."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -17,7 +18,7 @@ from skmc.losses._proper import resolve_loss
 from skmc.metrics import _words
 from skmc.metrics._audit import audit_sample
 from skmc.metrics._judge import VIOLATED
-from skmc.metrics._pieces import read_source
+from skmc.metrics._pieces import Source, read_source
 from skmc.metrics._report import AuditReport, as_json
 from skmc.metrics._sample import Rows, Sample
 from skmc.metrics._settings import Settings
@@ -25,6 +26,7 @@ from skmc.metrics._settings import Settings
 if TYPE_CHECKING:
     from skmc.metrics._displays import ComparisonDisplay
 
+_PAIR_ADVICE = "pass score_scale=('rank', 'outcome'), for before and after."
 _DEFAULT_LOSS = {
     "binary": "log_loss",
     "multiclass": "log_loss",
@@ -214,9 +216,13 @@ def compare(
     sources = [
         read_source(X, y, y_pred, sample_weight, groups) for y_pred in (before, after)
     ]
-    first, second = (
-        each.prepare(source) for each, source in zip(settings, sources, strict=True)
-    )
+    first, second = map(_prepare, ("before", "after"), settings, sources)
+    if score_scale == "rank" and _are_chances(second) and not _are_chances(first):
+        warnings.warn(
+            "score_scale='rank' also refits `after` to these outcomes, which flatters "
+            f"it. If it holds probabilities, {_PAIR_ADVICE}",
+            stacklevel=2,
+        )
     if first.outcome != second.outcome:
         raise ValueError(
             "before and after predict different outcomes. Give both the same shape, "
@@ -238,6 +244,21 @@ def compare(
     old, new = map(audit_sample, sources, (first, second), settings)
     name = _LOSS_NAMES[loss] if isinstance(loss, str) else f"loss {loss!r}"
     return Comparison(old, new, name, *losses, *_segment_changes(old, new))
+
+
+def _prepare(name: str, settings: Settings, source: Source) -> Sample:
+    try:
+        return settings.prepare(source)
+    except ValueError as error:
+        message = str(error).replace("y_pred", name)
+        if name == "before":
+            message = message.replace("pass score_scale='rank'.", _PAIR_ADVICE)
+        raise ValueError(message) from None
+
+
+def _are_chances(sample: Sample) -> bool:
+    in_range = all(bins.lows[0] >= 0 and bins.highs[-1] <= 1 for bins in sample.scores)
+    return in_range and bool(sample.outcome.classes)
 
 
 def _row_losses(loss: Loss, scale: float, rows: Rows) -> np.ndarray:

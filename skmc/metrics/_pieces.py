@@ -1,5 +1,6 @@
 """Check the arguments of an audit that hold rows, one partition at a time."""
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,6 +22,8 @@ from skmc._data import (
     hash_ids,
     is_dask,
 )
+
+_FEW_IDS = 20
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,18 @@ def read_source(X: Any, y: Any, y_pred: Any, sample_weight: Any, groups: Any) ->
         return _read_dask_source(X, y, y_pred, sample_weight, groups)
     piece = read_piece(X, y, y_pred, sample_weight, groups)
     check_not_empty(piece.table.n_rows)
+    _warn_of_few_ids(piece.clusters)
     reserved = reserved_columns(piece.table, sample_weight, groups)
     return Source(InMemory(piece), piece.table, len(piece.scores), reserved)
+
+
+def _warn_of_few_ids(clusters: np.ndarray | None) -> None:
+    if clusters is not None and (n_ids := clusters.max() + 1) < _FEW_IDS:
+        warnings.warn(
+            f"groups holds only {n_ids} different ids, so the audit can show little. "
+            "It marks rows of one person. Columns to audit go in subgroups.",
+            stacklevel=4,
+        )
 
 
 def _read_dask_source(
@@ -134,6 +147,14 @@ def is_name(value: Any) -> bool:
 def read_piece(X: Any, y: Any, y_pred: Any, sample_weight: Any, groups: Any) -> Piece:
     table = _as_table(X, y)
     n_rows = table.n_rows
+    if (
+        isinstance(groups, list)
+        and len(groups) != n_rows
+        and all(map(table.names.__contains__, groups))
+    ):
+        raise ValueError(
+            "groups takes one id for each row. Columns to audit go in subgroups."
+        )
 
     def values(given: Any, argument: str) -> Any:
         return table.raw(table.position(given, argument)) if is_name(given) else given

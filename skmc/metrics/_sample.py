@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from skmc._data import (
+    FALLING_RANK,
     MANY_ROWS,
     MAX_BINS,
     SKETCH_SIZE,
@@ -120,8 +121,8 @@ def prepare_sample(
         )
     if is_rank:
         rows = rows.map(partial(_map_ranks, [_rank_outcomes(sums) for sums in by_bin]))
-    if kind.kind == "binary" and pos_label is None and source.n_scores == 1:
-        _warn_if_reversed(kind, by_bin[0])
+    if source.n_scores == 1 and _falls_with_score(by_bin[0]):
+        _warn_of_reversal(kind, is_rank, pos_label)
     mass, mean, square = by_bin.sum(axis=2).T
     spread = np.sqrt(np.maximum(square / mass - (mean / mass) ** 2, 0))
     return Sample(
@@ -227,15 +228,23 @@ def _map_ranks(outcomes: list[np.ndarray], rows: Rows) -> Rows:
     )
 
 
-def _warn_if_reversed(outcome: Outcome, sums: np.ndarray) -> None:
-    """Catch the score of "fraud" being read as that of "ok", which sorts last."""
-    mass, positives = sums[0], sums[1]
+def _falls_with_score(sums: np.ndarray) -> bool:
+    mass, outcomes, squares = sums
     rank = (np.cumsum(mass) - mass / 2) / mass.sum() - 0.5
-    noise = np.sqrt(positives.sum() * (1 - positives.sum() / mass.sum()) / 12 + 1e-12)
-    if isinstance(outcome.labels[0], str) and (rank * positives).sum() < -4 * noise:
+    scatter = max(
+        squares.sum() - outcomes.sum() ** 2 / mass.sum(), 1e-9 * squares.sum()
+    )
+    return bool((rank * outcomes).sum() < -4 * np.sqrt(scatter / 12))
+
+
+def _warn_of_reversal(outcome: Outcome, is_rank: bool, pos_label: Any) -> None:
+    if pos_label is None and isinstance(outcome.labels[0], str):
+        # The score of "fraud" was read as that of "ok", which sorts last.
         warnings.warn(
-            f"y_pred was read as the score of {outcome.labels[0]!r}, but it falls "
-            "as that "
-            f"class grows likelier. Did you mean pos_label={outcome.classes[0]!r}?",
+            f"y_pred was read as the score of {outcome.labels[0]!r}, but it falls as "
+            "that class grows likelier. Did you mean "
+            f"pos_label={outcome.classes[0]!r}?",
             stacklevel=4,
         )
+    elif is_rank:
+        warnings.warn(FALLING_RANK, stacklevel=4)

@@ -102,8 +102,8 @@ def _assumptions(sample: Sample, noise: Noise, settings: Settings) -> list[str]:
         )
     if isinstance(noise, CountNoise):
         notes.append(
-            f"Counts were taken to vary {noise.dispersion:.2g} times as much as "
-            "Poisson counts."
+            "y was read as events divided by the weight, with a dispersion of "
+            f"{noise.dispersion:.2f}, where Poisson counts have 1."
         )
     if sample.has_clusters:
         notes.append(

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from skmc._data import (
     MANY_ROWS,
     SKETCH_SIZE,
@@ -114,11 +112,9 @@ def _survey(
         if column is None:
             return _Survey(LevelTally({}, 0.0), 1, 1, 1)
         tally = tally_column(column, piece.weight)
-        raw = piece.table.raw(position)
-        is_y = _equal(raw[:50], piece.y[:50]) and _equal(raw, piece.y)
+        is_y = piece.table.holds(position, piece.y)
         is_score = isinstance(column, Numbers) and any(
-            _equal(column.values[:50], score[:50]) and _equal(column.values, score)
-            for score in piece.scores
+            piece.table.holds(position, score) for score in piece.scores
         )
         return _Survey(
             tally if whole else tally.thinned(SKETCH_SIZE), 0, not is_y, not is_score
@@ -126,13 +122,6 @@ def _survey(
 
     with Threads(n_jobs if piece.table.n_rows >= MANY_ROWS else 1) as threads:
         return threads.map(survey, positions)
-
-
-def _equal(first: Any, second: np.ndarray) -> bool:
-    try:
-        return np.array_equal(np.asarray(first), second)
-    except TypeError:  # pandas' NA has no truth value
-        return False
 
 
 def _why_unusable(survey: _Survey, n_rows: int) -> str | None:
@@ -168,8 +157,8 @@ def choose_search(
             cut = f"intersections of {depth} or more columns"
             if taken:
                 cut = (
-                    f"the {possible - taken:,} largest of {possible:,} pairs of "
-                    "columns, and all triples"
+                    f"{possible - taken:,} of {possible:,} pairs of columns, and all "
+                    "triples"
                 )
             return tuples, [
                 f"max_depth='auto' left out {cut}, for size. Set max_depth, or name "

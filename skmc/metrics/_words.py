@@ -33,6 +33,8 @@ def count(n: int, noun: str) -> str:
 def verdict_sentence(report: Any) -> str:
     """Say what the audit found in one or two plain sentences."""
     tolerance = number(report.tolerance)
+    if report.outcome == "multiclass":  # each class may have its own
+        tolerance = "the tolerance"
     if report.leans_on is not None:
         if report.verdict == "violated":
             return (
@@ -51,14 +53,21 @@ def verdict_sentence(report: Any) -> str:
             f"The clearest is {finding(violated.iloc[0], report.tolerance)}."
         )
     if report.verdict == "within_tolerance":
-        return (
-            "No segment was found to be off, and each group's mean prediction is "
-            f"within {tolerance} of its outcomes."
+        sentence = (
+            f"No segment was found to be off by more than {tolerance}, and each "
+            "group's mean prediction is within that of its outcomes."
         )
-    return (
-        f"Inconclusive: no segment was shown to be off by more than {tolerance}, but "
-        "some groups were not shown to be within that either."
-    )
+    else:
+        sentence = (
+            f"Inconclusive: no segment was shown to be off by more than {tolerance}, "
+            "but some groups were not shown to be within that either."
+        )
+    if report.p_value < report.level:
+        sentence += (
+            " Smaller faults are real, so lower the tolerance if they matter. The "
+            f"clearest is {finding(report.segments.iloc[0], report.tolerance)}."
+        )
+    return sentence
 
 
 def finding(row: Any, tolerance: float) -> str:
@@ -86,6 +95,10 @@ def score_range(row: Any) -> str:
 
 def facts(report: Any) -> dict[str, str]:
     """Return the figures that go with the verdict, by their titles."""
+
+    def gap(size: float) -> str:
+        return "none" if report.classes and size > 1 else number(size)
+
     confidence = f"{100 * (1 - report.level):g}% confidence"
     typical = report.segments["detectable_gap"].median()
     bounds = f"at least {number(report.lower_bound, report.violation)}"
@@ -98,7 +111,7 @@ def facts(report: Any) -> dict[str, str]:
         "Searched": report.searched,
         "Not judged": f"{report.n_unjudged:,} of {count(report.n_segments, 'segment')}",
         "Smallest gap it could find": (
-            f"{number(report.smallest_gap)} at best, and {number(typical)} in a "
+            f"{gap(report.smallest_gap)} at best, and {gap(typical)} in a "
             "typical segment"
         ),
         "Expected calibration error": number(report.expected_calibration_error),
@@ -234,16 +247,14 @@ def comparison_text(comparison: Any) -> str:
             f"{title}: {text}" for title, text in comparison_facts(comparison).items()
         )
     )
+    if comparison.after.verdict == "violated":
+        parts.append(paragraph(f"Afterwards: {verdict_sentence(comparison.after)}"))
     for title, changes in (
         ("Repaired", comparison.repaired),
         ("Worse", comparison.worsened),
     ):
         if len(changes):
             rows = change_cells(changes.head(_N_PRINTED), comparison.before.tolerance)
-            parts.append(
-                f"{title}:\n"
-                + text_table(
-                    rows, ["segment", "rows", "gap before", "gap after", "status after"]
-                )
-            )
+            titles = [name for name in rows[0] if name not in ("rows", "status after")]
+            parts.append(f"{title}:\n{text_table(rows, titles)}")
     return "\n\n".join(parts)

@@ -171,7 +171,8 @@ def _read(path: PathLike) -> Any:
         require(kind == "skmc" and isinstance(version, int), "the format")
     except _DAMAGE:
         raise ValueError(
-            f"{path} is not a file from skmc.save, or it is cut short or damaged."
+            f"{path} is not a file from skmc.save, or it is cut short or damaged. "
+            "A pickle is read by pickle.load, and skmc apply takes the model first."
         ) from None
     if version > FORMAT_VERSION:
         raise ValueError(
