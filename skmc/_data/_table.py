@@ -217,7 +217,8 @@ def _read_categorical(values: pd.Categorical) -> Levels:
 
 def _read_times(values: Any, kind: str) -> Numbers:
     if kind == "date":
-        times = pd.to_datetime(values, utc=True).tz_localize(None).to_numpy()
+        times = pd.DatetimeIndex(pd.to_datetime(values, utc=True))
+        times = times.tz_localize(None).to_numpy()
         elapsed = times - np.datetime64(0, "s")
     else:
         elapsed = pd.to_timedelta(values).to_numpy()
