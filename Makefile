@@ -37,7 +37,9 @@ CONSTRAINTS ?= constraints.txt
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# One stamp for each extra, so that a target installs only what it needs.
+# One stamp for each extra, so that a target installs only what it needs. Most of
+# torch is never imported, so bytecode is made on first use and not at install.
+unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/.has-%: setup.cfg $(CONSTRAINTS) | $(BIN)/python
-	$(BIN)/python -m pip install -q -c $(CONSTRAINTS) -e ".[$*]"
+	$(BIN)/python -m pip install -q --no-compile -c $(CONSTRAINTS) -e ".[$*]"
 	touch $@
