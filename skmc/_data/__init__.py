@@ -15,6 +15,7 @@ from skmc._data._checks import (
     check_verbose,
     check_weights,
     refuse_rows,
+    resolve_bounds,
     resolve_weights,
 )
 from skmc._data._coding import (
@@ -26,6 +27,7 @@ from skmc._data._coding import (
     RangeCoding,
     fine_coding,
     group_coding,
+    numbers_of,
     score_coding,
 )
 from skmc._data._features import (
@@ -49,6 +51,7 @@ from skmc._data._predictions import (
     sorted_labels,
 )
 from skmc._data._ranks import FALLING_RANK, RankMap, fit_rank_map
+from skmc._data._reader import TableReaderMixin
 from skmc._data._table import (
     Levels,
     Numbers,
@@ -88,6 +91,7 @@ __all__ = [
     "RankMap",
     "Split",
     "Table",
+    "TableReaderMixin",
     "Tally",
     "as_array",
     "as_numbers",
@@ -121,10 +125,12 @@ __all__ = [
     "is_dask",
     "is_usable",
     "learn_features",
+    "numbers_of",
     "plain",
     "quantile_starts",
     "read_column",
     "refuse_rows",
+    "resolve_bounds",
     "resolve_weights",
     "score_coding",
     "sorted_labels",

@@ -147,3 +147,23 @@ def as_unit_interval(values: Any, name: str) -> np.ndarray:
         flat, ~((flat >= 0) & (flat <= 1)), name, "It must lie between 0 and 1."
     )
     return array
+
+
+def resolve_bounds(bounds: Any, y: np.ndarray) -> tuple[float, float]:
+    """Return the range of predictions; "auto" follows the range of y."""
+    if isinstance(bounds, str) and bounds == "auto" and y.min() >= 0:
+        return 0.0, 1.0 if y.max() <= 1 else np.inf
+    if bounds is None or (isinstance(bounds, str) and bounds == "auto"):
+        return -np.inf, np.inf
+    if isinstance(bounds, tuple | list | np.ndarray) and len(bounds) == 2:
+        low = -np.inf if bounds[0] is None else bounds[0]
+        high = np.inf if bounds[1] is None else bounds[1]
+        if (
+            isinstance(low, Real)
+            and isinstance(high, Real)
+            and float(low) < float(high)
+        ):
+            return float(low), float(high)
+    raise ValueError(
+        f"bounds must be 'auto', None or (low, high) with low < high; got {bounds!r}."
+    )

@@ -39,18 +39,10 @@ class RangeCoding:
         return len(self.lows)
 
     def encode(self, column: Column | None) -> np.ndarray:
-        if isinstance(column, Levels):
-            column = _levels_as_numbers(column, self.kind)
-        if column is None or (
-            column.kind != self.kind and not np.isnan(column.values).all()
-        ):
-            raise ValueError(
-                f"Column {self.name!r} held {self.kind}s at fit, and now holds "
-                "something else. Give it the type that it had."
-            )
+        values = numbers_of(column, self.name, self.kind)
         has_missing = len(self.shares) > self.n_values
         missing = self.n_values if has_missing else UNKNOWN_BIN
-        return find_bins(column.values, self.edges, missing)
+        return find_bins(values, self.edges, missing)
 
     def group_starts(self) -> np.ndarray:
         """Return the first bin of each of a few groups that people can read."""
@@ -125,6 +117,18 @@ Coding = RangeCoding | LevelCoding
 def _types_differ(new: Any, known: list[Any]) -> bool:
     new_types = {isinstance(level, str) for level in new}
     return bool(new_types) and not any(isinstance(k, str) in new_types for k in known)
+
+
+def numbers_of(column: Column | None, name: str, kind: str) -> np.ndarray:
+    """Return the values of a column that held this kind of number at fit."""
+    if isinstance(column, Levels):
+        column = _levels_as_numbers(column, kind)
+    if column is None or (column.kind != kind and not np.isnan(column.values).all()):
+        raise ValueError(
+            f"Column {name!r} held {kind}s at fit, and now holds something else. "
+            "Give it the type that it had."
+        )
+    return column.values
 
 
 def _levels_as_numbers(column: Levels, kind: str) -> Numbers | None:

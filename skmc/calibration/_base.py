@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import (
     MethodMapping,
     process_routing,
 )
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skmc import _data
 from skmc._data import Split, Table, brief
@@ -40,7 +40,9 @@ from skmc.calibration._summary import Record
 from skmc.calibration._targets import Target
 
 
-class BaseMulticalibrated(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
+class BaseMulticalibrated(
+    MetaEstimatorMixin, _data.TableReaderMixin, Versioned, BaseEstimator, ABC
+):
     """A wrapped model, or a column of scores, with corrections on top."""
 
     estimator: Any
@@ -170,27 +172,6 @@ class BaseMulticalibrated(MetaEstimatorMixin, Versioned, BaseEstimator, ABC):
     @property
     def _trains_model(self) -> bool:
         return self.estimator is not None and not is_frozen(self.estimator)
-
-    def _read_table(self, X: Any, reset: bool) -> Table:
-        table = Table(X)
-        if reset:
-            self._names = table.names if table.is_frame else None
-            _data.check_has_columns(table)
-        elif table.is_frame and table.names == self._names:
-            return table  # scikit-learn's check would take longer than one prediction
-        if not reset and self._names is not None and not table.has_columns:
-            raise ValueError(
-                f"X must have the columns {brief(self._names)}. Give one row as a "
-                "frame too: pd.DataFrame([row]), or frame.iloc[[0]]."
-            )
-        if table.has_columns or (hasattr(self, "n_features_in_") and not reset):
-            validate_data(self, X, skip_check_array=True, reset=reset)
-        if not reset and table.is_frame and self._names is not None:
-            raise ValueError(
-                f"X has the columns {brief(table.names)}, but fit saw "
-                f"{brief(self._names)}."
-            )
-        return table
 
     def _route(
         self, params: dict[str, Any], weight: np.ndarray | None, n_rows: int

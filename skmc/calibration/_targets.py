@@ -1,12 +1,11 @@
 """Read y, and settle the loss, link and bounds that go with it."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from skmc._data import as_numbers, brief, class_columns, class_numbers
+from skmc._data import as_numbers, brief, class_columns, class_numbers, resolve_bounds
 from skmc.calibration._sources import ScoreSource
 from skmc.losses._links import LINKS
 from skmc.losses._objective import Objective
@@ -63,32 +62,13 @@ def regression_target(
     counted = y[weight > 0]
     if loss._link == "log" and not counted.any():
         raise ValueError("Every y is zero, so a log link has no rate to fit.")
-    low, high = _resolve_bounds(bounds, counted)
+    low, high = resolve_bounds(bounds, counted)
     link = LINKS[loss._link]
     if max(low, link.low) >= min(high, link.high):
         raise ValueError(
             f"bounds={bounds!r} lie outside the range of the loss {loss!r}."
         )
     return Target(y, y[None], Objective(loss, link.name, low, high))
-
-
-def _resolve_bounds(bounds: Any, y: np.ndarray) -> tuple[float, float]:
-    if isinstance(bounds, str) and bounds == "auto" and y.min() >= 0:
-        return 0.0, 1.0 if y.max() <= 1 else np.inf
-    if bounds is None or (isinstance(bounds, str) and bounds == "auto"):
-        return -np.inf, np.inf
-    if isinstance(bounds, tuple | list | np.ndarray) and len(bounds) == 2:
-        low = -np.inf if bounds[0] is None else bounds[0]
-        high = np.inf if bounds[1] is None else bounds[1]
-        if (
-            isinstance(low, Real)
-            and isinstance(high, Real)
-            and float(low) < float(high)
-        ):
-            return float(low), float(high)
-    raise ValueError(
-        f"bounds must be 'auto', None or (low, high) with low < high; got {bounds!r}."
-    )
 
 
 def class_target(y: np.ndarray, classes: np.ndarray, loss: Any) -> Target:
