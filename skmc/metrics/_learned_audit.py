@@ -6,7 +6,8 @@ if they move as one.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ from skmc.metrics._settings import Settings
 from skmc.metrics._subgroups import Subgroups
 from skmc.metrics._sums import cluster_terms
 
-# A function of binned columns and predictions.
+# A function of coded columns and predictions.
 Auditor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 MIN_ROWS = 20
@@ -53,14 +54,46 @@ _ROWS_FOR_LEANING = 3000
 _REGIONS = ["too high", "about right", "too low"]
 
 
+@dataclass(frozen=True)
+class Learner:
+    """A way to find auditors, and what they read."""
+
+    description: str
+    names: list[str]  # of the columns
+    codes: np.ndarray  # (n_codes, n_rows), in the order of the sample's rows
+    columns: np.ndarray  # for each code, the position of its column in ``names``
+    reads_prediction: bool
+    find: Callable[[Rows, int, int], Auditor]  # takes rows, an output and a seed
+
+
 def audit_learned(source: Source, sample: Sample, settings: Settings) -> AuditReport:
-    """Train an auditor for each output, and test what it claims."""
+    """Audit with the family in ``settings``, which reads finely binned columns."""
     if not isinstance(sample.rows, InMemory):
         raise ValueError(
             "A learned auditor needs the rows in memory. Use auditors='segments', or a "
             "sample."
         )
-    rows, family = sample.rows.piece, resolve_family(settings.auditors)
+    family, by_score = resolve_family(settings.auditors), settings.by_score
+    with Threads(settings.n_jobs) as threads:
+        features, codes = _bin_columns(source, sample, threads)
+        names = [coding.name for coding in features.codings]
+        learner = Learner(
+            f"{family.name} auditors of {brief(names, 20)}"
+            f"{' and the score' * by_score}",
+            names,
+            codes,
+            columns=np.arange(len(names)),
+            reads_prediction=by_score,
+            find=partial(_find, family, features, by_score, threads),
+        )
+        return audit_by_halves(learner, sample, settings)
+
+
+def audit_by_halves(
+    learner: Learner, sample: Sample, settings: Settings
+) -> AuditReport:
+    """Train an auditor for each output on each half, and test what it claims."""
+    rows = replace(sample.rows.piece, codes=learner.codes)  # type: ignore[attr-defined]
     if sample.n_rows < MIN_ROWS or (
         rows.clusters is not None and len(set(rows.clusters)) < MIN_ROWS
     ):
@@ -71,18 +104,11 @@ def audit_learned(source: Source, sample: Sample, settings: Settings) -> AuditRe
     seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
     half = deal_folds(2, np.zeros(sample.n_rows, int), rows.clusters, seed) == 0
     noise, outputs = fit_noise(sample), range(len(rows.y))
-    with Threads(settings.n_jobs) as threads:
-        features, codes = _bin_columns(source, sample, threads)
-        first, second = (
-            replace(rows, codes=codes).take(side) for side in (half, ~half)
-        )
-        auditors = [
-            [
-                _find(family, features, train, output, settings.by_score, seed, threads)
-                for train in (first, second)
-            ]
-            for output in outputs
-        ]
+    first, second = rows.take(half), rows.take(~half)
+    auditors = [
+        [learner.find(train, output, seed) for train in (first, second)]
+        for output in outputs
+    ]
     level = settings.level / len(outputs)
     results = [
         (
@@ -97,7 +123,6 @@ def audit_learned(source: Source, sample: Sample, settings: Settings) -> AuditRe
     worst = int(log_p.argmin())
     p_value = min(float(np.exp(log_p[worst])) * len(outputs), 1.0)
     regions = _audit_regions(sample, settings, second, auditors[worst][0], worst)
-    names = [coding.name for coding in features.codings]
     return replace(
         regions,
         violation=float(violations.max(initial=0)),
@@ -106,19 +131,15 @@ def audit_learned(source: Source, sample: Sample, settings: Settings) -> AuditRe
         p_value=p_value,
         verdict=VIOLATED if p_value < settings.level else INCONCLUSIVE,
         searched=(
-            f"{family.name} auditors of "
-            f"{brief(names, 20)}{' and the score' * settings.by_score}, "
-            f"each found on one half of {sample.n_rows:,} rows and measured on "
-            "the other"
+            f"{learner.description}, each found on one half of {sample.n_rows:,} "
+            "rows and measured on the other"
         ),
         n_rows=sample.n_rows,
         notes=[
             *regions.notes,
             "The table groups one half of the rows by what the auditor says of them.",
         ],
-        leans_on=_leaning(
-            auditors[worst][0], worst, names, second, settings.by_score, seed
-        ),
+        leans_on=_leaning(auditors[worst][0], worst, learner, second, seed),
     )
 
 
@@ -136,11 +157,11 @@ def _bin_columns(
 def _find(
     family: Family,
     features: Features,
+    by_score: bool,
+    threads: Threads,
     rows: Rows,
     output: int,
-    by_score: bool,
     seed: int,
-    threads: Threads,
 ) -> Auditor:
     """Regress the residual on the columns and the score."""
     y, mean, columns = (
@@ -232,21 +253,17 @@ def _audit_regions(
 
 
 def _leaning(
-    auditor: Auditor,
-    output: int,
-    names: list[str],
-    rows: Rows,
-    by_score: bool,
-    seed: int,
+    auditor: Auditor, output: int, learner: Learner, rows: Rows, seed: int
 ) -> pd.Series:
     """Return how far shuffling each input moves the auditor, as shares of the total."""
     rng = np.random.default_rng(seed)
     rows = rows.take(rng.permutation(len(rows.weight))[:_ROWS_FOR_LEANING])
     mean = rows.prediction[output]
+    names, by_score = learner.names, learner.reads_prediction
     changed = []
     for column in range(len(names)):
-        codes = rows.codes.copy()
-        codes[column] = np.roll(codes[column], 1)
+        codes, own = rows.codes.copy(), learner.columns == column
+        codes[own] = np.roll(codes[own], 1, axis=1)
         changed.append(auditor(codes, mean))
     if by_score:
         changed.append(auditor(rows.codes, np.roll(mean, 1)))
