@@ -1,68 +1,61 @@
 """The paper's auditors: small ReLU networks with values in [-1, 1]."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import torch
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import as_numbers, as_vector, check_integer, resolve_weights
-from skmc._versions import Versioned
+from skmc import _data
 from skmc.neural_network._devices import prediction_device, resolve_device
+from skmc.neural_network._encoding import Encoding, standard_encoding
+from skmc.neural_network._estimator import BaseNetwork
 from skmc.neural_network._graph import Graph
 from skmc.neural_network._heads import Head
-from skmc.neural_network._inputs import read_numbers
+from skmc.neural_network._splits import hold_out, shuffled_units
+from skmc.neural_network._stack import Architecture
 from skmc.neural_network._training import Problem, Trainer
 
 # Two ReLUs bound an auditor, and one affine node is its output.
 BOUNDING_NODES = 3
+HELD_OUT_SHARE = 0.2
 _RESTARTS = 4
-_HELD_OUT_SHARE = 0.2
 _TRAINER = Trainer(
     learning_rate=0.01,
     weight_decay=0.1,
     batch_size="auto",
     max_epochs=100,
     patience=6,
-    tol=1e-4,
+    tol=1e-3,
 )
 
 
-def find_auditor(
-    X: Any,
-    residual: np.ndarray,
-    weight: np.ndarray,
-    rows: list[np.ndarray],
-    n_nodes: int,
-    device: torch.device,
-    seed: int,
-) -> Graph:
-    """Regress the residual on X, and scale the result to fill [-1, 1].
+def find_auditor(problem: Problem, n_nodes: int, seed: int) -> tuple[Graph, np.ndarray]:
+    """Regress the residual, which is ``problem.y``, and scale that to fill [-1, 1].
 
-    ``rows`` are those to train on and to stop on. Least squares is used, and not the
-    correlation itself, since it leaves the auditor near 0 where nothing is wrong.
+    Least squares is used, and not the correlation itself, since it leaves the auditor
+    near 0 where nothing is wrong. Return the auditor, and its held-out values.
     """
-    size = np.sqrt(np.average(residual[rows[0]] ** 2, weights=weight[rows[0]])) or 1.0
-    problem = Problem.of(X, residual[:, None] / size, weight, rows, Head(), device)
-    trained, _ = _TRAINER.train(
-        problem, [n_nodes - BOUNDING_NODES] * _RESTARTS, 1, seed
+    rows = problem.folds.rows
+    size = np.sqrt(np.average(problem.y[rows, 0] ** 2, weights=problem.weight[rows]))
+    problem = replace(problem, y=problem.y / (size or 1.0), head=Head())
+    restarts = [Architecture((n_nodes - BOUNDING_NODES,))] * _RESTARTS
+    best = min(_TRAINER.train(problem, restarts, 0.0, seed), key=lambda each: each.loss)
+    output = best.hidden.reading(best.hidden.outputs, best.weight, best.bias)
+    values = best.hidden.add(output, relu=False).evaluate(
+        problem.encoding, problem.X, prediction_device(problem.device), rows
     )
-    best = min(trained, key=lambda candidate: candidate.loss)
-    values = best.hidden.add(best.output, relu=False).evaluate(
-        X, prediction_device(device), rows[0]
-    )
-    return best.hidden.bounded(
-        best.output.scaled(1 / (np.quantile(np.abs(values), 0.999) or 1.0))
-    )
+    factor = 1 / (np.quantile(np.abs(values), 0.999) or 1.0)
+    auditor = best.hidden.bounded(output.scaled(factor))
+    return auditor, (factor * best.held_out[:, 0]).clip(-1, 1)
 
 
-class NetworkAuditor(Versioned, BaseEstimator):
+class NetworkAuditor(BaseNetwork):
     """A small ReLU network of the columns and the score, with values in [-1, 1].
 
     This is the class of auditors in the paper. Pass it as ``auditors=`` to
-    :func:`audit`, :class:`MCAuditor` or a meta-estimator, which encode the columns.
+    :func:`audit`, :class:`MCAuditor` or a meta-estimator.
 
     Parameters
     ----------
@@ -77,7 +70,9 @@ class NetworkAuditor(Versioned, BaseEstimator):
     Attributes
     ----------
     n_features_in_ : int
-        The number of inputs.
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if they are all strings.
 
     Examples
     --------
@@ -103,8 +98,8 @@ class NetworkAuditor(Versioned, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Numbers, among them the score.
+        X : frame, array-like or sparse matrix of shape (n_samples, n_features)
+            The columns, among them the score.
         y : array-like of shape (n_samples,)
             The residuals.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -115,19 +110,20 @@ class NetworkAuditor(Versioned, BaseEstimator):
         self : object
             The fitted auditor.
         """
-        check_integer(
+        _data.check_integer(
             self.n_nodes, "n_nodes, with room for one hidden node,", BOUNDING_NODES + 1
         )
-        device, rng = resolve_device(self.device), check_random_state(self.random_state)
-        X = read_numbers(self, X, reset=True)
-        residual = as_numbers(as_vector(y, X.shape[0], "y"), "y")
-        weight = resolve_weights(sample_weight, len(residual))
-        order = rng.permutation(np.flatnonzero(weight))
-        n_held_out = int(_HELD_OUT_SHARE * len(order))
-        rows = [order[n_held_out:], order[:n_held_out] if n_held_out else order]
-        self._graph = find_auditor(
-            X, residual, weight, rows, self.n_nodes, device, rng.randint(2**31 - 1)
-        )
+        self.__dict__.pop("_graph", None)  # a fit that fails leaves no auditor
+        device = resolve_device(self.device)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        X, y, weight = self._read_rows(X, y, sample_weight)
+        units = shuffled_units(weight, None, np.random.default_rng(seed))
+        folds = hold_out(*units, HELD_OUT_SHARE)
+        encoding = standard_encoding(X, folds.rows)
+        residual = _data.as_numbers(y, "y")[:, None]
+        problem = Problem(X, residual, weight, encoding, folds, Head(), device)
+        auditor, _ = find_auditor(problem, self.n_nodes, seed)
+        self._graph = auditor.unscaled(encoding.centre, encoding.scale)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -135,8 +131,8 @@ class NetworkAuditor(Versioned, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Numbers like those that fit saw.
+        X : frame, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns that fit saw.
 
         Returns
         -------
@@ -144,5 +140,14 @@ class NetworkAuditor(Versioned, BaseEstimator):
             Between -1 and 1.
         """
         check_is_fitted(self)
-        X = read_numbers(self, X, reset=False)
-        return self._graph.evaluate(X, prediction_device(self.device))[:, 0].clip(-1, 1)
+        X, device = self._read_inputs(X), prediction_device(self.device)
+        values = self._graph.evaluate(Encoding.identity(X.shape[1]), X, device)
+        return values[:, 0].clip(-1, 1)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_graph")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

@@ -3,58 +3,58 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from skorch import NeuralNet
 from skorch.history import History
 
 from skmc import _data
-from skmc._versions import Versioned
-from skmc.metrics import AuditReport, audit
-from skmc.metrics._learned_audit import MIN_ROWS
+from skmc.metrics import AuditReport
 from skmc.model_selection import SizePathDisplay
 from skmc.model_selection._path import size_path
-from skmc.neural_network._auditor import BOUNDING_NODES, NetworkAuditor
+from skmc.neural_network import _options, _summary
+from skmc.neural_network._audit import audited_rows, closing_audit
 from skmc.neural_network._devices import prediction_device, resolve_device
-from skmc.neural_network._graph import Graph, GraphModule
+from skmc.neural_network._encoding import Encoding, ramp_encoding, standard_encoding
+from skmc.neural_network._estimator import BaseNetwork
+from skmc.neural_network._graph import EncodedModule, Graph
 from skmc.neural_network._heads import Head
-from skmc.neural_network._inputs import read_numbers
 from skmc.neural_network._net import GraphNet
-from skmc.neural_network._search import SizeSearch, winner
-from skmc.neural_network._training import Trainer
+from skmc.neural_network._options import is_auto
+from skmc.neural_network._search import Candidate, SizeSearch, winner
+from skmc.neural_network._splits import shuffled_units, split_rows
+from skmc.neural_network._summary import Precision
+from skmc.neural_network._training import Problem
 
-# The closing audit reads columns one by one, so it gets no more cells than this.
-_MAX_AUDIT_CELLS = 20_000_000
+# What alpha="auto" counts on if no rows are audited.
+_USUAL_AUDIT_SHARE = 0.1
 
 
-class BaseSizeRegularizedMLP(Versioned, BaseEstimator, ABC):
+class BaseSizeRegularizedMLP(BaseNetwork, ABC):
     """The ReLU network with the least held-out loss + α·n/k."""
 
-    alpha: float
+    # Groups that are routed to a splitter are no error here, and come only on request.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    alpha: Any
     k: int
+    encoding: str
     sizes: Any
     grow: bool
-    n_layers: int
+    n_layers: int | str
     learning_rate: float
-    weight_decay: float
-    batch_size: int | str
-    max_epochs: int
-    patience: int
-    validation_fraction: float
+    validation_fraction: float | str
     audit_fraction: float
     optimizer: Any
-    callbacks: Any
     device: str
     random_state: Any
-    verbose: int
+    _precision: Precision | None
 
     @abstractmethod
     def _read_target(
@@ -63,20 +63,25 @@ class BaseSizeRegularizedMLP(Versioned, BaseEstimator, ABC):
         """Return y with a column an output, and the head that suits it."""
 
     @abstractmethod
-    def _to_audit(self, outputs: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-        """Return the predictions, and the options with which to audit them."""
+    def _audit_options(self) -> dict[str, Any]:
+        """Return the arguments of ``audit`` that say what y is."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
         """Train the candidate sizes, grow the winner, and audit the result.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Finite numbers, on any scale.
+        X : frame, array-like or sparse matrix of shape (n_samples, n_features)
+            Numbers on any scale, strings, categories, dates and missing values.
         y : array-like of shape (n_samples,)
             The outcomes.
         sample_weight : array-like of shape (n_samples,), default=None
             Only their ratios matter.
+        groups : array-like of shape (n_samples,), default=None
+            Ids, such as a patient's. Rows that share one are trained on, held out or
+            audited together, and count as one in every standard error.
 
         Returns
         -------
@@ -84,50 +89,37 @@ class BaseSizeRegularizedMLP(Versioned, BaseEstimator, ABC):
             The fitted estimator.
         """
         self.__dict__.pop("_candidates", None)  # a fit that fails leaves no network
-        trainer, device = self._checked_trainer(), resolve_device(self.device)
-        X = read_numbers(self, X, reset=True)
-        y = _data.as_target(y, X.shape[0], type(self).__name__)
-        weight = _data.resolve_weights(sample_weight, len(y))
-        targets, self._head = self._read_target(y, weight)
-        self.auditor_size_, sizes = self._auditor_size(), self._checked_sizes()
-        rng = np.random.default_rng(
-            check_random_state(self.random_state).randint(2**31 - 1)
+        _options.check_options(self)
+        device = resolve_device(self.device)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        rng = np.random.default_rng(seed)
+        X, y, weight = self._read_rows(X, y, sample_weight)
+        if groups is not None:
+            groups = pd.factorize(_data.as_vector(groups, len(y), "groups"))[0]
+        targets, head = self._read_target(y, weight)
+        self._set_head(head)
+        folds, audit_rows = split_rows(
+            *shuffled_units(weight, groups, rng),
+            self.validation_fraction,
+            0 if self.auditor_size_ is None else self.audit_fraction,
         )
-        *rows, audit_rows = self._split(weight, rng)
+        self._encoding = self._fit_encoding(X, folds.rows)
+        problem = Problem(X, targets, weight, self._encoding, folds, head, device)
 
-        search = SizeSearch(
-            X, targets, weight, rows, self._head, self.alpha / self.k, device, rng
-        )
-        search.try_sizes(sizes, self.n_layers, trainer)
-        if (
-            sizes
-            and len(sizes) > 1
-            and winner(search.candidates, search.price).graph.n_nodes == sizes[-1]
-        ):
-            warnings.warn(
-                f"The largest of sizes, {sizes[-1]}, won, so a larger network may be "
-                "better. Add sizes, or use sizes='auto'.",
-                stacklevel=2,
-            )
-        if self.grow and self.auditor_size_ is not None:
-            search.grow(self.auditor_size_)
-        graph = self._head.in_units_of_y(winner(search.candidates, search.price).graph)
-        self.audit_ = self._audit(
-            graph, X, y, weight, audit_rows, int(rng.integers(2**31))
-        )
-        self._candidates, self._history = (
-            search.candidates,
-            [dict(row) for row in search.history or []],
-        )
+        candidates = self._search(problem, len(audit_rows), rng)
+        graph = candidates[winner(candidates, self._resolved_alpha / self.k)].graph
+        self.audit_ = self._audit(problem, graph, audit_rows, y, groups, rng)
+        self._candidates = candidates
         self._choose()
+        self._warn_if_refuted()
         return self
 
-    def with_alpha(self, alpha: float) -> Self:
+    def with_alpha(self, alpha: float | str) -> Self:
         """Return a copy that picks again from the same path, without training.
 
         Parameters
         ----------
-        alpha : float
+        alpha : float or "auto"
             The new α. A much smaller one might have led the search to larger sizes.
 
         Returns
@@ -136,12 +128,30 @@ class BaseSizeRegularizedMLP(Versioned, BaseEstimator, ABC):
             The copy. Its ``audit_`` is None if it picks another network.
         """
         check_is_fitted(self)
-        _data.check_between(alpha, "alpha", 0)
+        _options.check_alpha(alpha)
         other = copy.copy(self).set_params(alpha=alpha)
         other._choose()
         if other._winner != self._winner:
             other.audit_ = None
         return other
+
+    def summary(self) -> str:
+        """Say which size won, by how much, and whether the rows can check ``gamma_``.
+
+        Returns
+        -------
+        text : str
+            A few sentences. Each ± is a 95% interval that does not allow for the
+            choice among candidates.
+        """
+        check_is_fitted(self)
+        precision = self._precision
+        lines = [
+            *_summary.describe_choice(self.path_, self._winner, self._head, precision),
+            *_summary.describe_gamma(self.gamma_, self.alpha_, self.audit_, precision),
+            *_summary.describe_columns(self._inputs.left_out),
+        ]
+        return "\n".join(lines)
 
     def plot_path(self, ax: Any = None) -> SizePathDisplay:
         """Draw the loss, the penalty and their sum against n, and mark the winner.
@@ -164,182 +174,170 @@ class BaseSizeRegularizedMLP(Versioned, BaseEstimator, ABC):
         Returns
         -------
         graph : dict
-            Values are numbered: ``n_inputs`` unscaled columns, then the ``nodes``.
+            Values are numbered: ``n_inputs`` unscaled inputs, then the ``nodes``.
             A node has ``inputs`` (numbers of earlier values), their ``weights``, a
-            ``bias``, and whether ``relu`` follows. ``outputs`` numbers the
-            prediction, the margin, or the logits.
+            ``bias``, and whether ``relu`` follows. The first ``n_encoding_nodes``
+            are the encoding, and do not count in ``n_nodes_``. ``outputs`` numbers
+            the prediction, the margin, or the logits.
+
+            If X held numbers with none missing, the inputs are its columns. In any
+            case ``inputs`` gives the ``column`` and the ``kind`` of each: "number",
+            "date" (seconds since 1970, UTC) or "duration" (seconds), with the
+            ``fill`` for a missing value; "missing", which is 1 for a missing value;
+            or "levels", which is 1 for any of its ``levels``.
         """
         check_is_fitted(self)
-        graph = self._graph
-        nodes = [
-            {
-                "inputs": np.flatnonzero(w).tolist(),
-                "weights": w[w != 0].tolist(),
-                "bias": b,
-                "relu": layer.relu,
-            }
-            for layer in graph.layers
-            for w, b in zip(layer.weight.T, layer.bias.tolist(), strict=True)
-        ]
-        return {
-            "n_inputs": graph.n_inputs,
-            "nodes": nodes,
-            "outputs": list(graph.outputs),
+        return self._graph.as_plain(self._encoding) | {
+            "inputs": self._inputs.describe()
         }
 
     @property
     def net_(self) -> NeuralNet:
-        """The chosen network as a skorch net on the CPU, with the training history."""
+        """The chosen network as a skorch net on the CPU, with its training history."""
         check_is_fitted(self)
-        module = GraphModule(self._graph)
-        optimizer = self.optimizer or torch.optim.AdamW
         net = GraphNet(
-            module,
+            EncodedModule(self._encoding, self._graph),
             torch.nn.MSELoss,
-            optimizer=optimizer,
+            optimizer=self.optimizer or torch.optim.AdamW,
             lr=self.learning_rate,
             verbose=0,
-        )
-        net.initialize().history = History(self._history)
+        ).initialize()
+        net.history = History(self._candidates[self._winner].history)
+        net.inputs_, net.names_ = self._inputs, self._names
+        net.classifier_head_ = self._head if hasattr(self, "predict_proba") else None
         return net
 
-    def _checked_trainer(self) -> Trainer:
-        for name in ("alpha", "learning_rate"):
-            _data.check_between(getattr(self, name), name, 0)
-        for name in ("k", "n_layers", "max_epochs", "patience"):
-            _data.check_integer(getattr(self, name), name, 1)
-        _data.check_between(self.validation_fraction, "validation_fraction", 0, 1)
-        if self.audit_fraction != 0:
-            _data.check_between(
-                self.audit_fraction, "audit_fraction", 0, 1 - self.validation_fraction
-            )
-        if self.weight_decay != 0:
-            _data.check_between(self.weight_decay, "weight_decay", 0)
-        if self.batch_size != "auto":
-            _data.check_integer(self.batch_size, "batch_size, unless it is 'auto',", 1)
-        if not isinstance(self.grow, bool | np.bool_):
-            raise ValueError(f"grow must be True or False; got {self.grow!r}.")
-        if self.optimizer is not None and not callable(self.optimizer):
-            raise ValueError(
-                "optimizer must be a class such as torch.optim.SGD; got "
-                f"{self.optimizer!r}."
-            )
-        _data.check_verbose(self.verbose)
-        schedule = (
-            self.learning_rate,
-            self.weight_decay,
-            self.batch_size,
-            self.max_epochs,
-            self.patience,
-        )
-        # A gain far below the price of one auditor cannot change the choice.
-        return Trainer(
-            *schedule,
-            min(self.alpha, 1e-4) / 2,
-            self.optimizer,
-            self.callbacks,
-            self.verbose,
-        )
+    def _set_head(self, head: Head) -> None:
+        if problem := _options.lack_of_room(self, head):
+            raise ValueError(problem)
+        self._head = head
+        has_theorem = head.step is not None
+        self.auditor_size_ = self.k - head.nodes_to_compose if has_theorem else None
 
-    def _auditor_size(self) -> int | None:
-        if self._head.step is None:
-            return None
-        least = BOUNDING_NODES + 1 + self._head.nodes_to_compose
-        _data.check_integer(
-            self.k, "k, with room for an auditor of one hidden node,", least
-        )
-        return self.k - self._head.nodes_to_compose
+    def _fit_encoding(self, X: Any, rows: np.ndarray) -> Encoding:
+        if self.encoding == "standard":
+            return standard_encoding(X, rows)
+        return ramp_encoding(X, rows, len(self._inputs.kinds))
 
-    def _checked_sizes(self) -> list[int] | None:
-        if isinstance(self.sizes, str) and self.sizes == "auto":
-            return None
-        if (
-            isinstance(self.sizes, str)
-            or not isinstance(self.sizes, Iterable)
-            or not list(self.sizes)
-        ):
-            raise ValueError(
-                f"sizes must be 'auto' or a list of node counts; got {self.sizes!r}."
+    def _search(
+        self, problem: Problem, n_audited: int, rng: np.random.Generator
+    ) -> list[Candidate]:
+        """Return the path, and set ``_precision``."""
+        price = 0.0 if is_auto(self.alpha) else self.alpha / self.k
+        trainer = _options.make_trainer(self)
+        search = SizeSearch(problem, trainer, self.n_layers, price, rng)
+        if is_auto(self.sizes):
+            search.try_first_sizes()
+        else:
+            search.try_sizes(sorted({int(size) for size in self.sizes}))
+        folds = problem.folds
+        n_rows = len(folds.rows) + n_audited
+        least_alpha = search.least_alpha(n_audited or _USUAL_AUDIT_SHARE * n_rows)
+        search.price = price or least_alpha / self.k
+        if is_auto(self.sizes):
+            search.try_larger_sizes()
+            search.try_averages()
+        elif search.larger_may_pay():
+            warnings.warn(
+                f"The largest of sizes, {max(self.sizes)}, won, so a larger network "
+                "may be better. Add sizes, or use sizes='auto'.",
+                stacklevel=3,
             )
-        fixed = self._head.n_nodes
-        for size in self.sizes:
-            name = (
-                f"Each of sizes, which counts {fixed} output node(s) and one or more a "
-                "hidden layer,"
-            )
-            _data.check_integer(
-                size, name, fixed if size == fixed else fixed + self.n_layers
-            )
-        return sorted({int(size) for size in self.sizes})
-
-    def _split(self, weight: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-        """Return the rows that train, that stop and choose, and that audit."""
-        rows = rng.permutation(np.flatnonzero(weight))
-        if len(rows) < 2:
-            raise ValueError("X has 1 sample with weight. A network needs at least 2.")
-        n_audit = int(self.audit_fraction * len(rows))
-        n_audit *= n_audit >= MIN_ROWS and self.auditor_size_ is not None
-        n_held_out = int(
-            np.clip(self.validation_fraction * len(rows), 1, len(rows) - n_audit - 1)
+        if self.grow and self.auditor_size_ is not None:
+            search.grow(self.auditor_size_)
+        self._precision = Precision(
+            search.loss_covariance(),
+            len(folds.held_out),
+            folds.n_folds,
+            n_rows,
+            least_alpha,
         )
-        return np.split(rows, [len(rows) - n_held_out - n_audit, len(rows) - n_audit])
+        return search.candidates
 
     def _audit(
         self,
+        problem: Problem,
         graph: Graph,
-        X: Any,
-        y: np.ndarray,
-        weight: np.ndarray,
         rows: np.ndarray,
-        seed: int,
+        y: np.ndarray,
+        groups: np.ndarray | None,
+        rng: np.random.Generator,
     ) -> AuditReport | None:
         if not len(rows) or self.auditor_size_ is None:
             return None
-        rows = rows[: max(_MAX_AUDIT_CELLS // X.shape[1], MIN_ROWS)]
-        y_pred, options = self._to_audit(
-            graph.evaluate(X, prediction_device(self.device), rows)
-        )
-        values = X[rows].toarray() if sparse.issparse(X) else X[rows]
-        frame = pd.DataFrame(values, columns=getattr(self, "feature_names_in_", None))
-        return audit(
-            frame if hasattr(self, "feature_names_in_") else values,
-            y[rows],
-            y_pred,
-            sample_weight=weight[rows],
-            auditors=NetworkAuditor(self.auditor_size_, device=self.device),
-            random_state=seed,
-            **options,
+        return closing_audit(
+            problem,
+            self._inputs,
+            graph,
+            audited_rows(rows, groups, problem.X.shape[1], rng),
+            y,
+            groups,
+            self._audit_options(),
+            self.auditor_size_,
+            int(rng.integers(2**31)),
         )
 
+    @property
+    def _resolved_alpha(self) -> float:
+        if not is_auto(self.alpha):
+            return self.alpha
+        if self._precision is None:
+            raise ValueError(
+                "This model was fitted before skmc had alpha='auto'. Give a number, "
+                "or fit it again."
+            )
+        return self._precision.least_alpha
+
     def _choose(self) -> None:
-        candidates = self._candidates
-        self._winner = candidates.index(winner(candidates, self.alpha / self.k))
-        path = size_path(
-            [c.graph.n_nodes for c in candidates],
-            [c.loss for c in candidates],
-            self.alpha,
-            self.k,
-        )
+        candidates, precision = self._candidates, self._precision
+        self.alpha_ = self._resolved_alpha
+        self._winner = winner(candidates, self.alpha_ / self.k)
+        sizes = [c.graph.n_nodes for c in candidates]
+        path = size_path(sizes, [c.loss for c in candidates], self.alpha_, self.k)
         self.path_ = path.assign(
             growths=[c.growths for c in candidates],
             epochs=[c.epochs for c in candidates],
+            members=[c.members for c in candidates],
+            loss_se=precision.loss_covariance.diagonal() ** 0.5
+            if precision
+            else np.nan,
         )
-        self.n_nodes_ = candidates[self._winner].graph.n_nodes
-        self.gamma_ = self._head.gamma(self.alpha)
+        self.n_nodes_ = sizes[self._winner]
+        self.gamma_ = self._head.gamma(self.alpha_)
+
+    def _warn_if_refuted(self) -> None:
+        audit, gamma = self.audit_, self.gamma_
+        if audit is not None and gamma is not None and audit.lower_bound > gamma:
+            warnings.warn(_summary.refutation(gamma, audit), stacklevel=3)
 
     @property
     def _graph(self) -> Graph:
-        return self._head.in_units_of_y(self._candidates[self._winner].graph)
+        return self._candidates[self._winner].graph
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = read_numbers(self, X, reset=False)
-        return self._graph.evaluate(X, prediction_device(self.device))
+        X, device = self._read_inputs(X), prediction_device(self.device)
+        return self._graph.evaluate(self._encoding, X, device)
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version > 1:
+            return
+        self.encoding = "standard"
+        if self.__sklearn_is_fitted__():
+            # Graphs read unscaled columns, and gave y in standard units.
+            history, head = self.__dict__.pop("_history"), self._head
+            self._candidates = [
+                replace(
+                    c, graph=c.graph.times(head.spread, head.centre), history=history
+                )
+                for c in self._candidates
+            ]
+            self._encoding = Encoding.identity(self.n_features_in_)
+            self._precision = None
+            # alpha may have been set since the fit, and must not change the winner.
+            self.alpha_ = self.k * self.path_["penalty"][0] / self.path_["n_nodes"][0]
+            self.path_ = self.path_.assign(members=1, loss_se=np.nan)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_candidates")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -22,15 +22,20 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
 
     Parameters
     ----------
-    alpha : float, default=1e-4
+    alpha : float or "auto", default=1e-4
         How much loss an auditor must save to be worth its nodes. A smaller α asks
-        for a smaller violation, and allows a larger network.
+        for a smaller violation, allows a larger network, and trains for longer.
+        "auto" is the smallest α whose ``gamma_`` the audit's rows can check.
     k : int, default=16
         The nodes that adding one auditor costs. The auditors that are covered are a
         little smaller; see ``auditor_size_``.
+    encoding : {"auto", "standard"}, default="auto"
+        The fixed map in front of the network. "auto" clips each number to the range
+        that fit saw, and adds ramps between its quantiles. "standard" only scales.
+        Both give each common level an indicator.
     sizes : "auto" or list of int, default="auto"
-        The values of n to try, output nodes included. "auto" starts from the
-        constant, and goes on to larger sizes while the largest wins.
+        The values of n to try, output nodes included. "auto" tries the linear model
+        and 2 to 128 hidden nodes, doubles while that pays, and averages the best.
     grow : bool, default=True
         Train an auditor on the winner's residuals, and make it part of the network,
         for as long as that lowers the objective.
@@ -39,27 +44,29 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
         "hinge", "squared_hinge", "logistic", "exponential", "sigmoid", or your own.
         No theorem applies to those, or to "squared_error" with more classes, and
         nothing grows.
-    n_layers : int, default=1
-        The hidden layers, which share a candidate's hidden nodes equally.
+    n_layers : int or "auto", default="auto"
+        The hidden layers, which share a candidate's hidden nodes equally. "auto" is
+        one layer for up to 16 nodes, and two for more.
     learning_rate : float, default=0.005
         The optimiser's step size.
-    weight_decay : float, default=0.01
+    weight_decay : float, default=0.05
         The optimiser's weight decay. Set it to 0 for one that has none.
     batch_size : int or "auto", default="auto"
         "auto" gives about 64 steps an epoch, with 64 to 2,048 rows each.
     max_epochs : int, default=200
         The most passes over the rows.
-    patience : int, default=10
-        A candidate stops after this many epochs without a lower held-out loss.
-    validation_fraction : float, default=0.1
-        The share of rows on which candidates are stopped and chosen.
+    patience : int, default=5
+        Training ends when no candidate has made progress for this many epochs.
+    validation_fraction : float or "auto", default="auto"
+        The share of rows in a held-out fold; "auto" is 0.1 to 0.2. Candidates are
+        stopped and chosen on up to 5 folds, as many as it takes to reach 2,000 rows.
     audit_fraction : float, default=0.1
         The share of rows that is kept for ``audit_``. 0 skips the audit.
     optimizer : torch optimizer class, default=None
         None is AdamW. Use ``functools.partial`` to give it more arguments.
     callbacks : list of skorch callbacks, default=None
-        They see the net that trains all sizes together. Its ``valid_loss`` is the
-        best candidate's.
+        They see the net that trains all sizes together. Its ``valid_loss`` and its
+        predictions are the best candidate's. One that cannot work there is refused.
     device : str, default="auto"
         "auto", "cpu", "cuda", "cuda:1" and so on, or "mps". A fitted model predicts
         on the CPU wherever its device is absent.
@@ -76,7 +83,10 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
         The size of the chosen network.
     path_ : DataFrame
         One row a candidate: ``n_nodes``, held-out ``loss``, ``penalty``,
-        ``objective``, the ``growths`` that it has had, and its best ``epochs``.
+        ``objective``, the ``growths`` that it has had, its best ``epochs``, the
+        ``members`` that it averages, and ``loss_se``, the loss's standard error.
+    alpha_ : float
+        The α that was used.
     gamma_ : float or None
         The violation that an exact minimiser would stay below, in the units of y. It
         is a target, not a guarantee. None where the theorem does not apply.
@@ -84,8 +94,8 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
         The nodes of the auditors that ``gamma_`` is about.
     audit_ : AuditReport or None
         A fresh auditor's report on rows that no decision used. It can refute
-        ``gamma_``, and cannot prove it. None without a ``gamma_``, or if fewer than
-        20 rows were set aside.
+        ``gamma_``, and then fit warns; it cannot prove it. None without a ``gamma_``,
+        or if fewer than 20 rows were set aside.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -103,19 +113,20 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
 
     def __init__(
         self,
-        alpha: float = 1e-4,
+        alpha: float | str = 1e-4,
         k: int = 16,
         *,
+        encoding: str = "auto",
         sizes: Any = "auto",
         grow: bool = True,
         loss: Any = "log_loss",
-        n_layers: int = 1,
+        n_layers: int | str = "auto",
         learning_rate: float = 0.005,
-        weight_decay: float = 0.01,
+        weight_decay: float = 0.05,
         batch_size: int | str = "auto",
         max_epochs: int = 200,
-        patience: int = 10,
-        validation_fraction: float = 0.1,
+        patience: int = 5,
+        validation_fraction: float | str = "auto",
         audit_fraction: float = 0.1,
         optimizer: Any = None,
         callbacks: Any = None,
@@ -125,6 +136,7 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
     ) -> None:
         self.alpha = alpha
         self.k = k
+        self.encoding = encoding
         self.sizes = sizes
         self.grow = grow
         self.loss = loss
@@ -173,8 +185,8 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
             f"{self.loss!r}."
         )
 
-    def _to_audit(self, outputs: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-        return by_class(self._head.mean(outputs).T), {"classes": self.classes_}
+    def _audit_options(self) -> dict[str, Any]:
+        return {"classes": self.classes_}
 
     def _has_probabilities(self) -> bool:
         phi = self._margin_loss()
@@ -186,7 +198,7 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
+        X : frame, array-like or sparse matrix of shape (n_samples, n_features)
             Rows with the columns that fit saw.
 
         Returns
@@ -202,7 +214,7 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
+        X : frame, array-like or sparse matrix of shape (n_samples, n_features)
             Rows with the columns that fit saw.
 
         Returns
@@ -210,15 +222,15 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
         scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
             The network's outputs; for a clipped one, less one half.
         """
-        outputs = self._outputs(X) - 0.5 * isinstance(self._head, UnitHead)
-        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+        outputs = self._outputs(X)
+        return self._head.scores(outputs)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most likely class. A margin of exactly zero picks the first.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
+        X : frame, array-like or sparse matrix of shape (n_samples, n_features)
             Rows with the columns that fit saw.
 
         Returns
@@ -226,10 +238,8 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
         labels : ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
-        scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        outputs = self._outputs(X)
+        return self.classes_[self._head.class_numbers(outputs)]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from skmc.neural_network._devices import dense_blocks
+from skmc.neural_network._encoding import Encoder, Encoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +74,16 @@ class Graph:
     def output(self, index: int = 0) -> Affine:
         return self.reading([self.outputs[index]], np.ones((1, 1)), np.zeros(1))
 
-    def clipped(self, z: Affine) -> "Graph":
-        """Add two nodes, ReLU(z − ReLU(z − 1)), which clip z to [0, 1]."""
-        excess = self.add(z.scaled(1, -1), relu=True)
-        return excess.add(z.plus(excess.output(), -1), relu=True)
+    def clipped(self, z: Affine, low: float, high: float) -> "Graph":
+        """Add the nodes of low + ReLU(z − ReLU(z − high) − low) that are needed."""
+        graph = self
+        if high < np.inf:
+            graph = graph.add(z.scaled(1, -high), relu=True)
+            z = z.plus(graph.output(), -1)
+        if low == -np.inf:
+            return graph.add(z, relu=False)
+        graph = graph.add(z.scaled(1, -low), relu=True)
+        return graph.add(graph.output().scaled(1, low), relu=False) if low else graph
 
     def bounded(self, z: Affine) -> "Graph":
         """Add three nodes, ReLU(z + 1) − ReLU(z − 1) − 1, which clip z to [-1, 1]."""
@@ -99,24 +106,66 @@ class Graph:
             self.n_inputs, graph.layers, [values[value] for value in other.outputs]
         )
 
+    def times(self, factor: float, shift: float) -> "Graph":
+        """Return the graph with its last nodes multiplied and shifted."""
+        *rest, last = self.layers
+        last = Layer(last.weight * factor, last.bias * factor + shift, last.relu)
+        return Graph(self.n_inputs, [*rest, last], self.outputs)
+
+    def unscaled(self, centre: np.ndarray, scale: np.ndarray) -> "Graph":
+        """Return the graph that reads x where this one reads (x − centre) / scale."""
+        layers = []
+        for layer in self.layers:
+            weight = layer.weight.copy()
+            weight[: self.n_inputs] /= scale[:, None]
+            bias = layer.bias - centre @ weight[: self.n_inputs]
+            layers.append(Layer(weight, bias, layer.relu))
+        return Graph(self.n_inputs, layers, self.outputs)
+
     def evaluate(
-        self, X: Any, device: torch.device, rows: np.ndarray | None = None
+        self,
+        encoding: Encoding,
+        X: Any,
+        device: torch.device,
+        rows: np.ndarray | None = None,
     ) -> np.ndarray:
         """Return the outputs, of shape (n_rows, n_outputs), in float64."""
-        module = GraphModule(self).to(device)
+        module = EncodedModule(encoding, self).to(device)
         with torch.no_grad():
-            parts = [
-                module(part.to(device)).cpu().numpy()
-                for block in dense_blocks(X, rows)
-                for part in torch.tensor(np.ascontiguousarray(block)).split(
-                    1024 if device.type == "cpu" else 65_536
-                )
+            blocks = dense_blocks(X, rows, self.n_values, device)
+            return np.concatenate([module(block).cpu().numpy() for block in blocks])
+
+    def as_plain(self, encoding: Encoding) -> dict[str, Any]:
+        """Write the encoding and then the graph out, node by node."""
+        knots, matrix, offsets = encoding.as_nodes()
+        nodes = [
+            {"inputs": [source], "weights": [1.0], "bias": -knot, "relu": True}
+            for source, knot in knots
+        ]
+        for layer in self.layers:
+            of_features, of_nodes = np.split(layer.weight, [self.n_inputs])
+            weight = np.vstack([matrix @ of_features, of_nodes])
+            bias = layer.bias + offsets @ of_features
+            nodes += [
+                {
+                    "inputs": np.flatnonzero(w).tolist(),
+                    "weights": w[w != 0].tolist(),
+                    "bias": b,
+                    "relu": layer.relu,
+                }
+                for w, b in zip(weight.T, bias.tolist(), strict=True)
             ]
-        return np.concatenate(parts)
+        shift = matrix.shape[0] - self.n_inputs
+        return {
+            "n_inputs": encoding.n_inputs,
+            "n_encoding_nodes": len(knots),
+            "nodes": nodes,
+            "outputs": [value + shift for value in self.outputs],
+        }
 
 
 class GraphModule(torch.nn.Module):
-    """A ``Graph`` as a torch module. It takes unscaled rows."""
+    """A ``Graph`` as a torch module."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
@@ -149,3 +198,14 @@ class GraphModule(torch.nn.Module):
         return torch.stack(
             [values[part][:, node] for part, node in self.outputs], dim=1
         )
+
+
+class EncodedModule(GraphModule):
+    """A graph behind its encoding. It takes unscaled inputs."""
+
+    def __init__(self, encoding: Encoding, graph: Graph) -> None:
+        super().__init__(graph)
+        self.encoder, self.n_values = Encoder(encoding), graph.n_values
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        return super().forward(self.encoder(X))

@@ -16,32 +16,36 @@ from torch.nn import functional
 from skmc.losses import LogLoss, MarginLoss, SquaredError
 from skmc.losses._objective import Objective
 from skmc.losses._proper import DualForm
-from skmc.neural_network._graph import Affine, Graph, Layer
+from skmc.neural_network._graph import Affine, Graph
 
 _MARGIN_REACH, _MARGIN_STEP = 12.0, 1 / 256
 
 
 @dataclass(frozen=True)
 class Head:
-    """One affine output under squared loss, for y in standard units."""
+    """One output, clipped to its bounds, under squared loss in standard units."""
 
     n_outputs: int = 1
     centre: float = 0.0
     spread: float = 1.0
+    low: float = -np.inf
+    high: float = np.inf
+    covers_y: bool = True  # whether every y lies within the bounds
 
     @property
     def n_nodes(self) -> int:
         """The nodes that a network has besides its hidden ones."""
-        return self.n_outputs
+        return self.n_outputs + self.nodes_to_compose - 1
 
     @property
     def step(self) -> float | None:
         """The multiple of β by which the theorem corrects; None if none applies."""
-        return 1.0
+        return 1.0 if self.covers_y else None
 
     @property
     def nodes_to_compose(self) -> int:
-        return 1
+        """The nodes that turn an affine function into one output."""
+        return 1 + (self.high < np.inf) + (self.low not in (0, -np.inf))
 
     @property
     def loss(self) -> DualForm:
@@ -50,57 +54,71 @@ class Head:
     def gamma(self, alpha: float) -> float | None:
         return None if self.step is None else self.loss.gamma(alpha) * self.spread
 
+    def standardised(self, y: Any) -> Any:
+        """Return y in the units in which the stack learns it."""
+        return (y - self.centre) / (self.spread or 1.0)
+
+    def unstandardised(self, outputs: Any) -> Any:
+        return outputs * self.spread + self.centre
+
     def constant(self, mean: np.ndarray) -> np.ndarray:
         """Return the best output for rows whose y has this mean."""
         return mean
 
     def finish(self, graph: Graph, output: Affine) -> Graph:
-        return graph.add(output, relu=False)
+        return graph.clipped(output, self.low, self.high)
 
-    def in_units_of_y(self, graph: Graph) -> Graph:
-        """Undo the standardising of y in the last node."""
-        *rest, last = graph.layers
-        last = Layer(
-            last.weight * self.spread, last.bias * self.spread + self.centre, last.relu
-        )
-        return Graph(graph.n_inputs, [*rest, last], graph.outputs)
+    def clipped(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs.clip(self.low, self.high)
 
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         """Return the predicted mean of y."""
-        return outputs
+        return self.clipped(outputs)  # the graph's own clip is exact only to rounding
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        """Return a classifier's decision function."""
+        return outputs[:, 0] if self.n_outputs == 1 else outputs
+
+    def class_numbers(self, outputs: np.ndarray) -> np.ndarray:
+        scores = self.scores(outputs)
+        return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
 
     def row_losses(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        return Objective(self.loss, "identity").row_losses(y.T, self.mean(outputs).T)
+        losses = Objective(self.loss, "identity").row_losses(y.T, self.mean(outputs).T)
+        return losses / (self.spread or 1.0) ** 2
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        """Return each row's loss for each candidate, from the affine outputs."""
-        return (outputs - y).square().squeeze(2)
+        """Return the losses of the stack's outputs, which lie along the last axis."""
+        return (self._torch_clipped(outputs) - y).square().squeeze(-1)
 
     def torch_descent(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """Return what the optimiser descends."""
-        return self.torch_loss(outputs, y)
-
-
-class UnitHead(Head):
-    """An output clipped to [0, 1], under squared loss."""
-
-    n_nodes = 2
-    nodes_to_compose = 2
-
-    def finish(self, graph: Graph, output: Affine) -> Graph:
-        return graph.clipped(output)
-
-    def mean(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs.clip(0, 1)  # rounding can pass 1
-
-    def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return super().torch_loss(outputs.clamp(0, 1), y)
-
-    def torch_descent(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        # The same inside [0, 1]. Outside, the clip has no slope to bring a row back.
-        clipped = outputs.detach().clamp(0, 1)
+        if not self._is_bounded:
+            return self.torch_loss(outputs, y)
+        # The same within the bounds. Outside, a clip has no slope to bring a row back.
+        clipped = self._torch_clipped(outputs.detach())
         residual = clipped - y
-        return (residual * (residual + 2 * (outputs - clipped))).squeeze(2)
+        return (residual * residual.add(outputs - clipped, alpha=2)).squeeze(-1)
+
+    @property
+    def _is_bounded(self) -> bool:
+        return self.low > -np.inf or self.high < np.inf
+
+    def _torch_clipped(self, outputs: torch.Tensor) -> torch.Tensor:
+        if not self._is_bounded:
+            return outputs
+        return outputs.clamp(self.standardised(self.low), self.standardised(self.high))
+
+
+@dataclass(frozen=True)
+class UnitHead(Head):
+    """An output within [0, 1], in the units of y."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 0] - 0.5
 
 
 class LogitHead(Head):
@@ -118,8 +136,8 @@ class LogitHead(Head):
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         if self.n_outputs == 1:
-            return functional.softplus(outputs * (1 - 2 * y)).squeeze(2)
-        return -(outputs.log_softmax(dim=2) * y).sum(dim=2)
+            return functional.softplus(outputs * (1 - 2 * y)).squeeze(-1)
+        return -(outputs.log_softmax(dim=-1) * y).sum(dim=-1)
 
 
 class BrierHead(LogitHead):
@@ -129,7 +147,7 @@ class BrierHead(LogitHead):
     loss = SquaredError()
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return (outputs.softmax(dim=2) - y).square().sum(dim=2)
+        return (outputs.softmax(dim=-1) - y).square().sum(dim=-1)
 
 
 @dataclass(frozen=True)
@@ -171,6 +189,6 @@ class MarginHead(Head):
                 self._table, device=outputs.device
             )
         values, rises = self._tables[outputs.device]
-        position = ((outputs * (2 * y - 1)).squeeze(2) + _MARGIN_REACH) / _MARGIN_STEP
+        position = ((outputs * (2 * y - 1)).squeeze(-1) + _MARGIN_REACH) / _MARGIN_STEP
         index = position.detach().nan_to_num().clamp(0, len(values) - 1).long()
         return values[index] + rises[index] * (position.clamp(max=len(values)) - index)

@@ -1,61 +1,171 @@
-"""Check that X holds numbers, and say what to put in front if it does not."""
+"""Read the columns of X as a matrix: unscaled numbers first, then 0/1 indicators."""
 
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
-from skmc._data import Levels, Numbers, Table
+from skmc import _data
+from skmc._data import LevelCoding, Levels, Numbers, Table
 
-_ENCODE = (
-    "Encode it first: make_pipeline(make_column_transformer((OneHotEncoder(), "
-    "[{name!r}]), remainder='passthrough'), model)."
-)
+# A level with fewer rows is pooled with the other rare ones.
+_COMMON_LEVEL = 10
+_ROWS_FOR_MEDIANS = 50_000
 
 
-def read_numbers(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
-    """Return X as a finite float array or CSR matrix."""
-    if (
-        not sparse.issparse(X)
-        and getattr(getattr(X, "dtype", None), "kind", "O") in "OUSM"
-    ):
-        _refuse_text(Table(X))
-    numbers = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        accept_sparse="csr",
-        dtype=[np.float64, np.float32],
-        ensure_all_finite=False,
-    )
-    values = numbers.data if sparse.issparse(numbers) else numbers
-    if values.size and not np.isfinite([values.min(), values.max()]).all():
-        wrong = np.argwhere(~np.isfinite(values))[0]
-        column = numbers.indices[wrong[0]] if sparse.issparse(numbers) else wrong[1]
-        raise ValueError(
-            f"Column {Table(X).label(column)!r} has NaN or infinity, and a network "
-            "takes finite "
-            "numbers. Fill them in first: make_pipeline(SimpleImputer(), model)."
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """How the columns of X, which are known by position, become a network's inputs."""
+
+    labels: list[str]
+    kinds: dict[int, str]  # of the ordered columns: "number", "date" or "duration"
+    fills: dict[int, float] = field(default_factory=dict)  # for missing values
+    gapped: list[int] = field(default_factory=list)  # had missing values at fit
+    codings: dict[int, LevelCoding] = field(default_factory=dict)
+
+    @classmethod
+    def of_numbers(cls, labels: list[str]) -> "Inputs":
+        """Take every column as a number that is never missing."""
+        return cls(labels, dict.fromkeys(range(len(labels)), "number"))
+
+    @property
+    def left_out(self) -> list[str]:
+        read = self.kinds.keys() | self.codings.keys()
+        return [label for at, label in enumerate(self.labels) if at not in read]
+
+    @property
+    def positions(self) -> np.ndarray:
+        """The column of X that each input comes from."""
+        levels = [at for at, coding in self.codings.items() for _ in coding.shares]
+        return np.array([*self.kinds, *self.gapped, *levels])
+
+    def describe(self) -> list[dict[str, Any]]:
+        """Say what each input holds, in the form that ``to_graph`` documents."""
+        inputs: list[dict[str, Any]] = [
+            {"column": self.labels[at], "kind": kind, "fill": self.fills.get(at)}
+            for at, kind in self.kinds.items()
+        ]
+        inputs += [{"column": self.labels[at], "kind": "missing"} for at in self.gapped]
+        for coding in self.codings.values():
+            groups = [[level] for level in coding.levels] + [list(coding.pooled)]
+            inputs += [
+                {"column": coding.name, "kind": "levels", "levels": levels}
+                for levels in groups[: coding.n_values]
+            ]
+            if len(coding.shares) > coding.n_values:
+                inputs.append({"column": coding.name, "kind": "missing"})
+        return inputs
+
+    def read(self, X: Any, table: Table) -> Any:
+        """Return a finite array or CSR matrix, which may be X itself."""
+        _data.check_not_empty(table.n_rows)
+        numbers = self._numbers(X, table)
+        indicators = []
+        if self.gapped:
+            gapped = numbers[:, np.isin(list(self.kinds), self.gapped)]
+            gapped = gapped.toarray() if sparse.issparse(gapped) else gapped
+            indicators.append(sparse.csr_array(np.isnan(gapped)))
+        for at, coding in self.codings.items():
+            codes = coding.encode(table.column(at))
+            indicators.append(_one_hot(codes, len(coding.shares)))
+        numbers = self._filled(numbers)
+        if not indicators:
+            return numbers
+        return sparse.hstack([sparse.csr_array(numbers), *indicators], "csr", float)
+
+    @cached_property
+    def _is_all_numbers(self) -> bool:
+        return list(self.kinds.values()) == ["number"] * len(self.labels)
+
+    def _numbers(self, X: Any, table: Table) -> Any:
+        if self._is_all_numbers and _is_matrix_of_numbers(X):
+            X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+            return X if X.dtype in (np.float32, np.float64) else X.astype(float)
+        numbers = np.empty((table.n_rows, len(self.kinds)))
+        for index, (at, kind) in enumerate(self.kinds.items()):
+            column = table.column(at)
+            numbers[:, index] = _data.numbers_of(column, self.labels[at], kind)
+        return numbers
+
+    def _filled(self, numbers: Any) -> Any:
+        values = numbers.data if sparse.issparse(numbers) else numbers
+        if not values.size or np.isfinite([values.min(), values.max()]).all():
+            return numbers
+        columns = numbers.indices if sparse.issparse(numbers) else slice(None)
+        fills = np.array([self.fills.get(at, np.nan) for at in self.kinds])
+        values = np.where(np.isnan(values), fills[columns], values)
+        if not np.isfinite(values).all():
+            first = tuple(np.argwhere(~np.isfinite(values))[0])
+            index = numbers.indices[first] if sparse.issparse(numbers) else first[1]
+            raise ValueError(
+                _not_finite(self.labels[list(self.kinds)[index]], values[first])
+            )
+        return values  # a sparse matrix has no fills, and so never gets here
+
+
+def _not_finite(label: str, value: float) -> str:
+    if np.isinf(value):
+        return (
+            f"Column {label!r} has infinity. Replace it with a finite number, or with "
+            "NaN if the value is unknown."
         )
-    return numbers
+    return (
+        f"Column {label!r} has NaN, and this network has no value to put in its "
+        "place. Fill it in, or fit on a dense array or a frame."
+    )
 
 
-def _refuse_text(table: Table) -> None:
-    for position, name in enumerate(table.names):
-        if table.raw(position).dtype.kind in "biuf":
-            continue
-        column, label = table.column(position), table.label(position)
-        if isinstance(column, Levels) and any(
-            isinstance(level, str) for level in column.levels
-        ):
-            raise ValueError(
-                f"Column {label!r} holds strings, and a network takes numbers. "
-                + _ENCODE.format(name=name)
-            )
-        if isinstance(column, Numbers) and column.kind != "number":
-            raise ValueError(
-                f"Column {label!r} holds {column.kind}s. Turn them into numbers, such "
-                "as days, first."
-            )
+def _is_matrix_of_numbers(X: Any) -> bool:
+    is_matrix = sparse.issparse(X) or isinstance(X, np.ndarray)
+    return is_matrix and X.dtype.kind in "biuf"
+
+
+def _one_hot(codes: np.ndarray, n_levels: int) -> sparse.csr_array:
+    """Leave the row of a level that fit never saw at zero."""
+    known = codes < n_levels
+    starts = np.append(0, np.cumsum(known))
+    return sparse.csr_array(
+        (np.ones(starts[-1]), codes[known], starts), (len(codes), n_levels)
+    )
+
+
+def learn_inputs(X: Any, table: Table, weight: np.ndarray) -> Inputs:
+    """Sort the columns into numbers, levels, and those that hold no groups."""
+    labels = [table.label(at) for at in range(len(table.names))]
+    if sparse.issparse(X):
+        return Inputs.of_numbers(labels)
+    inputs, counted = Inputs(labels, {}), weight > 0
+    for at, label in enumerate(labels):
+        column = table.column(at)
+        if isinstance(column, Levels) and {*map(type, column.levels)} <= {bool}:
+            column = Numbers(_data.numbers_of(column, label, "number"))
+        if isinstance(column, Numbers):
+            values = column.values[counted]
+            inputs.kinds[at], inputs.fills[at] = column.kind, _median(values)
+            if np.isnan(values).any():
+                inputs.gapped.append(at)
+        elif column is not None:
+            coding = _level_coding(label, column, counted)
+            if _data.is_usable(coding):
+                inputs.codings[at] = coding
+    if len(inputs.left_out) == len(labels):
+        raise ValueError(
+            f"X has no column that a network can read; it has {_data.brief(labels)}. "
+            "Turn ids, free text and lists into numbers or common levels first."
+        )
+    return inputs
+
+
+def _median(values: np.ndarray) -> float:
+    values = values[np.isfinite(values)]
+    sample = values[:: len(values) // _ROWS_FOR_MEDIANS + 1]
+    return float(np.median(sample)) if len(sample) else 0.0
+
+
+def _level_coding(label: str, column: Levels, counted: np.ndarray) -> Any:
+    tally = _data.tally_column(column, counted.astype(float))
+    least = np.clip(counted.sum() // 100, 2, _COMMON_LEVEL)
+    n_common = sum(count >= least for count in _data.as_levels(tally).weights.values())
+    return _data.group_coding(label, tally, min(n_common + 1, _data.MAX_BINS))

@@ -1,13 +1,15 @@
 """A size-regularised network for amounts and probabilities."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from skmc._data import as_numbers, check_option, refuse_rows
+from skmc._data import as_numbers, check_option, refuse_rows, resolve_bounds
 from skmc.neural_network._base import BaseSizeRegularizedMLP
 from skmc.neural_network._heads import Head, UnitHead
+from skmc.neural_network._options import is_auto, lack_of_room
 
 
 class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
@@ -19,42 +21,52 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
 
     Parameters
     ----------
-    alpha : float, default=1e-4
+    alpha : float or "auto", default=1e-4
         How much loss an auditor must save to be worth its nodes. A smaller α asks
-        for a smaller violation, and allows a larger network.
+        for a smaller violation, allows a larger network, and trains for longer.
+        "auto" is the smallest α whose ``gamma_`` the audit's rows can check.
     k : int, default=16
         The nodes that adding one auditor costs. The auditors that are covered are a
         little smaller; see ``auditor_size_``.
+    encoding : {"auto", "standard"}, default="auto"
+        The fixed map in front of the network. "auto" clips each number to the range
+        that fit saw, and adds ramps between its quantiles. "standard" only scales.
+        Both give each common level an indicator.
+    bounds : "auto", None or (low, high), default="auto"
+        Limits on the predictions; either may be None. "auto" keeps them at 0 or above
+        if no y is negative, and at 1 or below if every y is in [0, 1].
     sizes : "auto" or list of int, default="auto"
-        The values of n to try, output nodes included. "auto" starts from the
-        constant, and goes on to larger sizes while the largest wins.
+        The values of n to try, output nodes included. "auto" tries the linear model
+        and 2 to 128 hidden nodes, doubles while that pays, and averages the best.
     grow : bool, default=True
         Train an auditor on the winner's residuals, and make it part of the network,
         for as long as that lowers the objective.
     target_scale : {"auto", "unit", "standard"}, default="auto"
         "unit" is for y in [0, 1], and clips the output. "standard" standardises y,
         and ``path_`` is in those units. "auto" is "unit" if every y is 0 or 1.
-    n_layers : int, default=1
-        The hidden layers, which share a candidate's hidden nodes equally.
+    n_layers : int or "auto", default="auto"
+        The hidden layers, which share a candidate's hidden nodes equally. "auto" is
+        one layer for up to 16 nodes, and two for more.
     learning_rate : float, default=0.005
         The optimiser's step size.
-    weight_decay : float, default=0.01
+    weight_decay : float, default=0.05
         The optimiser's weight decay. Set it to 0 for one that has none.
     batch_size : int or "auto", default="auto"
         "auto" gives about 64 steps an epoch, with 64 to 2,048 rows each.
     max_epochs : int, default=200
         The most passes over the rows.
-    patience : int, default=10
-        A candidate stops after this many epochs without a lower held-out loss.
-    validation_fraction : float, default=0.1
-        The share of rows on which candidates are stopped and chosen.
+    patience : int, default=5
+        Training ends when no candidate has made progress for this many epochs.
+    validation_fraction : float or "auto", default="auto"
+        The share of rows in a held-out fold; "auto" is 0.1 to 0.2. Candidates are
+        stopped and chosen on up to 5 folds, as many as it takes to reach 2,000 rows.
     audit_fraction : float, default=0.1
         The share of rows that is kept for ``audit_``. 0 skips the audit.
     optimizer : torch optimizer class, default=None
         None is AdamW. Use ``functools.partial`` to give it more arguments.
     callbacks : list of skorch callbacks, default=None
-        They see the net that trains all sizes together. Its ``valid_loss`` is the
-        best candidate's.
+        They see the net that trains all sizes together. Its ``valid_loss`` and its
+        predictions are the best candidate's. One that cannot work there is refused.
     device : str, default="auto"
         "auto", "cpu", "cuda", "cuda:1" and so on, or "mps". A fitted model predicts
         on the CPU wherever its device is absent.
@@ -69,7 +81,12 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
         The size of the chosen network.
     path_ : DataFrame
         One row a candidate: ``n_nodes``, held-out ``loss``, ``penalty``,
-        ``objective``, the ``growths`` that it has had, and its best ``epochs``.
+        ``objective``, the ``growths`` that it has had, its best ``epochs``, the
+        ``members`` that it averages, and ``loss_se``, the loss's standard error.
+    alpha_ : float
+        The α that was used.
+    bounds_ : tuple of float
+        The limits on the predictions, which may be infinite.
     gamma_ : float or None
         The violation that an exact minimiser would stay below, in the units of y. It
         is a target, not a guarantee. None where the theorem does not apply.
@@ -77,8 +94,8 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
         The nodes of the auditors that ``gamma_`` is about.
     audit_ : AuditReport or None
         A fresh auditor's report on rows that no decision used. It can refute
-        ``gamma_``, and cannot prove it. None without a ``gamma_``, or if fewer than
-        20 rows were set aside.
+        ``gamma_``, and then fit warns; it cannot prove it. None without a ``gamma_``,
+        or if fewer than 20 rows were set aside.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -97,19 +114,21 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
 
     def __init__(
         self,
-        alpha: float = 1e-4,
+        alpha: float | str = 1e-4,
         k: int = 16,
         *,
+        encoding: str = "auto",
+        bounds: Any = "auto",
         sizes: Any = "auto",
         grow: bool = True,
         target_scale: str = "auto",
-        n_layers: int = 1,
+        n_layers: int | str = "auto",
         learning_rate: float = 0.005,
-        weight_decay: float = 0.01,
+        weight_decay: float = 0.05,
         batch_size: int | str = "auto",
         max_epochs: int = 200,
-        patience: int = 10,
-        validation_fraction: float = 0.1,
+        patience: int = 5,
+        validation_fraction: float | str = "auto",
         audit_fraction: float = 0.1,
         optimizer: Any = None,
         callbacks: Any = None,
@@ -119,6 +138,8 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
     ) -> None:
         self.alpha = alpha
         self.k = k
+        self.encoding = encoding
+        self.bounds = bounds
         self.sizes = sizes
         self.grow = grow
         self.target_scale = target_scale
@@ -141,32 +162,45 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
     ) -> tuple[np.ndarray, Head]:
         check_option(self.target_scale, "target_scale", ("auto", "unit", "standard"))
         y = as_numbers(y, "y")
-        is_binary = np.isin(y[weight > 0], (0, 1)).all()
+        counted = y[weight > 0]
+        low, high = resolve_bounds(self.bounds, counted)
         if self.target_scale == "unit":
-            refuse_rows(
-                y,
-                (y < 0) | (y > 1),
-                "y",
-                "target_scale='unit' needs y between 0 and 1.",
-            )
+            advice = "target_scale='unit' needs y between 0 and 1."
+            refuse_rows(y, (y < 0) | (y > 1), "y", advice)
+        is_binary = np.isin(counted, (0, 1)).all()
+        head: Head
         if self.target_scale == "unit" or (self.target_scale == "auto" and is_binary):
-            return y[:, None], UnitHead()
-        centre = float(np.average(y, weights=weight))
-        spread = float(np.sqrt(np.average((y - centre) ** 2, weights=weight)))
-        return (y[:, None] - centre) / (spread or 1.0), Head(1, centre, spread)
+            head = UnitHead(low=max(low, 0.0), high=min(high, 1.0))
+            if head.low >= head.high:
+                raise ValueError(
+                    f"bounds={self.bounds!r} lie outside [0, 1], where y is."
+                )
+        else:
+            centre = float(np.average(y, weights=weight))
+            spread = float(np.sqrt(np.average((y - centre) ** 2, weights=weight)))
+            head = Head(1, centre, spread, low, high)
+            if is_auto(self.bounds) and lack_of_room(self, head):
+                head = replace(head, high=np.inf)  # an upper bound takes a node
+        covers_y = bool(head.low <= counted.min() and counted.max() <= head.high)
+        self.bounds_ = head.low, head.high
+        return y[:, None], replace(head, covers_y=covers_y)
 
-    def _to_audit(self, outputs: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-        is_unit = isinstance(self._head, UnitHead)
-        return self._head.mean(outputs), {
-            "outcome": "auto" if is_unit else "continuous"
-        }
+    def _audit_options(self) -> dict[str, Any]:
+        return {"outcome": "auto" if isinstance(self._head, UnitHead) else "continuous"}
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version == 1:
+            self.bounds = None
+            if self.__sklearn_is_fitted__():
+                self.bounds_ = self._head.low, self._head.high
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the chosen network's predictions.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
+        X : frame, array-like or sparse matrix of shape (n_samples, n_features)
             Rows with the columns that fit saw.
 
         Returns

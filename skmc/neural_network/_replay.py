@@ -1,10 +1,12 @@
 """Record a training step on a CUDA device once, and replay it for each batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 
-Step = Callable[[Sequence[torch.Tensor]], torch.Tensor]
+from skmc.neural_network._batches import Batch
+
+Step = Callable[[Batch], torch.Tensor]
 
 _WARM_UP_STEPS = 3
 
@@ -18,7 +20,7 @@ class ReplayedStep:
         self.graph: torch.cuda.CUDAGraph | None = None
         self.n_warm = 0
 
-    def __call__(self, batch: Sequence[torch.Tensor]) -> torch.Tensor:
+    def __call__(self, batch: Batch) -> torch.Tensor:
         if len(batch[0]) != self.batch_size:
             return self.step(batch)
         with torch.cuda.device(self.device):
@@ -30,7 +32,7 @@ class ReplayedStep:
             graph.replay()
             return self.loss.clone()
 
-    def _warm_up(self, batch: Sequence[torch.Tensor]) -> torch.Tensor:
+    def _warm_up(self, batch: Batch) -> torch.Tensor:
         """Take a real step, so that nothing is set up during the recording."""
         self.n_warm += 1
         self.stream.wait_stream(torch.cuda.current_stream())
@@ -39,8 +41,8 @@ class ReplayedStep:
         torch.cuda.current_stream().wait_stream(self.stream)
         return loss
 
-    def _record(self, batch: Sequence[torch.Tensor]) -> torch.cuda.CUDAGraph:
-        self.inputs = [tensor.clone() for tensor in batch]
+    def _record(self, batch: Batch) -> torch.cuda.CUDAGraph:
+        self.inputs = batch[0].clone(), batch[1].clone()
         self.graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(
             self.graph, stream=self.stream, capture_error_mode="thread_local"

@@ -6,16 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
-from scipy import sparse
 
-from skmc.neural_network._auditor import find_auditor
-from skmc.neural_network._devices import prediction_device
 from skmc.neural_network._graph import Affine, Graph
-from skmc.neural_network._heads import Head
-from skmc.neural_network._training import Problem, Trainer
+from skmc.neural_network._growth import grown
+from skmc.neural_network._stack import Architecture
+from skmc.neural_network._summary import Z
+from skmc.neural_network._training import Problem, Trained, Trainer
 
-_FIRST_WIDTHS = (2, 4, 8, 16, 32, 64, 128)
+_FIRST_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
+_MOST_IN_ONE_LAYER = 16
+# Linear models differ in how far their ramps may bend them; the last is straight.
+_LINEAR_SHRINKAGES = (0.3, 1.0, 3.0, 1e6)
+_MOST_MEMBERS = 4
+_LEAST_ALPHA = 1e-8
 _MAX_GROWTHS = 30
 _MAX_CLASSES_AUDITED = 5
 
@@ -28,138 +31,181 @@ class Candidate:
     loss: float
     epochs: int
     growths: int = 0
+    members: int = 1
+    history: Sequence[dict[str, Any]] = ()
 
 
-def winner(candidates: Sequence[Candidate], price: float) -> Candidate:
-    """Return the least loss + price · n; the smaller network if two tie."""
-    return min(
-        candidates, key=lambda c: (c.loss + price * c.graph.n_nodes, c.graph.n_nodes)
-    )
-
-
-def compose(
-    graph: Graph, auditor: Graph, output: int, step: float, head: Head
-) -> Graph:
-    """Return f + step · c(x, f(x)) as one network, as in Lemma 3.2."""
-    joined = graph.feeding(auditor, [*range(graph.n_inputs), graph.outputs[output]])
-    finished = head.finish(joined, graph.output(output).plus(joined.output(), step))
-    outputs = [*graph.outputs[:output], *finished.outputs, *graph.outputs[output + 1 :]]
-    return Graph(graph.n_inputs, finished.layers, outputs)
+def winner(candidates: Sequence[Candidate], price: float) -> int:
+    """Find the least loss + price · n; the smaller network if two tie."""
+    ranks = [(c.loss + price * c.graph.n_nodes, c.graph.n_nodes) for c in candidates]
+    return ranks.index(min(ranks))
 
 
 @dataclass
 class SizeSearch:
     """Collects candidates. ``price`` is α/k, the cost of one node."""
 
-    X: Any
-    y: np.ndarray
-    weight: np.ndarray
-    rows: list[np.ndarray]  # to train on, and to stop and choose on
-    head: Head
+    problem: Problem
+    trainer: Trainer
+    n_layers: int | str
     price: float
-    device: torch.device
     rng: np.random.Generator
     candidates: list[Candidate] = field(default_factory=list)
-    history: Any = None
+    held_out: list[np.ndarray] = field(default_factory=list)  # of each candidate
+    trained: list[Trained] = field(default_factory=list)
 
-    def try_sizes(
-        self, sizes: Sequence[int] | None, n_layers: int, trainer: Trainer
-    ) -> None:
-        """Train these sizes or, for None, larger ones while the largest wins."""
-        problem = Problem.of(
-            self.X, self.y, self.weight, self.rows, self.head, self.device
-        )
-        if sizes is not None:
-            self._train(
-                problem, [n - self.head.n_nodes for n in sizes], n_layers, trainer
-            )
-            return
-        self._train(problem, [0], n_layers, trainer)
-        # Remark 3.4: past this size, the penalty alone exceeds the constant's loss.
-        most = math.floor(self.candidates[0].loss / self.price) - self.head.n_nodes
-        widths = [width * n_layers for width in _FIRST_WIDTHS]
-        while widths := [width for width in widths if width <= most]:
-            self._train(problem, widths, n_layers, trainer)
-            if winner(self.candidates, self.price) is not self.candidates[-1]:
+    def larger_may_pay(self) -> bool:
+        """Tell whether the largest size wins so clearly that a doubling may pay too.
+
+        The next is expected to gain half of what the last one surely gained.
+        """
+        last = len(self.candidates) - 1
+        if last == 0 or winner(self.candidates, self.price) != last:
+            return False
+        smaller, larger = self.candidates[-2:]
+        variance = [1, -1] @ self.loss_covariance()[-2:, -2:] @ [1, -1]
+        expected = (smaller.loss - larger.loss - np.sqrt(max(variance, 0))) / 2
+        negligible = self.trainer.relative_tol * larger.loss
+        return expected > max(self.price * larger.graph.n_nodes, negligible)
+
+    def try_sizes(self, sizes: Sequence[int]) -> None:
+        self._train([n - self.problem.head.n_nodes for n in sizes])
+
+    def try_first_sizes(self) -> None:
+        depth = 1 if isinstance(self.n_layers, str) else self.n_layers
+        self._train([n * depth for n in _FIRST_SIZES if n * depth <= self._most_hidden])
+
+    def try_larger_sizes(self) -> None:
+        """Double the size for as long as that may pay."""
+        while self.larger_may_pay():
+            n_hidden = 2 * self.trained[-1].hidden.n_nodes
+            if not 0 < n_hidden <= min(self._most_hidden, len(self.problem.folds.rows)):
                 break
-            widths = [2 * widths[-1], 4 * widths[-1]]
+            self._train([n_hidden])
 
-    def _train(
-        self, problem: Problem, widths: list[int], n_layers: int, trainer: Trainer
-    ) -> None:
-        if 0 in widths:
-            empty = Graph(self.X.shape[1], [], [])
-            constant = Affine(np.zeros((0, len(problem.start))), problem.start)
-            self._add(self.head.finish(empty, constant), epochs=0)
-        if widths := [width for width in widths if width]:
-            trained, self.history = trainer.train(
-                problem, widths, n_layers, self._seed()
-            )
-            for each in trained:
-                self._add(self.head.finish(each.hidden, each.output), each.epochs)
+    def try_averages(self) -> None:
+        """Average the best few networks, which gives one network of all their nodes."""
+        ranked = sorted(self.trained, key=lambda each: each.loss)[:_MOST_MEMBERS]
+        for n_members in range(2, len(ranked) + 1):
+            members = ranked[:n_members]
+            if sum(each.hidden.n_nodes for each in members) <= self._most_hidden:
+                self._add_average(members)
 
     def grow(self, auditor_size: int) -> None:
         """Make an auditor part of the winner, again and again while that pays."""
         for _ in range(_MAX_GROWTHS):
-            best = winner(self.candidates, self.price)
-            outputs = best.graph.evaluate(self.X, prediction_device(self.device))
-            residuals = (self.y - self.head.mean(outputs))[self.rows[0]]
-            for output in np.argsort(-np.square(residuals).sum(axis=0))[
-                :_MAX_CLASSES_AUDITED
-            ]:
-                grown = self._grown(best.graph, outputs, output, auditor_size)
-                self._add(grown, best.epochs, best.growths + 1)
-                if winner(self.candidates, self.price) is not best:
+            index = winner(self.candidates, self.price)
+            best = self.candidates[index]
+            squares = np.square(self._residuals(index)).sum(axis=0)
+            for output in np.argsort(-squares)[:_MAX_CLASSES_AUDITED]:
+                graph, held_out = grown(
+                    self.problem,
+                    best.graph,
+                    self.held_out[index],
+                    output,
+                    auditor_size,
+                    self._seed(),
+                )
+                self._add(graph, held_out, best, best.growths + 1, best.members)
+                if winner(self.candidates, self.price) != index:
                     break
             else:
                 return
 
-    def _grown(
-        self, graph: Graph, outputs: np.ndarray, output: int, auditor_size: int
-    ) -> Graph:
-        parts = [self.X, outputs[:, [output]]]
-        inputs = (
-            sparse.hstack(parts, "csr") if sparse.issparse(self.X) else np.hstack(parts)
-        )
-        residual = (self.y - self.head.mean(outputs))[:, output]
-        auditor = find_auditor(
-            inputs,
-            residual,
-            self.weight,
-            self.rows,
-            auditor_size,
-            self.device,
-            self._seed(),
-        )
-        train = self.rows[0]
-        values = auditor.evaluate(inputs, prediction_device(self.device), train)
-        beta = np.average(values[:, 0] * residual[train], weights=self.weight[train])
-        direction = values * (np.arange(outputs.shape[1]) == output)
+    def least_alpha(self, n_audited: float) -> float:
+        """Return the α whose γ an audit of so many rows can just tell from zero.
 
-        def loss(step: float) -> float:
-            return self._loss(outputs[train] + step * direction, train)
-
-        # The theorem's step suits an auditor that is ±1 everywhere. A smaller one
-        # can go further, and the theorem's own step is among those tried.
-        steps = (self.head.step or 0.0) * beta * np.sqrt(2) ** np.arange(20)
-        return compose(graph, auditor, output, min(steps, key=loss), self.head)
-
-    def _add(self, graph: Graph, epochs: int, growths: int = 0) -> None:
-        outputs = graph.evaluate(self.X, prediction_device(self.device), self.rows[1])
-        loss = self._loss(outputs, self.rows[1])
-        if not math.isfinite(loss):
-            raise ValueError(
-                "The held-out loss is NaN or infinite. Lower learning_rate, or look "
-                "for extreme values in X."
+        An auditor of ±1 is measured on half of the rows, with the standard error of
+        their mean residual, and γ is 1.96 of those. Without a theorem, the loss
+        stands in for the squared residual.
+        """
+        problem, index = self.problem, winner(self.candidates, 0.0)
+        n_held_out = len(problem.folds.held_out)
+        if gamma_at_one := problem.head.gamma(1.0):
+            covariance = problem.folds.covariance(
+                self._residuals(index), problem.weight
             )
-        self.candidates.append(Candidate(graph, loss, epochs, growths))
+            variance = n_held_out * covariance.diagonal().max() / gamma_at_one**2
+        else:
+            variance = self.candidates[index].loss
+        return float(np.fmax(Z**2 * variance / (n_audited / 2), _LEAST_ALPHA))
 
-    def _loss(self, outputs: np.ndarray, rows: np.ndarray) -> float:
-        return float(
-            np.average(
-                self.head.row_losses(self.y[rows], outputs), weights=self.weight[rows]
-            )
+    def _residuals(self, index: int) -> np.ndarray:
+        """Return a candidate's residuals on the held-out rows."""
+        y = self.problem.y[self.problem.folds.held_out]
+        return y - self.problem.head.mean(self.held_out[index])
+
+    def loss_covariance(self) -> np.ndarray:
+        """Return the covariance of the candidates' held-out losses."""
+        problem = self.problem
+        y = problem.y[problem.folds.held_out]
+        losses = [problem.head.row_losses(y, outputs) for outputs in self.held_out]
+        return problem.folds.covariance(np.column_stack(losses), problem.weight)
+
+    @property
+    def _most_hidden(self) -> float:
+        """Remark 3.4: past this size, the penalty alone exceeds the constant's loss."""
+        if not self.price:
+            return math.inf
+        return max(self._constant().loss / self.price - self.problem.head.n_nodes, 0)
+
+    def _constant(self) -> Trained:
+        problem, folds = self.problem, self.problem.folds
+        outputs = problem.head.unstandardised(problem.constants)
+        held_out = outputs[folds.fold[folds.fold >= 0]]
+        return Trained(
+            Graph(problem.encoding.n_features, [], []),
+            np.zeros((0, problem.head.n_outputs)),
+            outputs[-1],
+            held_out,
+            problem.held_out_loss(held_out),
         )
+
+    def _train(self, sizes: list[int]) -> None:
+        """Train networks with these numbers of hidden nodes; keep the best of each."""
+        architectures = [each for n in sizes for each in self._architectures(n)]
+        trained = self.trainer.train(
+            self.problem, architectures, self.price, self._seed()
+        )
+        for n_hidden in sizes:
+            rivals = [self._constant()] if n_hidden == 0 else []
+            rivals += [each for each in trained if each.hidden.n_nodes == n_hidden]
+            self.trained.append(min(rivals, key=lambda each: each.loss))
+            self._add_average(self.trained[-1:])
+
+    def _architectures(self, n_hidden: int) -> list[Architecture]:
+        if n_hidden == 0:
+            has_ramps = self.problem.encoding.is_ramp.any()
+            shrinkages = _LINEAR_SHRINKAGES if has_ramps else [1.0]
+            return [Architecture((), shrinkage) for shrinkage in shrinkages]
+        if isinstance(self.n_layers, str):
+            return [Architecture.of(n_hidden, 1 + (n_hidden > _MOST_IN_ONE_LAYER))]
+        return [Architecture.of(n_hidden, self.n_layers)]
+
+    def _add_average(self, members: Sequence[Trained]) -> None:
+        head, n_features = self.problem.head, self.problem.encoding.n_features
+        graph = Graph(n_features, [], [])
+        output = Affine(np.zeros((0, head.n_outputs)), np.zeros(head.n_outputs))
+        for member in members:
+            graph = graph.feeding(member.hidden, list(range(n_features)))
+            own = graph.reading(graph.outputs, member.weight, member.bias)
+            output = output.plus(own, 1 / len(members))
+        held_out = np.mean([member.held_out for member in members], axis=0)
+        self._add(head.finish(graph, output), held_out, members[0], 0, len(members))
+
+    def _add(
+        self,
+        graph: Graph,
+        held_out: np.ndarray,
+        origin: Trained | Candidate,
+        growths: int,
+        members: int,
+    ) -> None:
+        loss = self.problem.held_out_loss(held_out)
+        self.candidates.append(
+            Candidate(graph, loss, origin.epochs, growths, members, origin.history)
+        )
+        self.held_out.append(self.problem.head.clipped(held_out))
 
     def _seed(self) -> int:
         return int(self.rng.integers(2**31))

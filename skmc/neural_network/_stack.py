@@ -1,128 +1,184 @@
-"""Networks of several sizes, side by side in one module."""
+"""Networks of several sizes, each in several copies, side by side in one module."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from skmc.neural_network._devices import Scaling
-from skmc.neural_network._graph import Affine, Graph
+from skmc.neural_network._encoding import Encoding
+from skmc.neural_network._graph import Graph
+
+# Adam moves each weight at one pace, and a linear model has a single layer to move.
+_LINEAR_GAIN = 4.0
 
 
-def layer_widths(n_hidden: int, n_layers: int) -> list[int]:
-    """Share the hidden nodes among the layers, the first ones getting any rest."""
-    return [(n_hidden + n_layers - 1 - layer) // n_layers for layer in range(n_layers)]
+@dataclass(frozen=True)
+class Architecture:
+    """The widths of the hidden layers, and how hard the weights of ramps shrink."""
+
+    widths: tuple[int, ...]
+    ramp_shrinkage: float = 1.0
+
+    @classmethod
+    def of(cls, n_hidden: int, n_layers: int) -> "Architecture":
+        """Share the hidden nodes among the layers, the first ones getting any rest."""
+        return cls(
+            tuple((n_hidden + n_layers - 1 - i) // n_layers for i in range(n_layers))
+        )
 
 
 class Stack(torch.nn.Module):
-    """Maps rows to outputs of shape (n_rows, n_candidates, n_outputs).
+    """Maps features to outputs of shape (n_rows, n_copies, n_candidates, n_outputs).
 
-    Each layer is one matrix. A mask cuts the links between candidates, so each
-    trains as it would alone. A candidate needs a node in every layer.
+    A layer's weight has a row for each node: copy after copy, and within a copy the
+    hidden nodes and then the outputs of the candidates that end there. A mask cuts
+    the links between candidates, so each trains as it would alone. Candidates come
+    in order of depth. ``start`` holds each copy's best constant output.
+
+    Buffers hold a moving average of the weights, and each candidate's best average.
     """
 
     def __init__(
         self,
-        n_inputs: int,
-        n_hidden: Sequence[int],
-        n_layers: int,
+        encoding: Encoding,
+        architectures: Sequence[Architecture],
         start: np.ndarray,
         seed: int,
     ) -> None:
         super().__init__()
+        self.n_copies, self.n_outputs = start.shape
+        self.depths = np.array([len(each.widths) for each in architectures])
+        self.n_candidates = len(architectures)
+        self.weights, self.biases = torch.nn.ParameterList(), torch.nn.ParameterList()
+        self.owners: list[np.ndarray] = []  # the candidate of each node of a copy
+        self.n_hidden: list[int] = []
         rng = np.random.default_rng(seed)
-        widths = np.array(
-            [[*layer_widths(n, n_layers), len(start)] for n in n_hidden]
-        ).T
-        self.owners = [np.arange(len(n_hidden)).repeat(width) for width in widths]
-        self.shape = len(n_hidden), len(start)
-        weights, biases = [], []
-        for depth, owners in enumerate(self.owners):
-            mask = (
-                self.owners[depth - 1][:, None] == owners
-                if depth
-                else np.ones((n_inputs, len(owners)))
-            )
-            self.register_buffer(f"mask{depth}", _tensor(mask) if depth else None)
-            is_last = depth == n_layers
-            # Small output weights start every candidate near the best constant.
-            reach = (0.1 if is_last else 1.0) / np.sqrt(mask.sum(axis=0))
-            weights.append(_tensor(rng.uniform(-1, 1, mask.shape) * reach * mask))
-            biases.append(
-                _tensor(
-                    np.tile(start, len(n_hidden))
-                    if is_last
-                    else rng.uniform(0, 1, len(owners)) * reach
-                )
-            )
-        self.weights, self.biases = (
-            torch.nn.ParameterList(weights),
-            torch.nn.ParameterList(biases),
+        for depth in range(self.depths.max() + 1):
+            widths = [sum(each.widths[depth : depth + 1]) for each in architectures]
+            self._add_layer(widths, encoding, rng)
+        gain = np.where(self.depths == 0, _LINEAR_GAIN, 1.0)
+        self._add_buffer("gain", gain[:, None, None])
+        self._add_buffer("start", start[:, None, :, None])
+        of_ramps = np.array([each.ramp_shrinkage for each in architectures])
+        of_nodes = np.tile(of_ramps[self.owners[0]], self.n_copies)[:, None]
+        shrinkage = np.where(encoding.is_ramp, of_nodes, encoding.shrinks)
+        self._add_buffer("shrinkage", shrinkage)
+        self.shrinks = bool(shrinkage.any())
+        for index, tensor in enumerate(self.flat):
+            self.register_buffer(f"average{index}", tensor.detach().clone(), False)
+            self.register_buffer(f"best{index}", tensor.detach().clone())
+        self.register_buffer(
+            "best_epochs", torch.zeros(self.n_candidates, dtype=torch.long)
         )
 
-    def forward(
-        self, X: torch.Tensor, parameters: Sequence[torch.Tensor] | None = None
-    ) -> torch.Tensor:
-        parameters = parameters or self.flat
-        for depth in range(len(self.owners)):
-            weight, bias = parameters[2 * depth : 2 * depth + 2]
-            if depth:
-                X, weight = X.relu_(), weight * getattr(self, f"mask{depth}")
-            X = torch.addmm(bias, X, weight)
-        return X.view(-1, *self.shape)
+    def _add_layer(
+        self, widths: list[int], encoding: Encoding, rng: np.random.Generator
+    ) -> None:
+        depth = len(self.owners)
+        hidden = np.arange(self.n_candidates).repeat(widths)
+        owners = np.append(
+            hidden, np.flatnonzero(self.depths == depth).repeat(self.n_outputs)
+        )
+        if depth:
+            links = owners[:, None] == self.owners[-1][: self.n_hidden[-1]]
+            self._add_buffer(f"mask{depth}", links)
+        else:
+            links = np.tile(~encoding.is_ramp, (len(owners), 1))
+        reach = 1 / np.sqrt(links.sum(axis=1))
+        # Small output weights start every candidate near the best constant.
+        reach[len(hidden) :] *= 0.1 if depth else 0.0
+        weight = rng.uniform(-1, 1, links.shape) * reach[:, None] * links
+        bias = rng.uniform(0, 1, len(owners)) * reach
+        bias[len(hidden) :] = 0
+        # The copies start alike, so that the held-out ones speak for the last.
+        self.weights.append(_tensor(np.tile(weight, (self.n_copies, 1))))
+        self.biases.append(_tensor(np.tile(bias, self.n_copies)))
+        self.owners.append(owners)
+        self.n_hidden.append(len(hidden))
 
-    def backpropagate(
-        self, X: torch.Tensor, loss_of: Callable[[torch.Tensor], torch.Tensor]
-    ) -> torch.Tensor:
-        """Set each parameter's gradient, and return the loss.
-
-        For layers this small, autograd's bookkeeping costs as much as the arithmetic,
-        so it gets only the loss. Masked weights start at zero and get no gradient.
-        """
-        layers, inputs = list(zip(self.flat[::2], self.flat[1::2], strict=True)), [X]
-        with torch.no_grad():
-            for weight, bias in layers[:-1]:
-                inputs.append(torch.addmm(bias, inputs[-1], weight).relu_())
-            outputs = torch.addmm(layers[-1][1], inputs[-1], layers[-1][0])
-        loss = loss_of(outputs.requires_grad_().view(-1, *self.shape))
-        (gradient,) = torch.autograd.grad(loss, outputs)
-        with torch.no_grad():
-            for depth, (weight, bias) in reversed(list(enumerate(layers))):
-                weight.grad, bias.grad = inputs[depth].T @ gradient, gradient.sum(dim=0)
-                if depth:
-                    weight.grad *= getattr(self, f"mask{depth}")
-                    gradient = (gradient @ weight.T).mul_(inputs[depth].sign_())
-        return loss.detach()
+    def _add_buffer(self, name: str, values: np.ndarray) -> None:
+        self.register_buffer(name, _tensor(values), persistent=False)
 
     @cached_property
     def flat(self) -> list[torch.Tensor]:
         """Each layer's weight and bias, in order."""
-        return [
-            tensor
-            for pair in zip(self.weights, self.biases, strict=True)
-            for tensor in pair
-        ]
+        pairs = zip(self.weights, self.biases, strict=True)
+        return [tensor for pair in pairs for tensor in pair]
 
-    def extract(
-        self, parameters: Sequence[torch.Tensor], candidate: int, scaling: Scaling
-    ) -> tuple[Graph, Affine]:
-        """Return a candidate's hidden nodes, on unscaled rows, and its output."""
-        arrays = [tensor.detach().cpu().numpy().astype(float) for tensor in parameters]
-        own = [owners == candidate for owners in self.owners]
-        weight = arrays[0][:, own[0]] / scaling.spread[:, None]
-        graph, function = (
-            Graph(len(weight), [], []),
-            Affine(weight, arrays[1][own[0]] - scaling.centre @ weight),
-        )
-        for depth in range(1, len(own)):
-            graph = graph.add(function, relu=True)
-            weight = arrays[2 * depth][np.ix_(own[depth - 1], own[depth])]
-            function = graph.reading(
-                graph.outputs, weight, arrays[2 * depth + 1][own[depth]]
-            )
-        return graph, function
+    def stored(self, kind: str) -> list[torch.Tensor]:
+        """Return the "average" or the "best" of each tensor in ``flat``."""
+        return [getattr(self, f"{kind}{index}") for index in range(len(self.flat))]
+
+    def forward(
+        self, X: torch.Tensor, parameters: Sequence[torch.Tensor] | None = None
+    ) -> torch.Tensor:
+        parameters, outputs = parameters or self.flat, []
+        hidden = X.T
+        for depth, n_hidden in enumerate(self.n_hidden):
+            weight, bias = parameters[2 * depth : 2 * depth + 2]
+            shape = self.n_copies, len(self.owners[depth]), -1
+            if depth:
+                weight = weight.view(shape) * getattr(self, f"mask{depth}")
+                nodes = torch.baddbmm(bias.view(shape), weight, hidden)
+            else:
+                nodes = torch.addmm(bias[:, None], weight, hidden).view(shape)
+            if 0 < n_hidden < shape[1]:
+                nodes, ends = nodes.split([n_hidden, shape[1] - n_hidden], dim=1)
+                outputs.append(ends)
+            if n_hidden:
+                hidden = nodes.relu()
+        ends = torch.cat([*outputs, nodes], dim=1) if outputs else nodes
+        ends = ends.view(self.n_copies, self.n_candidates, self.n_outputs, -1)
+        return torch.addcmul(self.start, ends, self.gain).permute(3, 0, 1, 2)
+
+    @torch.no_grad()
+    def shrink(self, amount: float) -> None:
+        """Move the weights of ramps and indicators towards zero: the lasso's step."""
+        weight = self.flat[0]
+        if self.shrinks and weight.requires_grad:
+            reach = self.shrinkage * amount
+            weight.sub_(weight.clamp(-reach, reach))
+
+    @torch.no_grad()
+    def average(self, share: float) -> None:
+        for average, tensor in zip(self.stored("average"), self.flat, strict=True):
+            average.lerp_(tensor, share)
+
+    def keep(self, improved: np.ndarray, epoch: int) -> None:
+        """Store the averages of the marked candidates as their best."""
+        device = self.best_epochs.device
+        self.best_epochs.masked_fill_(torch.from_numpy(improved).to(device), epoch)
+        pairs = zip(self.stored("best"), self.stored("average"), strict=True)
+        for index, (best, average) in enumerate(pairs):
+            own = np.tile(improved[self.owners[index // 2]], self.n_copies)
+            rows = torch.from_numpy(np.flatnonzero(own)).to(device)
+            best.index_copy_(0, rows, average.index_select(0, rows))
+
+    def extract(self, candidate: int) -> tuple[Graph, np.ndarray, np.ndarray]:
+        """Return the last copy of a candidate, with its best weights.
+
+        That is its hidden nodes, and the weight and bias that read their outputs.
+        """
+        arrays = [_array(tensor) for tensor in self.stored("best")]
+        n_features = arrays[0].shape[1]
+        graph = Graph(n_features, [], list(range(n_features)))
+        read = np.arange(n_features)
+        for depth in range(self.depths[candidate] + 1):
+            own = np.flatnonzero(self.owners[depth] == candidate)
+            rows = own - len(self.owners[depth])
+            weight = arrays[2 * depth][np.ix_(rows, read)].T
+            bias, read = arrays[2 * depth + 1][rows], own
+            if depth < self.depths[candidate]:
+                graph = graph.add(graph.reading(graph.outputs, weight, bias), relu=True)
+        gain = self.gain[candidate].item()
+        return graph, gain * weight, gain * bias + _array(self.start)[-1].ravel()
 
 
 def _tensor(values: np.ndarray) -> torch.Tensor:
     return torch.tensor(values, dtype=torch.float32)
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.cpu().numpy().astype(float)

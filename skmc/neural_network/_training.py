@@ -1,84 +1,90 @@
-"""Train candidates of given sizes on given rows."""
+"""Train candidates of given architectures on given rows."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
-from skorch.callbacks import Callback
-from skorch.helper import predefined_split
+from skorch.callbacks import PrintLog
 
 from skmc._jit import is_only_thread
 from skmc._progress import progress_bar
-from skmc.neural_network._devices import Batches, DeviceRows, Scaling, fit_scaling
-from skmc.neural_network._graph import Affine, Graph
+from skmc.neural_network._batches import Batches, DeviceRows
+from skmc.neural_network._callbacks import is_a, on_cpu, unnamed
+from skmc.neural_network._encoding import Encoding
+from skmc.neural_network._graph import Graph
 from skmc.neural_network._heads import Head
-from skmc.neural_network._net import StackLoss, StackNet
-from skmc.neural_network._stack import Stack
+from skmc.neural_network._splits import Folds
+from skmc.neural_network._stack import Architecture, Stack
+from skmc.neural_network._stack_net import (
+    StackClassifier,
+    StackNet,
+    StackRegressor,
+    own_outputs,
+)
+from skmc.neural_network._stopping import Stopping
 
-_HELD_OUT_BATCH = 8192
+_STEPS_AN_EPOCH = 64
+_HELD_OUT_BATCH = 2048
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
-    """Rows to train on and to stop on, where they will be used."""
+    """What to learn, and where. ``y`` has a column for each output."""
 
-    train: DeviceRows
-    held_out: DeviceRows
-    scaling: Scaling
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray
+    encoding: Encoding
+    folds: Folds
     head: Head
-    start: np.ndarray  # the best constant output
+    device: torch.device
 
-    @classmethod
-    def of(
-        cls,
-        X: Any,
-        y: np.ndarray,
-        weight: np.ndarray,
-        rows: Sequence[np.ndarray],
-        head: Head,
-        device: torch.device,
-    ) -> "Problem":
-        """Move the rows to train and to stop on. ``y`` has a column an output."""
-        scaling = fit_scaling(X, rows[0])
-        train, held_out = (
-            DeviceRows(
-                X,
-                part,
-                scaling,
-                np.column_stack([y[part], weight[part] / weight[part].mean()]),
-                device,
-            )
-            for part in rows
-        )
-        return cls(
-            train,
-            held_out,
-            scaling,
-            head,
-            head.constant(np.average(y[rows[0]], axis=0, weights=weight[rows[0]])),
-        )
+    @cached_property
+    def constants(self) -> np.ndarray:
+        """Each copy's best constant output, in standard units."""
+        weights = self.weight[self.folds.rows, None] * ~self.folds.holds_out
+        means = weights.T @ self.y[self.folds.rows] / weights.sum(axis=0)[:, None]
+        return self.head.constant(self.head.standardised(means))
+
+    def load(self) -> tuple[DeviceRows, DeviceRows]:
+        """Move the rows to train on, and those held out, to the device."""
+        holds_out = self.folds.holds_out
+        return self._load(~holds_out, pooled=False), self._load(holds_out, pooled=True)
+
+    def _load(self, counts: np.ndarray, pooled: bool) -> DeviceRows:
+        """Scale the weights so that a loss is a mean: for each copy, or over all."""
+        is_used = counts.any(axis=1)
+        rows = self.folds.rows[is_used]
+        weights = self.weight[rows, None] * counts[is_used]
+        weights *= len(rows) / weights.sum(axis=None if pooled else 0)
+        targets = np.column_stack([self.head.standardised(self.y[rows]), weights])
+        return DeviceRows(self.X, rows, self.encoding, targets, self.device)
+
+    def held_out_loss(self, outputs: np.ndarray) -> float:
+        rows = self.folds.held_out
+        losses = self.head.row_losses(self.y[rows], outputs)
+        return float(np.average(losses, weights=self.weight[rows]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trained:
-    """A candidate's hidden nodes and its affine output, at its best epoch."""
+    """A candidate at its best epoch: hidden nodes, and an affine map of their outputs.
+
+    ``held_out`` has its outputs for the held-out rows, each from the copy that did
+    not train on the row. All is in the units of y.
+    """
 
     hidden: Graph
-    output: Affine
+    weight: np.ndarray
+    bias: np.ndarray
+    held_out: np.ndarray
     loss: float
-    epochs: int
-
-
-class _Progress(Callback):
-    def __init__(self, bar: Any) -> None:
-        self.bar = bar
-
-    def on_epoch_end(self, net: StackNet, **kwargs: Any) -> None:
-        self.bar.set_postfix(loss=net.best_losses_.min(), refresh=False)
-        self.bar.update()
+    epochs: int = 0
+    history: Sequence[dict[str, Any]] = ()
 
 
 @dataclass(frozen=True)
@@ -91,74 +97,109 @@ class Trainer:
     max_epochs: int
     patience: int
     tol: float
+    relative_tol: float = 0.0
     optimizer: Any = None
     callbacks: Any = None
+    is_classifier: bool = False
     verbose: int = 0
 
+    @torch.inference_mode(False)
+    @torch.enable_grad()
     def train(
-        self, problem: Problem, n_hidden: Sequence[int], n_layers: int, seed: int
-    ) -> tuple[list[Trained], Any]:
-        """Train all the sizes as one module; also return skorch's history."""
-        with progress_bar(
-            self.verbose, f"Training {len(n_hidden)} networks", "epoch", self.max_epochs
-        ) as bar:
-            stack = Stack(
-                len(problem.scaling.centre), n_hidden, n_layers, problem.start, seed
-            )
-            net = self._net(
-                problem,
-                stack,
-                [*(self.callbacks or []), ("skmc_progress", _Progress(bar))],
-                seed,
-            )
-            with torch.enable_grad():
-                net.fit(problem.train)
-        if net.interrupted_:
-            raise KeyboardInterrupt
-        results = zip(net.best_losses_.tolist(), net.best_epochs_.tolist(), strict=True)
-        trained = [
-            Trained(*stack.extract(net.best_, index, problem.scaling), loss, epochs)
-            for index, (loss, epochs) in enumerate(results)
-        ]
-        return trained, net.history
+        self,
+        problem: Problem,
+        architectures: Sequence[Architecture],
+        price: float,
+        seed: int,
+    ) -> list[Trained]:
+        """Train all the candidates as one module. ``price`` is the cost of a node."""
+        train, held_out = problem.load()
+        stack = Stack(problem.encoding, architectures, problem.constants, seed)
+        penalties = price * np.array([sum(each.widths) for each in architectures])
+        net = self._net(problem, stack, len(train), penalties, seed).initialize()
+        title = f"Training {len(architectures)} networks"
+        try:
+            with progress_bar(self.verbose, title, "epoch", self.max_epochs) as bar:
+                net.partial_fit((train, held_out), bar=bar)
+            if net.interrupted_:
+                raise KeyboardInterrupt
+            outputs = _held_out_outputs(stack, held_out)
+        finally:
+            _leave_device(net)
+        history, head = [dict(row) for row in net.history], problem.head
+        trained = []
+        for index, epochs in enumerate(stack.best_epochs.tolist()):
+            hidden, weight, bias = stack.extract(index)
+            weight, bias = weight * head.spread, head.unstandardised(bias)
+            own = head.unstandardised(outputs[:, index].astype(float))
+            loss = problem.held_out_loss(own)
+            trained.append(Trained(hidden, weight, bias, own, loss, epochs, history))
+        return trained
 
     def _net(
-        self, problem: Problem, stack: Stack, callbacks: list[Any], seed: int
+        self,
+        problem: Problem,
+        stack: Stack,
+        n_rows: int,
+        penalties: np.ndarray,
+        seed: int,
     ) -> StackNet:
-        device = problem.train.device
         # A recording would ignore what a callback or an optimiser does in Python,
         # and cannot be made while other threads use the device.
         is_plain = not self.callbacks and self.optimizer is None
-        replays = device.type == "cuda" and is_plain and is_only_thread()
-        decay = (
-            {"optimizer__weight_decay": self.weight_decay} if self.weight_decay else {}
+        replays = problem.device.type == "cuda" and is_plain and is_only_thread()
+        optimizer = self.optimizer or partial(
+            torch.optim.AdamW, fused=True, capturable=replays
         )
-        return StackNet(
+        return (StackClassifier if self.is_classifier else StackRegressor)(
             stack,
-            criterion=StackLoss(problem.head.torch_loss, problem.head.torch_descent),
-            optimizer=self.optimizer
-            or partial(
-                torch.optim.AdamW, weight_decay=0.0, fused=True, capturable=replays
-            ),
+            head=problem.head,
+            optimizer=optimizer,
             lr=self.learning_rate,
             max_epochs=self.max_epochs,
-            batch_size=self._batch_size(len(problem.train)),
+            batch_size=self._batch_size(n_rows),
             iterator_train=Batches,
             iterator_train__seed=seed,
             iterator_valid=Batches,
             iterator_valid__batch_size=_HELD_OUT_BATCH,
-            train_split=predefined_split(problem.held_out),
-            callbacks=callbacks,
-            patience=self.patience,
-            tol=self.tol,
+            callbacks=self.callbacks and list(self.callbacks),
+            stopping=Stopping(self.patience, self.tol, self.relative_tol, penalties),
             replays=replays,
-            device=device,
-            verbose=0,
-            **decay,
+            device=problem.device,
+            predict_nonlinearity=None,
+            verbose=int(any(is_a(c, PrintLog) for c in unnamed(self.callbacks))),
+            **self._decay(optimizer),
         )
+
+    def _decay(self, optimizer: Any) -> dict[str, float]:
+        """Pass on a decay of 0 too, wherever the optimiser would have its own."""
+        makers = [getattr(optimizer, "func", optimizer)]
+        makers = getattr(makers[0], "__mro__", makers)
+        has_decay = any(
+            "weight_decay" in inspect.signature(maker).parameters for maker in makers
+        )
+        if not self.weight_decay and not has_decay:
+            return {}
+        return {"optimizer__weight_decay": self.weight_decay}
 
     def _batch_size(self, n_rows: int) -> int:
         if isinstance(self.batch_size, str):
-            # Some 64 steps an epoch, but no batch so small that overhead rules.
-            return int(np.clip(n_rows // 64, 64, 2048))
+            # No batch is so small that overhead rules.
+            return int(np.clip(n_rows // _STEPS_AN_EPOCH, 64, 2048))
         return int(self.batch_size)
+
+
+@torch.no_grad()
+def _held_out_outputs(stack: Stack, rows: DeviceRows) -> np.ndarray:
+    parts = [
+        own_outputs(stack(X, stack.stored("best")), targets).cpu().numpy()
+        for X, targets in rows.batches(_HELD_OUT_BATCH, None)
+    ]
+    return np.concatenate(parts)
+
+
+def _leave_device(net: StackNet) -> None:
+    """Move to the CPU all that a callback, and so the fitted model, may still hold."""
+    net.module_.cpu()
+    held = [vars(callback) for _, callback in net.callbacks_]
+    on_cpu([net.optimizer_.state, *net.history, *held])

@@ -1,5 +1,6 @@
 """These need a CUDA device. `make test-gpu` runs them."""
 
+import io
 import os
 import pickle
 import subprocess
@@ -9,11 +10,11 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, EarlyStopping, EpochScoring, LRScheduler
 
 from skmc import NetworkAuditor, SizeRegularizedMLP, SizeRegularizedMLPClassifier, audit
 from skmc.neural_network import _devices
-from tests.neural_network.test_search import hidden_subgroup
+from tests.neural_network._tools import hidden_subgroup
 
 pytestmark = [
     pytest.mark.gpu,
@@ -68,6 +69,19 @@ def test_no_batch_waits_on_the_host():
             model.fit(*hidden_subgroup(5000, 0))
         waits.append(len(record))
     assert waits[1] <= waits[0]
+
+
+def test_callbacks_keep_no_tensor_on_the_gpu():
+    class Refuse(pickle.Pickler):
+        def reducer_override(self, value):
+            assert not (isinstance(value, torch.Tensor) and value.is_cuda)
+            return NotImplemented
+
+    callbacks = [EarlyStopping(load_best=True), EpochScoring("r2"), LRScheduler()]
+    model = SizeRegularizedMLP(device="cuda", callbacks=callbacks, **QUICK)
+    model.fit(*hidden_subgroup(5000, 0))
+    assert callbacks[0].best_model_weights_
+    Refuse(io.BytesIO()).dump(model)
 
 
 def test_a_grown_model_loads_where_there_is_no_gpu(tmp_path):

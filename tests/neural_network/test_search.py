@@ -2,30 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 
 from skmc import SizeRegularizedMLP, SizeRegularizedMLPClassifier, audit
-
-
-def evaluate(graph, X):
-    """Run a plain graph, one node at a time."""
-    values = list(X.T)
-    for node in graph["nodes"]:
-        total = np.full(len(X), node["bias"])
-        for index, weight in zip(node["inputs"], node["weights"], strict=True):
-            total += weight * values[index]
-        values.append(np.maximum(total, 0) if node["relu"] else total)
-    return np.column_stack([values[index] for index in graph["outputs"]])
-
-
-def hidden_subgroup(n_rows, seed):
-    """A trend, and a subgroup that one hidden node cannot also express."""
-    rng = np.random.default_rng(seed)
-    X = np.column_stack([rng.uniform(-1, 1, n_rows), rng.integers(2, size=(n_rows, 2))])
-    p = 0.35 + 0.3 * X[:, 0] + 0.3 * (X[:, 1] != X[:, 2])
-    return X, (rng.uniform(size=n_rows) < p).astype(int)
-
+from tests.neural_network._tools import evaluate, hidden_subgroup, quick
 
 # The estimator, its y, the nodes besides hidden ones, and its link.
 TASKS = {
@@ -65,7 +47,7 @@ def test_a_network_is_the_graph_that_it_claims(task, grow):
     graph = model.fit(X, target(X, y)).to_graph()
     predict = getattr(model, "predict_proba", model.predict)
     assert_allclose(link(evaluate(graph, 3 * X)), predict(3 * X), atol=1e-10)
-    assert len(graph["nodes"]) == model.n_nodes_
+    assert len(graph["nodes"]) - graph["n_encoding_nodes"] == model.n_nodes_
     assert (model.n_nodes_ > size) == grow
     assert_array_equal(model.path_["n_nodes"], size + 10 * model.path_["growths"])
     assert model.auditor_size_ == (8 if task == "unit" else 9)
@@ -74,16 +56,15 @@ def test_a_network_is_the_graph_that_it_claims(task, grow):
 
 def test_growth_lowers_the_violation_on_fresh_rows():
     X, y = hidden_subgroup(50_000, 1)
-    small, grown = (
-        SizeRegularizedMLP(sizes=[3], grow=grow, random_state=0).fit(
-            *hidden_subgroup(10_000, 0)
-        )
-        for grow in (False, True)
-    )
+    rows = hidden_subgroup(10_000, 0)
+    with pytest.warns(UserWarning, match="audit refutes gamma_ = 0.01"):
+        small = SizeRegularizedMLP(sizes=[3], grow=False, random_state=0).fit(*rows)
+    grown = SizeRegularizedMLP(sizes=[3], random_state=0).fit(*rows)
     before, after = (
         audit(X, y, model.predict(X)).violation for model in (small, grown)
     )
     assert after < before / 2
+    assert "refutes" in small.summary() and "did not refute" in grown.summary()
     assert small.audit_.lower_bound > small.gamma_ > grown.audit_.lower_bound
 
 
@@ -101,9 +82,7 @@ def test_the_winner_minimises_loss_plus_alpha_n_over_k(fitted):
     assert_allclose(path["objective"], path["loss"] + path["penalty"], rtol=1e-15)
     assert model.n_nodes_ == path.loc[path["objective"].idxmin(), "n_nodes"]
     assert model.gamma_ == pytest.approx(np.sqrt(1e-3) * y.std())
-    trained = path.query("growths == 0")
-    assert trained["n_nodes"].iloc[0] == 1
-    assert trained["objective"].idxmin() < len(trained) - 1
+    assert path["n_nodes"].iloc[0] == 1 and path["members"].max() > 1
 
 
 def test_a_larger_alpha_never_picks_a_larger_network(fitted):
@@ -112,7 +91,7 @@ def test_a_larger_alpha_never_picks_a_larger_network(fitted):
     others = [model.with_alpha(alpha) for alpha in np.geomspace(1e-6, 100, 30)]
     sizes = [other.n_nodes_ for other in others]
     assert sizes == sorted(sizes, reverse=True) and len(set(sizes)) > 3
-    assert np.ptp(others[-1].predict(X)) == 0 and others[-1].audit_ is None
+    assert sizes[-1] == 1 and others[-1].audit_ is None
     assert_array_equal(model.predict(X), before)
     assert model.with_alpha(1e-3).audit_ is model.audit_
 
@@ -131,9 +110,27 @@ def test_sizes_stay_within_the_papers_bound(fitted):
 
 def test_a_largest_size_that_wins_gives_a_warning(fitted):
     with pytest.warns(UserWarning, match="largest of sizes, 9"):
-        SizeRegularizedMLP(sizes=[1, 9], grow=False, max_epochs=5, random_state=0).fit(
-            *fitted[1:]
-        )
+        quick(sizes=[1, 9], encoding="standard").fit(*fitted[1:])
+
+
+def test_the_search_goes_past_its_first_sizes_while_that_pays():
+    X = np.random.default_rng(0).normal(size=(4000, 8))
+    y = np.square(X @ np.random.default_rng(1).normal(size=(8, 8))).sum(axis=1)
+    path = quick(sizes="auto", alpha=1e-6, max_epochs=4).fit(X, y).path_
+    assert path.query("members == 1")["n_nodes"].max() > 129
+
+
+def test_an_average_is_one_network_of_all_its_members_nodes(fitted):
+    model, X, _ = fitted
+    single = model.path_.query("members == 1 and growths == 0").nsmallest(2, "loss")
+    pair = model.path_.query("members == 2 and growths == 0").iloc[0]
+    assert pair["n_nodes"] == single["n_nodes"].sum() - 1
+    cpu = torch.device("cpu")
+    first, second, both = (
+        model._candidates[index].graph.evaluate(model._encoding, X, cpu)
+        for index in [*single.index, pair.name]
+    )
+    assert_allclose(both, (first + second) / 2, atol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -9,34 +9,13 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from skorch import NeuralNet
-from skorch.callbacks import Callback, EarlyStopping, GradientNormClipping
 
-from skmc import MCAuditor, MulticalibratedRegressor, SizeRegularizedMLP
+from skmc import MCAuditor, MulticalibratedRegressor, NetworkAuditor, audit
 from skmc.neural_network import _devices
-from skmc.neural_network._stack import Stack
-
-
-def quick(**options):
-    defaults = {
-        "sizes": [9],
-        "grow": False,
-        "audit_fraction": 0,
-        "max_epochs": 8,
-        "device": "cpu",
-        "random_state": 0,
-    }
-    return SizeRegularizedMLP(**defaults | options)
-
-
-@pytest.fixture
-def rows():
-    X = np.random.default_rng(0).integers(-5, 5, size=(600, 3))
-    return X, np.abs(X[:, 0]) + 0.5 * X[:, 1]
+from tests.neural_network._tools import quick
 
 
 @pytest.mark.parametrize(
@@ -77,29 +56,7 @@ def test_weights_count():
     assert quick().fit(X, y, 1 + 3 * y).predict(X[:1]) == pytest.approx(0.8, abs=0.03)
 
 
-def test_stacked_candidates_are_separate_networks():
-    stack, X = Stack(3, [4, 7], 2, np.zeros(2), seed=0), torch.ones(5, 3)
-    stack(X)[:, 1].sum().backward()
-    for tensor, owners in zip(
-        stack.flat, np.repeat(np.array(stack.owners, object), 2), strict=True
-    ):
-        assert (
-            not tensor.grad[..., owners == 0].any()
-            and tensor.grad[..., owners == 1].any()
-        )
-
-
-def test_the_hand_written_gradient_is_autograds():
-    stack, X = (
-        Stack(3, [6, 9], 3, np.zeros(2), seed=0),
-        torch.linspace(-2, 2, 30).view(10, 3),
-    )
-    expected = torch.autograd.grad(stack(X).exp().sum(), stack.flat)
-    stack.backpropagate(X, lambda outputs: outputs.exp().sum())
-    for tensor, gradient in zip(stack.flat, expected, strict=True):
-        torch.testing.assert_close(tensor.grad, gradient)
-
-
+@pytest.mark.filterwarnings("ignore:The audit refutes")
 def test_one_seed_fixes_everything_and_leaves_global_generators_alone(rows):
     def states():
         _, keys, position, *_ = np.random.get_state()  # noqa: NPY002
@@ -110,31 +67,6 @@ def test_one_seed_fixes_everything_and_leaves_global_generators_alone(rows):
     assert_array_equal(first.predict(rows[0]), second.net_.predict(rows[0])[:, 0])
     assert first.audit_.violation == second.audit_.violation
     assert states() == before
-
-
-class Interrupt(Callback):
-    def on_batch_end(self, net, **kwargs):
-        if len(net.history) == 2:
-            raise KeyboardInterrupt
-
-
-def test_ctrl_c_stops_the_fit_and_leaves_no_model(rows):
-    model = quick().fit(*rows).set_params(callbacks=[Interrupt()])
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(*rows)
-    with pytest.raises(NotFittedError):
-        model.predict(rows[0])
-
-
-def test_skorch_callbacks_and_optimizers_take_effect(rows):
-    stopped = quick(callbacks=[EarlyStopping(patience=2, threshold=0.9)]).fit(*rows)
-    assert isinstance(stopped.net_, NeuralNet) and len(stopped.net_.history) == 3
-    sgd = {"optimizer": torch.optim.SGD, "learning_rate": 0.2}
-    assert quick(**sgd).fit(*rows).score(*rows) > 0.5
-    assert (
-        quick(**sgd, callbacks=[GradientNormClipping(1e-9)]).fit(*rows).score(*rows)
-        < 0.1
-    )
 
 
 def test_a_loss_that_turns_nan_is_an_error(rows):
@@ -150,9 +82,11 @@ def test_progress_shows_under_verbose(rows, capsys):
 @pytest.mark.parametrize(
     ("options", "column", "message"),
     [
-        ({}, ["a", "b"], "'extra' holds strings.*OneHotEncoder"),
-        ({}, pd.Categorical(["01", "02"]), "'extra' holds strings"),
-        ({}, [1, np.nan], "'extra' has NaN.*SimpleImputer"),
+        ({}, [1, np.inf], "'extra' has infinity"),
+        ({"encoding": "ramps"}, [1, 2], "encoding"),
+        ({"bounds": (1, 0)}, [1, 2], "bounds must be"),
+        ({"n_layers": 0}, [1, 2], "n_layers"),
+        ({"validation_fraction": 1}, [1, 2], "validation_fraction"),
         ({"device": "cuda:99"}, [1, 2], "'cuda:99' is not available"),
         ({"device": "tpu"}, [1, 2], "device must be"),
         ({"k": 4}, [1, 2], "k, with room for an auditor"),
@@ -180,6 +114,13 @@ def test_tuning_alpha_and_k_in_a_pipeline(rows):
 def test_a_network_can_be_repaired(rows):
     model = MulticalibratedRegressor(quick(max_epochs=1), random_state=0).fit(*rows)
     assert model.score(*rows) > 0.9 > model.estimator_.score(*rows)
+
+
+def test_an_auditor_works_in_inference_mode(rows):
+    X, y = rows
+    with torch.inference_mode():
+        report = audit(X, y, X[:, 1] / 2, auditors=NetworkAuditor(), random_state=0)
+    assert report.verdict == "violated"
 
 
 def test_importing_skmc_loads_nothing_heavy():

@@ -1,10 +1,12 @@
-"""Write this format version's files: python tests/stored/make.py
+"""Write a new folder of stored files: python tests/stored/make.py FOLDER [PREFIX]
 
-Files of earlier versions stay as they are, since every release must read them.
+Only the models whose names start with PREFIX are written. Folders of earlier versions
+stay as they are, since every release must read them.
 """
 
 import gzip
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,9 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 
 import skmc
-from skmc.persistence._files import FORMAT_VERSION
 
 
-def main():
+def main(folder_name, prefix=""):
     data = skmc.datasets.make_subgroup_gap(1500, gap=0.25, random_state=0)
     X, y = data.data, data.target
     X = X.assign(rest=(1 - X["score"]) / 2, other=(1 - X["score"]) / 2)
@@ -49,20 +50,30 @@ def main():
         "wrapped": regressor(Ridge(), auditors=Ridge(), cv=2, random_state=0),
         "network": skmc.SizeRegularizedMLP(**network),
         "network_classifier": skmc.SizeRegularizedMLPClassifier(**network),
+        "network_amounts": skmc.SizeRegularizedMLP(**network),
+        "network_auditor": skmc.NetworkAuditor(8, device="cpu", random_state=0),
+        "network_net": skmc.SizeRegularizedMLP(**network),
+        "network_repair": regressor(
+            Ridge(alpha=1e6), auditors=skmc.NetworkAuditor(8), cv=2, random_state=0
+        ),
         "search": skmc.SizeRegularizedSearch(
             Ridge(), {"max_iter": [1, 2]}, size="max_iter", alpha=0.1, k=1
         ),
     }
-    folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
+    folder = Path(__file__).parent / folder_name
     folder.mkdir()
     X[:20].to_csv(folder / "rows.csv", index=False)
     np.savetxt(folder / "numbers.csv", numbers[:20], delimiter=",")
     expected = {}
     for name, model in (repairs | others).items():
+        if not name.startswith(prefix):
+            continue
         if name in repairs:
             skmc.save(model, folder / f"{name}.skmc")
         else:
-            model.fit(numbers, y)
+            model.fit(numbers, 7 * y - 3 if name == "network_amounts" else y)
+        if name == "network_net":
+            model = model.net_
         rows = X[:20] if name in repairs else numbers[:20]
         expected[name] = getattr(model, "predict_proba", model.predict)(rows).reshape(
             20, -1
@@ -74,4 +85,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,0 +1,103 @@
+"""The audit that ends a fit: can the theorem's own auditors refute γ?"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skmc._data import brief, by_class
+from skmc.metrics import AuditReport
+from skmc.metrics._learned_audit import MIN_ROWS, Auditor, Learner, audit_by_halves
+from skmc.metrics._pieces import read_source
+from skmc.metrics._sample import Rows
+from skmc.metrics._settings import Settings
+from skmc.neural_network._auditor import HELD_OUT_SHARE, NetworkAuditor, find_auditor
+from skmc.neural_network._devices import prediction_device
+from skmc.neural_network._graph import Graph
+from skmc.neural_network._growth import auditor_inputs
+from skmc.neural_network._inputs import Inputs
+from skmc.neural_network._splits import hold_out, shuffled_units
+from skmc.neural_network._training import Problem
+
+# The audited rows are held as a dense array, of no more cells than this.
+_MAX_CELLS = 20_000_000
+# With more columns, the report does not say which of them an auditor leans on.
+_MAX_NAMED_COLUMNS = 200
+
+
+def audited_rows(
+    rows: np.ndarray, groups: np.ndarray | None, n_inputs: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return as many of the rows as there is room for, of as many groups as may be."""
+    most = max(_MAX_CELLS // n_inputs, MIN_ROWS)
+    if len(rows) <= most:
+        return rows
+    rows = rng.permutation(rows)
+    if groups is not None:
+        is_first = np.isin(np.arange(len(rows)), np.unique(groups[rows], True)[1])
+        rows = rows[np.argsort(~is_first, kind="stable")]
+    return rows[:most]
+
+
+def closing_audit(
+    problem: Problem,
+    inputs: Inputs,
+    graph: Graph,
+    rows: np.ndarray,
+    y: np.ndarray,
+    groups: np.ndarray | None,
+    options: dict[str, Any],
+    auditor_size: int,
+    seed: int,
+) -> AuditReport:
+    """Audit these rows with networks of the features and of the graph's outputs."""
+    device = prediction_device(problem.device)
+    outputs = graph.evaluate(problem.encoding, problem.X, device, rows)
+    mean = problem.head.mean(outputs)
+    source = read_source(
+        None,
+        y[rows],
+        by_class(mean.T) if "classes" in options else mean,
+        problem.weight[rows],
+        None if groups is None else groups[rows],
+    )
+    settings = Settings(
+        auditors=NetworkAuditor(auditor_size), random_state=seed, **options
+    )
+    X, encoding = auditor_inputs(
+        problem.X[rows], outputs, problem.encoding, np.arange(len(rows))
+    )
+    X = X.toarray() if sparse.issparse(X) else X
+
+    def find(half: Rows, output: int, seed: int) -> Auditor:
+        units = shuffled_units(half.weight, half.clusters, np.random.default_rng(seed))
+        of_residual = replace(
+            problem,
+            X=half.codes.T,
+            y=(half.y - half.prediction)[[output]].T,
+            weight=half.weight,
+            encoding=encoding,
+            folds=hold_out(*units, HELD_OUT_SHARE),
+        )
+        auditor, _ = find_auditor(of_residual, auditor_size, seed)
+        return lambda codes, _: auditor.evaluate(encoding, codes.T, device)[:, 0]
+
+    names, columns = _named_columns(inputs)
+    learner = Learner(
+        f"NetworkAuditor auditors of {brief(names, 20)} and the score",
+        [*names, "(score)"],
+        X[source.pieces.piece.order()].T,  # type: ignore[attr-defined]
+        columns=np.append(columns, np.full(outputs.shape[1], len(names))),
+        reads_prediction=False,
+        find=find,
+    )
+    return audit_by_halves(learner, settings.prepare(source), settings)
+
+
+def _named_columns(inputs: Inputs) -> tuple[list[str], np.ndarray]:
+    """Return the names of the columns that are read, and each input's place in them."""
+    positions, columns = np.unique(inputs.positions, return_inverse=True)
+    if len(positions) > _MAX_NAMED_COLUMNS:
+        return [f"all {len(positions):,} columns"], np.zeros_like(columns)
+    return [inputs.labels[at] for at in positions], columns

@@ -1,0 +1,77 @@
+"""Encoded rows on the device, and batches of them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from skmc.neural_network import _devices
+from skmc.neural_network._encoding import Encoding
+
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+class DeviceRows(torch.utils.data.Dataset):
+    """Features and their targets. They stay on the device if they fit there."""
+
+    def __init__(
+        self,
+        X: Any,
+        rows: np.ndarray,
+        encoding: Encoding,
+        targets: np.ndarray,
+        device: torch.device,
+    ) -> None:
+        self.X, self.rows, self.encoding, self.device = X, rows, encoding, device
+        self.targets = torch.tensor(targets, dtype=torch.float32)
+        row_bytes = 4 * (encoding.n_features + targets.shape[1])
+        self.rows_a_chunk = max(_devices.room_on(device) // row_bytes, 1)
+        fits = len(rows) <= self.rows_a_chunk
+        self.resident = self._load(np.arange(len(rows))) if fits else None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Batch:
+        X, targets = self._load(np.array([index]))
+        return X[0], targets[0]
+
+    def _load(self, chosen: np.ndarray) -> Batch:
+        shape, start = (len(chosen), self.encoding.n_features), 0
+        X = torch.empty(shape, dtype=torch.float32, device=self.device)
+        where = _devices.prediction_device(self.device)
+        for block in self.encoding.blocks(self.X, self.rows[chosen], where):
+            X[start : start + len(block)] = block.float()
+            start += len(block)
+        return X, self.targets[chosen].to(self.device)
+
+    def batches(self, batch_size: int, order: np.ndarray | None) -> Iterator[Batch]:
+        """Yield the rows in the given order, or in their own."""
+        if self.resident is not None and order is not None:
+            X, targets = self.resident
+            for index in torch.from_numpy(order).to(self.device).split(batch_size):
+                yield X.index_select(0, index), targets.index_select(0, index)
+            return
+        order = np.arange(len(self)) if order is None else order
+        size = max(self.rows_a_chunk // batch_size, 1) * batch_size
+        for start in range(0, len(self), size if self.resident is None else len(self)):
+            X, targets = self.resident or self._load(order[start : start + size])
+            yield from zip(X.split(batch_size), targets.split(batch_size), strict=True)
+
+
+class Batches:
+    """What skorch iterates over, in place of a DataLoader that takes row after row."""
+
+    def __init__(
+        self, dataset: DeviceRows, batch_size: int, seed: int | None = None
+    ) -> None:
+        self.dataset, self.batch_size = dataset, batch_size
+        self.rng = None if seed is None else np.random.default_rng(seed)
+
+    def __len__(self) -> int:
+        return -(-len(self.dataset) // self.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        order = None if self.rng is None else self.rng.permutation(len(self.dataset))
+        return self.dataset.batches(self.batch_size, order)

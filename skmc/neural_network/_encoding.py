@@ -1,0 +1,182 @@
+"""The fixed map from a network's inputs to its features, fitted on X alone.
+
+Ramps are the piecewise-linear encoding of Gorishniy, Rubachev and Babenko (2022),
+"On Embeddings for Numerical Features in Tabular Deep Learning".
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from skmc._data import quantile_starts, tally_numbers
+from skmc.neural_network._devices import dense_blocks
+
+_MOST_RAMPS, _FEWEST_RAMPS, _RAMPS_IN_ALL = 64, 4, 384
+_ROWS_A_RAMP = 64
+_RAMPS_AT_FULL_HEIGHT = 8
+_ROWS_FOR_KNOTS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Feature j is (clip(x[source[j]], low[j], high[j]) − centre[j]) / scale[j].
+
+    The first features are the inputs themselves, in order. Ramps follow.
+    """
+
+    n_inputs: int
+    source: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    shrinks: np.ndarray  # whether training pulls the feature's weights to zero
+
+    @classmethod
+    def identity(cls, n_inputs: int) -> "Encoding":
+        limit, zeros = np.full(n_inputs, np.inf), np.zeros(n_inputs)
+        return cls(
+            n_inputs, np.arange(n_inputs), -limit, limit, zeros, zeros + 1, zeros > 0
+        )
+
+    @property
+    def n_features(self) -> int:
+        return len(self.source)
+
+    @property
+    def is_ramp(self) -> np.ndarray:
+        first_of_source = np.unique(self.source, return_index=True)[1]
+        return ~np.isin(np.arange(self.n_features), first_of_source)
+
+    def plus(self, other: "Encoding", first_source: int) -> "Encoding":
+        """Append the features of ``other``, whose inputs are numbered from here."""
+        return Encoding(
+            max(self.n_inputs, first_source + other.n_inputs),
+            np.append(self.source, first_source + other.source),
+            np.append(self.low, other.low),
+            np.append(self.high, other.high),
+            np.append(self.centre, other.centre),
+            np.append(self.scale, other.scale),
+            np.append(self.shrinks, other.shrinks),
+        )
+
+    def blocks(
+        self, X: Any, rows: np.ndarray | None, device: torch.device
+    ) -> Iterator[torch.Tensor]:
+        """Yield the features of a few rows at a time, in float64."""
+        encoder = Encoder(self).to(device)
+        for block in dense_blocks(X, rows, self.n_features, device):
+            yield encoder(block)
+
+    def as_nodes(self) -> tuple[list[tuple[int, float]], sparse.csr_array, np.ndarray]:
+        """Write the map with ReLUs: clip(x, a, b) = a + ReLU(x − a) − ReLU(x − b).
+
+        Return the (input, knot) of each node ReLU(x − knot), and the matrix and
+        offsets that give the features from the inputs and those nodes.
+        """
+        clipped = np.flatnonzero(np.isfinite(self.low))
+        plain = np.flatnonzero(~np.isfinite(self.low))
+        ends = np.column_stack(
+            [
+                np.tile(self.source[clipped], 2),
+                np.append(self.low[clipped], self.high[clipped]),
+            ]
+        )
+        knots, nodes = np.unique(ends, axis=0, return_inverse=True)
+        values = np.append(self.source[plain], self.n_inputs + nodes)
+        features = np.concatenate([plain, clipped, clipped])
+        signs = np.repeat([1, 1, -1], [len(plain), len(clipped), len(clipped)])
+        matrix = sparse.csr_array(
+            (signs / self.scale[features], (values, features)),
+            (self.n_inputs + len(knots), self.n_features),
+        )
+        offsets = (np.nan_to_num(self.low, neginf=0) - self.centre) / self.scale
+        return [(int(source), knot) for source, knot in knots.tolist()], matrix, offsets
+
+
+class Encoder(torch.nn.Module):
+    """An ``Encoding`` as a torch module."""
+
+    def __init__(self, encoding: Encoding) -> None:
+        super().__init__()
+        for name in ("source", "low", "high", "centre", "scale"):
+            self.register_buffer(name, torch.tensor(getattr(encoding, name)), False)
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        features = X.double().gather(1, self.source.expand(len(X), -1))
+        return features.clamp_(self.low, self.high).sub_(self.centre).div_(self.scale)
+
+
+def standard_encoding(X: Any, rows: np.ndarray) -> Encoding:
+    """Standardise each input, but scale one of two values by its range."""
+    encoding, _ = _standardised(X, rows)
+    return replace(
+        Encoding.identity(X.shape[1]), centre=encoding.centre, scale=encoding.scale
+    )
+
+
+def ramp_encoding(X: Any, rows: np.ndarray, n_numbers: int) -> Encoding:
+    """Standardise, clip the first ``n_numbers`` inputs, and add ramps."""
+    encoding, has_two_values = _standardised(X, rows)
+    encoding.low[n_numbers:], encoding.high[n_numbers:] = -np.inf, np.inf
+    encoding.shrinks[:] = has_two_values
+    sources = np.flatnonzero(~has_two_values)
+    n_ramps = min(
+        _MOST_RAMPS, len(rows) // _ROWS_A_RAMP, _RAMPS_IN_ALL // max(len(sources), 1)
+    )
+    if n_ramps < _FEWEST_RAMPS:
+        return encoding
+    sample = X[rows[:: len(rows) // _ROWS_FOR_KNOTS + 1]][:, sources]
+    sample = sample.toarray() if sparse.issparse(sample) else sample
+    for source, values in zip(sources.tolist(), sample.T, strict=True):
+        encoding = encoding.plus(_ramps(values.astype(float), n_ramps), source)
+    return encoding
+
+
+def _standardised(X: Any, rows: np.ndarray) -> tuple[Encoding, np.ndarray]:
+    """Return the inputs clipped and scaled, and which have two values at most."""
+    cpu, n_inputs = torch.device("cpu"), X.shape[1]
+    origin = next(dense_blocks(X, rows[:1], n_inputs, cpu))[0].double().numpy()
+    low, high = origin.copy(), origin.copy()
+    total, squares = np.zeros((2, n_inputs))
+    for tensor in dense_blocks(X, rows, n_inputs, cpu):
+        block = tensor.numpy()
+        low, high = np.minimum(low, block.min(0)), np.maximum(high, block.max(0))
+        block = block - origin
+        total += block.sum(axis=0)
+        squares += np.einsum("ij,ij->j", block, block)
+    shift = total / len(rows)
+    variance = np.maximum(squares / len(rows) - shift**2, 0)
+    # The variance reaches this bound only if every value is the lowest or the highest.
+    bound = (origin - low + shift) * (high - origin - shift)
+    has_two_values = variance >= (1 - 1e-6) * bound
+    # One of two values may be rare, and would then be huge in standard deviations.
+    scale = np.where(has_two_values, high - low, np.sqrt(variance))
+    # A constant column teaches nothing, so its weights must not reach predictions.
+    scale[scale == 0] = np.inf
+    identity = Encoding.identity(n_inputs)
+    return replace(
+        identity, low=low, high=high, centre=origin + shift, scale=scale
+    ), has_two_values
+
+
+def _ramps(values: np.ndarray, n_ramps: int) -> Encoding:
+    """Return ramps of one input, which rise between neighbouring quantiles."""
+    tally = tally_numbers(values, None)
+    knots = np.union1d(
+        tally.values[quantile_starts(tally.weights, n_ramps)], tally.values[-1]
+    )
+    if len(knots) > 1:  # values that differ only by rounding would make a cliff
+        gaps = np.diff(knots)
+        knots = knots[np.append(True, gaps > 1e-6 * np.median(gaps))]
+    low, high = knots[:-1], knots[1:]
+    centre = np.array(
+        [values.clip(a, b).mean() for a, b in zip(low, high, strict=True)]
+    )
+    # Neighbouring ramps move together, so each counts for less if there are many.
+    scale = (high - low) * np.sqrt(len(low) / _RAMPS_AT_FULL_HEIGHT)
+    return Encoding(1, np.zeros(len(low), int), low, high, centre, scale, low < high)

@@ -1,0 +1,92 @@
+"""Which rows train, which stop and choose, and which are kept for the audit."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skmc.metrics._learned_audit import MIN_ROWS
+
+# Folds are added until about this many rows have been held out.
+_ROWS_TO_CHOOSE_ON, _MOST_FOLDS = 2000, 5
+# With more rows, those that were held out add too little to pay for another copy.
+_MOST_ROWS_TO_REFIT = 15_000
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Rows that train several copies of a network: copy i holds out fold i.
+
+    The last copy is the one that is kept. With ``refits``, it holds out no rows.
+    """
+
+    rows: np.ndarray
+    fold: np.ndarray  # of each of the rows; -1 if it is never held out
+    unit: np.ndarray  # of each of the rows: its group, or the row itself
+    refits: bool
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.fold.max()) + 1
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        return self.rows[self.fold >= 0]
+
+    @cached_property
+    def holds_out(self) -> np.ndarray:
+        """Whether each copy holds out each row, of shape (n_rows, n_copies)."""
+        return self.fold[:, None] == np.arange(self.n_folds + self.refits)
+
+    def covariance(self, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Return the covariance of the held-out means of the columns of ``values``.
+
+        It is m/(m − 1) · Σ uuᵀ over the m units, where u is a unit's weighted sum of
+        deviations over the total weight (Liang and Zeger, 1986). NaN for one unit.
+        """
+        share = weight[self.held_out] / weight[self.held_out].sum()
+        units, unit = np.unique(self.unit[self.fold >= 0], return_inverse=True)
+        deviations = (values - share @ values) * share[:, None]
+        sums = np.array([np.bincount(unit, column) for column in deviations.T])
+        return sums @ sums.T * len(units) / (len(units) - 1 or np.nan)
+
+
+def shuffled_units(
+    weight: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows that have weight, and their units, numbered at random."""
+    rows = np.flatnonzero(weight)
+    if len(rows) < 2:
+        raise ValueError("X has 1 sample with weight. A network needs at least 2.")
+    if groups is None:
+        return rows, rng.permutation(len(rows))
+    ids, unit = np.unique(groups[rows], return_inverse=True)
+    if len(ids) < 2:
+        raise ValueError("groups holds one id, so no rows can be held out. Omit it.")
+    return rows, rng.permutation(len(ids))[unit]
+
+
+def hold_out(rows: np.ndarray, unit: np.ndarray, share: float) -> Folds:
+    """Hold out one fold, for a network of a single copy."""
+    n_held_out = max(int(share * (unit.max() + 1)), 1)
+    return Folds(rows, np.where(unit < n_held_out, 0, -1), unit, refits=False)
+
+
+def split_rows(
+    rows: np.ndarray, unit: np.ndarray, fold_share: float | str, audit_share: float
+) -> tuple[Folds, np.ndarray]:
+    """Return the folds, and the rows for the audit. A unit's rows stay together."""
+    n_units = int(unit.max()) + 1
+    if isinstance(fold_share, str):
+        fold_share = float(np.clip(1.2 * _ROWS_TO_CHOOSE_ON / len(rows), 0.1, 0.2))
+    n_audited = min(int(audit_share * n_units), n_units - 2)
+    n_kept = n_units - n_audited * (n_audited >= MIN_ROWS)
+    fold_size = max(int(fold_share * n_kept), 1)
+    kept = unit < n_kept
+    n_wanted = math.ceil(_ROWS_TO_CHOOSE_ON / (fold_share * kept.sum()))
+    n_folds = min(n_wanted, _MOST_FOLDS, n_kept // fold_size)
+    fold = unit[kept] // fold_size
+    fold[fold >= n_folds] = -1
+    refits = bool(kept.sum() <= _MOST_ROWS_TO_REFIT)
+    return Folds(rows[kept], fold, unit[kept], refits), rows[~kept]

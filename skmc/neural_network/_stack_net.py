@@ -1,0 +1,255 @@
+"""The skorch net that trains a stack of candidates."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin, RegressorMixin
+from skorch import NeuralNet
+from skorch.callbacks import Callback, EarlyStopping, EpochTimer
+
+from skmc._data import by_class
+from skmc.neural_network._batches import Batch, Batches, DeviceRows
+from skmc.neural_network._callbacks import watches_batches
+from skmc.neural_network._heads import Head
+from skmc.neural_network._replay import ReplayedStep, Step
+from skmc.neural_network._stopping import Stopping
+
+# The weights are shrunk and averaged once in this many steps.
+_STEPS_A_ROUND = 4
+# A weight stays at zero unless its gradient exceeds this many standard errors.
+_LEAST_Z_SCORE = 0.7
+# The average reaches back over about this share of the steps so far.
+_AVERAGED_SHARE = 0.2
+
+
+class StackLoss(torch.nn.Module):
+    """Each candidate's weighted sum of losses. Targets are y, then a weight a copy."""
+
+    def __init__(self, head: Head) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        of_rows = self.head.torch_descent if self.training else self.head.torch_loss
+        n_outputs = self.head.n_outputs
+        losses = of_rows(outputs, targets[:, None, None, :n_outputs])
+        return (losses * targets[:, n_outputs:, None]).sum(dim=(0, 1))
+
+
+class _AllStopped(Exception):
+    """Every candidate has run out of patience."""
+
+
+class StackNet(NeuralNet):
+    """Trains a ``Stack`` on a pair of ``DeviceRows``: to train on, and held out.
+
+    What is judged and kept is a moving average of the weights, which has less of
+    the optimiser's noise. Losses stay on the device until an epoch ends, unless a
+    callback watches batches. Callbacks get the predictions of the leader, which is
+    the candidate with the least held-out loss.
+    """
+
+    def __init__(
+        self, *args: Any, head: Head, stopping: Stopping, replays: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, criterion=StackLoss(head), **kwargs)
+        self.head, self.stopping, self.replays = head, stopping, replays
+
+    def get_default_callbacks(self) -> list[tuple[str, Callback]]:
+        return [("epoch_timer", EpochTimer())]
+
+    def get_split_datasets(
+        self, X: Any, y: Any = None, **fit_params: Any
+    ) -> tuple[DeviceRows, DeviceRows]:
+        return X
+
+    def fit_loop(
+        self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any
+    ) -> None:
+        self.n_steps_, self.leader_, self.interrupted_ = 0, -1, False
+        self.is_watched_ = any(watches_batches(c) for _, c in self.callbacks_)
+        step: Step = self._watched_step if self.is_watched_ else self._plain_step
+        if self.replays:
+            step = ReplayedStep(step, self.batch_size, self.device)
+        try:
+            super().fit_loop(X, y, epochs, step=step, **fit_params)
+        except _AllStopped:
+            pass
+        except KeyboardInterrupt:
+            # skorch hides Ctrl-C, since its own EarlyStopping stops the same way.
+            stoppers = [c for _, c in self.callbacks_ if isinstance(c, EarlyStopping)]
+            self.interrupted_ = not any(c.misses_ >= c.patience for c in stoppers)
+
+    def notify(self, method_name: str, **kwargs: Any) -> None:
+        super().notify(method_name, **kwargs)
+        if method_name == "on_epoch_end" and self.stopping.is_done:
+            raise _AllStopped
+
+    def get_loss(
+        self,
+        y_pred: torch.Tensor,
+        y_true: torch.Tensor,
+        X: Any = None,
+        training: bool = False,
+    ) -> torch.Tensor:
+        loss = self.criterion_(y_pred, y_true).sum() / len(y_true)
+        # With every layer frozen, a step does nothing, and is no error.
+        return loss if loss.requires_grad else loss.requires_grad_()
+
+    def run_single_epoch(
+        self,
+        iterator: Any,
+        training: bool,
+        prefix: str,
+        step_fn: Any,
+        **fit_params: Any,
+    ) -> None:
+        self.module_.train(training)
+        self.criterion_.train(training)
+        if training:
+            loss = self._train_epoch(iterator, fit_params["step"])
+        else:
+            loss = self._judge_epoch(iterator)
+            fit_params["bar"].set_postfix(loss=loss, refresh=False)
+            fit_params["bar"].update()
+        name = f"{prefix}_loss"
+        earlier = min((row[name] for row in self.history[:-1]), default=np.inf)
+        self.history.record(name, loss)
+        self.history.record(f"{name}_best", loss < earlier)
+        self.history.record(f"{prefix}_batch_count", len(iterator))
+
+    def _train_epoch(self, batches: Batches, step: Step) -> float:
+        if not self.is_watched_:
+            self.history.new_batch()  # Checkpoint reads the last batch's row
+        losses, n_batches = [], len(batches)
+        for batch in batches:
+            losses.append(step(batch))
+            if len(losses) % _STEPS_A_ROUND == 0 or len(losses) == n_batches:
+                self._end_round((len(losses) - 1) % _STEPS_A_ROUND + 1, n_batches)
+        return self._finite(torch.stack(losses).mean().item() / self._n_networks)
+
+    @property
+    def _n_networks(self) -> int:
+        return self.module_.n_copies * self.module_.n_candidates
+
+    def _plain_step(self, batch: Batch) -> torch.Tensor:
+        return self.optimizer_.step(partial(self._backpropagate, batch))
+
+    def _backpropagate(self, batch: Batch) -> torch.Tensor:
+        for tensor in self.module_.flat:
+            tensor.grad = None
+        loss = self.get_loss(self.module_(batch[0]), batch[1])
+        loss.backward()
+        return loss.detach()
+
+    def _watched_step(self, batch: Batch) -> torch.Tensor:
+        """Take skorch's own step, with its hooks. Its history waits for the device."""
+        self.notify("on_batch_begin", batch=self._shown(batch), training=True)
+        step = self.train_step(batch)
+        loss = step["loss"].detach()
+        self._end_batch(batch, step["y_pred"].detach(), loss / self._n_networks, True)
+        return loss
+
+    def _end_round(self, n_steps: int, steps_an_epoch: int) -> None:
+        self.n_steps_ += n_steps
+        options = self.optimizer_.param_groups[0]
+        # Adam divides a gradient by its noise in one batch, and over an epoch that
+        # noise falls by √steps. Other optimisers have no such scale, and do not shrink.
+        if "betas" in options:
+            standard_error = options["lr"] / math.sqrt(steps_an_epoch)
+            self.module_.shrink(n_steps * _LEAST_Z_SCORE * standard_error)
+        self.module_.average(min(n_steps / (_AVERAGED_SHARE * self.n_steps_), 1.0))
+
+    @torch.no_grad()
+    def _judge_epoch(self, batches: Batches) -> float:
+        average = self.module_.stored("average")
+        sums = [self.criterion_(self.module_(X, average), y) for X, y in batches]
+        losses = torch.stack(sums).sum(dim=0).cpu().numpy() / len(batches.dataset)
+        self._finite(losses.sum())
+        self.module_.keep(self.stopping.update(losses), len(self.history))
+        self.leader_ = int(losses.argmin())
+        for batch, total in zip(
+            batches if self.is_watched_ else [], sums, strict=False
+        ):
+            self.notify("on_batch_begin", batch=self._shown(batch), training=False)
+            loss = total[self.leader_] / len(batch[0])
+            self._end_batch(batch, self.module_(batch[0], average), loss, False)
+        return float(losses.min())
+
+    def _finite(self, loss: float) -> float:
+        if not math.isfinite(loss):
+            raise ValueError(
+                f"The loss became NaN or infinite in epoch {len(self.history)}. "
+                "Lower learning_rate, or look for extreme values in X and y."
+            )
+        return loss
+
+    def _end_batch(
+        self, batch: Batch, outputs: torch.Tensor, loss: torch.Tensor, training: bool
+    ) -> None:
+        prefix = "train" if training else "valid"
+        self.history.record_batch(f"{prefix}_loss", loss.item())
+        self.history.record_batch(f"{prefix}_batch_size", len(outputs))
+        y_pred = own_outputs(outputs, batch[1])[:, self.leader_]
+        self.notify(
+            "on_batch_end",
+            batch=self._shown(batch),
+            training=training,
+            loss=loss,
+            y_pred=self.head.unstandardised(y_pred.cpu().double()),
+        )
+
+    def _shown(self, batch: Batch) -> Batch:
+        """Return the batch with y as callbacks expect it."""
+        X, targets = batch
+        return X, self._plain_y(targets[:, : self.head.n_outputs].cpu())
+
+    def _plain_y(self, y: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
+
+    def forward_iter(self, *args: Any, **kwargs: Any) -> Iterator[torch.Tensor]:
+        # A scoring callback puts its cache in the place of this method.
+        raise ValueError(
+            "A stack of candidates cannot predict other rows while it trains. Use "
+            "EpochScoring, or the y_pred that on_batch_end gets."
+        )
+
+
+class StackRegressor(RegressorMixin, StackNet):
+    """A ``StackNet`` that scikit-learn's scorers take for a regressor."""
+
+    def _plain_y(self, y: torch.Tensor) -> torch.Tensor:
+        return self.head.unstandardised(y[:, 0].double())
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.head.mean(super().predict_proba(X))[:, 0]
+
+
+class StackClassifier(ClassifierMixin, StackNet):
+    """A ``StackNet`` that they take for a classifier, of the classes 0, 1, ..."""
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(max(self.head.n_outputs, 2))
+
+    def _plain_y(self, y: torch.Tensor) -> torch.Tensor:
+        return y.argmax(dim=1) if self.head.n_outputs > 1 else y[:, 0].long()
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return by_class(self.head.mean(super().predict_proba(X)).T)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.head.scores(super().predict_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.head.class_numbers(super().predict_proba(X))
+
+
+def own_outputs(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """Take each row's outputs from the first copy in which the row has weight."""
+    copy = targets[:, -outputs.shape[1] :].sign().argmax(dim=1)
+    return outputs[torch.arange(len(copy), device=copy.device), copy]

@@ -1,0 +1,126 @@
+"""A fitted search in words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skmc._data import brief
+from skmc.metrics import AuditReport
+from skmc.neural_network._heads import Head
+
+Z = 1.96  # for 95% intervals
+
+
+@dataclass(frozen=True, eq=False)
+class Precision:
+    """How sure the held-out rows can be. A model from an old pickle has none."""
+
+    loss_covariance: np.ndarray
+    n_held_out: int
+    n_folds: int
+    n_rows: int
+    least_alpha: float  # whose γ the audit can tell from zero
+
+
+def describe_choice(
+    path: pd.DataFrame, best: int, head: Head, precision: Precision | None
+) -> list[str]:
+    """Say which candidate won, and by how much."""
+    path = path.assign(name=[_name(row, head) for row in path.itertuples()])
+    row = path.iloc[best]
+    lines = [f"The best of {_count(len(path), 'candidate')} is {row['name']}."]
+    loss = f"Its held-out loss is {row['loss']:.4g}"
+    if precision is not None:
+        folds = f" in {precision.n_folds} folds" * (precision.n_folds > 1)
+        loss += (
+            f"{_plus_minus(row['loss_se'])}, on {precision.n_held_out:,} rows{folds}"
+        )
+    lines.append(f"{loss}, and its penalty is {row['penalty']:.2g}.")
+    # A growth that took no step is the same function again.
+    rivals = path[path["loss"] != row["loss"]]
+    if len(rivals):
+        runner_up, smallest = rivals["objective"].idxmin(), path["n_nodes"].idxmin()
+        lines.append(_margin("The runner-up", path, best, runner_up, precision))
+        if smallest not in (best, runner_up):
+            lines.append(_margin("The smallest", path, best, smallest, precision))
+    return lines
+
+
+def _name(row: Any, head: Head) -> str:
+    kind = f"an average of {row.members} networks" if row.members > 1 else "a network"
+    if row.n_nodes == head.n_nodes:
+        kind = "a linear model" if row.epochs else "a constant"
+    grown = f" after {_count(row.growths, 'growth')}" * (row.growths > 0)
+    return f"{kind} with {_count(row.n_nodes, 'node')}{grown}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _plus_minus(error: float) -> str:
+    return f" ± {Z * error:.2g}" if np.isfinite(error) else ""
+
+
+def _margin(
+    title: str, path: pd.DataFrame, best: int, other: int, precision: Precision | None
+) -> str:
+    """Compare two objectives. The rows are the same, so the errors are paired."""
+    margin = path.loc[other, "objective"] - path.loc[best, "objective"]
+    text = f"{title}, {path.loc[other, 'name']}, is behind by {margin:.2g}"
+    if precision is None:
+        return f"{text}."
+    pair = precision.loss_covariance[np.ix_([best, other], [best, other])]
+    error = np.sqrt(np.maximum(pair.trace() - 2 * pair[0, 1], 0))
+    verdict = "more than noise" if margin > Z * error else "which may be noise"
+    return f"{text}{_plus_minus(error)}, {verdict}."
+
+
+def describe_gamma(
+    gamma: float | None,
+    alpha: float,
+    audit: AuditReport | None,
+    precision: Precision | None,
+) -> list[str]:
+    """Say what the audit made of γ, and whether it had the rows to tell."""
+    if gamma is None:
+        return ["No theorem covers this loss or these bounds, so there is no γ."]
+    lines = [f"With α = {alpha:.3g}, the target for the violation is γ = {gamma:.3g}."]
+    if audit is None:
+        lines.append("This network was not audited, so γ has not been checked.")
+    elif audit.lower_bound > gamma:
+        lines.append(refutation(gamma, audit))
+    else:
+        lines.append(
+            f"An audit of {audit.n_rows:,} other rows did not refute it, which is no "
+            "proof."
+        )
+    if precision is None:
+        return lines
+    if alpha >= precision.least_alpha:
+        return [*lines, "The rows are enough to tell a violation of γ from none."]
+    ratio = precision.least_alpha / alpha
+    return [
+        *lines,
+        f"The rows are too few to check γ: a violation below about "
+        f"{gamma * ratio**0.5:.2g} is lost in the audit's noise. That takes about "
+        f"{float(f'{precision.n_rows * ratio:.2g}'):,.0f} rows, or "
+        f"alpha={precision.least_alpha:.2g}, which alpha='auto' picks.",
+    ]
+
+
+def refutation(gamma: float, audit: AuditReport) -> str:
+    return (
+        f"The audit refutes gamma_ = {gamma:.3g}: on {audit.n_rows:,} rows that "
+        f"training never saw, the violation is at least {audit.lower_bound:.3g}. "
+        "Train with more sizes, epochs or growth, or repair the network with a "
+        "multicalibrated estimator."
+    )
+
+
+def describe_columns(left_out: list[str]) -> list[str]:
+    if not left_out:
+        return []
+    return [f"Left out as ids, free text or nested values: {brief(left_out)}."]

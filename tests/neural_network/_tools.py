@@ -1,0 +1,36 @@
+"""Rows, a quick network and a slow evaluator that the tests share."""
+
+import numpy as np
+
+from skmc import SizeRegularizedMLP
+
+
+def quick(kind=SizeRegularizedMLP, **options):
+    defaults = {
+        "sizes": [9],
+        "grow": False,
+        "audit_fraction": 0,
+        "max_epochs": 8,
+        "device": "cpu",
+        "random_state": 0,
+    }
+    return kind(**defaults | options)
+
+
+def evaluate(graph, X):
+    """Run a plain graph, one node at a time."""
+    values = list(X.T)
+    for node in graph["nodes"]:
+        total = np.full(len(X), node["bias"])
+        for index, weight in zip(node["inputs"], node["weights"], strict=True):
+            total += weight * values[index]
+        values.append(np.maximum(total, 0) if node["relu"] else total)
+    return np.column_stack([values[index] for index in graph["outputs"]])
+
+
+def hidden_subgroup(n_rows, seed):
+    """A trend, and a subgroup that one hidden node cannot also express."""
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.uniform(-1, 1, n_rows), rng.integers(2, size=(n_rows, 2))])
+    p = 0.35 + 0.3 * X[:, 0] + 0.3 * (X[:, 1] != X[:, 2])
+    return X, (rng.uniform(size=n_rows) < p).astype(int)

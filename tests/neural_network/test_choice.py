@@ -1,0 +1,110 @@
+"""Folds, standard errors, alpha="auto" and the summary."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
+
+from skmc import SizeRegularizedMLP
+from skmc.neural_network._splits import shuffled_units, split_rows
+from tests.neural_network._tools import quick
+
+
+def linear_truth(n_rows, seed, n_columns=20):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns))
+    return X, X @ rng.normal(scale=0.2, size=n_columns) + rng.normal(size=n_rows)
+
+
+def test_few_rows_of_a_linear_truth_do_not_lose_to_a_linear_model():
+    X, y = linear_truth(6000, 0)
+    network, line = (
+        np.mean((model.fit(X[:600], y[:600]).predict(X[600:]) - y[600:]) ** 2)
+        for model in (SizeRegularizedMLP(random_state=0), RidgeCV())
+    )
+    assert network < 1.03 * line
+
+
+def test_the_smallest_size_is_the_linear_model():
+    X, y = linear_truth(3000, 0, 3)
+    model = quick(sizes=[1], encoding="standard", max_epochs=30).fit(X, y)
+    assert r2_score(RidgeCV().fit(X, y).predict(X), model.predict(X)) > 0.98
+    assert "is a linear model with 1 node" in model.summary()
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_folds", "refits"),
+    [(500, 5, True), (5000, 3, True), (10**5, 1, False)],
+)
+def test_few_rows_get_more_folds_and_a_last_copy_on_all(n_rows, n_folds, refits, rng):
+    folds, audited = split_rows(
+        *shuffled_units(np.ones(n_rows), None, rng), "auto", 0.1
+    )
+    assert folds.n_folds == n_folds
+    assert folds.holds_out[:, -1].any() != refits
+    assert len(audited) == n_rows // 10
+    assert_array_equal(np.sort(np.append(folds.rows, audited)), np.arange(n_rows))
+
+
+def test_a_group_stays_on_one_side(rng):
+    groups = rng.integers(300, size=1500)
+    folds, audited = split_rows(*shuffled_units(np.ones(1500), groups, rng), 0.2, 0.1)
+    side = np.full(1500, -2)
+    side[folds.rows] = folds.fold
+    assert len(audited) and len(set(zip(groups, side, strict=True))) == len(set(groups))
+
+
+def test_copies_of_a_row_cannot_vouch_for_each_other_once_groups_are_given():
+    X, y = (np.repeat(part, 8, axis=0) for part in linear_truth(150, 0))
+    model = quick(sizes=[65], max_epochs=15)
+    leaky = model.fit(X, y).path_["loss"].min()
+    honest = model.fit(X, y, groups=np.arange(1200) // 8).path_["loss"].min()
+    assert leaky < 0.2 < 0.5 < honest
+
+
+def test_the_covariance_is_that_of_the_groups_sums(rng):
+    groups, weight = rng.integers(40, size=300), rng.uniform(1, 3, 300)
+    folds, _ = split_rows(*shuffled_units(weight, groups, rng), 0.1, 0)
+    rows = folds.held_out
+    values = rng.normal(size=(len(rows), 2))
+    deviations = values - np.average(values, 0, weight[rows])
+    sums = [
+        weight[rows][groups[rows] == group] @ deviations[groups[rows] == group]
+        for group in set(groups[rows])
+    ]
+    expected = len(sums) * np.cov(sums, rowvar=False) / weight[rows].sum() ** 2
+    assert_allclose(folds.covariance(values, weight), expected)
+
+
+def test_the_standard_error_of_a_normal_loss():
+    path = quick(sizes=[1]).fit(*linear_truth(2000, 0, 3)).path_
+    # The square of a normal variable has the variance 2σ⁴.
+    assert_allclose(path["loss_se"], path["loss"] * np.sqrt(2 / 2000), rtol=0.1)
+
+
+def test_auto_is_the_alpha_whose_gamma_the_audit_can_just_see():
+    X, y = linear_truth(8000, 0, 3)
+    few, many = (
+        quick(alpha="auto", sizes=[1], audit_fraction=0.1).fit(X[:n], y[:n])
+        for n in (2000, 8000)
+    )
+    # The noise is 1, and half of the audited rows measure an auditor.
+    assert few.gamma_ == pytest.approx(1.96 / 100**0.5, rel=0.05)
+    assert many.gamma_ == pytest.approx(1.96 / 400**0.5, rel=0.05)
+    assert_allclose(few.path_["penalty"], few.alpha_ / 16)
+    assert few.alpha == "auto" and "rows are enough" in few.summary()
+    finer = few.with_alpha(few.alpha_ / 4)
+    assert "too few to check γ" in finer.summary()
+    assert "about 8,000 rows" in finer.summary()
+    assert finer.with_alpha("auto").alpha_ == few.alpha_
+
+
+def test_the_summary_tells_a_clear_win_from_noise(rows):
+    options = {"encoding": "standard", "max_epochs": 30}
+    clear = quick(sizes=[1, 9, 65], alpha=0.05, **options).fit(*rows).summary()
+    assert "The best of 3 candidates is a network with 9 nodes" in clear
+    assert "a linear model with 1 node, is behind by 0.4" in clear
+    assert "more than noise" in clear
+    close = quick(sizes=[9, 10], **options).fit(*linear_truth(600, 0, 3)).summary()
+    assert "may be noise" in close
