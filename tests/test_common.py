@@ -10,8 +10,10 @@ from sklearn.utils.estimator_checks import (
 from skmc import (
     MulticalibratedClassifier,
     MulticalibratedRegressor,
+    NetworkAuditor,
     SizeRegularizedMLP,
     SizeRegularizedMLPClassifier,
+    SizeRegularizedSearch,
 )
 
 # Tight solvers, so that weights and repeated rows agree in the wrapped model too.
@@ -24,6 +26,7 @@ QUICK = {
     "learning_rate": 0.03,
     "audit_fraction": 0,
 }
+BY_ITERATIONS = {"size": "max_iter", "alpha": 1e-3, "k": 1, "cv": 2}
 
 ESTIMATORS = [
     MulticalibratedRegressor(),
@@ -35,6 +38,9 @@ ESTIMATORS = [
     SizeRegularizedMLP(**QUICK),
     SizeRegularizedMLPClassifier(**QUICK),
     SizeRegularizedMLPClassifier(loss="hinge", **QUICK),
+    NetworkAuditor(4),
+    SizeRegularizedSearch(RIDGE, {"max_iter": [100, 200]}, **BY_ITERATIONS),
+    SizeRegularizedSearch(LOGISTIC, {"max_iter": [100, 200]}, **BY_ITERATIONS),
 ]
 
 # The one table of excused checks: {class name: {check: reason}}.
@@ -46,6 +52,7 @@ RANDOM_ROWS = {
     for kind in ("dense", "sparse")
 }
 EXCUSED = {
+    "NetworkAuditor": RANDOM_ROWS,
     "SizeRegularizedMLP": RANDOM_ROWS,
     "SizeRegularizedMLPClassifier": RANDOM_ROWS,
 }

@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from skmc import _data
 from skmc._versions import Versioned
@@ -189,6 +189,8 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
             raise ValueError(
                 "A search requires y to be passed, but the target y is None."
             )
+        if _data.as_array(y, "y").ndim == 2:
+            y = column_or_1d(y, warn=True)
         self.search_ = search = self._search().fit(X, y, **params)
         for name in ("best_estimator_", "best_params_", "best_index_", "cv_results_"):
             setattr(self, name, getattr(search, name))
@@ -266,5 +268,7 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
             inner.classifier_tags,
             inner.regressor_tags,
         )
+        if tags.regressor_tags is not None:
+            tags.regressor_tags.poor_score = True  # score is minus a loss, and not R²
         tags.target_tags.required = True
         return tags
