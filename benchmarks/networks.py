@@ -1,158 +1,222 @@
-"""The size-regularised networks: accuracy and speed against scikit-learn and skorch."""
+"""The size-regularised networks: accuracy, time, few rows, γ, and the stack's speed."""
 
+import warnings
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pandas as pd
-import torch
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from skorch import NeuralNetRegressor
+from sklearn import ensemble, linear_model
+from sklearn.pipeline import make_pipeline
 
+from benchmarks import _stacking
 from benchmarks._cases import Dataset, encoder, load_datasets
-from benchmarks._tools import parser, show, timed
-from skmc import SizeRegularizedMLP, SizeRegularizedMLPClassifier
+from benchmarks._tools import geometric_mean, parser, show, timed
+from skmc import NetworkAuditor, SizeRegularizedMLP, SizeRegularizedMLPClassifier, audit
 
-WIDTHS = [2, 4, 8, 16, 32, 64, 128, 256]
-BATCH_SIZE = 256
+MAX_ROWS, FEW_ROWS = 20_000, 1000
+# The defaults were chosen on these sets. The others were run only afterwards.
+TUNED_ON = [
+    "adult",
+    "bank_full",
+    "compas",
+    "dutch_census",
+    "acs_gov_income",
+    "acs_gov_salary",
+    "california_housing",
+]
+MOST_LEVELS = 254  # that HistGradientBoosting takes
 
 
-def accuracy(data: Dataset) -> dict:
-    """Compare our defaults with scikit-learn's MLP, tuned on the test rows."""
-    train, test = data.split([0.7], seed=0)
-    encode = encoder().fit(train.X)
-    X, X_test = (encode.transform(part.X).astype(np.float32) for part in (train, test))
-    centre, spread = (0, 1) if data.has_classes else (train.y.mean(), train.y.std())
+def first_rows(data: Dataset, n_train: int, n_test: int, seed: int) -> list[Dataset]:
+    n_rows = len(data.y)
+    return data.split([n_train / n_rows, (n_train + n_test) / n_rows], seed)[:2]
 
-    def loss(model, shift: float = 0, scale: float = 1) -> float:
-        return test.loss(
-            model.predict_proba(X_test)
-            if data.has_classes
-            else model.predict(X_test) * scale + shift
+
+def sixty_forty(data: Dataset, seed: int) -> list[Dataset]:
+    n_rows = min(len(data.y), MAX_ROWS)
+    return first_rows(data, int(0.6 * n_rows), int(0.4 * n_rows), seed)
+
+
+def network(data: Dataset, seed: int, **options):
+    kind = SizeRegularizedMLPClassifier if data.has_classes else SizeRegularizedMLP
+    return kind(random_state=seed, **options)
+
+
+def boosting(data: Dataset, seed: int, **options):
+    kind = "Classifier" if data.has_classes else "Regressor"
+    model = getattr(ensemble, f"HistGradientBoosting{kind}")
+    return model(categorical_features="from_dtype", random_state=seed, **options)
+
+
+def real_mlp(data: Dataset, seed: int):
+    """Return RealMLP with its tuned defaults (Holzmüller et al., 2024)."""
+    import pytabkit
+
+    if data.has_classes:
+        return pytabkit.RealMLP_TD_Classifier(
+            random_state=seed, val_metric_name="cross_entropy", use_ls=False
         )
+    return pytabkit.RealMLP_TD_Regressor(random_state=seed)
 
-    ours = (SizeRegularizedMLPClassifier if data.has_classes else SizeRegularizedMLP)(
-        random_state=0
-    )
-    _, seconds = timed(partial(ours.fit, X, train.y))
-    trained = ours.path_.query("growths == 0")["n_nodes"]
-    peer = partial(
-        MLPClassifier if data.has_classes else MLPRegressor,
-        early_stopping=True,
-        random_state=0,
-    )
-    peers, peer_seconds = timed(
-        lambda: [
-            peer(hidden_layer_sizes=int(width)).fit(X, (train.y - centre) / spread)
-            for width in (trained - trained.min())[1:]
-        ]
-    )
-    best = min(loss(model, centre, spread) for model in peers)
+
+def tuned_linear(data: Dataset):
+    if data.has_classes:
+        model = linear_model.LogisticRegressionCV(
+            Cs=np.logspace(-3, 2, 11), scoring="neg_log_loss", max_iter=1000
+        )
+    else:
+        model = linear_model.RidgeCV(np.logspace(-2, 4, 25))
+    return make_pipeline(encoder(), model)
+
+
+def with_categories(train: Dataset, test: Dataset) -> list[pd.DataFrame]:
+    """Give the peers category columns, of the commonest levels."""
+    frames = [train.X.copy(), test.X.copy()]
+    for name in train.X.select_dtypes(exclude=["number", "bool"]):
+        levels = train.X[name].astype(str).value_counts().index[:MOST_LEVELS]
+        for frame in frames:
+            text = frame[name].astype(str)
+            frame[name] = pd.Categorical(text.where(text.isin(levels)), levels)
+    return frames
+
+
+def filled(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """RealMLP refuses missing numbers."""
+    medians = frames[0].select_dtypes("number").median()
+    return [frame.fillna(medians) for frame in frames]
+
+
+def predict(model, data: Dataset, X: pd.DataFrame) -> np.ndarray:
+    return model.predict_proba(X)[:, 1] if data.has_classes else model.predict(X)
+
+
+def run(model, train: Dataset, test: Dataset, frames=None) -> tuple[float, float]:
+    """Return the test loss, and the seconds that the fit took."""
+    X, X_test = frames or (train.X, test.X)
+    _, seconds = timed(partial(model.fit, X, train.y))
+    return test.loss(predict(model, test, X_test)), seconds
+
+
+def accuracy(data: Dataset, seed: int) -> dict:
+    train, test = sixty_forty(data, seed)
+    peer, _ = run(boosting(data, seed), train, test, with_categories(train, test))
+    default, finer = network(data, seed), network(data, seed, alpha=1e-6)
+    loss, seconds = run(default, train, test)
+    finer_loss, finer_seconds = run(finer, train, test)
     return {
-        "our loss": loss(ours),
-        "best MLP": best,
-        "ratio": loss(ours) / best,
-        "n_nodes_": ours.n_nodes_,
-        "gamma_": ours.gamma_,
-        "violation": ours.audit_.violation,
-        "our s": seconds,
-        "MLPs s": peer_seconds,
+        "default": loss / peer,
+        "alpha=1e-6": finer_loss / peer,
+        "nodes": default.n_nodes_,
+        "seconds": seconds,
+        "seconds at 1e-6": finer_seconds,
     }
 
 
-def stacked(X: np.ndarray, y: np.ndarray, epochs: int, device: str) -> None:
-    SizeRegularizedMLP(
-        sizes=[width + 1 for width in WIDTHS],
-        grow=False,
-        audit_fraction=0,
-        validation_fraction=0.2,
-        max_epochs=epochs,
-        patience=epochs,
-        batch_size=BATCH_SIZE,
-        device=device,
-        random_state=0,
-    ).fit(X, y)
+def peer_accuracy(data: Dataset, seed: int) -> dict:
+    train, test = sixty_forty(data, seed)
+    frames = with_categories(train, test)
+    peer, _ = run(boosting(data, seed), train, test, frames)
+    loss, seconds = run(real_mlp(data, seed), train, test, filled(frames))
+    return {"RealMLP": loss / peer, "seconds": seconds}
 
 
-def skorch_loop(X: np.ndarray, y: np.ndarray, epochs: int, device: str) -> None:
-    for width in WIDTHS:
-        layers = (
-            torch.nn.Linear(X.shape[1], width),
-            torch.nn.ReLU(),
-            torch.nn.Linear(width, 1),
-        )
-        net = NeuralNetRegressor(
-            torch.nn.Sequential(*layers),
-            max_epochs=epochs,
-            batch_size=BATCH_SIZE,
-            device=device,
-            verbose=0,
-        )
-        net.fit(X, y[:, None])
+def fit_time(data: Dataset, seed: int) -> dict | None:
+    if len(data.y) < MAX_ROWS:
+        return None
+    train, _ = first_rows(data, MAX_ROWS, 0, seed)
+    X, _ = with_categories(train, train)
+    peer = boosting(data, seed, max_iter=500, early_stopping=False)
+    _, peer_seconds = timed(partial(peer.fit, X, train.y), repeats=3)
+    _, seconds = timed(partial(network(data, seed).fit, train.X, train.y))
+    return {"ratio": seconds / peer_seconds, "seconds": seconds, "peer": peer_seconds}
 
 
-def sklearn_loop(X: np.ndarray, y: np.ndarray, epochs: int, device: str) -> None:
-    for width in WIDTHS:
-        MLPRegressor(
-            hidden_layer_sizes=width,
-            batch_size=BATCH_SIZE,
-            max_iter=epochs,
-            n_iter_no_change=epochs,
-            early_stopping=True,
-            validation_fraction=0.2,
-        ).fit(X, y)
+def few_rows(data: Dataset, seed: int) -> dict:
+    train, test = first_rows(data, FEW_ROWS, 8000, seed)
+    model = network(data, seed)
+    loss, seconds = run(model, train, test)
+    ratio = loss / run(tuned_linear(data), train, test)[0]
+    return {"ratio": ratio, "nodes": model.n_nodes_, "seconds": seconds}
 
 
-def speed(shape: tuple[int, int], epochs: int, contestants: dict) -> pd.DataFrame:
-    """Time 8 sizes. Each contestant trains on 80% of the rows, and tests the rest."""
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal(shape, np.float32)
-    y = np.abs(X[:, 0]) + X[:, 1] * X[:, 2] + rng.standard_normal(len(X), np.float32)
-    seconds = {}
-    for name, (train, device) in contestants.items():
-        train(X[:2000], y[:2000], 1, device)
-        seconds[name] = timed(partial(train, X, y, epochs, device))[1]
-        print(f"{name}: {seconds[name]:.2f} s", flush=True)
-    table = pd.DataFrame({"seconds": seconds})
-    return table.assign(ratio=table["seconds"] / table["seconds"].iloc[0])
+def gamma(data: Dataset, seed: int) -> dict:
+    train, test = sixty_forty(data, seed)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = network(data, seed).fit(train.X, train.y)
+    warned = any("refutes" in str(warning.message) for warning in caught)
+    report = audit(
+        test.X,
+        test.y,
+        predict(model, test, test.X),
+        auditors=NetworkAuditor(model.auditor_size_),
+        random_state=seed,
+    )
+    refuted = report.lower_bound > model.gamma_
+    return {
+        "bound / γ": report.lower_bound / model.gamma_,
+        "refuted": int(refuted),
+        "warned": int(warned),
+        "refuted unwarned": int(refuted and not warned),
+    }
+
+
+def measure(one: Callable, datasets: list[Dataset], n_seeds: int) -> pd.DataFrame:
+    """Return a row for each set and seed."""
+    rows = {
+        ("tuned on" if data.name in TUNED_ON else "held out", data.name, seed): row
+        for data in datasets
+        for seed in range(n_seeds)
+        if (row := one(data, seed)) is not None
+    }
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    return table.rename_axis(["half", "data", "seed"]).sort_index()
+
+
+def show_ratios(title: str, table: pd.DataFrame) -> None:
+    sets = table.groupby(["half", "data"]).agg(geometric_mean)
+    show(f"{title}: geometric means over seeds", sets)
+    halves = sets.groupby("half").agg(geometric_mean).T
+    overall = {"all": sets.agg(geometric_mean), "worst set": sets.max()}
+    show("Over sets", halves.assign(**overall, **{"worst fit": table.max()}))
+
+
+def show_counts(title: str, table: pd.DataFrame) -> None:
+    show(title, table)
+    show(f"Of {len(table)} fits", table.drop(columns="bound / γ").sum())
+
+
+# What each part measures, its seeds, and how it is shown.
+PARTS = {
+    "accuracy": (accuracy, 3, partial(show_ratios, "Loss over boosting's")),
+    "realmlp": (peer_accuracy, 1, partial(show_ratios, "Loss over boosting's")),
+    "time": (fit_time, 1, partial(show_ratios, "Time over that of 500 trees")),
+    "few-rows": (few_rows, 5, partial(show_ratios, "Loss over a linear model's")),
+    "gamma": (gamma, 2, partial(show_counts, "A fresh auditor on test rows")),
+}
 
 
 def main() -> None:
     arguments = parser(__doc__, with_data=True)
     arguments.add_argument(
-        "--part",
-        choices=["accuracy", "speed", "gpu"],
-        help="default: accuracy and speed",
+        "--part", choices=[*PARTS, "speed", "gpu"], help="default: all but gpu"
     )
+    arguments.add_argument("--seeds", type=int, help="default: 1 to 5, by part")
     options = arguments.parse_args()
-    if options.part in (None, "speed"):
-        contestants = {
-            "skmc": (stacked, "cpu"),
-            "skorch": (skorch_loop, "cpu"),
-            "scikit-learn": (sklearn_loop, "cpu"),
-        }
-        show("30,000 × 96, 20 epochs", speed((30_000, 96), 20, contestants))
-    if options.part in (None, "accuracy"):
-        names = options.only or (
-            ["adult", "acs_gov_income", "california_housing"]
-            if options.data
-            else ["adult"]
-        )
-        rows = {
-            data.name: accuracy(data) for data in load_datasets(options.data, names)
-        }
-        show("Test loss", pd.DataFrame(rows).T)
     if options.part == "gpu":
-        if not torch.cuda.is_available():
-            raise SystemExit("There is no CUDA device.")
-        contestants = {
-            "skmc, GPU": (stacked, "cuda"),
-            "skmc, CPU": (stacked, "cpu"),
-            "skorch, GPU": (skorch_loop, "cuda"),
-        }
-        show(
-            f"1,000,000 × 100, 2 epochs, {torch.cuda.get_device_name()}",
-            speed((1_000_000, 100), 2, contestants),
-        )
+        return _stacking.on_gpu()
+    if options.part in (None, "speed"):
+        _stacking.on_cpu()
+    for name, (one, n_seeds, report) in PARTS.items():
+        if options.part in (None, name):
+            datasets = [
+                data
+                for data in load_datasets(options.data, options.only)
+                if data.task in ("binary", "regression")
+            ]
+            network(datasets[0], 0, max_epochs=1).fit(datasets[0].X, datasets[0].y)
+            report(measure(one, datasets, options.seeds or n_seeds))
 
 
 if __name__ == "__main__":
