@@ -8,7 +8,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 
-from benchmarks._cases import Dataset, encoder, load_datasets
+from benchmarks._cases import Dataset, load_datasets
 from benchmarks._tools import parser, show
 from skmc import NetworkAuditor, SizeRegularizedMLP, audit
 from skmc.theory import UnluckySizesDisplay, unlucky_sizes
@@ -24,8 +24,7 @@ def one_path(data: Dataset, seed: int) -> pd.DataFrame:
     """Train every size on 60% of the rows, and audit each on the others."""
     share = min(MAX_ROWS / len(data.y), 1)
     train, test, _ = data.split([0.6 * share, share], seed)
-    encode = encoder().fit(train.X)
-    X, X_test = encode.transform(train.X), encode.transform(test.X)
+    X, X_test = train.X, test.X
     fixed, unit = (2, 1.0) if data.task == "binary" else (1, train.y.std())
     sizes = [width + fixed for width in WIDTHS]
     model = SizeRegularizedMLP(

@@ -184,7 +184,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             case ``inputs`` gives the ``column`` and the ``kind`` of each: "number",
             "date" (seconds since 1970, UTC) or "duration" (seconds), with the
             ``fill`` for a missing value; "missing", which is 1 for a missing value;
-            or "levels", which is 1 for any of its ``levels``.
+            or "levels", which is 1 for any of its ``levels``. A None among those stands
+            for every level that no input lists.
         """
         check_is_fitted(self)
         return self._graph.as_plain(self._encoding) | {
