@@ -1,8 +1,10 @@
 """The size-regularised networks: accuracy, time, few rows, γ, and the stack's speed."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -118,7 +120,13 @@ def peer_accuracy(data: Dataset, seed: int) -> dict:
     frames = with_categories(train, test)
     peer, _ = run(boosting(data, seed), train, test, frames)
     loss, seconds = run(real_mlp(data, seed), train, test, filled(frames))
-    return {"RealMLP": loss / peer, "seconds": seconds}
+    own_loss, own_seconds = run(network(data, seed), train, test)
+    return {
+        "RealMLP": loss / peer,
+        "skmc": own_loss / peer,
+        "RealMLP's seconds": seconds,
+        "skmc's seconds": own_seconds,
+    }
 
 
 def fit_time(data: Dataset, seed: int) -> dict | None:
@@ -164,12 +172,12 @@ def gamma(data: Dataset, seed: int) -> dict:
 
 def measure(one: Callable, datasets: list[Dataset], n_seeds: int) -> pd.DataFrame:
     """Return a row for each set and seed."""
-    rows = {
-        ("tuned on" if data.name in TUNED_ON else "held out", data.name, seed): row
-        for data in datasets
-        for seed in range(n_seeds)
-        if (row := one(data, seed)) is not None
-    }
+    rows = {}
+    for data, seed in product(datasets, range(n_seeds)):
+        if (row := one(data, seed)) is not None:
+            half = "tuned on" if data.name in TUNED_ON else "held out"
+            rows[half, data.name, seed] = row
+            print(data.name, seed, row, file=sys.stderr)  # a part may take an hour
     table = pd.DataFrame.from_dict(rows, orient="index")
     return table.rename_axis(["half", "data", "seed"]).sort_index()
 
