@@ -91,5 +91,6 @@ def on_gpu() -> None:
         "skmc, CPU": (stacked, "cpu"),
         "skorch, GPU": (skorch_loop, "cuda"),
     }
-    title = f"1,000,000 × 100, 2 epochs, {torch.cuda.get_device_name()}"
-    show(title, speed((1_000_000, 100), 2, contestants))
+    # One epoch, since skorch takes up to five minutes for it on a slow host.
+    title = f"1,000,000 × 100, 1 epoch, {torch.cuda.get_device_name()}"
+    show(title, speed((1_000_000, 100), 1, contestants))
