@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from skmc import datasets, losses, metrics, theory
+from skmc import _moved, datasets, losses, metrics, theory
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.metrics import AuditReport, MCAuditor, audit, compare
 from skmc.model_selection import (
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     )
 
 __version__ = "0.1.0"
+
+_moved.keep_old_names()
 
 __all__ = [
     "AuditReport",

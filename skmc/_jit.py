@@ -16,6 +16,9 @@ from numba.core import event
 T = TypeVar("T")
 R = TypeVar("R")
 
+# Below this many rows, threads cost more than they save.
+MANY_ROWS = 50_000
+
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile ``function`` lazily, as serial code that releases the GIL.

@@ -4,14 +4,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmc._data import (
+    count_numbers,
+    count_values,
     find_bins,
     fine_coding,
     fit_rank_map,
     group_coding,
     read_column,
     sum_by_bin,
-    tally_column,
-    tally_numbers,
 )
 from skmc._jit import count_threads
 from skmc.datasets import load_adult, load_rand_hie, make_subgroup_gap
@@ -25,13 +25,13 @@ def test_find_bins_is_searchsorted(n_edges, rng):
     assert_array_equal(find_bins(values, edges, 255), expected)
 
 
-def test_tally_is_a_group_by(rng):
+def test_value_counts_are_a_group_by(rng):
     values = rng.choice([1.0, 2.5, -3, 7, np.nan], 200)
     weight = rng.integers(3, size=200) * (values != 7) * 1.0
     expected = pd.Series(weight).groupby(values).sum().drop(7)
-    tally = tally_numbers(values, weight)
-    assert_array_equal([tally.values, tally.weights], [expected.index, expected])
-    assert tally.missing == weight[np.isnan(values)].sum()
+    counts = count_numbers(values, weight)
+    assert_array_equal([counts.values, counts.weights], [expected.index, expected])
+    assert counts.missing == weight[np.isnan(values)].sum()
 
 
 def test_sum_by_bin_is_bincount(rng):
@@ -45,15 +45,15 @@ def test_sum_by_bin_is_bincount(rng):
 
 def test_a_repeated_value_does_not_use_up_the_bins(rng):
     values = np.append(np.zeros(95_000), rng.lognormal(size=5000))
-    assert fine_coding("gain", tally_numbers(values, None)).n_values > 240
+    assert fine_coding("gain", count_numbers(values, None)).n_values > 240
 
 
 def test_weights_bin_like_repeated_rows(rng):
     values, repeats = rng.normal(size=900), rng.integers(4, size=900)
-    weighted = fine_coding("x", tally_numbers(values, repeats / 7))
+    weighted = fine_coding("x", count_numbers(values, repeats / 7))
     assert_array_equal(
         weighted.edges,
-        fine_coding("x", tally_numbers(values.repeat(repeats), None)).edges,
+        fine_coding("x", count_numbers(values.repeat(repeats), None)).edges,
     )
 
 
@@ -75,7 +75,7 @@ def test_weights_bin_like_repeated_rows(rng):
 )
 def test_groups_are_named_in_words(values, names):
     coding = group_coding(
-        "x", tally_column(read_column(pd.Series(values).to_numpy()), None), 100
+        "x", count_values(read_column(pd.Series(values).to_numpy()), None), 100
     )
     assert [coding.describe(g, g + 1) for g in range(len(coding.shares))] == names
 

@@ -1,6 +1,10 @@
 """Frames, labels and weights in; checked and binned arrays out."""
 
+from skmc._data._arguments import Arguments, read_arguments
 from skmc._data._checks import (
+    USUAL_WORDING,
+    RowError,
+    Wording,
     as_array,
     as_numbers,
     as_target,
@@ -30,15 +34,31 @@ from skmc._data._coding import (
     numbers_of,
     score_coding,
 )
-from skmc._data._features import (
-    MANY_ROWS,
-    Features,
-    is_usable,
-    learn_features,
+from skmc._data._counts import (
+    SKETCH_SIZE,
+    LevelCounts,
+    NumberCounts,
+    ValueCounts,
+    as_levels,
+    count_numbers,
+    count_values,
+    group_of_bin,
+    quantile_starts,
 )
+from skmc._data._features import Features, is_usable, learn_features
 from skmc._data._folds import Split, deal_folds, splits_of
 from skmc._data._kernels import find_bins, sum_by_bin
-from skmc._data._partitions import InMemory, Partitions, hash_ids, is_dask
+from skmc._data._outcomes import OUTCOMES, Outcome
+from skmc._data._partitions import (
+    InMemory,
+    Partitions,
+    hash_ids,
+    is_partitioned,
+    line_up,
+    local_columns,
+    map_lazily,
+    only_piece,
+)
 from skmc._data._predictions import (
     as_scores,
     by_class,
@@ -52,92 +72,6 @@ from skmc._data._predictions import (
 )
 from skmc._data._ranks import FALLING_RANK, RankMap, fit_rank_map
 from skmc._data._reader import TableReaderMixin
-from skmc._data._table import (
-    Levels,
-    Numbers,
-    Table,
-    brief,
-    check_has_columns,
-    plain,
-    read_column,
-)
-from skmc._data._tally import (
-    SKETCH_SIZE,
-    LevelTally,
-    NumberTally,
-    Tally,
-    as_levels,
-    quantile_starts,
-    tally_column,
-    tally_numbers,
-)
-
-__all__ = [
-    "FALLING_RANK",
-    "MANY_ROWS",
-    "MAX_BINS",
-    "MAX_OWN_GROUPS",
-    "SKETCH_SIZE",
-    "UNKNOWN_BIN",
-    "Coding",
-    "Features",
-    "InMemory",
-    "LevelCoding",
-    "LevelTally",
-    "Levels",
-    "NumberTally",
-    "Numbers",
-    "Partitions",
-    "RangeCoding",
-    "RankMap",
-    "Split",
-    "Table",
-    "TableReaderMixin",
-    "Tally",
-    "as_array",
-    "as_levels",
-    "as_numbers",
-    "as_scores",
-    "as_target",
-    "as_unit_interval",
-    "as_vector",
-    "brief",
-    "by_class",
-    "check_between",
-    "check_has_columns",
-    "check_integer",
-    "check_n_jobs",
-    "check_not_empty",
-    "check_option",
-    "check_probabilities",
-    "check_total_weight",
-    "check_verbose",
-    "check_weights",
-    "class_columns",
-    "class_numbers",
-    "class_scorer",
-    "deal_folds",
-    "find_bins",
-    "find_classes",
-    "fine_coding",
-    "fit_rank_map",
-    "group_coding",
-    "hash_ids",
-    "is_classifier",
-    "is_dask",
-    "is_usable",
-    "learn_features",
-    "numbers_of",
-    "plain",
-    "quantile_starts",
-    "read_column",
-    "refuse_rows",
-    "resolve_bounds",
-    "resolve_weights",
-    "score_coding",
-    "sorted_labels",
-    "splits_of",
-    "sum_by_bin",
-    "tally_column",
-    "tally_numbers",
-]
+from skmc._data._sample import Rows, Sample, prepare_sample
+from skmc._data._subgroups import Subgroups
+from skmc._data._table import Levels, Numbers, Table, brief, plain, read_column

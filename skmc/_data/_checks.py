@@ -2,12 +2,26 @@
 
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils import column_or_1d
+
+
+class Wording(NamedTuple):
+    """What messages call the arguments. ``compare`` and the command have their own."""
+
+    y: str = "y"
+    y_pred: str = "y_pred"
+    sample_weight: str = "sample_weight"
+    max_depth: str = "max_depth"
+    auto_depth: str = "max_depth='auto'"
+    use_rank: str = "pass score_scale='rank'"
+
+
+USUAL_WORDING = Wording()
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
@@ -69,15 +83,31 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return numbers
 
 
+class RowError(ValueError):
+    """A wrong value. A caller that knows where the rows came from can say so."""
+
+    def __str__(self) -> str:
+        return self.at(f"at position {self.position}")
+
+    @property
+    def position(self) -> int:
+        return self.args[0]
+
+    def at(self, place: str) -> str:
+        """Return the message, with ``place`` for the row."""
+        _, found, advice = self.args
+        return f"{found} {place}{advice}"
+
+
 def refuse_rows(values: np.ndarray, wrong: np.ndarray, name: str, advice: str) -> None:
     """Raise an error that names the first wrong value and its row, if there is one."""
     if wrong.any():
-        where = tuple(np.argwhere(wrong)[0])
+        where = tuple(np.argwhere(wrong)[0].tolist())
         value = values[where]
         value = value.item() if isinstance(value, np.generic) else value
         shown = "NaN" if isinstance(value, float) and value != value else repr(value)
         others = f" and {wrong.sum() - 1} more like it" if wrong.sum() > 1 else ""
-        raise ValueError(f"{name} has {shown} at position {where[0]}{others}. {advice}")
+        raise RowError(where[0], f"{name} has {shown}", f"{others}. {advice}")
 
 
 def check_weights(

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skmc._data._counts import LevelCounts, NumberCounts, ValueCounts, quantile_starts
 from skmc._data._kernels import find_bins, sum_runs
 from skmc._data._table import Column, Levels, Numbers
-from skmc._data._tally import LevelTally, NumberTally, Tally, quantile_starts
 
 MAX_BINS = 254
 UNKNOWN_BIN = 255
@@ -157,50 +157,50 @@ def _shares(weights: Any, missing: float) -> np.ndarray:
     return weights / weights.sum()
 
 
-def quantile_edges(tally: NumberTally, n_bins: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return edges half-way between values, and where in the tally bins start."""
-    starts = quantile_starts(tally.weights, n_bins)
-    below, above = tally.values[starts[1:] - 1], tally.values[starts[1:]]
+def quantile_edges(counts: NumberCounts, n_bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return edges half-way between values, and the values at which bins start."""
+    starts = quantile_starts(counts.weights, n_bins)
+    below, above = counts.values[starts[1:] - 1], counts.values[starts[1:]]
     with np.errstate(invalid="ignore"):
         # A little off centre, so that no round number sits on an edge.
         middle = below * 0.5000001 + above * 0.4999999
     return np.where((middle > below) & (middle <= above), middle, above), starts
 
 
-def fine_coding(name: str, tally: Tally) -> Coding:
+def fine_coding(name: str, counts: ValueCounts) -> Coding:
     """Code a column for learning, in at most ``MAX_BINS`` bins and one for missing."""
-    if isinstance(tally, LevelTally):
-        return _level_coding(name, tally, MAX_BINS)
-    edges, starts = quantile_edges(tally, MAX_BINS)
-    return _range_coding(name, tally, starts, edges, tally.values[starts])
+    if isinstance(counts, LevelCounts):
+        return _level_coding(name, counts, MAX_BINS)
+    edges, starts = quantile_edges(counts, MAX_BINS)
+    return _range_coding(name, counts, starts, edges, counts.values[starts])
 
 
-def score_coding(tally: NumberTally, n_bins: int) -> RangeCoding:
+def score_coding(counts: NumberCounts, n_bins: int) -> RangeCoding:
     """Code a score by quantiles. Scores that differ only by rounding share a bin."""
-    tally = NumberTally(*sum_runs(tally.values.copy(), tally.weights.copy(), 1e-11))
-    edges, starts = quantile_edges(tally, n_bins)
-    return _range_coding("score", tally, starts, edges, tally.values[starts])
+    counts = NumberCounts(*sum_runs(counts.values.copy(), counts.weights.copy(), 1e-11))
+    edges, starts = quantile_edges(counts, n_bins)
+    return _range_coding("score", counts, starts, edges, counts.values[starts])
 
 
-def group_coding(name: str, tally: Tally, max_levels: int) -> Coding:
+def group_coding(name: str, counts: ValueCounts, max_levels: int) -> Coding:
     """Code a column for people: every level, or a few ranges with round ends."""
-    if isinstance(tally, LevelTally):
-        return _level_coding(name, tally, max_levels)
-    values = tally.values
-    if len(tally) <= MAX_OWN_GROUPS:
-        return _range_coding(name, tally, np.arange(len(tally)), values[1:], values)
-    cumulative = np.cumsum(tally.weights) / tally.weights.sum()
+    if isinstance(counts, LevelCounts):
+        return _level_coding(name, counts, max_levels)
+    values = counts.values
+    if len(counts) <= MAX_OWN_GROUPS:
+        return _range_coding(name, counts, np.arange(len(counts)), values[1:], values)
+    cumulative = np.cumsum(counts.weights) / counts.weights.sum()
     cuts = []
-    for start in quantile_starts(tally.weights, N_RANGES)[1:]:
+    for start in quantile_starts(counts.weights, N_RANGES)[1:]:
         # Any cut within 2% of the rows of the quantile will do: take the roundest.
         window = cumulative[start - 1] + np.array([-0.02, 0.02]) + 1e-9
-        first, last = np.clip(np.searchsorted(cumulative, window), 0, len(tally) - 1)
+        first, last = np.clip(np.searchsorted(cumulative, window), 0, len(counts) - 1)
         low, high = values[min(first, start - 1)], values[max(last, start)]
-        cuts.append(_roundest(low, high, values[start], tally.kind))
+        cuts.append(_roundest(low, high, values[start], counts.kind))
     starts, kept = np.unique(np.searchsorted(values, cuts), return_index=True)
     edges = np.array(cuts, float)[kept]
     return _range_coding(
-        name, tally, np.append(0, starts), edges, np.append(values[0], edges)
+        name, counts, np.append(0, starts), edges, np.append(values[0], edges)
     )
 
 
@@ -216,25 +216,25 @@ def _roundest(low: float, high: float, near: float, kind: str) -> float:
 
 
 def _range_coding(
-    name: str, tally: NumberTally, starts: np.ndarray, edges: Any, lows: Any
+    name: str, counts: NumberCounts, starts: np.ndarray, edges: Any, lows: Any
 ) -> RangeCoding:
     weights = means = np.empty(0)
-    if len(tally):
-        values = tally.values
+    if len(counts):
+        values = counts.values
         if np.isinf(values[[0, -1]]).any():
             finite = values[np.isfinite(values)]
             values = np.clip(values, *(finite[[0, -1]] if len(finite) else (0, 0)))
-        weights = np.add.reduceat(tally.weights, starts)
-        means = np.add.reduceat(values * (tally.weights / weights.sum()), starts)
+        weights = np.add.reduceat(counts.weights, starts)
+        means = np.add.reduceat(values * (counts.weights / weights.sum()), starts)
         means /= weights / weights.sum()
-    shares, exact = _shares(weights, tally.missing), len(starts) == len(tally)
+    shares, exact = _shares(weights, counts.missing), len(starts) == len(counts)
     return RangeCoding(
-        name, tally.kind, np.array(edges), np.array(lows), means, shares, exact
+        name, counts.kind, np.array(edges), np.array(lows), means, shares, exact
     )
 
 
-def _level_coding(name: str, tally: LevelTally, max_levels: int) -> LevelCoding:
-    weights = tally.weights
+def _level_coding(name: str, counts: LevelCounts, max_levels: int) -> LevelCoding:
+    weights = counts.weights
     cutoff = 0.0
     if len(weights) > max_levels:
         # Levels that tie at the cutoff are all pooled, so row order cannot matter.
@@ -246,4 +246,4 @@ def _level_coding(name: str, tally: LevelTally, max_levels: int) -> LevelCoding:
     sums = [weights[level] for level in levels]
     if pooled:
         sums.append(sum(weights[level] for level in pooled))
-    return LevelCoding(name, levels, pooled, _shares(sums, tally.missing))
+    return LevelCoding(name, levels, pooled, _shares(sums, counts.missing))

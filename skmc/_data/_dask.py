@@ -11,8 +11,6 @@ import dask
 import dask.array
 import numpy as np
 
-from skmc._data._partitions import is_dask
-
 _FAN_IN = 4
 
 Reader = Callable[[Any], Any]
@@ -73,6 +71,9 @@ class DaskPartitions:
     read: Reader = _same
     in_memory = False
 
+    def __len__(self) -> int:
+        return len(self.inputs)
+
     def map(self, function: Reader) -> "DaskPartitions":
         return DaskPartitions(self.inputs, partial(_then, self.read, function))
 
@@ -83,13 +84,10 @@ class DaskPartitions:
             partial(_each, (self.read, other.read)),
         )
 
-    def numbered(self) -> "DaskPartitions":
-        return DaskPartitions(list(range(len(self.inputs)))).zip(self)
-
-    def tasks(self, function: Callable[..., Any], *rest: Any) -> list[Any]:
-        """Return the delayed ``function(piece, *rest)`` of each piece."""
+    def tasks(self, function: Reader) -> list[Any]:
+        """Return the delayed result of ``function`` for each piece."""
         shared = _once(partial(_then, self.read, function))
-        return [_task(_call, shared, piece, *rest) for piece in self.inputs]
+        return [_task(_call, shared, piece) for piece in self.inputs]
 
     def sum(self, function: Reader) -> Any:
         # A fixed tree, so the result does not depend on which worker finishes first.
@@ -101,14 +99,12 @@ class DaskPartitions:
             ]
         return values[0].compute()
 
-    def regroup(
-        self,
-        split: Callable[[Any, int], list[Any]],
-        join: Callable[[list[Any]], Any],
-        n_parts: int,
-    ) -> "DaskPartitions":
-        """Split each piece into ``n_parts``, and join the like parts of all pieces."""
-        splits = self.tasks(split, n_parts)
+    def regroup(self, split: Any, join: Any, n_parts: int) -> "DaskPartitions":
+        shared = _once(partial(_then, self.read, split))
+        splits = [
+            _task(_call, shared, piece, index, n_parts)
+            for index, piece in enumerate(self.inputs)
+        ]
         gathered = [
             [_task(operator.getitem, parts, index) for parts in splits]
             for index in range(n_parts)
@@ -116,8 +112,8 @@ class DaskPartitions:
         return DaskPartitions([_task(join, parts) for parts in gathered])
 
     def relay(self, step: Callable[[Any, int, Any], Any]) -> Any:
-        """Pass ``step(piece, index, state)`` down the pieces, starting from None."""
-        shared, state = _once(partial(_then, self.read, step)), None
+        shared = _once(partial(_then, self.read, step))
+        state = None
         for index, piece in enumerate(self.inputs):
             state = _task(_call, shared, piece, index, state)
         return dask.compute(state)[0]
@@ -131,17 +127,14 @@ def _blocks(values: Any) -> list[Any]:
     return list(blocks.ravel()) if isinstance(blocks, np.ndarray) else blocks
 
 
-def line_up(**arguments: Any) -> DaskPartitions:
+def line_up(arguments: dict[str, Any], on_dask: list[str]) -> DaskPartitions:
     """Return each partition's arguments as a list. None and names pass as they are."""
-    blocks = {
-        name: _blocks(value) for name, value in arguments.items() if is_dask(value)
-    }
+    blocks = {name: _blocks(arguments[name]) for name in on_dask}
     for name, value in arguments.items():
         if name not in blocks and not isinstance(value, str | int | None):
             raise ValueError(
                 f"{' and '.join(blocks)} lie on Dask, but {name} is in memory. Give "
-                "all of them "
-                "as Dask collections with the same partitions."
+                "all of them as Dask collections with the same partitions."
             )
     counts = {name: len(parts) for name, parts in blocks.items()}
     if len(set(counts.values())) > 1:
@@ -163,7 +156,6 @@ def line_up(**arguments: Any) -> DaskPartitions:
 
 
 def empty_like(X: Any) -> Any:
-    """Return a frame or an array with the columns of X, and no rows."""
     if isinstance(X, dask.array.Array):
         return np.empty((0, *X.shape[1:]), X.dtype)
     from dask.dataframe.utils import make_meta
@@ -174,7 +166,6 @@ def empty_like(X: Any) -> Any:
 def map_to_array(
     function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray
 ) -> Any:
-    """Return a lazy array of each partition's result. ``like`` is an empty result."""
     blocks = DaskPartitions(_blocks(X)).tasks(
         lambda part: function(part) if len(part) else like
     )

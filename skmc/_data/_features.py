@@ -7,13 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._data._coding import UNKNOWN_BIN, Coding, RangeCoding, fine_coding
+from skmc._data._counts import count_values, quantile_starts
 from skmc._data._table import Table, brief
-from skmc._data._tally import quantile_starts, tally_column
-from skmc._jit import Threads
+from skmc._jit import MANY_ROWS, Threads
 
 _MAX_STAND_INS = 32
-# Below this many rows, threads cost more than they save.
-MANY_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +78,7 @@ def learn_features(
         column = table.column(position)
         if column is None:
             return None
-        coding = fine_coding(table.label(position), tally_column(column, weight))
+        coding = fine_coding(table.label(position), count_values(column, weight))
         return (coding, coding.encode(column)) if is_usable(coding) else None
 
     run = threads.map if table.n_rows >= MANY_ROWS else map

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn import base
 
-from skmc._data._checks import as_numbers, check_length, refuse_rows
+from skmc._data._checks import Wording, as_numbers, check_length, refuse_rows
 from skmc._data._table import brief
-
-RANK_ADVICE = "If the score only ranks rows, as deciles do, pass score_scale='rank'."
 
 
 def sorted_labels(labels: Any) -> np.ndarray:
@@ -71,18 +69,19 @@ def as_scores(values: Any, n_rows: int, name: str) -> np.ndarray:
     return np.ascontiguousarray(scores.T if scores.ndim == 2 else scores[None])
 
 
-def check_probabilities(scores: np.ndarray, name: str) -> np.ndarray:
+def check_probabilities(scores: np.ndarray, wording: Wording) -> np.ndarray:
     """Return scores in [0, 1], which sum to 1 if there is one for each class."""
+    remedy = f"If the score only ranks rows, as deciles do, {wording.use_rank}."
     outside = (scores < -1e-6) | (scores > 1 + 1e-6)
-    advice = f"A probability lies between 0 and 1. {RANK_ADVICE}"
-    refuse_rows(scores.T, outside.T, name, advice)
+    advice = f"A probability lies between 0 and 1. {remedy}"
+    refuse_rows(scores.T, outside.T, wording.y_pred, advice)
     scores = scores.clip(0, 1)
     if len(scores) > 1:
         total = scores.sum(axis=0)
         # Files often hold probabilities rounded to two digits.
         wrong = np.abs(total - 1) > min(0.005 * len(scores), 0.2) + 1e-9
-        advice = f"The classes' probabilities must sum to 1. {RANK_ADVICE}"
-        refuse_rows(total, wrong, f"The sum of {name}", advice)
+        advice = f"The classes' probabilities must sum to 1. {remedy}"
+        refuse_rows(total, wrong, f"{wording.y_pred}, summed over classes,", advice)
     return scores
 
 

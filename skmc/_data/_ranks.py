@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from skmc._data._coding import MAX_BINS, score_coding
+from skmc._data._counts import count_numbers
 from skmc._data._kernels import find_bins
-from skmc._data._tally import tally_numbers
 
 FALLING_RANK = (
     "The outcome does not rise with the score, so as a rank it predicts next to "
@@ -28,7 +28,7 @@ class RankMap:
 
 def fit_rank_map(score: np.ndarray, y: np.ndarray, weight: np.ndarray) -> RankMap:
     """Join the centres of an isotonic fit's steps, so that scores keep their order."""
-    coding = score_coding(tally_numbers(score, weight), MAX_BINS)
+    coding = score_coding(count_numbers(score, weight), MAX_BINS)
     bins = find_bins(np.ascontiguousarray(score), coding.edges, 0)
     mass = np.bincount(bins, weight)
     sums = np.bincount(bins, weight * y)

@@ -6,8 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from skmc._data import MANY_ROWS
-from skmc._jit import Threads
+from skmc._jit import MANY_ROWS, Threads
 from skmc.losses._objective import Objective
 
 

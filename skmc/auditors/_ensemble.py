@@ -8,9 +8,9 @@ from skmc._data import (
     Coding,
     RangeCoding,
     Split,
+    count_numbers,
     score_coding,
     sum_by_bin,
-    tally_numbers,
 )
 from skmc._jit import Threads
 from skmc.auditors._boosting import Fold, Learner, Schedule, boost
@@ -160,8 +160,8 @@ class Ensemble:
 
     def _bin(self, score: np.ndarray) -> RangeCoding:
         weight = self.folds[0].weight
-        tally = tally_numbers(score, None if weight.min() == weight.max() else weight)
-        return score_coding(tally, _SCORE_BINS)
+        counts = count_numbers(score, None if weight.min() == weight.max() else weight)
+        return score_coding(counts, _SCORE_BINS)
 
     def _noise(self) -> Noise:
         fold = self.folds[0]

@@ -81,8 +81,3 @@ def standardised(coding: RangeCoding) -> np.ndarray:
         spread = np.sqrt(np.average(centred**2, weights=shares))
         values[: coding.n_values] = centred / max(spread, 1e-300)
     return values
-
-
-def group_of_bin(starts: np.ndarray, n_bins: int) -> np.ndarray:
-    """Map each bin to the group that it falls in."""
-    return np.searchsorted(starts, np.arange(n_bins), side="right") - 1

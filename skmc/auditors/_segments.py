@@ -1,49 +1,19 @@
 """The "segments" family: intersections of groups, within a range of scores."""
 
-import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from skmc._data import quantile_starts
-from skmc.auditors._protocol import Bins, Layout, group_of_bin
-from skmc.auditors._segment_kernels import add_by_cell, find_cells
+from skmc._data import group_of_bin, quantile_starts
+from skmc._segments import add_by_cell, auto_intersections, find_cells
+from skmc.auditors._protocol import Bins, Layout
 
-AUTO_DEPTH = 3
 _MAX_CELLS = 5000
-_MAX_TUPLES = 300
 _SCORE_RANGES = 12
 _PATCHES_A_STEP = 6
 _RATE = 0.7
 _L2 = 5.0
-
-
-def choose_tuples(
-    sizes: Sequence[int], max_cells: int, max_tuples: int
-) -> list[tuple[int, ...]]:
-    """List the tuples of columns to intersect, within a budget.
-
-    Every single column is taken. Pairs are taken, smallest first, while the budget
-    lasts. Triples are taken if all of them fit.
-    """
-    columns = sorted(range(len(sizes)), key=lambda column: sizes[column])[:max_tuples]
-    chosen = [(), *((column,) for column in range(len(sizes)))]
-    for depth in range(2, AUTO_DEPTH + 1):
-        if depth > 2 and math.comb(len(sizes), depth) > max_tuples:
-            break
-        cells = {
-            members: math.prod(sizes[column] for column in members)
-            for members in itertools.combinations(sorted(columns), depth)
-        }
-        ranked = sorted(cells, key=cells.__getitem__)[:max_tuples]
-        fitting = int((np.cumsum([cells[m] for m in ranked]) <= max_cells).sum())
-        if fitting < math.comb(len(sizes), depth):
-            return chosen + (sorted(ranked[:fitting]) if depth == 2 else [])
-        chosen += list(cells)
-        max_cells -= sum(cells.values())
-    return chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,17 +64,15 @@ class _SegmentSearch:
     def __init__(self, bins: Bins, layout: Layout) -> None:
         group_of = np.zeros((len(layout.readable), 256), np.int16)
         for slot, column in enumerate(layout.readable):
-            group_of[slot] = group_of_bin(layout.codings[column].group_starts(), 256)
+            group_of[slot] = group_of_bin(layout.codings[column].group_starts())
         shares = layout.score.shares if layout.score else np.ones(1)
-        range_of = group_of_bin(quantile_starts(shares, _SCORE_RANGES), 256).astype(
-            np.uint8
-        )
+        range_of = group_of_bin(quantile_starts(shares, _SCORE_RANGES)).astype(np.uint8)
         self.empty = Patches(
             np.array(layout.readable, np.int64), group_of, range_of, []
         )
         self.groups, self.ranges = self.empty.coarsen(bins)
         self.sizes = group_of[:, -1].astype(np.int64) + 1
-        self.tuples = choose_tuples(self.sizes.tolist(), _MAX_CELLS, _MAX_TUPLES)
+        self.tuples = auto_intersections(self.sizes.tolist(), _MAX_CELLS)
         self.n_ranges = int(range_of[-1]) + 1
         self.starts, self.stops = np.triu_indices(self.n_ranges + 1, k=1)
         self.steps: list[list[Patch]] = []

@@ -90,7 +90,7 @@ class BaseMulticalibrated(
         self._check_options()
         self.__dict__.pop("_repair", None)  # a fit that fails leaves no stale repair
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        if _data.is_dask(X):
+        if _data.is_partitioned(X):
             from skmc.calibration._dask import fit_partitions
 
             fit_partitions(self, X, y, sample_weight, params, seed)
@@ -307,11 +307,9 @@ class BaseMulticalibrated(
 
     def _lazily(self, method: str, X: Any, like: np.ndarray) -> Any:
         """Return a Dask array that applies a method to each partition."""
-        from skmc._data._dask import empty_like, map_to_array
-
-        self._read_table(empty_like(X), reset=False)
+        self._read_table(_data.local_columns(X), reset=False)
         # A copy, so that a later fit cannot change what is yet to be computed.
-        return map_to_array(getattr(copy.copy(self), method), X, like)
+        return _data.map_lazily(getattr(copy.copy(self), method), X, like)
 
     def _staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import by_class, class_scorer, find_classes, is_dask
+from skmc._data import by_class, class_scorer, find_classes, is_partitioned
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._targets import Target, class_target
 
@@ -144,7 +144,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         probabilities : ndarray of shape (n_samples, n_classes)
             Each row sums to 1. It is a lazy Dask array if X is on Dask.
         """
-        if is_dask(X):
+        if is_partitioned(X):
             check_is_fitted(self)
             return self._lazily("predict_proba", X, np.empty((0, len(self.classes_))))
         return by_class(self._predict(X))
@@ -162,7 +162,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         labels : ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
-        if is_dask(X):
+        if is_partitioned(X):
             check_is_fitted(self)
             return self._lazily("predict", X, self.classes_[:0])
         most_probable = self.predict_proba(X).argmax(axis=1)

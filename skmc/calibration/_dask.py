@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from skmc import _data
-from skmc._data._dask import empty_like, line_up
 from skmc._jit import Threads
 from skmc._progress import progress_bar
 from skmc.calibration._columns import assign_roles
@@ -55,21 +54,21 @@ def fit_partitions(
         raise ValueError(
             f"fit got {_data.brief(others)}, but there is no model to train."
         )
-    table = model._read_table(empty_like(X), reset=True)
+    table = model._read_table(_data.local_columns(X), reset=True)
     roles = assign_roles(table, model.score_column, model.features, model.repair_groups)
-    pieces = line_up(X=X, y=y, sample_weight=weight, groups=params.get("groups")).map(
-        _read
-    )
+    pieces = _data.line_up(
+        X=X, y=y, sample_weight=weight, groups=params.get("groups")
+    ).map(_read)
 
     with progress_bar(model.verbose, "Repairing", "pass", total=3) as bar:
-        n_rows, labels, *tallies = pieces.sum(partial(_tally, roles.wanted))
+        n_rows, labels, *all_counts = pieces.sum(partial(_tally, roles.wanted))
         bar.update()
         _data.check_total_weight(n_rows)
         values, weights = _distinct(labels)
         target = model._read_target(values, weights)
         source, features = (
             target.score_source(roles.score, weights),
-            _features(table, roles.wanted, tallies),
+            _features(table, roles.wanted, all_counts),
         )
         roles.check(features)
         model.estimator_ = model.estimator
@@ -79,7 +78,7 @@ def fit_partitions(
         )
 
         n_shards = math.ceil(n_rows / SHARD_ROWS)
-        shards = pieces.numbered().regroup(
+        shards = pieces.regroup(
             partial(_deal, encode, int(model.cv), seed), _join, n_shards
         )
         learned = shards.relay(
@@ -114,21 +113,21 @@ def _tally(positions: list[int], piece: _Piece) -> list[Any]:
         (_data.read_column(piece.y), y_weight),
         *((piece.table.column(p), piece.weight) for p in positions),
     ]
-    tallies = [
-        _data.LevelTally({None: 1.0}, 0.0)
+    all_counts = [
+        _data.LevelCounts({None: 1.0}, 0.0)
         if column is None
-        else _data.tally_column(column, weight).thinned(_data.SKETCH_SIZE)
+        else _data.count_values(column, weight).thinned(_data.SKETCH_SIZE)
         for column, weight in columns
     ]
     return [
         len(piece.y) if piece.weight is None else np.count_nonzero(piece.weight),
-        *tallies,
+        *all_counts,
     ]
 
 
-def _distinct(labels: _data.Tally) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(labels: _data.ValueCounts) -> tuple[np.ndarray, np.ndarray]:
     """Return a small y that has the classes and the range of the whole one."""
-    if isinstance(labels, _data.LevelTally):
+    if isinstance(labels, _data.LevelCounts):
         values, weights = (
             np.array(list(labels.weights)),
             np.array(list(labels.weights.values())),
@@ -140,11 +139,11 @@ def _distinct(labels: _data.Tally) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _features(
-    table: _data.Table, positions: list[int], tallies: list[_data.Tally]
+    table: _data.Table, positions: list[int], all_counts: list[_data.ValueCounts]
 ) -> _data.Features:
     codings = {
-        p: _data.fine_coding(table.label(p), tally)
-        for p, tally in zip(positions, tallies, strict=True)
+        p: _data.fine_coding(table.label(p), counts)
+        for p, counts in zip(positions, all_counts, strict=True)
     }
     usable = {p: coding for p, coding in codings.items() if _data.is_usable(coding)}
     return _data.Features(list(usable), list(usable.values()))
@@ -172,10 +171,9 @@ def _encode(
 
 
 def _deal(
-    encode: Any, n_folds: int, seed: int, numbered: tuple[int, _Piece], n_shards: int
+    encode: Any, n_folds: int, seed: int, piece: _Piece, index: int, n_shards: int
 ) -> list[tuple[Rows, np.ndarray]]:
     """Give each row, or each group of rows, a shard and a fold."""
-    index, piece = numbered
     if piece.groups is None:
         keys = np.random.default_rng([seed, index]).integers(
             2**62, size=len(piece.y), dtype=np.uint64

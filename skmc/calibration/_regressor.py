@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import is_classifier, is_dask
+from skmc._data import is_classifier, is_partitioned
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._targets import Target, regression_target
 
@@ -150,7 +150,7 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         y : ndarray of shape (n_samples,)
             The predictions; a lazy Dask array if X is on Dask.
         """
-        if is_dask(X):
+        if is_partitioned(X):
             check_is_fitted(self)
             return self._lazily("predict", X, np.empty(0))
         return self._predict(X)[0]

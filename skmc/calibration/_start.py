@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skmc._data import RankMap, check_probabilities, fit_rank_map
+from skmc._data import RankMap, Wording, check_probabilities, fit_rank_map
 from skmc.losses._objective import Objective
 
 # How close to the edge of a link's range a score may start, as a share of its scale.
@@ -38,7 +38,7 @@ def _outcome_scale(
 ) -> np.ndarray:
     is_multiclass = objective.link_name == "softmax"
     if not maps and objective.link.high == 1:
-        scores = check_probabilities(scores, "The score")
+        scores = check_probabilities(scores, Wording(y_pred="The score"))
     if not is_multiclass:
         scores = scores[-1:]
     if maps:

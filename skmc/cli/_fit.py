@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import hash_ids, is_dask
+from skmc._data import hash_ids, is_partitioned
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.cli._folders import opened_scores
 from skmc.cli._messages import on_terminal
@@ -106,7 +106,7 @@ def _part(scored: Scored, seed: int, held_out: bool) -> Scored:
     return replace(
         scored,
         frame=frame.map_partitions(select, meta=frame)
-        if is_dask(frame)
+        if is_partitioned(frame)
         else select(frame),
     )
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 from skmc._progress import progress_bar
-from skmc.metrics._words import printable
+from skmc._render._words import printable
 
 
 def note(text: str) -> None:

@@ -1,14 +1,12 @@
-"""Audits: the statistics, the scorer, the report and its pictures."""
+"""Audits, comparisons and the scorer, with their results and displays."""
 
-from skmc.metrics._audit import audit
-from skmc.metrics._compare import Comparison, compare
-from skmc.metrics._displays import ComparisonDisplay, SegmentDisplay
+from skmc.metrics._audit import AuditReport, SegmentDisplay, audit
+from skmc.metrics._compare import Comparison, ComparisonDisplay, compare
 from skmc.metrics._group_displays import (
     CumulativeResidualDisplay,
     HeatMapDisplay,
     ReliabilityDisplay,
 )
-from skmc.metrics._report import AuditReport
 from skmc.metrics._scorer import MCAuditor
 
 __all__ = [

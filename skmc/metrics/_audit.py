@@ -1,11 +1,18 @@
-"""The public way in to an audit."""
+"""``audit``, its report and its display, each of which can make the next."""
 
-from typing import Any
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, Self
 
-from skmc.metrics._learned_audit import audit_learned
-from skmc.metrics._pieces import Source, read_source
-from skmc.metrics._report import AuditReport
-from skmc.metrics._sample import Sample
+import pandas as pd
+
+from skmc._data import Arguments, Sample, check_integer, read_arguments
+from skmc._files import write_text
+from skmc._render import _html, _pictures, _text
+from skmc._render._json import as_json
+from skmc._versions import Versioned
+from skmc.metrics._estimators import Display
+from skmc.metrics._learned_audit import audit_family
 from skmc.metrics._segment_audit import audit_segments
 from skmc.metrics._settings import Settings
 
@@ -29,7 +36,7 @@ def audit(
     level: float = 0.05,
     n_jobs: int | None = None,
     random_state: Any = None,
-) -> AuditReport:
+) -> "AuditReport":
     """Find the groups, and the ranges of scores, in which predictions are off.
 
     Use rows that the model did not train on.
@@ -91,27 +98,253 @@ def audit(
     'within_tolerance'
     """
     settings = Settings(
-        subgroups,
-        auditors,
-        notion,
-        outcome,
-        score_scale,
-        classes,
-        pos_label,
-        max_depth,
-        tolerance,
-        level,
-        n_jobs,
-        random_state,
+        subgroups=subgroups,
+        auditors=auditors,
+        notion=notion,
+        outcome=outcome,
+        score_scale=score_scale,
+        classes=classes,
+        pos_label=pos_label,
+        max_depth=max_depth,
+        tolerance=tolerance,
+        level=level,
+        n_jobs=n_jobs,
+        random_state=random_state,
     )
-    return run_audit(read_source(X, y, y_pred, sample_weight, groups), settings)
+    return run_audit(read_arguments(X, y, y_pred, sample_weight, groups), settings)
 
 
-def run_audit(source: Source, settings: Settings) -> AuditReport:
-    return audit_sample(source, settings.prepare(source), settings)
-
-
-def audit_sample(source: Source, sample: Sample, settings: Settings) -> AuditReport:
+def run_audit(
+    arguments: Arguments, settings: Settings, sample: Sample | None = None
+) -> "AuditReport":
+    """Audit the arguments, of which ``sample`` may be the prepared form."""
+    sample = sample or settings.prepare(arguments)
     if settings.is_learned:
-        return audit_learned(source, sample, settings)
-    return audit_segments(sample, settings)
+        return AuditReport(**audit_family(arguments, sample, settings))
+    return AuditReport(**audit_segments(sample, settings))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditReport(Versioned):
+    """The result of :func:`audit`. Print it, plot it, or write it as a page.
+
+    An audit can show that predictions are off. It cannot show that they are fair.
+
+    Attributes
+    ----------
+    violation : float
+        The estimate of γ in the units of y: the largest sum of residuals over a
+        segment and a range of scores, divided by the weight of all rows.
+    lower_bound : float
+        A confidence bound on γ from below.
+    upper_bound : float or None
+        A confidence bound on γ from above; None for learned auditors.
+    p_value : float
+        For "perfectly multicalibrated", adjusted for all that was searched.
+    verdict : {"violated", "within_tolerance", "inconclusive"}
+        "violated" if any segment is. "within_tolerance" if none is, and every
+        one-column group is within the tolerance.
+    segments : DataFrame
+        One row for each finding, strongest evidence first. ``gap`` is observed
+        minus predicted, with the interval ``gap_low`` to ``gap_high``. Scores from
+        ``score_low`` to ``score_high`` are most at fault, by ``range_gap``.
+    folded : DataFrame
+        The segments that only repeat a finding, which ``same_as`` names.
+    tolerance : float
+        The gap that was accepted. With several classes, the largest of theirs.
+    level : float
+        The chance of a false alarm that was accepted.
+    outcome : str
+        The noise model: "binary", "multiclass", "count" or "continuous".
+    classes : list
+        The classes that were audited; empty if y has none.
+    units : str
+        What gaps are measured in.
+    searched : str
+        What was searched, in words.
+    notes : list of str
+        What was left out, and what was assumed.
+    n_rows : int
+        The number of rows with weight.
+    n_segments : int
+        The number of segments, folded ones included.
+    n_unjudged : int
+        How many of them are inconclusive.
+    smallest_gap : float
+        The smallest gap that any segment would have shown 80% of the time. The
+        column ``detectable_gap`` has each segment's own.
+    expected_calibration_error : float
+        The mean absolute gap over at most 15 ranges of the score, for all rows.
+        Noise alone keeps it above zero.
+    leans_on : Series or None
+        For learned auditors: each column's share in the auditor's values.
+
+    Examples
+    --------
+    >>> from skmc import audit
+    >>> from skmc.datasets import make_subgroup_gap
+    >>> X, y = make_subgroup_gap(20_000, return_X_y=True, random_state=0)
+    >>> report = audit(X, y, X["score"])
+    >>> report.verdict
+    'violated'
+    >>> report.segments.loc[0, "segment"]
+    'sex = female and region = north'
+    """
+
+    violation: float
+    lower_bound: float
+    upper_bound: float | None
+    p_value: float
+    verdict: str
+    segments: pd.DataFrame
+    folded: pd.DataFrame
+    tolerance: float
+    level: float
+    outcome: str
+    classes: list[Any]
+    units: str
+    searched: str
+    notes: list[str]
+    n_rows: int
+    n_segments: int
+    n_unjudged: int
+    smallest_gap: float
+    expected_calibration_error: float
+    leans_on: pd.Series | None = None
+    # Reliability curves for the page: one frame for each of a few columns.
+    _curves: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return _text.report_text(self)
+
+    def plot(self, *, n_segments: int = 10, ax: Any = None) -> "SegmentDisplay":
+        """Draw the leading segments with their intervals.
+
+        Parameters
+        ----------
+        n_segments : int, default=10
+            How many to draw.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        display : SegmentDisplay
+            The picture and its numbers.
+        """
+        return SegmentDisplay(self, n_segments=n_segments).plot(ax=ax)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """Return the report as one page that needs no network.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            Also write the page to this file.
+
+        Returns
+        -------
+        page : str
+            The HTML.
+        """
+        return write_text(_html.report_page(self, whole=True), path)
+
+    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+        """Return every attribute as JSON, with tables as lists of rows.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            Also write the text to this file.
+
+        Returns
+        -------
+        text : str
+            The JSON. A number that is not finite is null.
+        """
+        return write_text(as_json(self), path)
+
+    def _repr_html_(self) -> str:
+        return _html.report_page(self, whole=False)
+
+
+class SegmentDisplay(Display):
+    """The segments with the strongest evidence, each with its gap and interval.
+
+    Parameters
+    ----------
+    report : AuditReport
+        The audit to draw.
+    n_segments : int, default=10
+        How many segments to draw.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes that were drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from skmc.datasets import make_subgroup_gap
+    >>> from skmc.metrics import SegmentDisplay
+    >>> X, y = make_subgroup_gap(20_000, return_X_y=True, random_state=0)
+    >>> SegmentDisplay.from_predictions(X, y, X["score"]).report.verdict
+    'violated'
+    """
+
+    def __init__(self, report: AuditReport, *, n_segments: int = 10) -> None:
+        check_integer(n_segments, "n_segments", 1)
+        self.report = report
+        self.n_segments = n_segments
+
+    @classmethod
+    def from_predictions(
+        cls,
+        X: Any,
+        y: Any,
+        y_pred: Any,
+        *,
+        n_segments: int = 10,
+        ax: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Audit predictions, and draw the result.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The columns that define groups.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        y_pred : array-like of shape (n_samples,) or (n_samples, n_classes)
+            The predictions.
+        n_segments : int, default=10
+            How many segments to draw.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **options : dict
+            The options of :func:`~skmc.audit`.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        return cls(audit(X, y, y_pred, **options), n_segments=n_segments).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        return self._drawn_on(_pictures.segments(self.report, self.n_segments, ax))

@@ -1,44 +1,28 @@
-"""What a repair changed."""
+"""``compare``, its result and its display, each of which can make the next."""
 
-import warnings
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
+from skmc._data import Wording, check_integer, read_arguments
 from skmc._files import write_text
+from skmc._render import _html, _pictures, _text
+from skmc._render._json import as_json
 from skmc._versions import Versioned
-from skmc.losses import Loss, Tweedie
-from skmc.losses._objective import Objective
-from skmc.losses._proper import resolve_loss
-from skmc.metrics import _words
-from skmc.metrics._audit import audit_sample
-from skmc.metrics._judge import VIOLATED
-from skmc.metrics._pieces import Source, read_source
-from skmc.metrics._report import AuditReport, as_json
-from skmc.metrics._sample import Rows, Sample
+from skmc.losses import Loss
+from skmc.metrics._audit import AuditReport, run_audit
+from skmc.metrics._changes import (
+    RANK_BEFORE,
+    loss_change,
+    prepare_pair,
+    segment_changes,
+)
+from skmc.metrics._estimators import Display, predictions_of
 from skmc.metrics._settings import Settings
 
-if TYPE_CHECKING:
-    from skmc.metrics._displays import ComparisonDisplay
-
-_PAIR_ADVICE = "pass score_scale=('rank', 'outcome'), for before and after."
-_DEFAULT_LOSS = {
-    "binary": "log_loss",
-    "multiclass": "log_loss",
-    "count": "poisson",
-    "continuous": "squared_error",
-}
-_LOSS_NAMES = {
-    "log_loss": "log loss",
-    "poisson": "Poisson deviance",
-    "gamma": "Gamma deviance",
-    "squared_error": "squared error",
-}
+_WORDINGS = Wording(y_pred="before", use_rank=RANK_BEFORE), Wording(y_pred="after")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +79,7 @@ class Comparison(Versioned):
     worsened: pd.DataFrame
 
     def __repr__(self) -> str:
-        return _words.comparison_text(self)
+        return _text.comparison_text(self)
 
     def plot(self, *, n_segments: int = 10, ax: Any = None) -> "ComparisonDisplay":
         """Draw the leading segments' gaps, before and after.
@@ -112,8 +96,6 @@ class Comparison(Versioned):
         display : ComparisonDisplay
             The picture and its numbers.
         """
-        from skmc.metrics._displays import ComparisonDisplay
-
         return ComparisonDisplay(self, n_segments=n_segments).plot(ax=ax)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
@@ -129,9 +111,7 @@ class Comparison(Versioned):
         page : str
             The HTML.
         """
-        from skmc.metrics._html import comparison_page
-
-        return write_text(comparison_page(self, whole=True), path)
+        return write_text(_html.comparison_page(self, whole=True), path)
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """Return every attribute as JSON, both reports included.
@@ -149,9 +129,7 @@ class Comparison(Versioned):
         return write_text(as_json(self), path)
 
     def _repr_html_(self) -> str:
-        from skmc.metrics._html import comparison_page
-
-        return comparison_page(self, whole=False)
+        return _html.comparison_page(self, whole=False)
 
 
 def compare(
@@ -213,126 +191,145 @@ def compare(
             f"score_scale must be one scale or a pair; got {score_scale!r}."
         )
     settings = [Settings(score_scale=scale, **options) for scale in scales]
-    sources = [
-        read_source(X, y, y_pred, sample_weight, groups) for y_pred in (before, after)
+    arguments = [
+        read_arguments(X, y, y_pred, sample_weight, groups, wording)
+        for y_pred, wording in zip((before, after), _WORDINGS, strict=True)
     ]
-    first, second = map(_prepare, ("before", "after"), settings, sources)
-    if score_scale == "rank" and _are_chances(second) and not _are_chances(first):
-        warnings.warn(
-            "score_scale='rank' also refits `after` to these outcomes, which flatters "
-            f"it. If it holds probabilities, {_PAIR_ADVICE}",
-            stacklevel=2,
+    samples = prepare_pair(arguments, settings, both_ranked=score_scale == "rank")
+    name, losses = loss_change(samples, loss, settings[0].level)
+    old, new = map(run_audit, arguments, settings, samples)
+    return Comparison(old, new, name, *losses, *segment_changes(old, new))
+
+
+class ComparisonDisplay(Display):
+    """The gaps of the leading segments, before and after a repair.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of :func:`~skmc.compare`.
+    n_segments : int, default=10
+        How many segments to draw: any that got worse, then the worst before.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes that were drawn on.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from skmc.datasets import make_subgroup_gap
+    >>> from skmc.metrics import ComparisonDisplay
+    >>> data = make_subgroup_gap(20_000, random_state=0)
+    >>> X, y = data.data, data.target
+    >>> display = ComparisonDisplay.from_predictions(X, y, X["score"], data.probability)
+    >>> display.comparison.before.verdict
+    'violated'
+    """
+
+    def __init__(self, comparison: Comparison, *, n_segments: int = 10) -> None:
+        check_integer(n_segments, "n_segments", 1)
+        self.comparison = comparison
+        self.n_segments = n_segments
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any, *, before: Any = None, **options: Any
+    ) -> Self:
+        """Compare a fitted estimator with an earlier one, and draw the result.
+
+        Parameters
+        ----------
+        estimator : estimator
+            The fitted model after the change.
+        X : frame or array-like of shape (n_samples, n_features)
+            The estimators' input, which also holds the subgroups.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        before : estimator, default=None
+            The fitted model before it. None is a repaired model's own starting point.
+        **options : dict
+            The keywords of ``from_predictions``, such as ``ax``.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        new, new_options = predictions_of(estimator, X, options)
+        staged = getattr(
+            estimator,
+            "staged_predict_proba",
+            getattr(estimator, "staged_predict", None),
         )
-    if first.outcome != second.outcome:
-        raise ValueError(
-            "before and after predict different outcomes. Give both the same shape, "
-            "and set outcome=."
+        if before is not None:
+            old, old_options = predictions_of(before, X, options)
+        elif staged is not None:
+            old, old_options = next(staged(X)), new_options
+        else:
+            raise ValueError(
+                f"{type(estimator).__name__} has no stages. Give the earlier model as "
+                "before=."
+            )
+        scales = tuple(
+            each.get("score_scale", "outcome") for each in (old_options, new_options)
         )
-    if first.subgroups.positions != second.subgroups.positions:
-        # One of the two is a column of X, and so is no subgroup for either.
-        shared = [
-            sources[0].columns.names[p]
-            for p in first.subgroups.positions
-            if p in second.subgroups.positions
-        ]
-        first, second = (
-            replace(each, subgroups=shared).prepare(s)
-            for each, s in zip(settings, sources, strict=True)
+        options = old_options | new_options | {"score_scale": scales}
+        return cls.from_predictions(X, y, old, new, **options)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        X: Any,
+        y: Any,
+        before: Any,
+        after: Any,
+        *,
+        n_segments: int = 10,
+        ax: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Compare two sets of predictions, and draw the result.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The columns that define groups.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        before : array-like of shape (n_samples,) or (n_samples, n_classes)
+            The first predictions.
+        after : array-like of shape (n_samples,) or (n_samples, n_classes)
+            The second predictions.
+        n_segments : int, default=10
+            How many segments to draw.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **options : dict
+            The options of :func:`~skmc.compare`.
+
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        return cls(compare(X, y, before, after, **options), n_segments=n_segments).plot(
+            ax=ax
         )
-    loss = _DEFAULT_LOSS[first.outcome.kind] if loss == "auto" else loss
-    losses = _loss_change(first, second, resolve_loss(loss), settings[0].level)
-    old, new = map(audit_sample, sources, (first, second), settings)
-    name = _LOSS_NAMES[loss] if isinstance(loss, str) else f"loss {loss!r}"
-    return Comparison(old, new, name, *losses, *_segment_changes(old, new))
 
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the picture.
 
-def _prepare(name: str, settings: Settings, source: Source) -> Sample:
-    try:
-        return settings.prepare(source)
-    except ValueError as error:
-        message = str(error).replace("y_pred", name)
-        if name == "before":
-            message = message.replace("pass score_scale='rank'.", _PAIR_ADVICE)
-        raise ValueError(message) from None
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
 
-
-def _are_chances(sample: Sample) -> bool:
-    in_range = all(bins.lows[0] >= 0 and bins.highs[-1] <= 1 for bins in sample.scores)
-    return in_range and bool(sample.outcome.classes)
-
-
-def _row_losses(loss: Loss, scale: float, rows: Rows) -> np.ndarray:
-    mean = rows.prediction
-    for y in rows.y:
-        loss._check_outcomes(y)
-    if isinstance(loss, Tweedie):
-        mean = np.maximum(mean, 1e-9 * scale + 1e-300)
-    return Objective(loss, "identity").row_losses(rows.y, mean)
-
-
-def _loss_sums(loss: Loss, scale: float, pair: tuple[Rows, Rows]) -> np.ndarray:
-    rows = pair[0]
-    old, new = (rows.weight * _row_losses(loss, scale, each) for each in pair)
-    change, weight = new - old, rows.weight
-    if rows.clusters is not None:
-        change, weight = (
-            np.bincount(rows.clusters, values) for values in (change, weight)
-        )
-    terms = old, new, change * change, change * weight, weight * weight
-    return np.array([term.sum() for term in terms])
-
-
-def _loss_change(
-    first: Sample, second: Sample, loss: Loss, level: float
-) -> tuple[float, float, float, float, float]:
-    """Return both losses, and their paired difference with its interval."""
-    old, new, square, cross, weight2 = first.rows.zip(second.rows).sum(
-        partial(_loss_sums, loss, float(first.y_spread[0]))
-    )
-    total = first.total_weight
-    change, freedom = (new - old) / total, total**2 / weight2 - 1
-    scatter = max(square - 2 * change * cross + change**2 * weight2, 0)
-    margin = np.inf
-    if freedom >= 1:
-        margin = (
-            stdtrit(freedom, 1 - level / 2)
-            * np.sqrt(scatter * (1 + 1 / freedom))
-            / total
-        )
-    return (
-        float(old / total),
-        float(new / total),
-        float(change),
-        float(change - margin),
-        float(change + margin),
-    )
-
-
-def _segment_changes(
-    old: AuditReport, new: AuditReport
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    kept = ["gap", "gap_low", "gap_high", "violation", "status"]
-
-    def everything(report: AuditReport) -> pd.DataFrame:
-        table = pd.concat([report.segments, report.folded])[["segment", "n", *kept]]
-        return table if report.leans_on is None else table.head(0)
-
-    both = everything(old).merge(
-        everything(new), on=["segment", "n"], suffixes=("_before", "_after")
-    )
-    was, now = (both[f"status_{side}"] == VIOLATED for side in ("before", "after"))
-    rise = both["violation_after"] - both["violation_before"]
-    # Slipping just below significance is no repair.
-    fell = rise <= -both["violation_before"] / 4
-    repaired = was & ~now & fell & both["segment"].isin(old.segments["segment"])
-    worsened = (
-        now
-        & (rise > 1e-9 * both["violation_before"])
-        & both["segment"].isin(new.segments["segment"])
-    )
-    worst_first = rise[worsened].sort_values(ascending=False).index
-    return (
-        both,
-        both[repaired].reset_index(drop=True),
-        both.loc[worst_first].reset_index(drop=True),
-    )
+        Returns
+        -------
+        display : object
+            The picture and its numbers.
+        """
+        return self._drawn_on(_pictures.changes(self.comparison, self.n_segments, ax))

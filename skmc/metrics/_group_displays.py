@@ -2,14 +2,12 @@
 
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from skmc._data import check_integer
-from skmc.metrics import _drawing as draw
-from skmc.metrics._displays import Display
+from skmc._render import _pictures
+from skmc.metrics._estimators import Display
 from skmc.metrics._views import View
-from skmc.metrics._words import number
 
 
 class ReliabilityDisplay(Display):
@@ -97,42 +95,7 @@ class ReliabilityDisplay(Display):
         display : object
             The picture and its numbers.
         """
-        ax = draw.axes(ax)
-        shares = self.curves.groupby("group", sort=False)["share"].sum()
-        largest = shares.nlargest(len(draw.GROUP_COLOURS)).index
-        shown = self.curves[self.curves["group"].isin(largest)]
-        ends = [shown["predicted"].min(), shown["predicted"].max()]
-        ax.plot(ends, ends, ":", color=draw.GREY)
-        groups = shown.groupby("group", sort=False)
-        for (name, curve), colour, marker in zip(
-            groups, draw.GROUP_COLOURS, "osD^vP", strict=False
-        ):
-            x = curve["predicted"]
-            # The space keeps matplotlib from hiding a name that starts with "_".
-            name = draw.label(name) if name[0] != "_" else " " + draw.label(name)
-            ax.plot(
-                x,
-                curve["observed"],
-                marker=marker,
-                markersize=4,
-                color=colour,
-                label=name,
-            )
-            band = ax.fill_between if len(curve) > 1 else ax.vlines
-            band(
-                x,
-                curve["low"],
-                curve["high"],
-                color=colour,
-                alpha=0.15 if len(curve) > 1 else 0.4,
-            )
-        ax.set(xlabel="Predicted", ylabel="Observed")
-        if len(largest) < len(shares):
-            ax.set_xlabel(
-                f"Predicted (the {len(largest)} largest of {len(shares)} groups)"
-            )
-        draw.legend(ax)
-        return self._drawn_on(ax)
+        return self._drawn_on(_pictures.reliability(self.curves, ax))
 
 
 class HeatMapDisplay(Display):
@@ -168,7 +131,8 @@ class HeatMapDisplay(Display):
     """
 
     def __init__(self, gaps: pd.DataFrame, significant: pd.DataFrame) -> None:
-        self.gaps, self.significant = gaps, significant
+        self.gaps = gaps
+        self.significant = significant
 
     @classmethod
     def from_predictions(
@@ -214,36 +178,7 @@ class HeatMapDisplay(Display):
         display : object
             The picture and its numbers.
         """
-        ax, gaps = draw.axes(ax), self.gaps.to_numpy()
-        limit = np.nanmax(np.abs(gaps), initial=1e-12)
-        ax.set_facecolor("#bdbdbd")
-        image = ax.imshow(gaps, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto")
-        ax.figure.colorbar(
-            image, ax=ax, label="Observed minus predicted (* significant)"
-        )
-        down, across = (
-            [draw.label(name, 28) for name in names] for names in self.gaps.axes
-        )
-        ax.set_yticks(range(len(down)), down, fontsize=9, **draw.AS_TEXT)
-        ax.set_xticks(
-            range(len(across)),
-            across,
-            fontsize=9,
-            rotation=30,
-            ha="right",
-            **draw.AS_TEXT,
-        )
-        for row, column in np.argwhere(~np.isnan(gaps)):
-            gap, star = (
-                gaps[row, column],
-                "*" * bool(self.significant.iloc[row, column]),
-            )
-            text = (number(gap, limit, "+") if max(gaps.shape) <= 10 else "") + star
-            colour = "white" if abs(gap) > 0.6 * limit else "black"
-            ax.text(
-                column, row, text, ha="center", va="center", fontsize=8, color=colour
-            )
-        return self._drawn_on(ax)
+        return self._drawn_on(_pictures.heat_map(self.gaps, self.significant, ax))
 
 
 class CumulativeResidualDisplay(Display):
@@ -278,7 +213,8 @@ class CumulativeResidualDisplay(Display):
     """
 
     def __init__(self, segment: str, curve: pd.DataFrame) -> None:
-        self.segment, self.curve = segment, curve
+        self.segment = segment
+        self.curve = curve
 
     @classmethod
     def from_predictions(
@@ -336,21 +272,4 @@ class CumulativeResidualDisplay(Display):
         display : object
             The picture and its numbers.
         """
-        ax = draw.axes(ax)
-        share, residual, band = (
-            np.append(0, self.curve[name]) for name in ("share", "residual", "band")
-        )
-        ax.fill_between(share, -band, band, color=draw.PALE, label="chance")
-        ax.plot(share, residual, color=draw.RED, label="observed minus predicted")
-        ticks = np.unique(np.searchsorted(share[1:], np.linspace(0, 1 - 1e-9, 6)))
-        ax.set_xticks(
-            share[1:][ticks],
-            [f"{score:.3g}" for score in self.curve["score"].iloc[ticks]],
-        )
-        ax.set(
-            xlabel="Score, spaced by the segment's rows",
-            ylabel="Running sum, per row of all rows",
-        )
-        ax.set_title(draw.label(self.segment, 60), **draw.AS_TEXT)
-        draw.legend(ax)
-        return self._drawn_on(ax)
+        return self._drawn_on(_pictures.cumulative(self.segment, self.curve, ax))

@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skmc._data import Table, as_array, class_scorer, is_classifier
+from skmc._data import Arguments, Table, as_array, read_arguments
+from skmc._inference import largest_violation
 from skmc._versions import Versioned
-from skmc.metrics._audit import run_audit
-from skmc.metrics._measure import largest_violation
-from skmc.metrics._pieces import Source, read_source
-from skmc.metrics._report import AuditReport
+from skmc.metrics._audit import AuditReport, run_audit
+from skmc.metrics._estimators import predictions_of
 from skmc.metrics._settings import Settings
-from skmc.metrics._subgroups import choose_search
 
 
 class MCAuditor(Versioned, BaseEstimator):
@@ -127,12 +125,12 @@ class MCAuditor(Versioned, BaseEstimator):
         score : float
             Zero at best.
         """
-        source, settings = self._read(estimator, X, y, sample_weight, None)
+        arguments, settings = self._read(estimator, X, y, sample_weight, None)
         if settings.is_learned:
-            return -run_audit(source, settings).violation
-        sample = settings.prepare(source)
-        tuples, _ = choose_search(sample.sizes, settings.max_depth)
-        return -largest_violation(sample, tuples, settings.by_score)
+            return -run_audit(arguments, settings).violation
+        sample = settings.prepare(arguments)
+        intersections = settings.intersections(sample)
+        return -largest_violation(sample, intersections, settings.by_score)
 
     def report(
         self,
@@ -176,7 +174,7 @@ class MCAuditor(Versioned, BaseEstimator):
 
     def _read(
         self, estimator: Any, X: Any, y: Any, weight: Any, groups: Any
-    ) -> tuple[Source, Settings]:
+    ) -> tuple[Arguments, Settings]:
         y_pred, options = predictions_of(estimator, X, self.get_params(deep=False))
         if self.weight_column is not None:
             table = Table(X)
@@ -188,34 +186,7 @@ class MCAuditor(Versioned, BaseEstimator):
                     "sample_weight differs from weight_column. Give only one of them."
                 )
             weight = self.weight_column
-        source = read_source(
+        arguments = read_arguments(
             X, y, y_pred, weight, self.groups if groups is None else groups
         )
-        return source, self._settings(**options)
-
-
-def predictions_of(
-    estimator: Any, X: Any, options: dict[str, Any]
-) -> tuple[Any, dict[str, Any]]:
-    """Return what to audit of an estimator, and the options that say how to read it."""
-    if not is_classifier(estimator):
-        y_pred = estimator.predict(X)
-        # Labels of 0 and 1 do not oblige a regressor to predict a probability.
-        is_open = (
-            options.get("outcome", "auto") == "auto"
-            and options.get("pos_label") is None
-        )
-        if (
-            is_open
-            and options.get("classes") is None
-            and (np.min(y_pred) < 0 or np.max(y_pred) > 1)
-        ):
-            return y_pred, options | {"outcome": "continuous"}
-        return y_pred, options
-    method, is_rank = class_scorer(estimator)
-    y_pred = np.asarray(getattr(estimator, method)(X))
-    if y_pred.size == len(y_pred):
-        y_pred = np.column_stack([-y_pred if is_rank else 1 - y_pred, y_pred])
-    if options.get("classes") is None:
-        options = options | {"classes": getattr(estimator, "classes_", None)}
-    return y_pred, options | ({"score_scale": "rank"} if is_rank else {})
+        return arguments, self._settings(**options)

@@ -5,11 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import check_between, check_integer, check_n_jobs, check_option
+from skmc._data import (
+    OUTCOMES,
+    Arguments,
+    Sample,
+    check_between,
+    check_integer,
+    check_n_jobs,
+    check_option,
+    prepare_sample,
+)
+from skmc._segments import Columns, list_intersections
 from skmc.auditors._families import resolve_family
-from skmc.metrics._outcomes import OUTCOMES
-from skmc.metrics._pieces import Source
-from skmc.metrics._sample import Sample, prepare_sample
 
 
 @dataclass(frozen=True)
@@ -57,9 +64,9 @@ class Settings:
     def by_score(self) -> bool:
         return self.notion == "multicalibration"
 
-    def prepare(self, source: Source) -> Sample:
+    def prepare(self, arguments: Arguments) -> Sample:
         return prepare_sample(
-            source,
+            arguments,
             subgroups=self.subgroups,
             outcome=self.outcome,
             score_scale=self.score_scale,
@@ -68,8 +75,12 @@ class Settings:
             n_jobs=self.n_jobs,
         )
 
+    def intersections(self, sample: Sample) -> list[Columns]:
+        name = sample.wording.max_depth
+        return list_intersections(sample.sizes, self.max_depth, name)
+
     def tolerances(self, sample: Sample) -> np.ndarray:
         """Return the gap that is accepted for each output."""
         if self.tolerance == "auto":
-            return sample.y_spread / 10
-        return np.full(len(sample.y_spread), float(self.tolerance))
+            return sample.y_std / 10
+        return np.full(len(sample.y_std), float(self.tolerance))

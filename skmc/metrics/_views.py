@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import brief
-from skmc.metrics._curves import cumulative_residuals, reliability
-from skmc.metrics._judge import judge
-from skmc.metrics._measure import Measurement, measure, segment_name
-from skmc.metrics._noise import fit_noise
-from skmc.metrics._pieces import read_source
-from skmc.metrics._sample import Sample
+from skmc._data import Sample, brief, read_arguments
+from skmc._inference import (
+    Judgement,
+    Measurement,
+    cumulative_residuals,
+    fit_noise,
+    judge,
+    measure,
+)
+from skmc._segments import Columns
 from skmc.metrics._settings import Settings
-from skmc.metrics._subgroups import choose_search
+from skmc.metrics._tables import reliability_table
 
 _MAX_SIDE = 60
 _OPTIONS = {
@@ -46,15 +49,10 @@ class View:
                 f"{brief(sorted(_OPTIONS))}."
             )
         options = dict(options)
-        source = read_source(
-            X,
-            y,
-            y_pred,
-            options.pop("sample_weight", None),
-            options.pop("groups", None),
-        )
+        weight = options.pop("sample_weight", None)
+        arguments = read_arguments(X, y, y_pred, weight, options.pop("groups", None))
         settings = Settings(**options, **chosen)
-        sample = settings.prepare(source)
+        sample = settings.prepare(arguments)
         if len(sample.scores) > 1:
             raise ValueError(
                 "This picture shows one class. Give pos_label, one of "
@@ -62,58 +60,59 @@ class View:
             )
         return cls(sample, settings)
 
-    def _measure(self, *tuples: tuple[int, ...], by_score: bool = True) -> Measurement:
-        wanted = list(dict.fromkeys([(), *tuples]))
-        return measure(
-            self.sample, wanted, 0, fit_noise(self.sample), by_score, lambda _: True
-        )
+    def _measure(self, columns: Columns, by_score: bool = True) -> Measurement:
+        wanted = list(dict.fromkeys([(), columns]))
+        return measure(self.sample, wanted, 0, fit_noise(self.sample), by_score, wanted)
+
+    def _judge(self, measured: Measurement, by_score: bool) -> Judgement:
+        level = self.settings.level
+        return judge(self.sample, [measured], by_score, np.zeros(1), level)
 
     def reliability(self, n_bins: int) -> pd.DataFrame:
         columns = tuple(range(len(self.sample.codings)))
         measured = self._measure(columns)
-        return reliability(
-            self.sample, measured, 0 if columns else None, n_bins, self.settings.level
-        )
+        level = self.settings.level
+        return reliability_table(self.sample, measured, columns, n_bins, level)
 
     def grid(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return each pair of groups' gap and p-value; NaN where too small."""
-        sample, level = self.sample, self.settings.level
-        if len(sample.sizes) != 2 or max(sample.sizes) > _MAX_SIDE:
+        sizes = self.sample.sizes
+        if len(sizes) != 2 or max(sizes) > _MAX_SIDE:
             raise ValueError(
                 f"A heat map needs two different columns, each of at most {_MAX_SIDE} "
                 "groups."
             )
         measured = self._measure((0, 1), by_score=False)
-        table = judge(sample, [measured], False, np.zeros(1), level).table
-        values = np.full((2, *sample.sizes), np.nan)
-        for segment, row in zip(measured.segments, table.itertuples(), strict=True):
-            if segment and not row.too_small:
-                values[:, segment[0][1], segment[1][1]] = row.gap, row.p_value
-        rows, columns = (
-            [c.describe(g, g + 1) for g in range(len(c.shares))] for c in sample.codings
-        )
-        return pd.DataFrame(values[0], rows, columns), pd.DataFrame(
-            values[1], rows, columns
-        )
+        evidence = self._judge(measured, by_score=False).evidence
+        gaps, p_values = np.full((2, *sizes), np.nan)
+        for index, segment in enumerate(measured.segments):
+            if segment.depth and not evidence.too_small[index]:
+                cell = tuple(condition.start for condition in segment.conditions)
+                gaps[cell] = evidence.gap[index]
+                p_values[cell] = evidence.p_value[index]
+        names = [
+            [coding.describe(group, group + 1) for group in range(len(coding.shares))]
+            for coding in self.sample.codings
+        ]
+        return pd.DataFrame(gaps, *names), pd.DataFrame(p_values, *names)
 
     def cumulative(self, name: str | None) -> tuple[str, pd.DataFrame]:
         """Return the running residual of the named segment, or of the worst one."""
-        sample, level = self.sample, self.settings.level
-        tuples, _ = choose_search(sample.sizes, self.settings.max_depth)
-        found = measure(sample, tuples, 0, fit_noise(sample), True, lambda _: False)
-        names = [segment_name(sample, segment) for segment in found.segments]
+        sample = self.sample
+        intersections = self.settings.intersections(sample)
+        found = measure(sample, intersections, 0, fit_noise(sample), by_score=True)
+        names = [segment.describe(sample.codings) for segment in found.segments]
         if name is None:
-            name = names[
-                judge(sample, [found], True, np.zeros(1), level)
-                .table["_log_p"]
-                .argmin()
-            ]
+            name = names[self._judge(found, by_score=True).strength.log_p.argmin()]
         if name not in names:
             raise ValueError(
                 f"No segment is called {name!r}. There are {brief(names)}."
             )
         segment = found.segments[names.index(name)]
-        measured = self._measure(tuple(column for column, _ in segment))
-        return name, cumulative_residuals(
-            sample, measured, 0, measured.segments.index(segment), level
+        curve = cumulative_residuals(
+            self._measure(segment.columns).curves[segment],
+            sample.scores[0].highs,
+            sample.total_weight,
+            self.settings.level,
         )
+        return name, pd.DataFrame(curve)

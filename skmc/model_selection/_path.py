@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skmc.metrics import _drawing as draw
+from skmc._render import _axes as draw
 
 
 def size_path(sizes: Any, losses: Any, alpha: float, k: float) -> pd.DataFrame:

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmc._data import brief, by_class
+from skmc._data import Rows, by_class, only_piece, read_arguments
 from skmc.metrics import AuditReport
 from skmc.metrics._learned_audit import MIN_ROWS, Auditor, Learner, audit_by_halves
-from skmc.metrics._pieces import read_source
-from skmc.metrics._sample import Rows
 from skmc.metrics._settings import Settings
 from skmc.neural_network._auditor import HELD_OUT_SHARE, NetworkAuditor, find_auditor
 from skmc.neural_network._devices import prediction_device
@@ -55,7 +53,7 @@ def closing_audit(
     device = prediction_device(problem.device)
     outputs = graph.evaluate(problem.encoding, problem.X, device, rows)
     mean = problem.head.mean(outputs)
-    source = read_source(
+    arguments = read_arguments(
         None,
         y[rows],
         by_class(mean.T) if "classes" in options else mean,
@@ -85,14 +83,16 @@ def closing_audit(
 
     names, columns = _named_columns(inputs)
     learner = Learner(
-        f"NetworkAuditor auditors of {brief(names, 20)} and the score",
-        [*names, "(score)"],
-        X[source.pieces.piece.order()].T,  # type: ignore[attr-defined]
+        NetworkAuditor.__name__,
+        names,
+        X[only_piece(arguments.pieces).order()].T,
         columns=np.append(columns, np.full(outputs.shape[1], len(names))),
-        reads_prediction=False,
+        by_score=True,
         find=find,
     )
-    return audit_by_halves(learner, settings.prepare(source), settings)
+    return AuditReport(
+        **audit_by_halves(learner, settings.prepare(arguments), settings)
+    )
 
 
 def _named_columns(inputs: Inputs) -> tuple[list[str], np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from skmc._data import quantile_starts, tally_numbers
+from skmc._data import count_numbers, quantile_starts
 from skmc.neural_network._devices import dense_blocks
 
 _MOST_RAMPS, _FEWEST_RAMPS, _RAMPS_IN_ALL = 64, 4, 384
@@ -166,9 +166,9 @@ def _standardised(X: Any, rows: np.ndarray) -> tuple[Encoding, np.ndarray]:
 
 def _ramps(values: np.ndarray, n_ramps: int) -> Encoding:
     """Return ramps of one input, which rise between neighbouring quantiles."""
-    tally = tally_numbers(values, None)
+    counts = count_numbers(values, None)
     knots = np.union1d(
-        tally.values[quantile_starts(tally.weights, n_ramps)], tally.values[-1]
+        counts.values[quantile_starts(counts.weights, n_ramps)], counts.values[-1]
     )
     if len(knots) > 1:  # values that differ only by rounding would make a cliff
         gaps = np.diff(knots)

@@ -165,7 +165,7 @@ def _median(values: np.ndarray) -> float:
 
 
 def _level_coding(label: str, column: Levels, counted: np.ndarray) -> Any:
-    tally = _data.tally_column(column, counted.astype(float))
+    counts = _data.count_values(column, counted.astype(float))
     least = np.clip(counted.sum() // 100, 2, _COMMON_LEVEL)
-    n_common = sum(count >= least for count in _data.as_levels(tally).weights.values())
-    return _data.group_coding(label, tally, min(n_common + 1, _data.MAX_BINS))
+    n_common = sum(count >= least for count in _data.as_levels(counts).weights.values())
+    return _data.group_coding(label, counts, min(n_common + 1, _data.MAX_BINS))

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from skmc._data import as_numbers, as_vector, check_between, check_integer, refuse_rows
+from skmc._render import _axes as draw
 from skmc.losses import SquaredError
 from skmc.losses._proper import resolve_dual_form
-from skmc.metrics import _drawing as draw
 
 
 def unlucky_sizes(

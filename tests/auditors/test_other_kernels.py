@@ -4,13 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skmc._inference._kuiper import worst_ranges
+from skmc._segments import add_by_cell, find_cells, sum_by_cluster
 from skmc.auditors._linear_kernels import add_effects, shrunken_effects, sweep_columns
-from skmc.auditors._segment_kernels import (
-    add_by_cell,
-    find_cells,
-    sum_by_cluster,
-    worst_ranges,
-)
 
 
 def test_cells_and_their_sums(rng):
@@ -34,12 +30,12 @@ def test_worst_ranges_match_trying_every_range(rng):
                 for a in range(12)
                 for b in range(a, 12)
             ]
-            size, run, mass, first, last = found[side, :, cell]
+            size, run, run_weight, first, last = found[:, side, cell]
             assert_allclose(size, max(ranges)[0])
             assert_allclose(
-                (run, mass), next(r[:2] for r in ranges if r[2:] == (first, last))
+                (run, run_weight), next(r[:2] for r in ranges if r[2:] == (first, last))
             )
-            assert run**2 / mass >= size**2 / max(ranges)[1] - 1e-12
+            assert run**2 / run_weight >= size**2 / max(ranges)[1] - 1e-12
 
 
 def test_cluster_sums_match_a_group_by(rng):

@@ -5,17 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import (
-    NumberTally,
-    Tally,
-    as_numbers,
-    brief,
-    check_probabilities,
-    class_numbers,
-    plain,
-    refuse_rows,
-    sorted_labels,
-)
+from skmc._data._checks import Wording, as_numbers, refuse_rows
+from skmc._data._counts import NumberCounts, ValueCounts
+from skmc._data._predictions import check_probabilities, class_numbers, sorted_labels
+from skmc._data._table import brief, plain
 
 OUTCOMES = ("auto", "binary", "multiclass", "count", "continuous")
 
@@ -33,32 +26,40 @@ class Outcome:
         """The class of each output, or None where there are no classes."""
         return [self.classes[number] for number in self.audited] or [None]
 
-    def read_y(self, y: np.ndarray) -> np.ndarray:
+    @property
+    def support(self) -> tuple[float, float]:
+        """The range in which a mean outcome lies."""
+        low = -np.inf if self.kind == "continuous" else 0.0
+        return low, 1.0 if self.classes else np.inf
+
+    def read_y(self, y: np.ndarray, wording: Wording) -> np.ndarray:
         if self.classes:
             numbers = class_numbers(y, np.array(self.classes, object))
             return (numbers == np.array(self.audited)[:, None]).astype(float)
-        y = as_numbers(y, "y")
+        y = as_numbers(y, wording.y)
         if self.kind == "count":
-            refuse_rows(y, y < 0, "y", "A count or a rate cannot be negative.")
+            refuse_rows(y, y < 0, wording.y, "A count or a rate cannot be negative.")
         return y[None]
 
-    def read_scores(self, scores: np.ndarray, is_rank: bool) -> np.ndarray:
+    def read_scores(
+        self, scores: np.ndarray, is_rank: bool, wording: Wording
+    ) -> np.ndarray:
         if self.classes and not is_rank:
-            scores = check_probabilities(scores, "y_pred")
+            scores = check_probabilities(scores, wording)
         if self.kind == "count" and not is_rank:
-            refuse_rows(
-                scores[0], scores[0] < 0, "y_pred", "A rate cannot be negative."
-            )
+            advice = "A rate cannot be negative."
+            refuse_rows(scores[0], scores[0] < 0, wording.y_pred, advice)
         return scores if len(scores) == 1 else scores[self.audited]
 
 
 def resolve_outcome(
     kind: str,
-    labels: Tally,
+    labels: ValueCounts,
     n_columns: int,
     could_be_probabilities: bool,
     classes: Any,
     pos_label: Any,
+    wording: Wording,
 ) -> Outcome:
     """Settle the outcome from the distinct labels and the shape of the predictions."""
     names_classes = classes is not None or pos_label is not None
@@ -88,10 +89,10 @@ def resolve_outcome(
     one_class = pos_label is not None or len(classes) == 2
     if n_columns != len(classes) and not (n_columns == 1 and one_class):
         raise ValueError(
-            f"y has the {len(classes)} classes {brief(classes)}, but y_pred has "
-            f"{n_columns} "
-            "column(s). Give one for each class, and name their order with classes=. "
-            "For soft labels or amounts, use one column and outcome='continuous'."
+            f"y has the {len(classes)} classes {brief(classes)}, but "
+            f"{wording.y_pred} has {n_columns} column(s). Give one for each class, and "
+            "name their order with classes=. For soft labels or amounts, use one "
+            "column and outcome='continuous'."
         )
     if len(classes) < 2 and pos_label is None:
         raise ValueError(
@@ -109,8 +110,8 @@ def resolve_outcome(
     return Outcome("multiclass", classes, list(range(len(classes))))
 
 
-def _are_amounts(labels: Tally, could_be_probabilities: bool) -> bool:
-    if not isinstance(labels, NumberTally):
+def _are_amounts(labels: ValueCounts, could_be_probabilities: bool) -> bool:
+    if not isinstance(labels, NumberCounts):
         return False
     if len(labels) > 2:
         return True
@@ -123,8 +124,8 @@ def _are_amounts(labels: Tally, could_be_probabilities: bool) -> bool:
     )
 
 
-def _found_classes(labels: Tally, n_columns: int, pos_label: Any) -> list[Any]:
-    if isinstance(labels, NumberTally):
+def _found_classes(labels: ValueCounts, n_columns: int, pos_label: Any) -> list[Any]:
+    if isinstance(labels, NumberCounts):
         found = [int(v) if v.is_integer() else v for v in labels.values.tolist()]
     else:
         found = sorted_labels(np.array(list(labels.weights), object)).tolist()

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from skmc.metrics._words import printable
+from skmc._render._words import printable
 
 # Users' names are text, even when they hold dollar signs.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}

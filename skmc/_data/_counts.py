@@ -1,4 +1,4 @@
-"""How much weight each value of a column has. Tallies add up across partitions."""
+"""Weighted value counts of a column. They add up across partitions."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ SKETCH_SIZE = 50_000
 
 
 @dataclass(frozen=True)
-class NumberTally:
+class NumberCounts:
     """The distinct values of an ordered column, ascending, and their weights."""
 
     values: np.ndarray
@@ -21,49 +21,49 @@ class NumberTally:
     missing: float
     kind: str = "number"
 
-    def __add__(self, other: "Tally") -> "Tally":
-        if isinstance(other, LevelTally):
+    def __add__(self, other: "ValueCounts") -> "ValueCounts":
+        if isinstance(other, LevelCounts):
             return other + self
-        both = tally_numbers(
+        both = count_numbers(
             np.concatenate([self.values, other.values]),
             np.concatenate([self.weights, other.weights]),
         )
         kind = self.kind if len(self) else other.kind
         missing = self.missing + other.missing
-        return NumberTally(both.values, both.weights, missing, kind).thinned(
+        return NumberCounts(both.values, both.weights, missing, kind).thinned(
             SKETCH_SIZE
         )
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def thinned(self, most: int) -> "NumberTally":
-        """Pool neighbouring values, so that the tally is small enough to send."""
+    def thinned(self, most: int) -> "NumberCounts":
+        """Pool neighbouring values, so that the counts are small enough to send."""
         if len(self) <= most:
             return self
         # The largest value stays apart, so that the range is still known.
         starts = np.append(quantile_starts(self.weights[:-1], most - 1), len(self) - 1)
         weights = np.add.reduceat(self.weights, starts)
-        return NumberTally(self.values[starts], weights, self.missing, self.kind)
+        return NumberCounts(self.values[starts], weights, self.missing, self.kind)
 
 
 @dataclass(frozen=True)
-class LevelTally:
+class LevelCounts:
     """The weight of each level of an unordered column."""
 
     weights: dict[Any, float]
     missing: float
 
-    def __add__(self, other: "Tally") -> "LevelTally":
+    def __add__(self, other: "ValueCounts") -> "LevelCounts":
         weights = dict(self.weights)
         for level, weight in as_levels(other).weights.items():
             weights[level] = weights.get(level, 0.0) + weight
-        return LevelTally(weights, self.missing + other.missing).thinned(SKETCH_SIZE)
+        return LevelCounts(weights, self.missing + other.missing).thinned(SKETCH_SIZE)
 
     def __len__(self) -> int:
         return len(self.weights)
 
-    def thinned(self, most: int) -> "LevelTally":
+    def thinned(self, most: int) -> "LevelCounts":
         """Keep the heaviest levels, and pool the rest under None."""
         if len(self) <= most:
             return self
@@ -71,36 +71,36 @@ class LevelTally:
         weights = dict(ranked[:most])
         rest = sum(weight for _, weight in ranked[most:])
         weights[None] = weights.get(None, 0.0) + rest
-        return LevelTally(weights, self.missing)
+        return LevelCounts(weights, self.missing)
 
 
-Tally = NumberTally | LevelTally
+ValueCounts = NumberCounts | LevelCounts
 
 
-def as_levels(tally: Tally) -> LevelTally:
+def as_levels(counts: ValueCounts) -> LevelCounts:
     """Treat each distinct number as a level."""
-    if isinstance(tally, LevelTally):
-        return tally
-    pairs = zip(tally.values.tolist(), tally.weights.tolist(), strict=True)
-    return LevelTally(dict(pairs), tally.missing)
+    if isinstance(counts, LevelCounts):
+        return counts
+    pairs = zip(counts.values.tolist(), counts.weights.tolist(), strict=True)
+    return LevelCounts(dict(pairs), counts.missing)
 
 
-def tally_column(column: Column, weight: np.ndarray | None) -> Tally:
+def count_values(column: Column, weight: np.ndarray | None) -> ValueCounts:
     """Sum the weight of each value. Values with no weight count as never seen."""
     if not isinstance(column, Levels):
-        return tally_numbers(column.values, weight, column.kind)
+        return count_numbers(column.values, weight, column.kind)
     codes = np.add(column.codes, 1, dtype=np.intp)
     missing, *sums = np.bincount(codes, weight, len(column.levels) + 1).tolist()
     weights: dict[Any, float] = {}
     for level, total in zip(column.levels, sums, strict=True):
         if total > 0:
             weights[level] = weights.get(level, 0.0) + total
-    return LevelTally(weights, missing)
+    return LevelCounts(weights, missing)
 
 
-def tally_numbers(
+def count_numbers(
     values: np.ndarray, weight: np.ndarray | None, kind: str = "number"
-) -> NumberTally:
+) -> NumberCounts:
     """Sum the weight of each distinct number; None is a weight of one a row."""
     if weight is None:
         values, weight = np.sort(values), np.ones(len(values))
@@ -108,7 +108,7 @@ def tally_numbers(
         order = np.argsort(values)
         values, weight = values[order], weight[order]
     distinct, weights, missing = sum_runs(values, weight, 0.0)
-    return NumberTally(distinct, weights, missing, kind)
+    return NumberCounts(distinct, weights, missing, kind)
 
 
 def quantile_starts(weights: np.ndarray, n_bins: int) -> np.ndarray:
@@ -136,3 +136,8 @@ def quantile_starts(weights: np.ndarray, n_bins: int) -> np.ndarray:
     starts = np.searchsorted(ends, cuts)
     starts = np.unique(starts + (ends[starts] - capped[starts] / 2 < cuts))
     return starts[starts < len(weights)]
+
+
+def group_of_bin(starts: np.ndarray) -> np.ndarray:
+    """Map each of 256 bins to its group, given the first bin of each group."""
+    return np.searchsorted(starts, np.arange(256), side="right") - 1

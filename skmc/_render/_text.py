@@ -1,33 +1,16 @@
 """Reports in words, for the terminal and the page alike."""
 
-import math
-import textwrap
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from skmc._render._words import count, number, p_value, paragraph, text_table
+
 _N_PRINTED = 8
-
-
-def number(value: float, like: float | None = None, sign: str = "") -> str:
-    """Write a number with as many decimals as ``like`` needs for two digits."""
-    scale = abs(like or value)
-    if not math.isfinite(value) or not 1e-7 < scale < 1e15:
-        return f"{value:{sign}.3g}"
-    return f"{value:{sign}z,.{max(1 - math.floor(math.log10(scale)), 0)}f}"
-
-
-def p_value(value: float) -> str:
-    return "< 0.0001" if value < 1e-4 else f"{value:.2g}"
 
 
 def status(row: Any) -> str:
     return "too small to judge" if row["too_small"] else row["status"].replace("_", " ")
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def verdict_sentence(report: Any) -> str:
@@ -156,39 +139,13 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
     ]
 
 
-def text_table(rows: Sequence[dict[str, str]], titles: Sequence[str]) -> str:
-    """Line up the named cells. A long name in the first column wraps."""
-    titles = [title for title in titles if title in rows[0]]
-    lines = [titles]
-    for row in rows:
-        name, *cells = (printable(row[title]) for title in titles)
-        first, *more = textwrap.wrap(name, 36, subsequent_indent="  ") or [""]
-        lines += [[first, *cells], *([part, *[""] * len(cells)] for part in more)]
-    first_width, *widths = (
-        max(map(len, column)) for column in zip(*lines, strict=True)
-    )
-    return "\n".join(
-        "  ".join([name.ljust(first_width), *map(str.rjust, cells, widths)]).rstrip()
-        for name, *cells in lines
-    )
-
-
-def printable(text: str) -> str:
-    """Keep line breaks and terminal codes in a user's names from acting."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def paragraph(text: str, indent: str = "") -> str:
-    return textwrap.fill(printable(text), 88, subsequent_indent=indent)
-
-
 def report_text(report: Any) -> str:
     shown = report.segments.head(_N_PRINTED)
     rows = segment_cells(shown, report)
     titles = ["segment", "class", "rows", "predicted", "observed", "status"]
     if (shown["effective_n"] < 0.99 * shown["n"]).any():
         titles.insert(3, "effective rows")
-    if any(row["gap at worst scores"] for row in rows):
+    if (shown["p_value"] < report.level).any():
         titles.append("gap at worst scores")
     lines = [f"{title}: {text}" for title, text in facts(report).items()] + report.notes
     details = "\n".join(paragraph(line, "  ") for line in lines)

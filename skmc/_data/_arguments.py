@@ -1,0 +1,169 @@
+"""Check the arguments of an audit that hold rows, one partition at a time."""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from skmc._data._checks import (
+    USUAL_WORDING,
+    Wording,
+    as_array,
+    as_vector,
+    check_not_empty,
+    check_weights,
+)
+from skmc._data._partitions import (
+    Partitions,
+    hash_ids,
+    is_partitioned,
+    line_up,
+    local_columns,
+    only_piece,
+)
+from skmc._data._predictions import as_scores
+from skmc._data._table import Table
+
+_FEW_IDS = 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows as the user gave them, checked."""
+
+    table: Table
+    y: np.ndarray
+    scores: np.ndarray  # (n_columns, n_rows)
+    weight: np.ndarray | None
+    clusters: np.ndarray | None  # the ids in ``groups``, numbered
+
+    def order(self) -> np.ndarray | slice:
+        """Select the rows that have weight, with each cluster's rows together."""
+        if self.clusters is not None:
+            order = np.argsort(self.clusters, kind="stable")
+            return order if self.weight is None else order[self.weight[order] > 0]
+        if self.weight is None or self.weight.all():
+            return slice(None)
+        return self.weight > 0
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """The pieces, with what is known of them before any is read."""
+
+    pieces: Partitions
+    columns: Table  # for its names
+    n_scores: int
+    reserved: list[int]  # columns of X that hold the weights or the ids
+    has_clusters: bool
+    wording: Wording
+
+
+def read_arguments(
+    X: Any,
+    y: Any,
+    y_pred: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    wording: Wording = USUAL_WORDING,
+) -> Arguments:
+    """Line the arguments up. Weights and ids may be names of columns of X."""
+    if X is None and is_partitioned(y):
+        X = y  # a copy of y is no subgroup
+    given = line_up(X=X, y=y, y_pred=y_pred, sample_weight=sample_weight, groups=groups)
+    if groups is not None and not given.in_memory:
+        # A cluster's sums need its rows in one place.
+        given = given.regroup(partial(_split_by_cluster, wording), _join, len(given))
+    pieces = given.map(partial(_read_piece, wording))
+    if pieces.in_memory:
+        piece = only_piece(pieces)
+        check_not_empty(piece.table.n_rows)
+        _warn_of_few_ids(piece.clusters)
+        table = piece.table
+        n_scores = len(piece.scores)
+    else:
+        table = _as_table(local_columns(X), None)
+        n_scores = 1 if y_pred.ndim == 1 else y_pred.shape[1]
+    named = {"sample_weight": sample_weight, "groups": groups}
+    reserved = [table.position(v, key) for key, v in named.items() if _is_name(v)]
+    return Arguments(pieces, table, n_scores, reserved, groups is not None, wording)
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str | int)
+
+
+def _values(table: Table, given: Any, argument: str) -> Any:
+    return table.raw(table.position(given, argument)) if _is_name(given) else given
+
+
+def _read_piece(wording: Wording, given: list[Any]) -> Piece:
+    X, y, y_pred, weight, groups = given
+    table = _as_table(X, y)
+    n_rows = table.n_rows
+    if (
+        isinstance(groups, list)
+        and len(groups) != n_rows
+        and all(map(table.names.__contains__, groups))
+    ):
+        raise ValueError(
+            "groups takes one id for each row. Columns to audit go in subgroups."
+        )
+    y = as_vector(y, n_rows, wording.y)
+    scores = as_scores(y_pred, n_rows, wording.y_pred)
+    weight = _values(table, weight, "sample_weight")
+    weight = check_weights(weight, n_rows, wording.sample_weight)
+    if groups is not None:
+        groups = as_vector(_values(table, groups, "groups"), n_rows, "groups")
+        groups = pd.factorize(groups)[0]
+    return Piece(table, y, scores, weight, groups)
+
+
+def _as_table(X: Any, y: Any) -> Table:
+    if X is None:
+        return Table(np.empty((len(as_array(y, "y")), 0)))
+    if isinstance(X, pd.Series):
+        return Table(X.to_frame("x0" if X.name is None else X.name))
+    series = nw.from_native(X, allow_series=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return Table(series.to_frame().to_native())
+    is_flat_list = (
+        isinstance(X, list | tuple) and len(X) and (X[0] is None or np.isscalar(X[0]))
+    )
+    if is_flat_list or (isinstance(X, np.ndarray) and X.ndim == 1):
+        return Table(as_array(X, "X")[:, None])
+    return Table(X)
+
+
+def _warn_of_few_ids(clusters: np.ndarray | None) -> None:
+    if clusters is not None and (n_ids := clusters.max() + 1) < _FEW_IDS:
+        warnings.warn(
+            f"groups holds only {n_ids} different ids, so the audit can show little. "
+            "It marks rows of one person. Columns to audit go in subgroups.",
+            stacklevel=4,
+        )
+
+
+def _split_by_cluster(
+    wording: Wording, given: list[Any], index: int, n_parts: int
+) -> list[list[Any]]:
+    table = _read_piece(wording, given).table  # a bad row is named where it lies
+    part = hash_ids(_values(table, given[-1], "groups")) % n_parts
+    return [
+        [v if v is None or _is_name(v) else v[part == number] for v in given]
+        for number in range(n_parts)
+    ]
+
+
+def _join(parts: list[list[Any]]) -> list[Any]:
+    def join(values: tuple[Any, ...]) -> Any:
+        if values[0] is None or _is_name(values[0]):
+            return values[0]
+        is_array = isinstance(values[0], np.ndarray)
+        return np.concatenate(values) if is_array else pd.concat(values)
+
+    return [join(values) for values in zip(*parts, strict=True)]

@@ -1,0 +1,254 @@
+"""Turn the arguments of an audit into the binned sample that every statistic reads."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from skmc._data._arguments import Arguments, Piece
+from skmc._data._checks import Wording, check_not_empty, check_total_weight
+from skmc._data._coding import MAX_BINS, Coding, score_coding
+from skmc._data._counts import (
+    SKETCH_SIZE,
+    NumberCounts,
+    ValueCounts,
+    count_numbers,
+    count_values,
+)
+from skmc._data._kernels import find_bins
+from skmc._data._outcomes import Outcome, resolve_outcome
+from skmc._data._partitions import Partitions
+from skmc._data._ranks import FALLING_RANK
+from skmc._data._subgroups import Subgroups, choose_subgroups
+from skmc._data._table import read_column
+from skmc._jit import MANY_ROWS, Threads
+
+ScoreReader = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One partition's rows that have weight. The last axis of each array is the row."""
+
+    codes: np.ndarray  # (n_columns, n_rows), int16
+    bins: np.ndarray  # of the score: (n_outputs, n_rows), uint8
+    y: np.ndarray
+    prediction: np.ndarray
+    weight: np.ndarray
+    clusters: np.ndarray | None  # ascending
+
+    def take(self, chosen: Any) -> "Rows":
+        arrays: list[Any] = [
+            None if array is None else np.ascontiguousarray(array[..., chosen])
+            for array in vars(self).values()
+        ]
+        return Rows(*arrays)
+
+
+class ScoreBins(NamedTuple):
+    """The quantile bins of one output's score."""
+
+    edges: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+    shares: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Binned rows, and what their codes stand for."""
+
+    rows: Partitions
+    outcome: Outcome
+    subgroups: Subgroups
+    scores: list[ScoreBins]
+    is_rank: bool
+    has_clusters: bool
+    n_rows: int  # that have weight
+    n_weightless: int
+    total_weight: float
+    y_std: np.ndarray  # of each output
+    n_jobs: int | None
+    wording: Wording
+
+    @property
+    def codings(self) -> list[Coding]:
+        return self.subgroups.codings
+
+    @property
+    def sizes(self) -> list[int]:
+        """The number of groups in each column."""
+        return [len(coding.shares) for coding in self.codings]
+
+
+class _Overview(NamedTuple):
+    labels: ValueCounts
+    n_rows: int
+    n_weightless: int
+    weight: float
+    n_improbable: int  # scores outside [0, 1]
+
+
+def prepare_sample(
+    arguments: Arguments,
+    *,
+    subgroups: Any,
+    outcome: str,
+    score_scale: str,
+    classes: Any,
+    pos_label: Any,
+    n_jobs: int | None,
+) -> Sample:
+    """Check the rows, and bin their columns and scores."""
+    pieces = arguments.pieces
+    wording = arguments.wording
+    is_rank = score_scale == "rank"
+    overview = _Overview(*pieces.sum(_overview))
+    check_not_empty(overview.n_rows)
+    check_total_weight(overview.weight)
+    resolved = resolve_outcome(
+        outcome,
+        overview.labels,
+        arguments.n_scores,
+        is_rank or not overview.n_improbable,
+        classes,
+        pos_label,
+        wording,
+    )
+    chosen = choose_subgroups(arguments, subgroups, overview.n_rows, n_jobs)
+    read_scores = partial(resolved.read_scores, is_rank=is_rank, wording=wording)
+    counts = pieces.sum(partial(_count_scores, read_scores, pieces.in_memory))
+    scores = [_score_bins(each) for each in counts]
+    n_rows = overview.n_rows - overview.n_weightless
+    # Exposure has units of its own. Other weights are ratios.
+    unit = 1.0 if resolved.kind == "count" else overview.weight / n_rows
+    read_y = partial(resolved.read_y, wording=wording)
+    rows = pieces.map(
+        partial(_encode, read_y, read_scores, chosen, scores, unit, n_jobs)
+    )
+    by_bin = rows.sum(_sum_by_score)
+    if is_rank:
+        rows = rows.map(partial(_map_ranks, [_rank_outcomes(sums) for sums in by_bin]))
+    if arguments.n_scores == 1 and _falls_with_score(by_bin[0]):
+        _warn_of_reversal(resolved, is_rank, pos_label)
+    weight, total, squares = by_bin.sum(axis=2).T
+    return Sample(
+        rows=rows,
+        outcome=resolved,
+        subgroups=chosen,
+        scores=scores,
+        is_rank=is_rank,
+        has_clusters=arguments.has_clusters,
+        n_rows=n_rows,
+        n_weightless=overview.n_weightless,
+        total_weight=overview.weight / unit,
+        y_std=np.sqrt(np.maximum(squares / weight - (total / weight) ** 2, 0)),
+        n_jobs=n_jobs,
+        wording=wording,
+    )
+
+
+def _overview(piece: Piece) -> list[Any]:
+    column = read_column(piece.y)
+    if column is None:
+        raise ValueError("y must hold numbers or labels.")
+    weight = piece.weight
+    overview = _Overview(
+        labels=count_values(column, None).thinned(SKETCH_SIZE),
+        n_rows=len(piece.y),
+        n_weightless=0 if weight is None else int((weight == 0).sum()),
+        weight=float(len(piece.y) if weight is None else weight.sum()),
+        n_improbable=int(((piece.scores < 0) | (piece.scores > 1)).sum()),
+    )
+    return list(overview)
+
+
+def _count_scores(read: ScoreReader, whole: bool, piece: Piece) -> list[NumberCounts]:
+    counts = [count_numbers(score, piece.weight) for score in read(piece.scores)]
+    return counts if whole else [each.thinned(SKETCH_SIZE) for each in counts]
+
+
+def _score_bins(counts: NumberCounts) -> ScoreBins:
+    coding = score_coding(counts, MAX_BINS + 1)
+    lasts = np.append(np.searchsorted(counts.values, coding.edges), len(counts)) - 1
+    return ScoreBins(coding.edges, coding.lows, counts.values[lasts], coding.shares)
+
+
+def _encode(
+    read_y: Callable[[np.ndarray], np.ndarray],
+    read_scores: ScoreReader,
+    subgroups: Subgroups,
+    scores: list[ScoreBins],
+    unit: float,
+    n_jobs: int | None,
+    piece: Piece,
+) -> Rows:
+    n_rows = len(piece.y)
+    codes = np.empty((len(subgroups.codings), n_rows), np.int16)
+
+    def fill(index: int) -> None:
+        column = piece.table.column(subgroups.positions[index])
+        codes[index] = subgroups.codings[index].encode(column)
+
+    with Threads(n_jobs if n_rows >= MANY_ROWS else 1) as threads:
+        threads.map(fill, range(len(codes)))
+    prediction = read_scores(piece.scores)
+    bins = np.array(
+        [find_bins(p, s.edges, 0) for p, s in zip(prediction, scores, strict=True)]
+    )
+    weight = np.ones(n_rows) if piece.weight is None else piece.weight / unit
+    rows = Rows(codes, bins, read_y(piece.y), prediction, weight, piece.clusters)
+    return rows.take(piece.order())
+
+
+def _sum_by_score(rows: Rows) -> np.ndarray:
+    """Return the sums of w, wy and wy², with shape (n_outputs, 3, 256)."""
+    w = rows.weight
+    sums = [
+        [np.bincount(bins, term, 256) for term in (w, w * y, w * y * y)]
+        for bins, y in zip(rows.bins.astype(np.intp), rows.y, strict=True)
+    ]
+    return np.array(sums, float)
+
+
+def _rank_outcomes(sums: np.ndarray) -> np.ndarray:
+    """Return the mean outcome of each bin, pooled until it rises with the score."""
+    outcomes, filled = np.zeros(256), sums[0] > 0
+    weight = sums[0, filled]
+    outcomes[filled] = isotonic_regression(sums[1, filled] / weight, weights=weight).x
+    return outcomes
+
+
+def _map_ranks(outcomes: list[np.ndarray], rows: Rows) -> Rows:
+    return replace(
+        rows, prediction=np.take_along_axis(np.array(outcomes), rows.bins, axis=1)
+    )
+
+
+def _falls_with_score(sums: np.ndarray) -> bool:
+    """Tell whether Σ w·y·(rank − ½) is 4 standard errors below zero.
+
+    A rank is uniform on [0, 1], so that sum has the variance Σ w(y − ȳ)² / 12.
+    """
+    weight, total, squares = sums
+    rank = (np.cumsum(weight) - weight / 2) / weight.sum()
+    deviations = squares.sum() - total.sum() ** 2 / weight.sum()
+    variance = max(deviations, 1e-9 * squares.sum()) / 12
+    return bool(((rank - 0.5) * total).sum() < -4 * np.sqrt(variance))
+
+
+def _warn_of_reversal(outcome: Outcome, is_rank: bool, pos_label: Any) -> None:
+    if pos_label is None and isinstance(outcome.labels[0], str):
+        # The score of "fraud" was read as that of "ok", which sorts last.
+        warnings.warn(
+            f"y_pred was read as the score of {outcome.labels[0]!r}, but it falls as "
+            "that class grows likelier. Did you mean "
+            f"pos_label={outcome.classes[0]!r}?",
+            stacklevel=4,
+        )
+    elif is_rank:
+        warnings.warn(FALLING_RANK, stacklevel=4)

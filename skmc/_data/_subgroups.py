@@ -1,0 +1,107 @@
+"""Choose the columns to audit, and the groups in each."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from skmc._data._arguments import Arguments, Piece
+from skmc._data._coding import Coding, group_coding
+from skmc._data._counts import SKETCH_SIZE, LevelCounts, ValueCounts, count_values
+from skmc._data._table import Numbers
+from skmc._jit import MANY_ROWS, Threads
+
+MAX_NAMED_LEVELS = 10_000
+MAX_AUTO_LEVELS = 1000
+
+
+@dataclass(frozen=True)
+class Subgroups:
+    """The columns of an audit, and those that were left out."""
+
+    positions: list[int]
+    codings: list[Coding]
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # by what they hold
+    found_none: bool = False  # whether "auto" had no columns to choose from
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What one column holds, in one piece or in several."""
+
+    counts: ValueCounts
+    is_nested: bool
+    is_y: bool
+    is_score: bool
+
+    def __add__(self, other: "_Survey") -> "_Survey":
+        return _Survey(
+            self.counts + other.counts,
+            self.is_nested or other.is_nested,
+            self.is_y and other.is_y,
+            self.is_score and other.is_score,
+        )
+
+
+def choose_subgroups(
+    arguments: Arguments, subgroups: Any, n_rows: int, n_jobs: int | None
+) -> Subgroups:
+    """Find the named columns, or all usable ones, and cut each into groups."""
+    table = arguments.columns
+    pieces = arguments.pieces
+    is_auto = isinstance(subgroups, str) and subgroups == "auto"
+    if is_auto:
+        wanted = [p for p in table.default_positions() if p not in arguments.reserved]
+    else:
+        wanted = table.positions(subgroups, "subgroups")
+    surveys = pieces.sum(partial(_survey, wanted, pieces.in_memory, n_jobs))
+    max_levels = MAX_AUTO_LEVELS if is_auto else MAX_NAMED_LEVELS
+    chosen = Subgroups([], [], found_none=is_auto and not table.default_positions())
+    for position, survey in zip(wanted, surveys, strict=True):
+        name = table.label(position)
+        if is_auto and (reason := _why_unusable(survey, n_rows)):
+            chosen.left_out.setdefault(reason, []).append(name)
+        elif survey.is_nested:
+            raise ValueError(
+                f"Column {name!r} holds nested values. Leave it out of subgroups."
+            )
+        else:
+            chosen.positions.append(position)
+            chosen.codings.append(group_coding(name, survey.counts, max_levels))
+    return chosen
+
+
+def _survey(
+    positions: list[int], whole: bool, n_jobs: int | None, piece: Piece
+) -> list[_Survey]:
+    def survey(position: int) -> _Survey:
+        column = piece.table.column(position)
+        if column is None:
+            return _Survey(LevelCounts({}, 0.0), True, False, False)
+        counts = count_values(column, piece.weight)
+        return _Survey(
+            counts if whole else counts.thinned(SKETCH_SIZE),
+            is_nested=False,
+            is_y=piece.table.holds(position, piece.y),
+            is_score=isinstance(column, Numbers)
+            and any(piece.table.holds(position, score) for score in piece.scores),
+        )
+
+    with Threads(n_jobs if piece.table.n_rows >= MANY_ROWS else 1) as threads:
+        return threads.map(survey, positions)
+
+
+def _why_unusable(survey: _Survey, n_rows: int) -> str | None:
+    counts = survey.counts
+    if survey.is_nested:
+        return "nested values"
+    if survey.is_y:
+        return "a copy of y"
+    if survey.is_score:
+        return "a copy of the score"
+    if len(counts) + (counts.missing > 0) < 2:
+        return "constant"
+    if isinstance(counts, LevelCounts) and len(counts) > max(
+        20, min(n_rows / 2, SKETCH_SIZE - 1)
+    ):
+        return "ids or free text"
+    return None

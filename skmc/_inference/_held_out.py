@@ -1,0 +1,85 @@
+"""Test an auditor c on rows that it was not found on, by the sum Σ w·c·r."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri
+
+from skmc._data import Rows
+from skmc._inference._noise import Noise
+from skmc._inference._tails import bennett_z, confidence_distance
+from skmc._inference._totals import ClusterTotals, Totals
+from skmc._inference._uncertainty import estimate_uncertainty
+from skmc._segments import sum_by_cluster
+
+# The parts of the level that an auditor and its sharpened form get.
+_SHARES = 0.85, 0.15
+
+
+class AuditorTest(NamedTuple):
+    """The result over all outputs."""
+
+    violation: float
+    lower_bound: float
+    p_value: float
+    output: int  # with the strongest evidence
+
+
+def measure_auditor(
+    values: np.ndarray, noise: Noise, rows: Rows, output: int, level: float
+) -> np.ndarray:
+    """Return the violation, lower bound and z-score, for two forms of an auditor.
+
+    As it is, it has more power. Sharpened towards ±1, it finds a larger violation.
+    """
+    sizes = np.abs(values)
+    if not sizes.max() > 1e-12 * np.abs(rows.prediction[output]).max():
+        return np.zeros((len(_SHARES), 3))
+    scales = sizes.max(), np.quantile(sizes[sizes > 0], 0.05)
+    forms = [np.clip(values / scale, -1, 1) for scale in scales]
+    return np.array([_measure(c, noise, rows, output, level) for c in forms])
+
+
+def _measure(
+    c: np.ndarray, noise: Noise, rows: Rows, output: int, level: float
+) -> np.ndarray:
+    # The sum is that of one segment, with weights w|c| and residuals r·sign(c).
+    prediction = rows.prediction[output]
+    of_rows = noise.of_rows(rows, output)
+    terms = Totals.of_rows(
+        rows.weight * np.abs(c),
+        prediction,
+        (rows.y[output] - prediction) * np.sign(c),
+        of_rows._replace(jump=of_rows.jump * np.sign(c)),
+    )
+    totals = Totals(*np.sum(terms, axis=1, keepdims=True))
+    clusters = None
+    if rows.clusters is not None:
+        one_cell = np.zeros(len(c), np.uint32)
+        sums = sum_by_cluster(1, one_cell, rows.clusters, terms.cluster_terms())
+        clusters = ClusterTotals(*sums.T)
+    error = estimate_uncertainty(noise, totals, clusters)
+    found = totals.residual
+    _, below = confidence_distance(ndtri(1 - level / 2), error.variance, error.jumps)
+    both_ways = np.array([found, -found])
+    upward, downward = bennett_z(both_ways, error.null_variance, error.null_jumps)
+    weight = rows.weight.sum()
+    return np.concatenate([found / weight, (found - below) / weight, upward - downward])
+
+
+def combine_halves(results: Sequence[Sequence[np.ndarray]]) -> AuditorTest:
+    """Combine ``measure_auditor``'s results for each output and each half.
+
+    Each half finds the auditor that the other tests, so their results are correlated.
+    The mean of their z-scores has a variance of at most 1 even if they move as one.
+    Forms and outputs then share the level, by the weighted rule of Bonferroni (1936).
+    """
+    violations, lower_bounds, z = np.mean(results, axis=1).transpose(2, 0, 1)
+    log_p = (log_ndtr(-z) - np.log(_SHARES)).min(axis=1)
+    return AuditorTest(
+        violation=float(violations.max(initial=0)),
+        lower_bound=float(lower_bounds.max(initial=0)),
+        p_value=min(float(np.exp(log_p.min())) * len(results), 1.0),
+        output=int(log_p.argmin()),
+    )

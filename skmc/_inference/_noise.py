@@ -1,0 +1,220 @@
+"""How far outcomes stray from true predictions, for each kind of outcome.
+
+A noise model gives each row a variance and a jump. A segment's own residuals may then
+raise the variance that its rows add up to.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from scipy.optimize import nnls
+
+from skmc._data import Rows, Sample, group_of_bin, quantile_starts
+from skmc._inference._totals import RowNoise, Totals
+
+_SPREAD_RANGES = 16
+# A probability of 0 makes an event very surprising, but not one that settles all.
+_LEAST_VARIANCE = 1e-6
+
+
+class Noise(Protocol):
+    """A noise model."""
+
+    @property
+    def is_self_normalised(self) -> bool:
+        """Whether ``variance`` already allows for jumps, as a t-statistic's does."""
+
+    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+        """Return each row's variance and jump, if its prediction is true."""
+
+    def variance(self, totals: Totals) -> np.ndarray:
+        """Return the variance of each segment's Σ wr, if the predictions are true."""
+
+    def unseen_jumps(self, totals: Totals) -> np.ndarray | float:
+        """Return the least jumps to allow for, whatever was predicted."""
+
+
+class BinaryNoise:
+    """Bernoulli: the variance is p(1 − p), and the jump is 1 − 2p."""
+
+    is_self_normalised = False
+
+    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+        p = rows.prediction[output]
+        variance = np.maximum(p * (1 - p), _LEAST_VARIANCE)
+        return RowNoise(variance, 1 - 2 * p, (rows.y[output] - p) ** 2, variance)
+
+    def variance(self, totals: Totals) -> np.ndarray:
+        # Survey weights may depend on the outcome, so see what weight the misses
+        # have. With equal weights, this is the variance of the coins again.
+        weight_of_misses = totals.residual2 / (totals.spread + 1e-300)
+        return np.maximum(totals.variance, weight_of_misses * totals.expected_spread)
+
+    def unseen_jumps(self, totals: Totals) -> np.ndarray:
+        # The rarer outcome can be missed by chance.
+        observed = (totals.predicted + totals.residual) / totals.weight
+        jumps = np.array([1 - 2 * observed, 2 * observed - 1]).clip(0, 1)
+        return jumps * totals.weight2 / totals.weight
+
+
+@dataclass(frozen=True)
+class CountNoise:
+    """A count of mean μ has the variance μφ, with φ = 1 + linear + quadratic·μ.
+
+    That spans the Poisson and both negative binomial models of Cameron and Trivedi
+    (1986). The jump is the negative binomial's, 2φ − 1. The weight is the exposure.
+    """
+
+    linear: float
+    quadratic: float
+    dispersion: float  # φ at a typical μ
+    is_self_normalised = False
+
+    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+        rate = rows.prediction[output]
+        mean = np.maximum(rows.weight * rate, _LEAST_VARIANCE)
+        dispersion = 1 + self.linear + self.quadratic * mean
+        return RowNoise(
+            variance=mean * dispersion / rows.weight**2,
+            jump=(2 * dispersion - 1) / rows.weight,
+            spread=rows.y[output],
+            expected_spread=rate,
+        )
+
+    def variance(self, totals: Totals) -> np.ndarray:
+        # More events than predicted vary more, which is no sign of more dispersion.
+        larger = np.maximum(totals.spread, totals.expected_spread)
+        share = totals.expected_spread / (larger + 1e-300)
+        return np.maximum(totals.variance, totals.sandwich_variance * share)
+
+    def unseen_jumps(self, totals: Totals) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class ContinuousNoise:
+    """The moments of the residuals of all rows with a like score, by score bin."""
+
+    mean: np.ndarray
+    absolute_deviation: np.ndarray
+    row_variance: np.ndarray
+    jump: np.ndarray
+    variation: float  # the coefficient of variation of an absolute residual
+    is_self_normalised = True
+
+    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+        bins = rows.bins[output]
+        return RowNoise(
+            variance=self.row_variance[bins],
+            jump=self.jump[bins],
+            spread=np.abs(rows.y[output] - rows.prediction[output] - self.mean[bins]),
+            expected_spread=self.absolute_deviation[bins],
+        )
+
+    def variance(self, totals: Totals) -> np.ndarray:
+        # A small segment may lack the rare large values, so its own variance is too
+        # low. It borrows the tails of all rows, scaled by its mean absolute residual.
+        # It counts as quieter than the rest only beyond 3 standard errors.
+        scale = totals.spread / (totals.expected_spread + 1e-300)
+        error = 3 * self.variation / np.sqrt(totals.effective_n)
+        at_most = scale / np.maximum(1 - error, 1e-12) + (error >= 1)
+        borrowed = totals.variance * np.clip(1, scale, at_most) ** 2
+        return np.maximum(totals.sandwich_variance, borrowed)
+
+    def unseen_jumps(self, totals: Totals) -> float:
+        return 0.0
+
+
+def _count_moments(rows: Rows) -> np.ndarray:
+    count = rows.weight * rows.y[0]
+    mean = rows.weight * rows.prediction[0]
+    excess = (count - mean) ** 2 - count
+    terms = mean, mean**2, mean**3, excess, excess * mean
+    return np.array([term.sum() for term in terms])
+
+
+def _fit_counts(sample: Sample) -> CountNoise:
+    """Regress (count − μ)² − count on μ and μ², as Cameron and Trivedi (1990) do."""
+    m1, m2, m3, excess, excess_by_mean = sample.rows.sum(_count_moments)
+    if not m1 > 0:
+        return CountNoise(0.0, 0.0, 1.0)
+    typical = m2 / m1
+    root = np.linalg.cholesky([[1, 1], [1, m3 / m2 / typical + 1e-6]])
+    target = np.linalg.solve(root, [excess / m1, excess_by_mean / m2])
+    linear, quadratic = nnls(root.T, target)[0].tolist()
+    return CountNoise(linear, float(quadratic / typical), 1 + linear + quadratic)
+
+
+def _residual_moments(range_of: np.ndarray, mean: np.ndarray, rows: Rows) -> np.ndarray:
+    ranges = range_of[rows.bins[0]]
+    w = rows.weight
+    r = rows.y[0] - rows.prediction[0] - mean[ranges]
+    square = (w * r) ** 2
+    terms = w, w * r, w * np.abs(r), w * w, square, square * r
+    return np.array([np.bincount(ranges, term, len(mean)) for term in terms], float)
+
+
+def _fit_continuous(sample: Sample) -> ContinuousNoise:
+    n_ranges = int(np.clip(sample.n_rows // 100, 1, _SPREAD_RANGES))
+    starts = quantile_starts(sample.scores[0].shares, n_ranges)
+    range_of = group_of_bin(starts)
+    raw = sample.rows.sum(partial(_residual_moments, range_of, np.zeros(len(starts))))
+    mean = raw[1] / (raw[0] + 1e-300)
+    central = sample.rows.sum(partial(_residual_moments, range_of, mean)) + 1e-300
+    weight, _, absolute, weight2, square, cube = central
+    deviation = absolute / weight
+    variance = square / weight2
+    jump = cube / square * (square > 1e-200)
+    pooled = ContinuousNoise(
+        mean[range_of], deviation[range_of], variance[range_of], jump[range_of], 1.0
+    )
+    share = _share_within_groups(sample, pooled)
+    ratio = np.average(variance / np.maximum(deviation**2, 1e-300), weights=weight)
+    return replace(
+        pooled,
+        row_variance=share * pooled.row_variance,
+        variation=float(np.sqrt(max(share * ratio - 1, 0.5))),
+    )
+
+
+def _share_within_groups(sample: Sample, noise: ContinuousNoise) -> float:
+    """Return how much of the weight of the tails is left within a column's groups.
+
+    Quiet and noisy groups, pooled, look like one group with heavy tails. A segment
+    should borrow only the tails that remain once each group has its own scale.
+    """
+    most = sample.n_rows / 100
+    sizes = {column: size for column, size in enumerate(sample.sizes) if size <= most}
+    by_group = sample.rows.sum(partial(_spread_by_group, noise, sizes))
+    shares = [1.0]
+    for spread, expected, variance in by_group:
+        scaled = variance * (spread / (expected + 1e-300)) ** 2
+        shares.append(variance.sum() / (scaled.sum() + 1e-300))
+    return float(min(shares))
+
+
+def _spread_by_group(
+    noise: ContinuousNoise, sizes: dict[int, int], rows: Rows
+) -> list[np.ndarray]:
+    each = noise.of_rows(rows, 0)
+    terms = rows.weight * np.array([each.spread, each.expected_spread, each.variance])
+    return [
+        np.array([np.bincount(rows.codes[column], term, size) for term in terms], float)
+        for column, size in sizes.items()
+    ]
+
+
+_MODELS: dict[str, Callable[[Sample], Noise]] = {
+    "binary": lambda _: BinaryNoise(),
+    "multiclass": lambda _: BinaryNoise(),
+    "count": _fit_counts,
+    "continuous": _fit_continuous,
+}
+
+
+def fit_noise(sample: Sample) -> Noise:
+    """Return the noise model that suits the outcome."""
+    return _MODELS[sample.outcome.kind](sample)

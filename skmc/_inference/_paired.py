@@ -1,0 +1,54 @@
+"""The change in mean loss between two predictions for the same rows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from skmc._data import Rows, Sample
+from skmc._inference._tails import effective_size, residual_sum_of_squares
+
+
+class PairedChange(NamedTuple):
+    """Both means, and their difference with its interval."""
+
+    before: float
+    after: float
+    change: float
+    low: float
+    high: float
+
+
+def paired_change(
+    first: Sample, second: Sample, losses: Callable[[Rows], np.ndarray], level: float
+) -> PairedChange:
+    """Return the paired t interval (Student, 1908), over rows or over clusters.
+
+    With D and W a unit's sums of w·(change in loss) and w, and m the effective number
+    of units, it is change ± t(m − 1) · √(Σ (D − change·W)² · m/(m − 1)) / Σ W.
+    """
+    pairs = first.rows.zip(second.rows)
+    before, after, change2, cross, weight2 = pairs.sum(partial(_sums, losses)).tolist()
+    weight = first.total_weight
+    change = (after - before) / weight
+    m = effective_size(weight, weight2)
+    half_width = np.inf
+    if m >= 2:
+        squares = residual_sum_of_squares(change2, cross, weight2, change)
+        standard_error = np.sqrt(squares * m / (m - 1)) / weight
+        half_width = float(stdtrit(m - 1, 1 - level / 2) * standard_error)
+    low, high = change - half_width, change + half_width
+    return PairedChange(before / weight, after / weight, change, low, high)
+
+
+def _sums(losses: Callable[[Rows], np.ndarray], pair: tuple[Rows, Rows]) -> np.ndarray:
+    weight = pair[0].weight
+    before, after = (weight * losses(rows) for rows in pair)
+    change = after - before
+    if pair[0].clusters is not None:
+        change = np.bincount(pair[0].clusters, change)
+        weight = np.bincount(pair[0].clusters, weight)
+    terms = before, after, change * change, change * weight, weight * weight
+    return np.array([term.sum() for term in terms])

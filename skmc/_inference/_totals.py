@@ -1,0 +1,98 @@
+"""The sums over a segment's rows from which every statistic is computed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmc._inference._tails import effective_size, residual_sum_of_squares
+
+
+class RowNoise(NamedTuple):
+    """What a noise model says of each row, for a weight of 1."""
+
+    variance: np.ndarray  # of r, if the prediction is true
+    jump: np.ndarray  # r's third cumulant over its variance: the size of a rare event
+    spread: np.ndarray  # a measure of r's size, which the model chooses
+    expected_spread: np.ndarray  # and its mean if the prediction is true
+
+
+class Totals(NamedTuple):
+    """Sums over each segment's rows. Below, v and b are a row's variance and jump."""
+
+    n: np.ndarray
+    weight: np.ndarray  # Σ w
+    weight2: np.ndarray  # Σ w²
+    predicted: np.ndarray  # Σ w·prediction
+    residual: np.ndarray  # Σ wr
+    variance: np.ndarray  # Σ w²v
+    upward_jumps: np.ndarray  # Σ w²v·(wb)², over rows with b > 0
+    downward_jumps: np.ndarray  # the same, over rows with b < 0
+    residual2: np.ndarray  # Σ (wr)²
+    cross: np.ndarray  # Σ w·wr
+    spread: np.ndarray  # Σ w·spread
+    expected_spread: np.ndarray  # Σ w·expected_spread
+
+    @classmethod
+    def of_rows(
+        cls, w: np.ndarray, prediction: np.ndarray, r: np.ndarray, noise: RowNoise
+    ) -> "Totals":
+        """Return what each row adds."""
+        w2 = w * w
+        wr = w * r
+        variance = noise.variance * w2
+        return cls(
+            n=np.ones(len(w)),
+            weight=w,
+            weight2=w2,
+            predicted=w * prediction,
+            residual=wr,
+            variance=variance,
+            upward_jumps=variance * w2 * np.maximum(noise.jump, 0) ** 2,
+            downward_jumps=variance * w2 * np.minimum(noise.jump, 0) ** 2,
+            residual2=wr * wr,
+            cross=w * wr,
+            spread=w * noise.spread,
+            expected_spread=w * noise.expected_spread,
+        )
+
+    @property
+    def gap(self) -> np.ndarray:
+        return self.residual / self.weight
+
+    @property
+    def effective_n(self) -> np.ndarray:
+        return effective_size(self.weight, self.weight2)
+
+    @property
+    def sandwich_variance(self) -> np.ndarray:
+        """The variance of Σ wr that the residuals themselves show.
+
+        It is Σ w²(r − gap)² · n/(n − 1), with the effective n (White, 1980).
+        """
+        squares = residual_sum_of_squares(
+            self.residual2, self.cross, self.weight2, self.gap
+        )
+        return squares / np.maximum(1 - 1 / self.effective_n, 0.5)
+
+    def cluster_terms(self) -> np.ndarray:
+        """Return the terms of each row that give ``ClusterTotals``."""
+        return np.array([self.residual, self.weight, np.sqrt(self.variance)])
+
+
+class ClusterTotals(NamedTuple):
+    """Sums over a segment's clusters, of R = Σ wr, W = Σ w and S = Σ w√v in each."""
+
+    residual2: np.ndarray  # Σ R²
+    cross: np.ndarray  # Σ RW
+    weight2: np.ndarray  # Σ W²
+    comonotone_variance: np.ndarray  # Σ S²: the variance if a cluster moves as one
+    n: np.ndarray
+
+
+class BinSums(NamedTuple):
+    """The totals that are also kept for each score bin."""
+
+    residual: np.ndarray
+    weight: np.ndarray
+    predicted: np.ndarray
+    variance: np.ndarray

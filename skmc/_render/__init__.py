@@ -1,0 +1,1 @@
+"""Tables in; text, HTML and pictures out. Nothing here sees rows or estimators."""

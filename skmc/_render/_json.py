@@ -1,0 +1,27 @@
+"""Reports as JSON."""
+
+import json
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def as_json(result: Any) -> str:
+    """Write the public fields of a report or a comparison."""
+    return json.dumps(_jsonable(result), indent=1, allow_nan=False)
+
+
+def _jsonable(value: Any) -> Any:
+    if is_dataclass(value):
+        value = {
+            f.name: getattr(value, f.name) for f in fields(value) if f.name[0] != "_"
+        }
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    if isinstance(value, dict | pd.Series):
+        return {key: _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value

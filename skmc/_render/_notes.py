@@ -1,0 +1,112 @@
+"""What an audit searched, left out and assumed, in words."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from skmc._data import LevelCoding, Outcome, Subgroups, Wording, brief
+from skmc._render._words import count
+from skmc._segments import AUTO_DEPTH, Columns
+
+REGIONS = ["too high", "about right", "too low"]
+ABOUT_REGIONS = (
+    "The table groups one half of the rows by what the auditor says of them."
+)
+
+
+def units(outcome: Outcome) -> str:
+    return {
+        "binary": f"probability of class {outcome.labels[0]}",
+        "multiclass": f"probability of each of the classes {brief(outcome.labels)}",
+        "count": "events per unit of exposure",
+        "continuous": "the units of y",
+    }[outcome.kind]
+
+
+def searched_segments(
+    names: list[str], depth: int, n_segments: int, n_rows: int, by_score: bool
+) -> str:
+    ranges = "in every range of scores" if by_score else "at all scores together"
+    if depth == 0:
+        return f"all {count(n_rows, 'row')} as one group, {ranges}"
+    joined = f" and intersections of up to {depth} of them" if depth > 1 else ""
+    return (
+        f"{count(n_segments, 'segment')} of {count(n_rows, 'row')}, {ranges}: "
+        f"the groups of {brief(names, 20)}{joined}"
+    )
+
+
+def searched_by_halves(
+    family: str, names: list[str], by_score: bool, n_rows: int
+) -> str:
+    return (
+        f"{family} auditors of {brief(names, 20)}{' and the score' * by_score}, each "
+        f"found on one half of {n_rows:,} rows and measured on the other"
+    )
+
+
+def left_out(subgroups: Subgroups, n_weightless: int) -> list[str]:
+    """Say which levels, columns and rows were not audited as they came."""
+    notes = [
+        f"{coding.name!r} has too many levels: all but its {len(coding.levels):,} "
+        "commonest were audited as one group."
+        for coding in subgroups.codings
+        if isinstance(coding, LevelCoding) and coding.pooled
+    ]
+    for reason, names in subgroups.left_out.items():
+        notes.append(f"Left out, as {reason}: {brief(names)}.")
+    if subgroups.found_none:
+        notes.append(
+            "X gave no columns, so this is plain calibration. A wide sparse matrix is "
+            "read only where subgroups names its columns."
+        )
+    if n_weightless:
+        notes.append(
+            f"{n_weightless:,} rows have a weight of zero, and count for nothing."
+        )
+    return notes
+
+
+def cut_search(
+    intersections: Sequence[Columns], n_columns: int, wording: Wording
+) -> list[str]:
+    """Say which intersections the automatic depth had no room for."""
+    for depth in range(2, AUTO_DEPTH + 1):
+        n_possible = math.comb(n_columns, depth)
+        n_cut = n_possible - sum(len(each) == depth for each in intersections)
+        if n_cut:
+            cut = f"intersections of {depth} or more columns"
+            if n_cut < n_possible:
+                cut = f"{n_cut:,} of {n_possible:,} pairs of columns, and all triples"
+            return [
+                f"{wording.auto_depth} left out {cut}, for size. Set "
+                f"{wording.max_depth}, or name fewer subgroups."
+            ]
+    return []
+
+
+def assumptions(
+    is_rank: bool, dispersion: float | None, has_clusters: bool, tolerances: Any
+) -> list[str]:
+    """Say how the rows were read. ``tolerances`` are the automatic ones, if any."""
+    notes = []
+    if is_rank:
+        notes.append(
+            "The score was read as a rank: its prediction is the outcome of all rows "
+            "with that score."
+        )
+    if dispersion is not None:
+        notes.append(
+            "y was read as events divided by the weight, with a dispersion of "
+            f"{dispersion:.2f}, where Poisson counts have 1."
+        )
+    if has_clusters:
+        notes.append(
+            "Rows that share an id in `groups` were not taken to be independent."
+        )
+    if len(tolerances) > 1:
+        notes.append(
+            f"Each class has its own tolerance, from {min(tolerances):.2g} to "
+            f"{max(tolerances):.2g}."
+        )
+    return notes

@@ -1,0 +1,11 @@
+"""The ``Segment``, which segments to look at, and sums over their rows."""
+
+from skmc._segments._kernels import add_by_cell, find_cells, sum_by_cluster
+from skmc._segments._listing import (
+    AUTO_DEPTH,
+    Columns,
+    auto_intersections,
+    list_intersections,
+)
+from skmc._segments._segment import ALL_SCORES, Condition, Segment
+from skmc._segments._sums import SegmentSums, count_shared_rows, sum_by_segment

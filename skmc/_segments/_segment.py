@@ -1,0 +1,71 @@
+"""The rows that an audit reports and a repair patches."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skmc._data import Coding
+
+ALL_SCORES = (0, 256)
+
+
+class Condition(NamedTuple):
+    """One group of a column: the rows whose bin is from ``start`` up to ``stop``."""
+
+    column: int  # among the binned columns
+    start: int
+    stop: int
+
+    def rows(self, codes: np.ndarray) -> np.ndarray:
+        bins = codes[self.column]
+        return (bins >= self.start) & (bins < self.stop)
+
+
+class Segment(NamedTuple):
+    """The rows that meet every condition, within a range of the score's bins."""
+
+    conditions: tuple[Condition, ...] = ()
+    scores: tuple[int, int] = ALL_SCORES
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return tuple(condition.column for condition in self.conditions)
+
+    @property
+    def depth(self) -> int:
+        return len(self.conditions)
+
+    def parents(self) -> list["Segment"]:
+        """Return the segments that have all the conditions but one."""
+        return [
+            Segment(self.conditions[:at] + self.conditions[at + 1 :], self.scores)
+            for at in range(self.depth)
+        ]
+
+    def rows(self, codes: np.ndarray, score_bins: np.ndarray) -> np.ndarray:
+        """Mark its rows. ``codes`` has shape (n_columns, n_rows)."""
+        inside = (score_bins >= self.scores[0]) & (score_bins < self.scores[1])
+        for condition in self.conditions:
+            inside &= condition.rows(codes)
+        return inside
+
+    def describe(self, codings: Sequence[Coding], score_edges: Any = ()) -> str:
+        """Put it in words. ``score_edges[b]`` is where the score's bin b + 1 starts."""
+        groups = [codings[c.column].describe(c.start, c.stop) for c in self.conditions]
+        words = " and ".join(groups) or "all rows"
+        start, stop = self.scores
+        limits = [f"above {score_edges[start - 1]:.3g}"] if start else []
+        if stop <= len(score_edges):
+            limits.append(f"up to {score_edges[stop - 1]:.3g}")
+        return f"{words}, scores {' and '.join(limits)}" if limits else words
+
+    def stored(self) -> list[int]:
+        """Return the range of scores, and then each condition, as plain numbers."""
+        return [*self.scores, *(number for each in self.conditions for number in each)]
+
+    @classmethod
+    def from_stored(cls, numbers: Sequence[int]) -> "Segment":
+        starts = range(2, len(numbers), 3)
+        conditions = tuple(Condition(*numbers[at : at + 3]) for at in starts)
+        return cls(conditions, (numbers[0], numbers[1]))

@@ -1,0 +1,211 @@
+"""Sum terms by segment and score bin. The sums add up across partitions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from typing import Protocol
+
+import numpy as np
+
+from skmc._data import Rows, Sample
+from skmc._jit import MANY_ROWS, Threads
+from skmc._segments._kernels import add_by_cell, find_cells, sum_by_cluster
+from skmc._segments._listing import Columns, count_cells
+from skmc._segments._segment import Condition, Segment
+
+# No power of two, or the terms of one row would fight for one set of the cache.
+_CHUNK = 15_000
+_MAX_CUBE_CELLS = 1024
+_CELLS_A_PASS = 5000
+
+# A cube is a wide intersection, with the narrower ones that its sums serve.
+Cubes = dict[Columns, list[Columns]]
+
+
+class Terms(Protocol):
+    """What each row adds, in arrays of shape (n_terms, n_rows)."""
+
+    def of_rows(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Return terms to sum by score bin, and terms to sum over all scores.
+
+        The first of the latter must be positive: it tells which cells have rows.
+        """
+
+    def of_clusters(self, rows: Rows) -> np.ndarray:
+        """Return the three terms that ``sum_by_cluster`` takes."""
+
+
+@dataclass(frozen=True)
+class SegmentSums:
+    """The sums for the cells of one intersection that have rows."""
+
+    columns: Columns
+    sizes: Sequence[int]
+    cells: np.ndarray
+    by_bin: np.ndarray  # (n_cells, n_bins, n_terms)
+    totals: np.ndarray  # (n_cells, n_terms)
+    by_cluster: np.ndarray | None
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        if not self.columns:
+            return [Segment()]
+        shape = [self.sizes[column] for column in self.columns]
+        conditions = [
+            [Condition(column, group, group + 1) for group in groups.tolist()]
+            for column, groups in zip(
+                self.columns, np.unravel_index(self.cells, shape), strict=True
+            )
+        ]
+        return [Segment(each) for each in zip(*conditions, strict=True)]
+
+
+def sum_by_segment(
+    sample: Sample,
+    intersections: Sequence[Columns],
+    output: int,
+    terms: Terms,
+    by_cluster: bool,
+) -> Iterator[SegmentSums]:
+    """Yield each intersection's sums, in no fixed order."""
+    sizes = sample.sizes
+    n_bins = len(sample.scores[output].shares)
+    sum_cubes = partial(_sum_cubes, sizes, output, n_bins, terms.of_rows, sample.n_jobs)
+    for cubes in _passes(_gather(intersections, sizes, sample.n_rows), sizes):
+        cube_sums = sample.rows.sum(partial(sum_cubes, list(cubes)))
+        served = [columns for inside in cubes.values() for columns in inside]
+        of_clusters = {}
+        if by_cluster:
+            found = sample.rows.sum(partial(_sum_clusters, served, sizes, terms))
+            of_clusters = dict(zip(served, found, strict=True))
+        for cube, sums in zip(cubes, cube_sums, strict=True):
+            known = {cube: sums}
+            for columns in cubes[cube]:
+                by_bin, totals = _marginal_sums(known, cube, columns, sizes)
+                cells = np.flatnonzero(totals[:, 0, 0])
+                clusters = of_clusters[columns][cells] if by_cluster else None
+                yield SegmentSums(
+                    columns, sizes, cells, by_bin[cells], totals[cells, 0], clusters
+                )
+
+
+def _gather(intersections: Sequence[Columns], sizes: list[int], n_rows: int) -> Cubes:
+    """Gather intersections in cubes, so that one pass over the rows serves several."""
+    most = min(_MAX_CUBE_CELLS, n_rows // 500)
+    cubes: Cubes = {}
+    smallest_first = np.argsort(sizes, kind="stable")[:10].tolist()
+    for columns in sorted(intersections, key=len, reverse=True):
+        for cube in list(cubes)[-50:]:
+            if set(columns) <= set(cube) and count_cells(cube, sizes) <= most:
+                break
+        else:
+            cube = columns
+            for column in smallest_first:
+                if column not in cube and count_cells((*cube, column), sizes) <= most:
+                    cube = tuple(sorted((*cube, column)))
+        cubes.setdefault(cube, []).append(columns)
+    return cubes
+
+
+def _passes(cubes: Cubes, sizes: list[int]) -> Iterator[Cubes]:
+    """Share the cubes among passes over the rows, so that memory is bounded."""
+    batch: Cubes = {}
+    n_cells = 0
+    for cube, inside in cubes.items():
+        if batch and n_cells + count_cells(cube, sizes) > _CELLS_A_PASS:
+            yield batch
+            batch = {}
+            n_cells = 0
+        batch[cube] = inside
+        n_cells += count_cells(cube, sizes)
+    yield batch
+
+
+def _marginal_sums(
+    known: dict[Columns, list[np.ndarray]],
+    cube: Columns,
+    columns: Columns,
+    sizes: list[int],
+) -> list[np.ndarray]:
+    """Sum out the cube's other columns one by one, keeping each step for reuse."""
+    if columns not in known:
+        last = max(set(cube) - set(columns))
+        n_before = count_cells(tuple(c for c in columns if c < last), sizes)
+        wider = _marginal_sums(known, cube, tuple(sorted((*columns, last))), sizes)
+        known[columns] = [
+            sums.reshape(n_before, sizes[last], -1)
+            .sum(axis=1)
+            .reshape(-1, *sums.shape[1:])
+            for sums in wider
+        ]
+    return known[columns]
+
+
+def _cells(rows: Rows, columns: Columns, sizes: list[int]) -> np.ndarray:
+    own_sizes = np.array([sizes[column] for column in columns], np.int64)
+    return find_cells(rows.codes, np.array(columns, np.int64), own_sizes)
+
+
+def _sum_cubes(
+    sizes: list[int],
+    output: int,
+    n_bins: int,
+    terms_of: Callable[[Rows], tuple[np.ndarray, np.ndarray]],
+    n_jobs: int | None,
+    cubes: list[Columns],
+    rows: Rows,
+) -> list[list[np.ndarray]]:
+    binned, whole = terms_of(rows.take(slice(0)))
+    sums = [
+        [np.zeros((n_cells, n_bins, len(binned))), np.zeros((n_cells, 1, len(whole)))]
+        for n_cells in (count_cells(cube, sizes) for cube in cubes)
+    ]
+
+    def add(chunk: Rows, terms: tuple[np.ndarray, np.ndarray], index: int) -> None:
+        cells = _cells(chunk, cubes[index], sizes)
+        add_by_cell(sums[index][0], cells, chunk.bins[output], terms[0])
+        add_by_cell(sums[index][1], cells, np.zeros(len(cells), np.uint8), terms[1])
+
+    with Threads(n_jobs if len(rows.weight) >= MANY_ROWS else 1) as threads:
+        for start in range(0, len(rows.weight), _CHUNK):
+            chunk = rows.take(slice(start, start + _CHUNK))
+            threads.map(partial(add, chunk, terms_of(chunk)), range(len(cubes)))
+    return sums
+
+
+def _sum_clusters(
+    intersections: list[Columns], sizes: list[int], terms: Terms, rows: Rows
+) -> list[np.ndarray]:
+    values = terms.of_clusters(rows)
+    return [
+        sum_by_cluster(
+            count_cells(each, sizes), _cells(rows, each, sizes), rows.clusters, values
+        )
+        for each in intersections
+    ]
+
+
+def count_shared_rows(
+    sample: Sample, first: list[Segment], second: list[Segment]
+) -> np.ndarray:
+    """Count the rows, at any score, in each pair of a first and a second segment."""
+    return sample.rows.sum(partial(_count_shared, first, second))
+
+
+def _count_shared(
+    first: list[Segment], second: list[Segment], rows: Rows
+) -> np.ndarray:
+    def pack(mask: np.ndarray) -> np.ndarray:
+        return np.packbits(np.pad(mask, (0, -len(mask) % 64))).view(np.uint64)
+
+    conditions = {each for segment in first + second for each in segment.conditions}
+    bits = {each: pack(each.rows(rows.codes)) for each in conditions}
+    everyone = pack(np.ones(len(rows.weight), bool))
+
+    def members(segment: Segment) -> np.ndarray:
+        return reduce(np.bitwise_and, map(bits.get, segment.conditions), everyone)
+
+    others = np.array([members(segment) for segment in second])
+    return np.array(
+        [np.bitwise_count(others & members(s)).sum(axis=1, dtype=int) for s in first]
+    )
