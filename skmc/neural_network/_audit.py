@@ -61,7 +61,10 @@ def closing_audit(
         None if groups is None else groups[rows],
     )
     settings = Settings(
-        auditors=NetworkAuditor(auditor_size), random_state=seed, **options
+        subgroups=[],
+        auditors=NetworkAuditor(auditor_size),
+        random_state=seed,
+        **options,
     )
     X, encoding = auditor_inputs(
         problem.X[rows], outputs, problem.encoding, np.arange(len(rows))

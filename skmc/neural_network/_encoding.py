@@ -143,17 +143,18 @@ def _standardised(X: Any, rows: np.ndarray) -> tuple[Encoding, np.ndarray]:
     origin = next(dense_blocks(X, rows[:1], n_inputs, cpu))[0].double().numpy()
     low, high = origin.copy(), origin.copy()
     total, squares = np.zeros((2, n_inputs))
+    has_two_values = np.ones(n_inputs, bool)
     for tensor in dense_blocks(X, rows, n_inputs, cpu):
         block = tensor.numpy()
+        ends = np.array([low, high])
         low, high = np.minimum(low, block.min(0)), np.maximum(high, block.max(0))
+        for values in (ends, block) if has_two_values.any() else ():
+            has_two_values &= ((values == low) | (values == high)).all(axis=0)
         block = block - origin
         total += block.sum(axis=0)
         squares += np.einsum("ij,ij->j", block, block)
     shift = total / len(rows)
     variance = np.maximum(squares / len(rows) - shift**2, 0)
-    # The variance reaches this bound only if every value is the lowest or the highest.
-    bound = (origin - low + shift) * (high - origin - shift)
-    has_two_values = variance >= (1 - 1e-6) * bound
     # One of two values may be rare, and would then be huge in standard deviations.
     scale = np.where(has_two_values, high - low, np.sqrt(variance))
     # A constant column teaches nothing, so its weights must not reach predictions.

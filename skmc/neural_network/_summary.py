@@ -100,7 +100,8 @@ def describe_gamma(
     if precision is None:
         return lines
     if alpha >= precision.least_alpha:
-        return [*lines, "The rows are enough to tell a violation of γ from none."]
+        enough = "The rows are enough to check γ"
+        return [*lines, f"{enough}: an audit's standard error is at most half of it."]
     ratio = precision.least_alpha / alpha
     return [
         *lines,

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn import config_context
 from skorch.callbacks import PrintLog
 
 from skmc._jit import is_only_thread
@@ -103,6 +104,7 @@ class Trainer:
     is_classifier: bool = False
     verbose: int = 0
 
+    @config_context(enable_metadata_routing=False)  # or skorch routes our own arguments
     @torch.inference_mode(False)
     @torch.enable_grad()
     def train(

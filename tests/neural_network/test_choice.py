@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
+from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from skmc import SizeRegularizedMLP
 from skmc.neural_network._splits import shuffled_units, split_rows
@@ -108,3 +110,18 @@ def test_the_summary_tells_a_clear_win_from_noise(rows):
     assert "more than noise" in clear
     close = quick(sizes=[9, 10], **options).fit(*linear_truth(600, 0, 3)).summary()
     assert "may be noise" in close
+
+
+def test_routed_groups_reach_the_network_in_a_search():
+    X, y = (np.repeat(part, 8, axis=0) for part in linear_truth(150, 0))
+    with config_context(enable_metadata_routing=True):
+        model = quick(sizes=[65], max_epochs=15).set_fit_request(groups=True)
+        search = GridSearchCV(model, {"k": [16]}, cv=GroupKFold(2))
+        best = search.fit(X, y, groups=np.arange(1200) // 8).best_estimator_
+        assert np.isfinite(best.net_.predict(X)).all()
+    assert best.path_["loss"].min() > 0.5
+
+
+def test_the_closing_audit_leaves_nothing_out():
+    model = quick(audit_fraction=0.2).fit(*linear_truth(500, 0))
+    assert len(model.audit_.notes) == 1 and "one half" in model.audit_.notes[0]

@@ -144,3 +144,10 @@ def test_bounds_hold_and_are_part_of_the_graph(bounds, shift, expected, n_fixed,
 def test_bounds_that_cut_into_y_leave_no_theorem(rows):
     model = quick(bounds=(0, 2)).fit(*rows)
     assert model.gamma_ is None and "No theorem" in model.summary()
+
+
+def test_one_huge_value_does_not_hide_its_column(rng):
+    x = rng.uniform(0, 1000, 1000)
+    y = x / 300 + rng.normal(scale=0.1, size=1000)
+    x[:3] = 1e12
+    assert quick(max_epochs=20).fit(x[:, None], y).score(x[3:, None], y[3:]) > 0.9
