@@ -11,6 +11,19 @@ from types import ModuleType
 from typing import Any
 
 MOVED = {
+    "skmc.auditors._segments": {
+        "Patch": "skmc.auditors._patches:Patch",
+        "Patches": "skmc.auditors._patches:Patches",
+    },
+    "skmc.auditors._stages": {
+        "Line": "skmc.calibration._stages:Line",
+        "Round": "skmc.calibration._stages:Round",
+    },
+    "skmc.auditors._trees": {"Forest": "skmc.auditors._boosted_trees:BoostedTrees"},
+    "skmc.calibration._summary": {
+        "Change": "skmc.calibration._history:Change",
+        "Record": "skmc.calibration._history:History",
+    },
     "skmc.metrics._displays": {
         "ComparisonDisplay": "skmc.metrics:ComparisonDisplay",
         "SegmentDisplay": "skmc.metrics:SegmentDisplay",

@@ -1,1 +1,1 @@
-"""The families of auditors, behind one private protocol. Nothing here is public."""
+"""Families of auditors: residuals in, a correction out. Nothing here is public."""

@@ -4,11 +4,11 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
+from skmc.auditors._boosted_trees import Trees
 from skmc.auditors._linear import Linear
+from skmc.auditors._patches import Segments
 from skmc.auditors._protocol import Family
 from skmc.auditors._regressor import Regressors
-from skmc.auditors._segments import Segments
-from skmc.auditors._trees import Trees
 
 _FAMILIES: dict[str, Family] = {
     "trees": Trees(),

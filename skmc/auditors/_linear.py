@@ -18,6 +18,7 @@ class Effects:
     offsets: np.ndarray
     slopes: np.ndarray
     score_values: np.ndarray  # by score bin; empty if the score is not read
+    cost = 40
 
     def __call__(self, bins: Bins) -> np.ndarray:
         total = add_effects(bins.columns, self.columns, self.offsets)

@@ -7,44 +7,52 @@ from skmc._jit import kernel
 
 @kernel
 def shrunken_effects(
-    pull: np.ndarray, mass: np.ndarray, positions: np.ndarray, out: np.ndarray
+    sum_residuals: np.ndarray,
+    sum_hessians: np.ndarray,
+    positions: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Write an effect for each bin, shrunk as far as noise could explain it.
 
-    ``pull`` and ``mass`` are the sums of residuals and Hessians by bin. The first
-    ``len(positions)`` bins lie on a line; each of the others has a free effect.
+    The first ``len(positions)`` bins lie on a line, whose slope is multiplied by
+    max(1 − 2/z², 0), as in James and Stein (1961). Each other bin, with sums R and H,
+    has the free effect τ²R / (τ²H + 1), about the mean of all. τ² is estimated by
+    moments, after DerSimonian and Laird (1986).
     """
-    total_pull, total_mass, centre, line_mass = 0.0, 1e-9, 0.0, 1e-9
-    for code in range(len(pull)):
-        total_pull += pull[code]
-        total_mass += mass[code]
-    for code in range(len(positions)):
-        centre += mass[code] * positions[code]
-        line_mass += mass[code]
-    mean, centre = total_pull / total_mass, centre / line_mass
+    n_ordered = len(positions)
+    total_residual, total_hessian = 0.0, 1e-9
+    for code in range(len(sum_residuals)):
+        total_residual += sum_residuals[code]
+        total_hessian += sum_hessians[code]
+    mean = total_residual / total_hessian
+    for code in range(len(sum_residuals)):
+        out[code] = sum_residuals[code] - mean * sum_hessians[code]  # R, for now
 
-    along, spread, line_excess = 0.0, 1e-9, 0.0
-    for code in range(len(positions)):
-        along += (pull[code] - mean * mass[code]) * (positions[code] - centre)
-        spread += mass[code] * (positions[code] - centre) ** 2
-        line_excess += pull[code] - mean * mass[code]
-    slope = along / spread * max(1 - 2 * spread / (along * along + 1e-300), 0.0)
+    centre, line_residual, line_hessian = 0.0, 0.0, 1e-9
+    for code in range(n_ordered):
+        centre += sum_hessians[code] * positions[code]
+        line_residual += out[code]
+        line_hessian += sum_hessians[code]
+    centre /= line_hessian
+    covariance, spread = 0.0, 1e-9
+    for code in range(n_ordered):
+        covariance += out[code] * (positions[code] - centre)
+        spread += sum_hessians[code] * (positions[code] - centre) ** 2
+    slope = covariance / spread * max(1 - 2 * spread / (covariance**2 + 1e-300), 0.0)
 
-    # The variance of the true effects, by the method of moments.
-    surprise, room = line_excess**2 / line_mass, total_mass - line_mass**2 / total_mass
-    surprise -= 1.0 if len(positions) else 0.0
-    for code in range(len(positions), len(pull)):
-        damped = mass[code] + 0.5
-        surprise += ((pull[code] - mean * mass[code]) ** 2 - mass[code]) / damped
-        room -= mass[code] ** 2 / total_mass
-    variance = max(surprise, 0.0) / (room + 1e-3)
+    # Cochran's Q less its mean under noise, and what τ² = 1 would add to it.
+    excess = line_residual**2 / line_hessian - (1.0 if n_ordered else 0.0)
+    scale = total_hessian - line_hessian**2 / total_hessian
+    for code in range(n_ordered, len(sum_residuals)):
+        excess += (out[code] ** 2 - sum_hessians[code]) / (sum_hessians[code] + 0.5)
+        scale -= sum_hessians[code] ** 2 / total_hessian
+    tau2 = max(excess, 0.0) / (scale + 1e-3)
 
-    for code in range(len(positions)):
+    for code in range(n_ordered):
         out[code] = mean + slope * (positions[code] - centre)
-        out[code] += line_excess * variance / (line_mass * variance + 1)
-    for code in range(len(positions), len(pull)):
-        excess = pull[code] - mean * mass[code]
-        out[code] = mean + excess * variance / (mass[code] * variance + 1)
+        out[code] += line_residual * tau2 / (line_hessian * tau2 + 1)
+    for code in range(n_ordered, len(sum_residuals)):
+        out[code] = mean + out[code] * tau2 / (sum_hessians[code] * tau2 + 1)
 
 
 @kernel
@@ -63,13 +71,15 @@ def sweep_columns(
     fitted, shift = np.empty(256), np.empty(256)
     for slot in range(len(columns)):
         bins, size = codes[columns[slot]], n_bins[slot]
-        pull, mass = np.zeros(size), np.zeros(size)
+        sum_residuals, sum_hessians = np.zeros(size), np.zeros(size)
         for row in range(len(residual)):
-            pull[bins[row]] += residual[row] - hessian[row] * change[row]
-            mass[bins[row]] += hessian[row]
+            sum_residuals[bins[row]] += residual[row] - hessian[row] * change[row]
+            sum_hessians[bins[row]] += hessian[row]
         for code in range(size):
-            pull[code] += mass[code] * effects[slot, code]
-        shrunken_effects(pull, mass, positions[slot, : n_ordered[slot]], fitted)
+            sum_residuals[code] += sum_hessians[code] * effects[slot, code]
+        shrunken_effects(
+            sum_residuals, sum_hessians, positions[slot, : n_ordered[slot]], fitted
+        )
         for code in range(size):
             shift[code] = fitted[code] - effects[slot, code]
             effects[slot, code] = fitted[code]

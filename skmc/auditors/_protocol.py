@@ -34,6 +34,10 @@ class Layout:
 class Correction(Protocol):
     """A fitted auditor, or a sum of them."""
 
+    @property
+    def cost(self) -> int:
+        """About how many trees would take as long to apply."""
+
     def __call__(self, bins: Bins) -> np.ndarray:
         """Return the value for each row."""
 

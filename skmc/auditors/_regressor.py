@@ -65,6 +65,7 @@ class FittedRegressors:
     design: Design
     regressors: list[Any]
     factors: list[float]
+    cost = 40
 
     def __call__(self, bins: Bins) -> np.ndarray:
         X = self.design(bins)

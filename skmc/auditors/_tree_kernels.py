@@ -26,12 +26,12 @@ _FEW_ROWS = 16
 
 
 class TreeSettings(NamedTuple):
-    """How trees are grown. A mass is a sum of Hessians."""
+    """How trees are grown. Sizes are sums of Hessians."""
 
     rate: float
     l2: float
-    least_mass: float  # of a leaf
-    level_prior: float  # the mass that draws a level towards the mean of all
+    min_hessian: float  # of a leaf
+    level_prior: float  # the size that draws a level towards the mean of all
     level_price: float  # what each level takes off the gain of a split
 
 
@@ -332,7 +332,7 @@ def _best_split(
     chosen: np.ndarray,
 ) -> tuple[float, int, complex]:
     """Return the gain, slot and moved sums of the best split, and set its members."""
-    l2, least, smooth = settings.l2, settings.least_mass, settings.level_prior
+    l2, least, smooth = settings.l2, settings.min_hessian, settings.level_prior
     unsplit = total.real * total.real / (total.imag + l2)
     best, best_slot, moved = 1e-9, -1, 0j
     for slot in range(len(drawn)):

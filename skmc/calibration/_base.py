@@ -26,6 +26,7 @@ from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
 from skmc.auditors._regressor import seeded_clone
 from skmc.calibration._columns import ColumnRoles, assign_roles
+from skmc.calibration._history import History
 from skmc.calibration._learning import Learned, Rows, Task, with_total_matched
 from skmc.calibration._plan import Plan
 from skmc.calibration._repair import Repair
@@ -36,7 +37,6 @@ from skmc.calibration._sources import (
     with_weights,
 )
 from skmc.calibration._splits import keep_rows, make_splits
-from skmc.calibration._summary import Record
 from skmc.calibration._targets import Target
 
 
@@ -273,10 +273,10 @@ class BaseMulticalibrated(
             )
         columns = [coding.name for coding in task.features.codings]
         self._install(
-            source, repair, Record(columns, notes, learned.attempts, learned.changes)
+            source, repair, History(columns, notes, learned.attempts, learned.changes)
         )
 
-    def _install(self, source: ScoreSource, repair: Repair, record: Record) -> None:
+    def _install(self, source: ScoreSource, repair: Repair, record: History) -> None:
         """Become fitted, from a fit or from a file."""
         if source.classes is None:
             self.bounds_ = repair.start.objective.low, repair.start.objective.high

@@ -8,12 +8,12 @@ import numpy as np
 
 from skmc._data import Features, Partitions, Split
 from skmc._jit import Threads
-from skmc.auditors._boosting import Fold
-from skmc.auditors._ensemble import Ensemble, make_folds
+from skmc.calibration._boosting import Fold
+from skmc.calibration._ensemble import Ensemble, make_folds
+from skmc.calibration._history import Change, largest_changes
 from skmc.calibration._plan import Attempt, Plan
 from skmc.calibration._repair import Repair, run_chain
 from skmc.calibration._start import fit_start
-from skmc.calibration._summary import Change, largest_changes
 from skmc.losses._objective import Objective
 
 _MAX_TOTAL_PASSES = 20

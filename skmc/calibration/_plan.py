@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from skmc.auditors._ensemble import LEAST_LATER_GAIN, Ensemble
 from skmc.auditors._linear import Linear
+from skmc.auditors._patches import Segments
 from skmc.auditors._protocol import Family
-from skmc.auditors._segments import Segments
+from skmc.calibration._ensemble import LEAST_LATER_GAIN, Ensemble
 
 
 @dataclass(frozen=True)

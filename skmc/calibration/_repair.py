@@ -7,7 +7,7 @@ import numpy as np
 
 from skmc._data import UNKNOWN_BIN, Features
 from skmc._jit import Threads
-from skmc.auditors._boosting import Stage
+from skmc.calibration._boosting import Stage
 from skmc.calibration._start import Start
 
 _CHUNK = 32_768

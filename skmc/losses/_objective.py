@@ -46,12 +46,12 @@ class Objective:
             residual, hessian = y - mean, slope
         else:
             curvature = self.loss.curvature(mean)
-            pull = curvature * (y - mean)
+            by_mean = curvature * (y - mean)
             hessian = curvature * slope * slope
             if len(y) == 1:
-                residual = pull * slope
+                residual = by_mean * slope
             else:
-                residual = mean * (pull - (mean * pull).sum(axis=0))
+                residual = mean * (by_mean - (mean * by_mean).sum(axis=0))
                 hessian *= 2  # what one class gains, the others lose
         if self.link_name != "identity":
             hessian = np.maximum(hessian, np.abs(residual) * (1 / _MAX_STEP))

@@ -15,27 +15,15 @@ from sklearn.utils import check_random_state
 from skmc import _data, _inference
 from skmc._data import (
     Arguments,
-    Features,
     Rows,
     Sample,
-    count_numbers,
-    deal_folds,
-    find_bins,
-    score_coding,
-    splits_of,
 )
 from skmc._jit import Threads
 from skmc._render import _notes
-from skmc.auditors._ensemble import Ensemble, make_folds
 from skmc.auditors._families import resolve_family
-from skmc.auditors._protocol import Bins, Family, Layout
-from skmc.losses import SquaredError
-from skmc.losses._objective import Objective
+from skmc.calibration._auditing import Auditor, find_auditor
 from skmc.metrics._segment_audit import audit_segments
 from skmc.metrics._settings import Settings
-
-# A function of coded columns and predictions.
-Auditor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 MIN_ROWS = 20
 _ROWS_FOR_IMPORTANCE = 3000
@@ -74,7 +62,9 @@ def audit_family(
             codes[:, piece.order()],
             columns=np.arange(len(codes)),
             by_score=settings.by_score,
-            find=partial(_find, family, features, settings.by_score, threads),
+            find=partial(
+                find_auditor, family, features.codings, settings.by_score, threads
+            ),
         )
         return audit_by_halves(learner, sample, settings)
 
@@ -179,49 +169,3 @@ def _importance(
         changes[column] = np.average((shuffled - values) ** 2, weights=rows.weight)
     shares = pd.Series(changes / (changes.sum() or 1), index=names)
     return shares.sort_values(ascending=False, kind="stable")
-
-
-def _find(
-    family: Family,
-    features: Features,
-    by_score: bool,
-    threads: Threads,
-    rows: Rows,
-    output: int,
-    seed: int,
-) -> Auditor:
-    """Regress the residual on the columns and the score."""
-    y, mean, columns = (
-        rows.y[[output]],
-        rows.prediction[[output]],
-        list(range(len(rows.codes))),
-    )
-    if family.is_single:
-        score = score_coding(count_numbers(mean[0], rows.weight), 254)
-
-        def bins(codes: np.ndarray, mean: np.ndarray) -> Bins:
-            return Bins(codes, find_bins(mean, score.edges, 0))
-
-        layout = Layout(features.codings, columns, score if by_score else None)
-        search = family.search(bins(rows.codes, mean[0]), layout, seed)
-        search.step(rows.weight * (y - mean)[0], rows.weight)
-        correction = search.correction(1)
-        return lambda codes, mean: correction(bins(codes, mean))
-    splits = splits_of(
-        deal_folds(4, np.zeros(len(rows.weight), int), rows.clusters, seed)
-    )
-    folds = make_folds(rows.codes, y, rows.weight, [mean] * len(splits), splits)
-    ensemble = Ensemble(
-        folds, features.codings, Objective(SquaredError(), "identity"), seed, threads
-    )
-    # Even a doubtful auditor is worth testing: the other half of the rows will judge.
-    if columns or by_score:
-        ensemble.add_round(family, columns, by_score, least_gain=-np.inf)
-
-    def change(codes: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        changes = [
-            stage(mean[None], codes)[0] - mean for f in folds for stage in f.stages
-        ]
-        return np.mean(changes, axis=0) if changes else np.zeros(len(mean))
-
-    return change

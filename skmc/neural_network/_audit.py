@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from skmc._data import Rows, by_class, only_piece, read_arguments
+from skmc.calibration._auditing import Auditor
 from skmc.metrics import AuditReport
-from skmc.metrics._learned_audit import MIN_ROWS, Auditor, Learner, audit_by_halves
+from skmc.metrics._learned_audit import MIN_ROWS, Learner, audit_by_halves
 from skmc.metrics._settings import Settings
 from skmc.neural_network._auditor import HELD_OUT_SHARE, NetworkAuditor, find_auditor
 from skmc.neural_network._devices import prediction_device

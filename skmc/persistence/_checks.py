@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from skmc._data import MAX_BINS, Coding, RangeCoding
+from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
-from skmc.auditors._segments import Patches
-from skmc.auditors._stages import Line, Round
+from skmc.auditors._patches import Patches
 from skmc.auditors._tree_kernels import MAX_LEAVES
-from skmc.auditors._trees import Forest
 from skmc.calibration._repair import Repair
 from skmc.calibration._sources import ScoreSource
+from skmc.calibration._stages import Line, Round
 from skmc.losses._links import LINKS
 
 
@@ -140,13 +140,13 @@ def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> 
         _CORRECTIONS[type(correction)](correction, n_columns, len(edges) + 1)
 
 
-def _check_forest(forest: Forest, n_columns: int, n_score_bins: int) -> None:
-    _array(forest.values, "the leaves", np.float64, (None, MAX_LEAVES))
-    splits = len(forest.values), MAX_LEAVES - 1
-    require(len(forest.values) % 2 == 0, "the number of trees")
-    _array(forest.parents, "the splits", np.uint8, splits, 0, MAX_LEAVES - 1)
-    _array(forest.columns, "the splits' columns", np.int32, splits, -1, n_columns)
-    _array(forest.members, "the splits' bins", np.uint8, (*splits, 32), 0, 255)
+def _check_trees(trees: BoostedTrees, n_columns: int, n_score_bins: int) -> None:
+    _array(trees.values, "the leaves", np.float64, (None, MAX_LEAVES))
+    splits = len(trees.values), MAX_LEAVES - 1
+    require(len(trees.values) % 2 == 0, "the number of trees")
+    _array(trees.parents, "the splits", np.uint8, splits, 0, MAX_LEAVES - 1)
+    _array(trees.columns, "the splits' columns", np.int32, splits, -1, n_columns)
+    _array(trees.members, "the splits' bins", np.uint8, (*splits, 32), 0, 255)
 
 
 def _check_effects(effects: Effects, n_columns: int, n_score_bins: int) -> None:
@@ -195,7 +195,7 @@ def _check_patches(patches: Patches, n_columns: int, n_score_bins: int) -> None:
 
 
 _CORRECTIONS: dict[type, Any] = {
-    Forest: _check_forest,
+    BoostedTrees: _check_trees,
     Effects: _check_effects,
     Patches: _check_patches,
 }

@@ -15,15 +15,15 @@ import pandas as pd
 from sklearn import model_selection
 
 from skmc._data import Features, LevelCoding, RangeCoding, RankMap
+from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
-from skmc.auditors._segments import Patch, Patches
-from skmc.auditors._stages import Line, Round
-from skmc.auditors._trees import Forest
+from skmc.auditors._patches import Patch, Patches
+from skmc.calibration._history import Change, History
 from skmc.calibration._plan import Attempt
 from skmc.calibration._repair import Repair
 from skmc.calibration._sources import ScoreSource
+from skmc.calibration._stages import Line, Round
 from skmc.calibration._start import Start
-from skmc.calibration._summary import Change, Record
 from skmc.losses import LogLoss, SquaredError, Tweedie
 from skmc.losses._objective import Objective
 
@@ -33,7 +33,7 @@ RECORDS: dict[str, type] = {
     "change": Change,
     "effects": Effects,
     "features": Features,
-    "forest": Forest,
+    "forest": BoostedTrees,
     "levels": LevelCoding,
     "line": Line,
     "log_loss": LogLoss,
@@ -42,7 +42,7 @@ RECORDS: dict[str, type] = {
     "patches": Patches,
     "ranges": RangeCoding,
     "rank_map": RankMap,
-    "record": Record,
+    "record": History,
     "repair": Repair,
     "round": Round,
     "source": ScoreSource,

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from skmc._data import brief, class_scorer, is_classifier
 from skmc._files import PathLike, write_text
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
+from skmc.calibration._history import History
 from skmc.calibration._repair import Repair
 from skmc.calibration._sources import ScoreSource, is_frozen
-from skmc.calibration._summary import Record
 from skmc.persistence._checks import check_repair, require
 from skmc.persistence._codec import NotPlainData, decode, encode
 
@@ -198,7 +198,7 @@ def _build(content: dict[str, Any]) -> Any:
     require(
         isinstance(source, ScoreSource)
         and isinstance(repair, Repair)
-        and isinstance(record, Record),
+        and isinstance(record, History),
         "a part",
     )
     require((source.classes is None) == (content["task"] == "regression"), "the task")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._protocol import Bins
 from skmc.auditors._tree_kernels import (
     MAX_LEAVES,
@@ -14,10 +15,9 @@ from skmc.auditors._tree_kernels import (
     list_rows,
     split_unordered,
 )
-from skmc.auditors._trees import Forest
 
 SETTINGS = TreeSettings(
-    rate=0.3, l2=2.0, least_mass=1.0, level_prior=1.0, level_price=0.1
+    rate=0.3, l2=2.0, min_hessian=1.0, level_prior=1.0, level_price=0.1
 )
 
 
@@ -54,7 +54,7 @@ def slow_tree(codes, residual, hessian):
             for column in codes
             for cut in range(column.max())
             for sides in [(rows & (column <= cut), rows & (column > cut))]
-            if min(hessian[side].sum() for side in sides) >= SETTINGS.least_mass
+            if min(hessian[side].sum() for side in sides) >= SETTINGS.min_hessian
         ]
         gain, index, sides = max(options, key=lambda option: option[0])
         if gain <= 0:
@@ -70,7 +70,7 @@ def slow_tree(codes, residual, hessian):
 
 
 def grow(codes, n_ordered, residual, hessian, n_trees):
-    forest, bins = Forest.blank(n_trees), Bins(codes[:-1], codes[-1])
+    forest, bins = BoostedTrees.blank(n_trees), Bins(codes[:-1], codes[-1])
     draws = np.tile(np.arange(len(codes)), (n_trees, 1))
     n_bins = codes.max(axis=1).astype(int) + 1
     pairs = residual + 1j * hessian
@@ -136,7 +136,7 @@ def test_list_rows_is_flatnonzero(rng):
 
 @pytest.mark.parametrize("n_bounds", [0, 1, 2, 7, 40, 200])
 def test_any_set_of_bins_is_applied_alike_to_few_rows_and_to_many(n_bounds):
-    rng, forest = np.random.default_rng(n_bounds), Forest.blank(20)
+    rng, forest = np.random.default_rng(n_bounds), BoostedTrees.blank(20)
     forest.columns[:] = rng.integers(2, size=forest.columns.shape)
     forest.parents[:] = rng.integers(
         1 + np.arange(MAX_LEAVES - 1), size=forest.parents.shape

@@ -13,9 +13,9 @@ from skmc._data import (
     sum_by_bin,
 )
 from skmc._jit import Threads
-from skmc.auditors._boosting import Fold, Learner, Schedule, boost
 from skmc.auditors._protocol import Family, Layout
-from skmc.auditors._stages import LineLearner, Noise, RoundLearner
+from skmc.calibration._boosting import Fold, Learner, Schedule, boost
+from skmc.calibration._stages import LineLearner, ResidualScale, RoundLearner
 from skmc.losses._objective import Objective
 
 _SCORE_BINS = 64
@@ -102,9 +102,9 @@ class Ensemble:
 
     def add_line(self, fit_slope: bool) -> tuple[float, float]:
         """Try global calibration. Return the mean held-out loss before and after."""
-        noise = self._noise()
+        scale = self._scale()
         schedule = Schedule(
-            20, 2, 0.1 * noise.dispersion, _LEAST_GAIN * noise.dispersion
+            20, 2, 0.1 * scale.dispersion, _LEAST_GAIN * scale.dispersion
         )
         return self._boost(
             lambda index: LineLearner(self.folds[index], fit_slope), schedule
@@ -136,7 +136,7 @@ class Ensemble:
 
         ``least_gain`` is in units of what one parameter would gain on noise.
         """
-        noise, seeds = self._noise(), self.rng.integers(2**31, size=len(self.folds))
+        scale, seeds = self._scale(), self.rng.integers(2**31, size=len(self.folds))
         scores = self.objective.link.scores(self.folds[0].raw)
         layouts = [
             Layout(self.codings, readable, self._bin(score) if reads_score else None)
@@ -145,9 +145,9 @@ class Ensemble:
 
         def start(index: int) -> RoundLearner:
             fold, link = self.folds[index], self.objective.link_name
-            return RoundLearner(fold, family, layouts, link, noise, int(seeds[index]))
+            return RoundLearner(fold, family, layouts, link, scale, int(seeds[index]))
 
-        gains = noise.dispersion * np.array([_LEAST_STEP_GAIN, least_gain, _CLEAR_LOSS])
+        gains = scale.dispersion * np.array([_LEAST_STEP_GAIN, least_gain, _CLEAR_LOSS])
         return self._boost(start, Schedule(family.max_steps, family.patience, *gains))
 
     def _boost(
@@ -163,7 +163,7 @@ class Ensemble:
         counts = count_numbers(score, None if weight.min() == weight.max() else weight)
         return score_coding(counts, _SCORE_BINS)
 
-    def _noise(self) -> Noise:
+    def _scale(self) -> ResidualScale:
         fold = self.folds[0]
         residual, hessian = self.objective.newton(
             fold.y, self.objective.predict(fold.raw)
@@ -171,8 +171,8 @@ class Ensemble:
         variance = np.average((residual * residual).sum(axis=0), weights=fold.weight)
         curvature = np.average(hessian.sum(axis=0), weights=fold.weight)
         if not variance > 0:  # the predictions are exact, and no step will be kept
-            return Noise(1.0, 1.0)
+            return ResidualScale(1.0, 1.0)
         # Half a standard deviation is to squared error what one logit is to log loss.
         is_identity = self.objective.link_name == "identity"
         unit = 0.5 * np.sqrt(variance) / curvature if is_identity else 1.0
-        return Noise(float(variance / curvature), float(unit))
+        return ResidualScale(float(variance / curvature), float(unit))

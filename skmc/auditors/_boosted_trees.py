@@ -14,9 +14,9 @@ from skmc.auditors._tree_kernels import (
     grow_trees,
 )
 
-# Masses are sums of Hessians: a row with balanced labels has 0.25.
+# Sizes are sums of Hessians: a row with balanced labels has 0.25.
 _SETTINGS = TreeSettings(
-    rate=0.17, l2=10.0, least_mass=0.3, level_prior=5.0, level_price=0.35
+    rate=0.17, l2=10.0, min_hessian=0.3, level_prior=5.0, level_price=0.35
 )
 _COLUMN_SHARE = 0.6
 # Early steps are short, since a good model needs only a few trees.
@@ -24,7 +24,7 @@ _TREES_BY_STEP = (4, 4, 6, 8)
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
+class BoostedTrees:
     """Trees in the form that ``_tree_kernels`` describes."""
 
     parents: np.ndarray
@@ -33,7 +33,7 @@ class Forest:
     values: np.ndarray
 
     @classmethod
-    def blank(cls, n_trees: int) -> "Forest":
+    def blank(cls, n_trees: int) -> "BoostedTrees":
         splits = (n_trees, MAX_LEAVES - 1)
         return cls(
             np.zeros(splits, np.uint8),
@@ -41,6 +41,10 @@ class Forest:
             np.zeros((*splits, 32), np.uint8),
             np.zeros((n_trees, MAX_LEAVES)),
         )
+
+    @property
+    def cost(self) -> int:
+        return len(self.values)
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
@@ -75,18 +79,18 @@ class _TreeSearch:
         self.n_ordered = np.array(
             [c.n_values if isinstance(c, RangeCoding) else 0 for c in codings]
         )
-        self.steps: list[Forest] = []
+        self.steps: list[BoostedTrees] = []
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         pairs = np.empty(len(residual), complex)
         pairs.real, pairs.imag = residual, hessian
         n_trees = _TREES_BY_STEP[min(len(self.steps), len(_TREES_BY_STEP) - 1)]
-        forest, draws = Forest.blank(n_trees), self._draw_columns(n_trees)
-        self.steps.append(forest)
+        trees, draws = BoostedTrees.blank(n_trees), self._draw_columns(n_trees)
+        self.steps.append(trees)
         shape = self.n_bins, self.n_ordered
         with out_of_turn():
             return grow_trees(
-                *self.bins, *shape, pairs, draws, _SETTINGS, *forest.arrays
+                *self.bins, *shape, pairs, draws, _SETTINGS, *trees.arrays
             )
 
     def _draw_columns(self, n_trees: int) -> np.ndarray:
@@ -95,6 +99,6 @@ class _TreeSearch:
         order = self.rng.random((n_trees, len(self.readable))).argsort(axis=1)
         return self.readable[order[:, :n_drawn]]
 
-    def correction(self, n_steps: int) -> Forest:
-        parts = zip(*(forest.arrays for forest in self.steps[:n_steps]), strict=True)
-        return Forest(*map(np.concatenate, parts))
+    def correction(self, n_steps: int) -> BoostedTrees:
+        parts = zip(*(trees.arrays for trees in self.steps[:n_steps]), strict=True)
+        return BoostedTrees(*map(np.concatenate, parts))

@@ -36,6 +36,7 @@ class Patches:
     group_of: np.ndarray  # (n_columns, 256)
     range_of: np.ndarray  # (256,)
     patches: list[Patch]
+    cost = 40
 
     def coarsen(self, bins: Bins) -> tuple[np.ndarray, np.ndarray]:
         groups = np.take_along_axis(self.group_of, bins.columns[self.columns], axis=1)
@@ -100,10 +101,10 @@ class _SegmentSearch:
         sums = np.zeros((math.prod(sizes), self.n_ranges, 2))
         add_by_cell(sums, find_cells(self.groups, slots, sizes), self.ranges, pairs)
         cumulative = np.pad(sums.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
-        pull, mass = (cumulative[:, self.stops] - cumulative[:, self.starts]).transpose(
-            2, 0, 1
-        )
-        evidence = pull**2 / (mass + _L2)
+        sum_residuals, sum_hessians = (
+            cumulative[:, self.stops] - cumulative[:, self.starts]
+        ).transpose(2, 0, 1)
+        evidence = sum_residuals**2 / (sum_hessians + _L2)
         # The more was searched, the more evidence noise alone would give.
         is_part = self.stops - self.starts < self.n_ranges
         rivals = sum(len(other) <= len(members) for other in self.tuples)
@@ -111,7 +112,12 @@ class _SegmentSearch:
         best = (evidence - by_chance).round(7).argmax(axis=1)
         at_best = np.arange(len(sums)), best
         gain = np.maximum(evidence[at_best] - by_chance[best], 0)
-        step = _RATE * gain / (gain + by_chance[best]) * (pull / (mass + _L2))[at_best]
+        step = (
+            _RATE
+            * gain
+            / (gain + by_chance[best])
+            * (sum_residuals / (sum_hessians + _L2))[at_best]
+        )
         ranges = np.arange(self.n_ranges)
         inside = (self.starts[best, None] <= ranges) & (ranges < self.stops[best, None])
         return Patch(slots, sizes, inside * step[:, None]), float(gain.sum())

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._data import find_bins
-from skmc.auditors._boosting import Fold
 from skmc.auditors._protocol import Bins, Correction, Family, Layout
-from skmc.auditors._trees import Forest
+from skmc.calibration._boosting import Fold
 from skmc.losses._links import LINKS
 
 
@@ -33,19 +32,20 @@ class LineLearner:
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         last, train = self.steps[-1], self.raw[:, : residual.shape[1]]
-        mass = hessian.sum(axis=1, keepdims=True) + 1e-300
-        centre = (hessian * train).sum(axis=1, keepdims=True) / mass
+        sum_hessians = hessian.sum(axis=1, keepdims=True) + 1e-300
+        centre = (hessian * train).sum(axis=1, keepdims=True) / sum_hessians
         centred = train - centre
-        spread, turn = (hessian * centred * centred).sum(), 0.0
-        if self.fit_slope and spread > 1e-20 * (mass * centre**2).sum():
+        spread, slope_step = (hessian * centred * centred).sum(), 0.0
+        if self.fit_slope and spread > 1e-20 * (sum_hessians * centre**2).sum():
             # Out-of-fold scores of a weak model run against the labels, by a leak
             # that new rows lack. So the slope stays at or above zero.
-            turn = max((residual * centred).sum() / spread, -last.slope)
+            slope_step = max((residual * centred).sum() / spread, -last.slope)
         # Each class moves the others too, so with several a full step overshoots.
         damping = 1.0 if len(train) == 1 else 0.7
-        shift = damping * residual.sum(axis=1, keepdims=True) / mass - turn * centre
-        self.steps.append(Line(float(last.slope + turn), last.intercepts + shift))
-        return turn * self.raw + shift
+        newton = residual.sum(axis=1, keepdims=True) / sum_hessians
+        shift = damping * newton - slope_step * centre
+        self.steps.append(Line(float(last.slope + slope_step), last.intercepts + shift))
+        return slope_step * self.raw + shift
 
     def stage(self, n_steps: int) -> Line:
         return self.steps[n_steps]
@@ -62,9 +62,7 @@ class Round:
 
     @property
     def cost(self) -> int:
-        return sum(
-            len(c.values) if isinstance(c, Forest) else 40 for c in self.corrections
-        )
+        return sum(correction.cost for correction in self.corrections)
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
         views = _views(self.link_name, self.score_edges, raw, codes)
@@ -81,7 +79,7 @@ def _views(
 
 
 @dataclass(frozen=True)
-class Noise:
+class ResidualScale:
     """What puts residuals on the scale that the families expect."""
 
     dispersion: float  # the variance of a residual, per unit of Hessian
@@ -97,10 +95,10 @@ class RoundLearner:
         family: Family,
         layouts: Sequence[Layout],
         link_name: str,
-        noise: Noise,
+        scale: ResidualScale,
         seed: int,
     ) -> None:
-        self.link_name, self.noise = link_name, noise
+        self.link_name, self.scale = link_name, scale
         self.edges = [
             each.score.edges if each.score else np.empty(0) for each in layouts
         ]
@@ -111,7 +109,7 @@ class RoundLearner:
         ]
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
-        unit, dispersion = self.noise.unit, self.noise.dispersion
+        unit, dispersion = self.scale.unit, self.scale.dispersion
         residual *= unit / dispersion
         hessian *= unit * unit / dispersion
         outputs = zip(self.searches, residual, hessian, strict=True)
@@ -119,4 +117,4 @@ class RoundLearner:
 
     def stage(self, n_steps: int) -> Round:
         corrections = [search.correction(n_steps) for search in self.searches]
-        return Round(self.link_name, self.edges, corrections, self.noise.unit)
+        return Round(self.link_name, self.edges, corrections, self.scale.unit)

@@ -23,7 +23,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Record:
+class History:
     """What a fit read, tried and changed."""
 
     columns: list[str]
