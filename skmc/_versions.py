@@ -1,30 +1,87 @@
-"""The version of what skmc's objects put into a pickle."""
+"""How skmc's objects are stored, so that later releases can move and change them."""
 
+import warnings
+from dataclasses import fields
 from typing import Any, ClassVar
 
-_KEY = "_skmc_state_version"
+import sklearn
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import InconsistentVersionWarning
+
+# Of pickles, and of the files of ``skmc.save``, which hold the same records.
+VERSION = 2
+
+Fields = dict[str, Any]
+
+_RECORDS: dict[str, type["Record"]] = {}
+
+
+def _check_version(version: Any, name: str) -> None:
+    if version not in range(1, VERSION + 1):
+        raise ValueError(
+            f"This pickle of a {name} has state version {version}, and this skmc reads "
+            f"version {VERSION} and older. Upgrade skmc."
+        )
 
 
 class Versioned:
-    """Stamps pickles, so that later releases can migrate them and others refuse."""
+    """A public class whose pickles later releases migrate, and earlier ones refuse."""
 
-    _state_version: ClassVar[int] = 1
+    def __getstate__(self) -> Fields:
+        state = vars(self) | {"_skmc_state_version": VERSION}
+        if isinstance(self, BaseEstimator):
+            # scikit-learn stamps only the estimators of its own modules.
+            state["_sklearn_version"] = sklearn.__version__
+        return state
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {_KEY: self._state_version}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        version = state.get(_KEY)
-        if version not in range(1, self._state_version + 1):
-            raise ValueError(
-                f"This pickle of a {type(self).__name__} has state version {version}, "
-                f"and this skmc reads version {self._state_version} and older. "
-                "Upgrade skmc."
+    def __setstate__(self, state: Fields) -> None:
+        state = dict(state)
+        version = state.pop("_skmc_state_version", None)
+        _check_version(version, type(self).__name__)
+        stamp = state.pop("_sklearn_version", sklearn.__version__)
+        if stamp != sklearn.__version__:
+            warning = InconsistentVersionWarning(
+                estimator_name=type(self).__name__,
+                current_sklearn_version=sklearn.__version__,
+                original_sklearn_version=stamp,
             )
-        self.__dict__.update(
-            {name: value for name, value in state.items() if name != _KEY}
-        )
-        self._migrate(state[_KEY])
+            warnings.warn(warning, stacklevel=2)
+        vars(self).update(state)
+        if version < VERSION:
+            self._migrate(version)
 
     def _migrate(self, version: int) -> None:
-        """Bring attributes that were stored with this version up to date."""
+        """Bring attributes that were stored with this older version up to date."""
+
+
+class Record:
+    """A private dataclass. It is stored under its tag, and so is free to move."""
+
+    tag: ClassVar[str]
+
+    def __init_subclass__(cls, tag: str) -> None:
+        cls.tag = tag
+        _RECORDS[tag] = cls
+
+    def stored(self) -> Fields:
+        """Return the fields, in the form in which they are stored."""
+        return {f.name: getattr(self, f.name) for f in fields(self)}  # type: ignore[arg-type]
+
+    @classmethod
+    def from_stored(cls, stored: Fields, version: int) -> Fields:
+        """Return today's fields, from those that this version stored."""
+        return stored
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (self.tag, VERSION, self.stored())
+
+    def __setstate__(self, state: Fields) -> None:
+        # Only the pickles of version 1 name the class, and so come this way.
+        vars(self).update(self.from_stored(dict(state), 1))
+
+
+def restore(tag: str, version: int, stored: Fields) -> Record:
+    """Rebuild a record. Pickles name this function, so it must stay where it is."""
+    _check_version(version, tag)
+    kind = _RECORDS[tag]
+    return kind(**kind.from_stored(stored, version))

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor, audit, compare
-from skmc.calibration import _dask
+from skmc.calibration import _shards
 from skmc.cli import main
 
 COLUMNS = ["sex", "region", "age", "score"]
@@ -69,7 +69,7 @@ def test_an_audit_equals_the_one_in_memory(options, rows):
 
 
 def test_a_cluster_audits_fits_and_predicts(cluster, rows, gap, monkeypatch):
-    monkeypatch.setattr(_dask, "SHARD_ROWS", 12_000)
+    monkeypatch.setattr(_shards, "SHARD_ROWS", 12_000)
     frame, model = (
         lazy(rows),
         MulticalibratedClassifier(score_column="score", random_state=0),
@@ -89,7 +89,7 @@ def test_a_cluster_audits_fits_and_predicts(cluster, rows, gap, monkeypatch):
 
 
 def test_later_shards_add_what_the_first_could_not_see(rows, fresh, monkeypatch):
-    monkeypatch.setattr(_dask, "SHARD_ROWS", 2000)
+    monkeypatch.setattr(_shards, "SHARD_ROWS", 2000)
     frame = lazy(rows.assign(y=np.sin(rows["age"] * (1 + rows["score"]) / 5)))
     model = MulticalibratedRegressor(score_column="score", random_state=0).fit(
         frame[COLUMNS], frame["y"]

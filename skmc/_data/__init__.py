@@ -45,7 +45,7 @@ from skmc._data._counts import (
     group_of_bin,
     quantile_starts,
 )
-from skmc._data._features import Features, is_usable, learn_features
+from skmc._data._features import Features, count_columns, is_usable, make_features
 from skmc._data._folds import Split, deal_folds, splits_of
 from skmc._data._kernels import find_bins, sum_by_bin
 from skmc._data._outcomes import OUTCOMES, Outcome

@@ -14,6 +14,7 @@ import pandas as pd
 from skmc._data._counts import LevelCounts, NumberCounts, ValueCounts, quantile_starts
 from skmc._data._kernels import find_bins, sum_runs
 from skmc._data._table import Column, Levels, Numbers
+from skmc._versions import Record
 
 MAX_BINS = 254
 UNKNOWN_BIN = 255
@@ -23,7 +24,7 @@ N_RANGES = 5
 
 
 @dataclass(frozen=True, eq=False)
-class RangeCoding:
+class RangeCoding(Record, tag="ranges"):
     """Bins of neighbouring values. ``edges[b]`` is where bin b + 1 starts."""
 
     name: str
@@ -65,7 +66,7 @@ class RangeCoding:
 
 
 @dataclass(frozen=True, eq=False)
-class LevelCoding:
+class LevelCoding(Record, tag="levels"):
     """A bin for each level, and then one for all the ``n_pooled`` rare levels."""
 
     name: str

@@ -85,8 +85,10 @@ def as_levels(counts: ValueCounts) -> LevelCounts:
     return LevelCounts(dict(pairs), counts.missing)
 
 
-def count_values(column: Column, weight: np.ndarray | None) -> ValueCounts:
+def count_values(column: Column | None, weight: np.ndarray | None) -> ValueCounts:
     """Sum the weight of each value. Values with no weight count as never seen."""
+    if column is None:  # nested values, of which none can be listed
+        return LevelCounts({None: 1.0}, 0.0)
     if not isinstance(column, Levels):
         return count_numbers(column.values, weight, column.kind)
     codes = np.add(column.codes, 1, dtype=np.intp)

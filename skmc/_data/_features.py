@@ -1,21 +1,21 @@
 """The columns that an auditor may read, as one small array of bins."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from skmc._data._coding import UNKNOWN_BIN, Coding, RangeCoding, fine_coding
-from skmc._data._counts import count_values, quantile_starts
+from skmc._data._counts import ValueCounts, count_values, quantile_starts
 from skmc._data._table import Table, brief
 from skmc._jit import MANY_ROWS, Threads
+from skmc._versions import Record
 
 _MAX_STAND_INS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class Features(Record, tag="features"):
     """Where in X the readable columns are, and how each is binned."""
 
     positions: list[int]
@@ -69,24 +69,19 @@ def _stand_ins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
     return bins, cumulative / cumulative[-1]
 
 
-def learn_features(
-    table: Table, positions: Sequence[int], weight: np.ndarray | None, threads: Threads
-) -> tuple[Features, np.ndarray]:
-    """Bin those of the columns that can be read, and return their bins too."""
+def count_columns(
+    table: Table, positions: list[int], weight: np.ndarray | None, n_jobs: int | None
+) -> list[ValueCounts]:
+    """Count the values of each of the columns."""
+    with Threads(n_jobs if table.n_rows >= MANY_ROWS else 1) as threads:
+        return threads.map(lambda at: count_values(table.column(at), weight), positions)
 
-    def learn(position: int) -> tuple[Coding, np.ndarray] | None:
-        column = table.column(position)
-        if column is None:
-            return None
-        coding = fine_coding(table.label(position), count_values(column, weight))
-        return (coding, coding.encode(column)) if is_usable(coding) else None
 
-    run = threads.map if table.n_rows >= MANY_ROWS else map
-    learned = dict(zip(positions, run(learn, positions), strict=True))
-    usable = {position: pair for position, pair in learned.items() if pair is not None}
-    codes = np.array([codes for _, codes in usable.values()], np.uint8)
-    features = Features(list(usable), [coding for coding, _ in usable.values()])
-    return features, codes.reshape(len(usable), table.n_rows)
+def make_features(table: Table, counts: dict[int, ValueCounts]) -> Features:
+    """Bin those of the counted columns that can be read."""
+    codings = {at: fine_coding(table.label(at), own) for at, own in counts.items()}
+    usable = {at: coding for at, coding in codings.items() if is_usable(coding)}
+    return Features(list(usable), list(usable.values()))
 
 
 def is_usable(coding: Coding) -> bool:

@@ -8,6 +8,7 @@ from scipy.optimize import isotonic_regression
 from skmc._data._coding import MAX_BINS, score_coding
 from skmc._data._counts import count_numbers
 from skmc._data._kernels import find_bins
+from skmc._versions import Record
 
 FALLING_RANK = (
     "The outcome does not rise with the score, so as a rank it predicts next to "
@@ -16,7 +17,7 @@ FALLING_RANK = (
 
 
 @dataclass(frozen=True, eq=False)
-class RankMap:
+class RankMap(Record, tag="rank_map"):
     """A rising, piecewise linear function, which is flat past its ends."""
 
     scores: np.ndarray

@@ -48,6 +48,7 @@ class Table:
             X = _as_frame_or_array(X)
             self.is_frame = isinstance(X, nw.DataFrame)
         self._data = X
+        self._levels: dict[int, Levels] = {}
         self.n_rows: int = X.shape[0]
         self.has_columns = len(X.shape) == 2
         self.names: list[Hashable] = []
@@ -116,7 +117,12 @@ class Table:
 
     def column(self, position: int) -> Column | None:
         """Read one column; None if its cells are lists, dicts or the like."""
-        return read_column(self.raw(position))
+        if position in self._levels:
+            return self._levels[position]
+        column = read_column(self.raw(position))
+        if isinstance(column, Levels):  # text is slow to read, and is often read twice
+            self._levels[position] = column
+        return column
 
 
 def _pandas_column(frame: pd.DataFrame, position: int) -> Any:

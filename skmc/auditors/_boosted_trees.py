@@ -6,6 +6,7 @@ import numpy as np
 
 from skmc._data import RangeCoding
 from skmc._jit import out_of_turn
+from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Layout
 from skmc.auditors._tree_kernels import (
     MAX_LEAVES,
@@ -24,7 +25,7 @@ _TREES_BY_STEP = (4, 4, 6, 8)
 
 
 @dataclass(frozen=True, eq=False)
-class BoostedTrees:
+class BoostedTrees(Record, tag="forest"):
     """Trees in the form that ``_tree_kernels`` describes."""
 
     parents: np.ndarray

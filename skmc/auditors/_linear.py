@@ -6,12 +6,13 @@ import numpy as np
 
 from skmc._data import RangeCoding
 from skmc._jit import out_of_turn
+from skmc._versions import Record
 from skmc.auditors._linear_kernels import add_effects, sweep_columns
 from skmc.auditors._protocol import Bins, Layout, standardised
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class Effects(Record, tag="effects"):
     """Each bin's offset and slope on the score, with shape (n_columns, 256)."""
 
     columns: np.ndarray

@@ -7,6 +7,7 @@ import numpy as np
 
 from skmc._data import group_of_bin, quantile_starts
 from skmc._segments import add_by_cell, auto_intersections, find_cells
+from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Layout
 
 _MAX_CELLS = 5000
@@ -17,7 +18,7 @@ _L2 = 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class Patch(Record, tag="patch"):
     """A value for each cell of some columns, and each range of scores."""
 
     slots: np.ndarray
@@ -29,7 +30,7 @@ class Patch:
 
 
 @dataclass(frozen=True, eq=False)
-class Patches:
+class Patches(Record, tag="patches"):
     """A sum of patches, with the maps from fine bins to their groups and ranges."""
 
     columns: np.ndarray

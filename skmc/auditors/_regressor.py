@@ -10,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from skmc._data import Coding, RangeCoding
 from skmc._jit import out_of_turn
+from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Layout, standardised
 
 _MAX_ONE_HOT = 64
@@ -37,7 +38,7 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Design(Record, tag="design"):
     """Turns bins into numbers. Table i has a row of numbers for each bin."""
 
     columns: list[int]
@@ -59,7 +60,7 @@ def _numbers(coding: Coding) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class FittedRegressors:
+class FittedRegressors(Record, tag="regressors"):
     """A weighted sum of regressors."""
 
     design: Design

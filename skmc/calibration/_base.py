@@ -3,6 +3,8 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,17 +21,19 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from skmc import _data
-from skmc._data import Split, Table, brief
+from skmc._data import Features, InMemory, Partitions, brief
 from skmc._jit import Threads
 from skmc._progress import progress_bar
+from skmc._render._repairs import repair_notes
 from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
 from skmc.auditors._regressor import seeded_clone
 from skmc.calibration._columns import ColumnRoles, assign_roles
-from skmc.calibration._history import History
-from skmc.calibration._learning import Learned, Rows, Task, with_total_matched
+from skmc.calibration._learning import Task, with_total_matched
+from skmc.calibration._pieces import Survey, read_pieces, survey
 from skmc.calibration._plan import Plan
 from skmc.calibration._repair import Repair
+from skmc.calibration._shards import Dealt, Rows, Shard, deal_at_random, encode
 from skmc.calibration._sources import (
     ScoreSource,
     is_frozen,
@@ -91,49 +95,32 @@ class BaseMulticalibrated(
         self.__dict__.pop("_repair", None)  # a fit that fails leaves no stale repair
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         if _data.is_partitioned(X):
-            from skmc.calibration._dask import fit_partitions
-
-            fit_partitions(self, X, y, sample_weight, params, seed)
-        else:
-            self._fit_in_memory(X, y, sample_weight, params, seed)
-        return self
-
-    def _fit_in_memory(
-        self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any], seed: int
-    ) -> None:
-        table = self._read_table(X, reset=True)
-        _data.check_not_empty(table.n_rows)
+            self._check_partitioned(params)
+        table = self._read_table(_data.local_columns(X), reset=True)
         roles = assign_roles(
             table, self.score_column, self.features, self.repair_groups
         )
-        weight = _data.resolve_weights(sample_weight, table.n_rows)
-        given_weight = None if sample_weight is None else weight
-        target = self._read_target(
-            _data.as_target(y, table.n_rows, type(self).__name__), weight
+        given = {"X": X, "y": y, "sample_weight": sample_weight}
+        pieces = read_pieces(
+            type(self).__name__, table, **given, groups=params.get("groups")
         )
-        roles.warn_of_outcome(table, target.labels)
-        source = target.score_source(roles.score, weight)
-        fit_params, split_params = self._route(params, given_weight, table.n_rows)
-        splits = make_splits(
-            self.cv, X, target.labels, target.strata, weight, split_params, seed
-        )
-        usable = self._usable_rows(splits, weight)
-        own_splits = keep_rows(splits, usable, self.cv)
 
-        with (
-            Threads(self.n_jobs) as threads,
-            progress_bar(self.verbose, "Repairing", "step") as bar,
-        ):
-            features, codes = roles.learn(table, given_weight, threads)
-            scores = self._fit_scores(
-                X, table, target, source, fit_params, splits, seed
-            )
-            rows = Rows(codes, scores, target.outcomes, weight).take(usable)
-            task = self._task(target, roles, features, seed)
-            learned = task.learn(rows, own_splits, threads, bar.update)
-        repair = with_total_matched(learned.repair, _data.InMemory(rows), self.n_jobs)
-        n_unscored = int((weight > 0).sum() - usable.sum())
-        self._keep(task, roles, source, learned, repair, n_unscored)
+        with progress_bar(self.verbose, "Repairing", "step") as bar:
+            found = survey(pieces, roles.wanted, self.n_jobs)
+            target = self._read_target(found.y, found.weight)
+            roles.warn_of_outcome(table, target.labels)
+            features = roles.make_features(table, found.counts)
+            source = target.score_source(roles.score, found.weight)
+            deal = self._split_by_cv if pieces.in_memory else self._deal_at_random
+            dealt = deal(pieces, found, target, source, features, params, seed)
+            task = self._task(target, source, roles, features, seed)
+            repair = task.learn(dealt.shards, bar.update)
+            repair = with_total_matched(repair, dealt.rows, self.n_jobs)
+
+        left_out = roles.left_out(features)
+        notes = repair_notes(repair, left_out, bool(roles.wanted), dealt.n_unscored)
+        self._install(replace(repair, history=replace(repair.history, notes=notes)))
+        return self
 
     def summary(self) -> str:
         """Say what the repair read, tried and changed.
@@ -145,7 +132,7 @@ class BaseMulticalibrated(
             whose predictions moved most; or why predictions pass through.
         """
         check_is_fitted(self)
-        return str(self._record)
+        return self._repair.summary()
 
     def _check_options(self) -> None:
         _data.check_option(self.score_scale, "score_scale", ("outcome", "rank"))
@@ -186,53 +173,88 @@ class BaseMulticalibrated(
             to_splitter = {"groups": to_model.pop("groups", None)}
             if self._trains_model:
                 to_model = with_weights(self.estimator, to_model, weight)
-            elif to_model:
-                raise ValueError(
-                    f"fit got {brief(list(to_model))}, but there is no model to train."
-                )
+            else:
+                _refuse_params(list(to_model))
         if to_splitter.get("groups") is not None:
             to_splitter["groups"] = _data.as_vector(
                 to_splitter["groups"], n_rows, "groups"
             )
         return to_model, to_splitter
 
-    def _usable_rows(self, splits: list[Split], weight: np.ndarray) -> np.ndarray:
-        """Mark the rows with weight that a model can score without training on them."""
-        scored = np.full(len(weight), not self._trains_model)
-        for train, test in splits:
-            scored[test] |= len(train) > 0
-        return scored & (weight > 0)
-
-    def _fit_scores(
+    def _split_by_cv(
         self,
-        X: Any,
-        table: Table,
+        pieces: Partitions,
+        found: Survey,
         target: Target,
         source: ScoreSource,
+        features: Features,
         params: dict[str, Any],
-        splits: list[Split],
         seed: int,
-    ) -> np.ndarray:
-        """Set ``estimator_``, and return scores that did not see their own outcome."""
-        self.estimator_ = self.estimator
-        if not self._trains_model:
-            return source.read(self.estimator_, X, table)
-        scores = out_of_fold_scores(
-            self.estimator,
-            X,
-            target.labels,
-            params,
-            splits,
-            target.classes,
-            seed,
-            self.n_jobs,
+    ) -> Dealt:
+        """Set ``estimator_``. Return one shard, whose scores never saw their own y."""
+        piece = _data.only_piece(pieces)
+        X, y = piece.X, target.labels
+        fit_params, split_params = self._route(params, piece.given_weight, len(y))
+        splits = make_splits(
+            self.cv, X, y, target.strata, found.weight, split_params, seed
         )
-        self.estimator_ = seeded_clone(self.estimator, seed)
-        self.estimator_.fit(X, target.labels, **params)
-        return scores
+        usable = np.full(len(y), not self._trains_model)
+        for train, test in splits:
+            usable[test] |= len(train) > 0
+        usable &= found.weight > 0
+        own_splits = keep_rows(splits, usable, self.cv)
+        if self._trains_model:
+            scores = out_of_fold_scores(
+                self.estimator,
+                X,
+                y,
+                fit_params,
+                splits,
+                target.classes,
+                seed,
+                self.n_jobs,
+            )
+            self.estimator_ = seeded_clone(self.estimator, seed)
+            self.estimator_.fit(X, y, **fit_params)
+        else:
+            self.estimator_ = self.estimator
+            scores = source.read(self.estimator, X, piece.table)
+        with Threads(self.n_jobs) as threads:
+            codes = features.encode(piece.table, threads)
+        rows = Rows(codes, scores, target.outcomes, found.weight).take(usable)
+        n_unscored = found.n_rows - int(usable.sum())
+        return Dealt(InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored)
+
+    def _deal_at_random(
+        self,
+        pieces: Partitions,
+        found: Survey,
+        target: Target,
+        source: ScoreSource,
+        features: Features,
+        params: dict[str, Any],
+        seed: int,
+    ) -> Dealt:
+        """Set ``estimator_``, which must be fitted already. Return bounded shards."""
+        self.estimator_ = self.estimator
+        rows_of = partial(encode, self.estimator, source, target, features)
+        return deal_at_random(pieces, rows_of, found.n_rows, int(self.cv), seed)
+
+    def _check_partitioned(self, params: dict[str, Any]) -> None:
+        if self._trains_model or not isinstance(self.cv, Integral):
+            raise ValueError(
+                "On Dask, fit needs an integer cv, and a score_column or a fitted "
+                "model in FrozenEstimator. Train the model first."
+            )
+        _refuse_params([name for name in params if name != "groups"])
 
     def _task(
-        self, target: Target, roles: ColumnRoles, features: _data.Features, seed: int
+        self,
+        target: Target,
+        source: ScoreSource,
+        roles: ColumnRoles,
+        features: Features,
+        seed: int,
     ) -> Task:
         plan = Plan(
             resolve_family(self.auditors),
@@ -243,62 +265,39 @@ class BaseMulticalibrated(
         is_rank = self.score_scale == "rank"
         if target.classes is not None and self.estimator_ is not None:
             is_rank |= _data.class_scorer(self.estimator_)[1]
+        names = target.output_names
         return Task(
-            target.objective, is_rank, features, plan, target.output_names, seed
+            source, target.objective, is_rank, features, plan, names, seed, self.n_jobs
         )
 
-    def _keep(
-        self,
-        task: Task,
-        roles: ColumnRoles,
-        source: ScoreSource,
-        learned: Learned,
-        repair: Repair,
-        n_unscored: int,
-    ) -> None:
-        notes = roles.notes(task.features)
-        if task.is_rank:
-            notes.append("The score was read as a rank, and mapped to outcomes first.")
-        if any(len(each.scores) == 1 for each in repair.start.rank_maps):
-            notes.append(_data.FALLING_RANK)
-        if n_unscored:
-            notes.append(
-                f"{n_unscored} rows were never held out by cv, so they trained the "
-                "wrapped model only."
-            )
-        if repair.total_factor != 1:
-            notes.append(
-                f"A last factor of {repair.total_factor:.4f} matches the observed "
-                "total."
-            )
-        columns = [coding.name for coding in task.features.codings]
-        self._install(
-            source, repair, History(columns, notes, learned.attempts, learned.changes)
-        )
-
-    def _install(self, source: ScoreSource, repair: Repair, record: History) -> None:
+    def _install(self, repair: Repair) -> None:
         """Become fitted, from a fit or from a file."""
-        if source.classes is None:
+        if repair.source.classes is None:
             self.bounds_ = repair.start.objective.low, repair.start.objective.high
         else:
-            self.classes_ = source.classes
-        self.features_ = list(record.columns)
-        self.n_rounds_ = sum(
-            a.kept and a.name.startswith("round") for a in record.attempts
-        )
-        self._source, self._record, self._repair = source, record, repair
+            self.classes_ = repair.source.classes
+        self.features_ = list(repair.history.columns)
+        self.n_rounds_ = sum(a.kept and a.is_round for a in repair.history.attempts)
+        self._repair = repair
+
+    def _migrate(self, version: int) -> None:
+        parts = {"source": vars(self).pop("_source", None)}
+        parts["history"] = vars(self).pop("_record", None)
+        if version == 1 and self.__sklearn_is_fitted__():
+            self._repair = replace(self._repair, **parts)
 
     def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores and the binned columns of new rows."""
         _data.check_option(
             self.handle_unknown, "handle_unknown", ("neutral", "warn", "error")
         )
-        table, features = self._read_table(X, reset=False), self._repair.features
+        table = self._read_table(X, reset=False)
+        features = self._repair.features
         _data.check_not_empty(table.n_rows)
         codes = features.encode(table, threads)
         if self.handle_unknown != "neutral":
             features.report_unknown(table, codes, self.handle_unknown)
-        return self._source.read(self.estimator_, X, table), codes
+        return self._repair.source.read(self.estimator_, X, table), codes
 
     def _predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -347,3 +346,8 @@ class BaseMulticalibrated(
         for name in ("sparse", "allow_nan", "string"):
             setattr(tags.input_tags, name, getattr(inner, name, True))
         return tags
+
+
+def _refuse_params(names: list[str]) -> None:
+    if names:
+        raise ValueError(f"fit got {brief(names)}, but there is no model to train.")

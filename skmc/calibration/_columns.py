@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import Features, Table, brief, learn_features
-from skmc._jit import Threads
+from skmc._data import Features, Table, ValueCounts, brief, make_features
 
 
 @dataclass(frozen=True)
@@ -24,20 +23,15 @@ class ColumnRoles:
     def wanted(self) -> list[int]:
         return sorted({*self.features, *self.repair_groups})
 
-    def learn(
-        self, table: Table, weight: np.ndarray | None, threads: Threads
-    ) -> tuple[Features, np.ndarray]:
-        """Bin the columns that corrections may read."""
-        features, codes = learn_features(table, self.wanted, weight, threads)
-        self.check(features)
-        return features, codes
-
-    def check(self, features: Features) -> None:
+    def make_features(self, table: Table, counts: list[ValueCounts]) -> Features:
+        """Bin the wanted columns, whose values are counted."""
+        features = make_features(table, dict(zip(self.wanted, counts, strict=True)))
         if lost := [self.labels[p] for p in self.named if p not in features.positions]:
             raise ValueError(
                 f"Corrections cannot read {brief(lost)}: ids, free text and nested "
                 "values form no groups. Leave them out of features and repair_groups."
             )
+        return features
 
     def warn_of_outcome(self, table: Table, y: np.ndarray) -> None:
         """Catch the outcome being left in a frame, where corrections would read it."""
@@ -46,26 +40,17 @@ class ColumnRoles:
                 warnings.warn(
                     f"Column {self.labels[position]!r} is a copy of y, and corrections "
                     "will learn from it. Drop it from X, or name the features.",
-                    stacklevel=4,
+                    stacklevel=3,
                 )
 
     def among(self, features: Features) -> tuple[list[int], list[int]]:
         """Return the features and the repair groups, by place among binned columns."""
         place = {position: index for index, position in enumerate(features.positions)}
-        return [place[p] for p in self.features if p in place], [
-            place[p] for p in self.repair_groups
-        ]
+        readable = [place[p] for p in self.features if p in place]
+        return readable, [place[p] for p in self.repair_groups]
 
-    def notes(self, features: Features) -> list[str]:
-        """Say what could not be read."""
-        if lost := [self.labels[p] for p in self.wanted if p not in features.positions]:
-            return [f"Left out as ids, free text or nested values: {brief(lost)}."]
-        if not self.wanted:
-            return [
-                "They used the score alone. Text and images have no columns, and a "
-                "wide sparse matrix is read only where `features` names its columns."
-            ]
-        return []
+    def left_out(self, features: Features) -> list[str]:
+        return [self.labels[p] for p in self.wanted if p not in features.positions]
 
 
 def assign_roles(

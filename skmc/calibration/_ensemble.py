@@ -26,6 +26,10 @@ _LEAST_STEP_GAIN = 1.0
 _CLEAR_LOSS = 3.0
 
 
+def unreported() -> None:
+    """Tell no one that a step was taken."""
+
+
 def make_folds(
     codes: np.ndarray,
     y: np.ndarray,
@@ -93,7 +97,7 @@ class Ensemble:
         objective: Objective,
         seed: int,
         threads: Threads,
-        on_step: Callable[[], object] = lambda: None,
+        on_step: Callable[[], object] = unreported,
     ) -> None:
         self.folds, self.codings, self.objective = folds, codings, objective
         self.threads, self.on_step = threads, on_step

@@ -1,19 +1,19 @@
-"""Say in words what a repair did."""
+"""What a fit read, tried and changed."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from skmc._data import Coding, brief, sum_by_bin
+from skmc._data import Coding, sum_by_bin
+from skmc._versions import Record
 from skmc.calibration._plan import Attempt
 
 _N_NAMED = 5
 
 
 @dataclass(frozen=True)
-class Change:
+class Change(Record, tag="change"):
     """How the mean held-out prediction moved in one group."""
 
     group: str
@@ -23,43 +23,13 @@ class Change:
 
 
 @dataclass(frozen=True)
-class History:
+class History(Record, tag="record"):
     """What a fit read, tried and changed."""
 
     columns: list[str]
     notes: list[str]
     attempts: list[Attempt]
     changes: list[Change]
-
-    def __str__(self) -> str:
-        read = (
-            f"the columns {brief(self.columns, 40)}"
-            if self.columns
-            else "no column of X"
-        )
-        lines = self._outcome()
-        lines += [
-            textwrap.fill(text, 88)
-            for text in (f"Corrections could read {read}.", *self.notes)
-        ]
-        if self.changes:
-            lines.append("Largest corrections (mean prediction before -> after):")
-        lines += [
-            f"  {c.group} ({c.share:.0%} of rows): {c.before:.4g} -> {c.after:.4g}"
-            for c in self.changes
-        ]
-        return "\n".join(lines)
-
-    def _outcome(self) -> list[str]:
-        kept = [attempt for attempt in self.attempts if attempt.kept]
-        if not kept:
-            tried = ", ".join(dict.fromkeys(attempt.name for attempt in self.attempts))
-            return [
-                "No correction lowered the held-out loss by more than chance, so "
-                f"predictions pass through. Tried: {tried}."
-            ]
-        steps = [f"  {a.name}: {a.before:.5g} -> {a.after:.5g}" for a in kept]
-        return ["Corrections kept (held-out loss before -> after):", *steps]
 
 
 def largest_changes(

@@ -1,18 +1,20 @@
-"""Learn a repair from scores, outcomes and binned columns."""
+"""Learn a repair from shards of scores, outcomes and binned columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from skmc._data import Features, Partitions, Split
+from skmc._data import Features, Partitions
 from skmc._jit import Threads
 from skmc.calibration._boosting import Fold
-from skmc.calibration._ensemble import Ensemble, make_folds
-from skmc.calibration._history import Change, largest_changes
-from skmc.calibration._plan import Attempt, Plan
+from skmc.calibration._ensemble import Ensemble, make_folds, unreported
+from skmc.calibration._history import Change, History, largest_changes
+from skmc.calibration._plan import Plan
 from skmc.calibration._repair import Repair, run_chain
+from skmc.calibration._shards import Rows, Shard
+from skmc.calibration._sources import ScoreSource
 from skmc.calibration._start import fit_start
 from skmc.losses._objective import Objective
 
@@ -20,138 +22,88 @@ _MAX_TOTAL_PASSES = 20
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The rows that a repair learns from. The last axis of each array is the row."""
-
-    codes: np.ndarray
-    scores: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray
-
-    def __sizeof__(self) -> int:
-        # Dask asks, to know what it must spill to disk.
-        return sum(array.nbytes for array in vars(self).values())
-
-    def take(self, chosen: np.ndarray) -> "Rows":
-        """Return the rows that a mask marks."""
-        if chosen.all():
-            return self
-        arrays = self.codes, self.scores, self.y, self.weight
-        return Rows(*(array.compress(chosen, axis=-1) for array in arrays))
-
-
-@dataclass(frozen=True)
-class Learned:
-    """A repair, and the story of how it came about."""
-
-    repair: Repair
-    attempts: list[Attempt]
-    changes: list[Change]
-
-
-@dataclass(frozen=True)
 class Task:
     """All that is settled before any row is learned from."""
 
+    source: ScoreSource
     objective: Objective
     is_rank: bool
     features: Features
     plan: Plan
     output_names: list[str]
     seed: int
+    n_jobs: int | None
 
-    def learn(
+    def learn(self, shards: Partitions, on_step: Callable[[], object]) -> Repair:
+        """Boost one model for each split, on each shard in turn."""
+        if not shards.in_memory:
+            on_step = unreported  # a progress bar cannot travel to a worker
+        return shards.relay(partial(self._learn_from, len(shards), on_step))
+
+    def _learn_from(
         self,
-        rows: Rows,
-        splits: Sequence[Split],
-        threads: Threads,
+        n_shards: int,
         on_step: Callable[[], object],
-    ) -> Learned:
-        """Fit one model for each split, on rows that all have weight."""
-        start = fit_start(
-            rows.scores, rows.y, rows.weight, self.objective, self.is_rank
-        )
-        mean = start.mean(rows.scores)
-        folds = make_folds(
-            rows.codes, rows.y, rows.weight, [start.raw(mean)] * len(splits), splits
-        )
-        ensemble = Ensemble(
-            folds, self.features.codings, self.objective, self.seed, threads, on_step
-        )
-        attempts = list(self.plan.run(ensemble))
-        repair = Repair(start, self.features, [fold.stages for fold in folds])
-        changes = (
-            self._changes(folds, [mean[:, test] for _, test in splits])
-            if folds[0].stages
-            else []
-        )
-        return Learned(repair, attempts, changes)
+        shard: Shard,
+        index: int,
+        repair: Repair | None,
+    ) -> Repair:
+        rows, splits = shard
+        repair = repair or self._untrained(shard)
+        history = repair.history
+        mean = repair.start.mean(rows.scores)
+        with Threads(self.n_jobs) as threads:
+            run = partial(run_chain, repair.start.raw(mean), rows.codes)
+            raws = threads.map(run, repair.chains)
+            folds = make_folds(rows.codes, rows.y, rows.weight, raws, splits)
+            seed = self.seed + len(history.attempts)
+            ensemble = Ensemble(
+                folds, self.features.codings, self.objective, seed, threads, on_step
+            )
+            attempts = self.plan.run(ensemble, index == 0, index == n_shards - 1)
+        history = replace(history, attempts=history.attempts + attempts)
+        if index == 0 and folds[0].stages:
+            before = np.hstack([mean[:, test] for _, test in splits])
+            history = replace(history, changes=self._changes(folds, before))
+        chains = [old + f.stages for old, f in zip(repair.chains, folds, strict=True)]
+        return replace(repair, chains=chains, history=history)
 
-    def learn_more(
-        self,
-        learned: Learned,
-        rows: Rows,
-        splits: Sequence[Split],
-        threads: Threads,
-        is_last: bool,
-    ) -> Learned:
-        """Let each fold model go on boosting, on rows that it has not seen."""
-        repair = learned.repair
-        raw = repair.start.raw(repair.start.mean(rows.scores))
-        raws = threads.map(partial(run_chain, raw, rows.codes), repair.chains)
-        folds = make_folds(rows.codes, rows.y, rows.weight, raws, splits)
-        ensemble = Ensemble(
-            folds,
-            self.features.codings,
-            self.objective,
-            self.seed + len(learned.attempts),
-            threads,
-        )
-        attempts = [
-            attempt
-            for attempt in self.plan.run_again(ensemble, is_last)
-            if attempt.kept
-        ]
-        chains = [
-            chain + fold.stages
-            for chain, fold in zip(repair.chains, folds, strict=True)
-        ]
-        return Learned(
-            replace(repair, chains=chains), learned.attempts + attempts, learned.changes
+    def _untrained(self, shard: Shard) -> Repair:
+        rows, splits = shard
+        return Repair(
+            self.source,
+            fit_start(rows.scores, rows.y, rows.weight, self.objective, self.is_rank),
+            self.features,
+            chains=[[] for _ in splits],
+            history=History(
+                [coding.name for coding in self.features.codings], [], [], []
+            ),
         )
 
-    def _changes(self, folds: list[Fold], before: list[np.ndarray]) -> list[Change]:
+    def _changes(self, folds: list[Fold], before: np.ndarray) -> list[Change]:
         codes = np.hstack([fold.codes[:, fold.n_train :] for fold in folds])
         weight = np.hstack([fold.weight[fold.n_train :] for fold in folds])
-        after = self.objective.predict(
-            np.hstack([fold.raw[:, fold.n_train :] for fold in folds])
-        )
+        raw = np.hstack([fold.raw[:, fold.n_train :] for fold in folds])
+        after = self.objective.predict(raw)
         return largest_changes(
-            self.features.codings,
-            codes,
-            weight,
-            np.hstack(before),
-            after,
-            self.output_names,
+            self.features.codings, codes, weight, before, after, self.output_names
         )
 
 
 def with_total_matched(repair: Repair, rows: Partitions, n_jobs: int | None) -> Repair:
     """Under a log link, scale predictions so that they add up to the outcomes."""
-    if repair.start.objective.link_name != "log":
+    objective = repair.start.objective
+    if objective.link_name != "log":
         return repair
-    predicted, factor = rows.map(partial(_with_predictions, repair, n_jobs)), 1.0
+    predicted = rows.map(partial(_with_predictions, repair, n_jobs))
+    is_unbounded = objective.low <= 0 and objective.high == np.inf
+    factor = 1.0
     for _ in range(_MAX_TOTAL_PASSES):
-        observed, free, bounded = predicted.sum(
-            partial(_totals, repair.start.objective, factor)
-        )
+        observed, free, bounded = predicted.sum(partial(_totals, objective, factor))
         if not free > 0 or not observed > bounded:
             break  # the bounds leave no way to match
         ratio = (observed - bounded) / free
         factor *= ratio
-        is_unbounded = (
-            repair.start.objective.low <= 0 and repair.start.objective.high == np.inf
-        )
         if is_unbounded or abs(ratio - 1) < 1e-12:
             break
     return replace(repair, total_factor=float(factor))

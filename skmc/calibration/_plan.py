@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from skmc._versions import Fields, Record
 from skmc.auditors._linear import Linear
 from skmc.auditors._patches import Segments
 from skmc.auditors._protocol import Family
@@ -11,12 +12,19 @@ from skmc.calibration._ensemble import LEAST_LATER_GAIN, Ensemble
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Attempt(Record, tag="attempt"):
     """One correction that was tried, with the mean held-out loss around it."""
 
     name: str
     before: float
     after: float
+    is_round: bool = False  # of the family that ``auditors`` names
+
+    @classmethod
+    def from_stored(cls, stored: Fields, version: int) -> Fields:
+        if version == 1:
+            stored["is_round"] = stored["name"].startswith("round")
+        return stored
 
     @property
     def kept(self) -> bool:
@@ -33,31 +41,32 @@ class Plan:
     reads_score: bool
     max_rounds: int
 
-    def run(self, ensemble: Ensemble) -> Iterator[Attempt]:
-        """Add each correction that pays to the ensemble."""
+    def run(self, ensemble: Ensemble, is_first: bool, is_last: bool) -> list[Attempt]:
+        """Add each correction that pays on one shard of the rows."""
+        attempts = list(self._begin(ensemble) if is_first else self._go_on(ensemble))
+        if is_last:
+            attempts += self._last_pass(ensemble)
+        return [attempt for attempt in attempts if is_first or attempt.kept]
+
+    def _begin(self, ensemble: Ensemble) -> Iterator[Attempt]:
         name = "global slope and intercept" if self.reads_score else "global intercept"
         yield Attempt(name, *ensemble.add_line(fit_slope=self.reads_score))
         rounds = ensemble.add_rounds(
             self.family, self.features, self.reads_score, self.max_rounds
         )
         for number, losses in enumerate(rounds, start=1):
-            yield Attempt(f"round {number} of {self.family.name}", *losses)
-        yield from self._last_pass(ensemble)
+            yield Attempt(f"round {number} of {self.family.name}", *losses, True)
 
-    def run_again(self, ensemble: Ensemble, is_last: bool) -> Iterator[Attempt]:
+    def _go_on(self, ensemble: Ensemble) -> Iterator[Attempt]:
         """Give fold models that are fitted already one more round, on new rows."""
         if self.max_rounds and (self.features or self.reads_score):
             losses = ensemble.add_round(
                 self.family, self.features, self.reads_score, LEAST_LATER_GAIN
             )
-            yield Attempt(f"round of {self.family.name} on further rows", *losses)
+            yield Attempt(f"round of {self.family.name} on further rows", *losses, True)
         else:
-            yield Attempt(
-                "global calibration on further rows",
-                *ensemble.add_line(self.reads_score),
-            )
-        if is_last:
-            yield from self._last_pass(ensemble)
+            losses = ensemble.add_line(self.reads_score)
+            yield Attempt("global calibration on further rows", *losses)
 
     def _last_pass(self, ensemble: Ensemble) -> Iterator[Attempt]:
         if self.repair_groups:

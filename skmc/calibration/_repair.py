@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skmc._data import UNKNOWN_BIN, Features
+from skmc._data import UNKNOWN_BIN, Coding, Features, Table
 from skmc._jit import Threads
+from skmc._render._repairs import repair_text
+from skmc._versions import Record
 from skmc.calibration._boosting import Stage
+from skmc.calibration._history import History
+from skmc.calibration._sources import ScoreSource
 from skmc.calibration._start import Start
 
 _CHUNK = 32_768
@@ -16,36 +20,52 @@ _LITTLE_WORK = 300_000
 
 
 @dataclass(frozen=True, eq=False)
-class Repair:
-    """The mean of fold models, each a chain of the same number of stages."""
+class Repair(Record, tag="repair"):
+    """The mean of fold models, each a chain of the same number of stages.
 
+    Prediction, the summary, files and the command line all use this one object.
+    """
+
+    source: ScoreSource
     start: Start
     features: Features
     chains: list[list[Stage]]
+    history: History
     total_factor: float = 1.0
+
+    def columns(self) -> dict[int, Coding | None]:
+        """Return the coding of each position in X that is read; None for a score."""
+        codings = zip(self.features.positions, self.features.codings, strict=True)
+        return dict(codings) | dict.fromkeys(self.source.positions)
+
+    def count_unknown(self, table: Table) -> dict[str, int]:
+        """Count each column's rows with a value that fit never saw."""
+        counts = (self.features.encode(table, Threads(1)) == UNKNOWN_BIN).sum(axis=1)
+        return dict(zip(self.history.columns, counts.tolist(), strict=True))
 
     def predict(
         self, scores: np.ndarray, codes: np.ndarray, threads: Threads
     ) -> np.ndarray:
         """Return predictions of shape (n_outputs, n_rows)."""
-        return self._scaled(self.unscaled(scores, codes, threads, len(self.chains[0])))
+        mean = self._after(len(self.chains[0]), scores, codes, threads)
+        if self.total_factor == 1:
+            return mean
+        return self.start.objective.bound(mean * self.total_factor)
 
     def staged(
         self, scores: np.ndarray, codes: np.ndarray, threads: Threads
     ) -> Iterator[np.ndarray]:
         """Yield predictions before any correction, and after each one."""
         for n_stages in range(len(self.chains[0]) + 1):
-            yield self.unscaled(scores, codes, threads, n_stages)
+            yield self._after(n_stages, scores, codes, threads)
         if self.total_factor != 1:
             yield self.predict(scores, codes, threads)
 
-    def _scaled(self, mean: np.ndarray) -> np.ndarray:
-        if self.total_factor == 1:
-            return mean
-        return self.start.objective.bound(mean * self.total_factor)
+    def summary(self) -> str:
+        return repair_text(self.history)
 
-    def unscaled(
-        self, scores: np.ndarray, codes: np.ndarray, threads: Threads, n_stages: int
+    def _after(
+        self, n_stages: int, scores: np.ndarray, codes: np.ndarray, threads: Threads
     ) -> np.ndarray:
         """Return predictions after some stages, and before the total is matched."""
         mean = self.start.mean(scores)

@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from skmc._data import Split, Table, as_scores, brief, class_numbers, class_scorer
+from skmc._versions import Record
 from skmc.auditors._regressor import seeded_clone, weight_argument
 
 
@@ -25,7 +26,7 @@ def is_frozen(estimator: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class ScoreSource:
+class ScoreSource(Record, tag="source"):
     """Reads scores of shape (n_columns, n_rows).
 
     With neither a model nor columns, the score is ``constant``.
@@ -90,7 +91,7 @@ def with_weights(estimator: Any, params: dict[str, Any], weight: Any) -> dict[st
     warnings.warn(
         f"{type(estimator).__name__}.fit takes no sample_weight, so only the "
         "correction is weighted, not the wrapped model.",
-        stacklevel=4,
+        stacklevel=5,
     )
     return params
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._data import find_bins
+from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Correction, Family, Layout
 from skmc.calibration._boosting import Fold
 from skmc.losses._links import LINKS
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class Line(Record, tag="line"):
     """Global calibration: one slope, and an intercept for each output."""
 
     slope: float
@@ -52,7 +53,7 @@ class LineLearner:
 
 
 @dataclass(frozen=True, eq=False)
-class Round:
+class Round(Record, tag="round"):
     """A correction for each output, which reads the score as it stood before."""
 
     link_name: str

@@ -5,32 +5,39 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._data import RankMap, Wording, check_probabilities, fit_rank_map
+from skmc._versions import Fields, Record
 from skmc.losses._objective import Objective
 
 # How close to the edge of a link's range a score may start, as a share of its scale.
-_MARGINS = (1e-9, 1e-3)
-_MARGIN_IF_ON_EDGE = 1e-6
+_CLIPS = (1e-9, 1e-3)
+_CLIP_IF_ON_EDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
+class Start(Record, tag="start"):
     """The map from scores to outcomes, and on to the link's scale."""
 
     objective: Objective
     rank_maps: list[RankMap]
-    margin: float
+    clip_by: float  # how far inside the link's range a prediction starts
+
+    @classmethod
+    def from_stored(cls, stored: Fields, version: int) -> Fields:
+        if version == 1:
+            stored["clip_by"] = stored.pop("margin")
+        return stored
 
     def mean(self, scores: np.ndarray) -> np.ndarray:
         """Return the uncorrected prediction, of shape (n_outputs, n_rows)."""
         mean = _outcome_scale(scores, self.rank_maps, self.objective)
         if self.objective.link_name == "log":
-            mean = np.maximum(mean, self.margin)
+            mean = np.maximum(mean, self.clip_by)
         return self.objective.bound(mean)
 
     def raw(self, mean: np.ndarray) -> np.ndarray:
         """Move predictions off 0 and 1, where no correction could reach them."""
         link = self.objective.link
-        return link.to_raw(mean.clip(link.low + self.margin, link.high - self.margin))
+        return link.to_raw(mean.clip(link.low + self.clip_by, link.high - self.clip_by))
 
 
 def _outcome_scale(
@@ -66,9 +73,9 @@ def fit_start(
     link, mean = objective.link, _outcome_scale(scores, maps, objective)
     scale = 1.0 if link.high == 1 else float(np.average(y[0], weights=weight))
     distance = np.minimum(mean - link.low, link.high - mean) / scale
-    margin = _MARGINS[0]
-    if distance.min() < _MARGINS[0]:
+    clip_by = _CLIPS[0]
+    if distance.min() < _CLIPS[0]:
         # A score on the edge starts just beyond the nearest score that is not.
         nearest = distance.min(where=distance > 0, initial=1.0)
-        margin = float(np.clip(nearest / 2, _MARGIN_IF_ON_EDGE, _MARGINS[1]))
-    return Start(objective, maps, margin * scale)
+        clip_by = float(np.clip(nearest / 2, _CLIP_IF_ON_EDGE, _CLIPS[1]))
+    return Start(objective, maps, clip_by * scale)

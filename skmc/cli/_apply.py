@@ -68,7 +68,7 @@ class _Scorer:
         """Each column that is read, with its coding; None for a score."""
         features, names = self.model._repair.features, self.model._names
         scores = dict.fromkeys(
-            names[position] for position in self.model._source.positions
+            names[position] for position in self.model._repair.source.positions
         )
         return {
             names[p]: coding
@@ -81,7 +81,7 @@ class _Scorer:
 
     def new_names(self, sheet: Sheet) -> list[str]:
         classes, name = getattr(self.model, "classes_", []), self.options.name
-        is_single = len(classes) <= 2 and len(self.model._source.positions) == 1
+        is_single = len(classes) <= 2 and len(self.model._repair.source.positions) == 1
         names = [name] if is_single else [f"{name}_{label}" for label in classes]
         if taken := [
             new for new in names if simplified(new) in map(simplified, sheet.header)

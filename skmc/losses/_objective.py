@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skmc._versions import Record
 from skmc.losses._links import LINKS, Link
 from skmc.losses._proper import LogLoss, Loss
 
@@ -12,7 +13,7 @@ _MAX_STEP = 4.0
 
 
 @dataclass(frozen=True)
-class Objective:
+class Objective(Record, tag="objective"):
     """What a repair lowers. Arrays have shape (n_outputs, n_rows)."""
 
     loss: Loss

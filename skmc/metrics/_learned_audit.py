@@ -52,10 +52,13 @@ def audit_family(
         )
     family = resolve_family(settings.auditors)
     piece = _data.only_piece(arguments.pieces)
+    positions = sample.subgroups.positions
+    counts = _data.count_columns(piece.table, positions, piece.weight, settings.n_jobs)
+    features = _data.make_features(
+        piece.table, dict(zip(positions, counts, strict=True))
+    )
     with Threads(settings.n_jobs) as threads:
-        features, codes = _data.learn_features(
-            piece.table, sample.subgroups.positions, piece.weight, threads
-        )
+        codes = features.encode(piece.table, threads)
         learner = Learner(
             family.name,
             [coding.name for coding in features.codings],

@@ -13,6 +13,7 @@ import torch
 from scipy import sparse
 
 from skmc._data import count_numbers, quantile_starts
+from skmc._versions import Record
 from skmc.neural_network._devices import dense_blocks
 
 _MOST_RAMPS, _FEWEST_RAMPS, _RAMPS_IN_ALL = 64, 4, 384
@@ -22,7 +23,7 @@ _ROWS_FOR_KNOTS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding:
+class Encoding(Record, tag="encoding"):
     """Feature j is (clip(x[source[j]], low[j], high[j]) − centre[j]) / scale[j].
 
     The first features are the inputs themselves, in order. Ramps follow.

@@ -14,8 +14,6 @@ from skmc.neural_network._inputs import Inputs, learn_inputs
 class BaseNetwork(_data.TableReaderMixin, Versioned, BaseEstimator):
     """An estimator that reads frames, arrays and sparse matrices as ``Inputs``."""
 
-    _state_version = 2
-
     def _read_rows(
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Any, np.ndarray, np.ndarray]:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from skmc._versions import Record
 from skmc.neural_network._devices import dense_blocks
 from skmc.neural_network._encoding import Encoder, Encoding
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class Layer(Record, tag="layer"):
     """Nodes that read every input and every earlier node, in that order."""
 
     weight: np.ndarray  # (n_inputs + n_earlier_nodes, n_nodes)
@@ -42,7 +43,7 @@ class Affine:
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class Graph(Record, tag="graph"):
     """Values are numbered: the inputs first, and then the nodes."""
 
     n_inputs: int

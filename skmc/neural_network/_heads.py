@@ -13,6 +13,7 @@ import torch
 from scipy.special import expit, softmax
 from torch.nn import functional
 
+from skmc._versions import Record
 from skmc.losses import LogLoss, MarginLoss, SquaredError
 from skmc.losses._objective import Objective
 from skmc.losses._proper import DualForm
@@ -22,7 +23,7 @@ _MARGIN_REACH, _MARGIN_STEP = 12.0, 1 / 256
 
 
 @dataclass(frozen=True)
-class Head:
+class Head(Record, tag="head"):
     """One output, clipped to its bounds, under squared loss in standard units."""
 
     n_outputs: int = 1
@@ -111,7 +112,7 @@ class Head:
 
 
 @dataclass(frozen=True)
-class UnitHead(Head):
+class UnitHead(Head, tag="unit_head"):
     """An output within [0, 1], in the units of y."""
 
     low: float = 0.0
@@ -121,7 +122,7 @@ class UnitHead(Head):
         return outputs[:, 0] - 0.5
 
 
-class LogitHead(Head):
+class LogitHead(Head, tag="logit_head"):
     """One logit, or one for each class, under log loss."""
 
     step: float | None = 4.0
@@ -140,7 +141,7 @@ class LogitHead(Head):
         return -(outputs.log_softmax(dim=-1) * y).sum(dim=-1)
 
 
-class BrierHead(LogitHead):
+class BrierHead(LogitHead, tag="brier_head"):
     """Several logits under squared loss, to which no theorem applies."""
 
     step = None
@@ -151,7 +152,7 @@ class BrierHead(LogitHead):
 
 
 @dataclass(frozen=True)
-class MarginHead(Head):
+class MarginHead(Head, tag="margin_head"):
     """One margin under a surrogate loss, to which no theorem applies."""
 
     phi: MarginLoss = field(kw_only=True)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from skmc import _data
 from skmc._data import LevelCoding, Levels, Numbers, Table
+from skmc._versions import Record
 
 # A level with fewer rows is pooled with the other rare ones.
 _COMMON_LEVEL = 10
@@ -16,7 +17,7 @@ _ROWS_FOR_MEDIANS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class Inputs(Record, tag="inputs"):
     """How the columns of X, which are known by position, become a network's inputs."""
 
     labels: list[str]

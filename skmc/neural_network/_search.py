@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skmc._versions import Record
 from skmc.neural_network._graph import Affine, Graph
 from skmc.neural_network._growth import grown
 from skmc.neural_network._stack import Architecture
@@ -24,7 +25,7 @@ _MAX_CLASSES_AUDITED = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class Candidate(Record, tag="candidate"):
     """A finished network, and its loss on the held-out rows."""
 
     graph: Graph

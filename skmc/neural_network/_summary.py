@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skmc._data import brief
+from skmc._versions import Record
 from skmc.metrics import AuditReport
 from skmc.neural_network._heads import Head
 
@@ -14,7 +15,7 @@ Z = 1.96  # for 95% intervals
 
 
 @dataclass(frozen=True, eq=False)
-class Precision:
+class Precision(Record, tag="precision"):
     """How sure the held-out rows can be. A model from an old pickle has none."""
 
     loss_covariance: np.ndarray

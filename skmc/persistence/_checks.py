@@ -11,7 +11,6 @@ from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
 from skmc.auditors._tree_kernels import MAX_LEAVES
 from skmc.calibration._repair import Repair
-from skmc.calibration._sources import ScoreSource
 from skmc.calibration._stages import Line, Round
 from skmc.losses._links import LINKS
 
@@ -43,9 +42,12 @@ def _edges(edges: np.ndarray, what: str) -> None:
     require(len(edges) < MAX_BINS and (edges[1:] >= edges[:-1]).all(), what)
 
 
-def check_repair(repair: Repair, source: ScoreSource, n_features: int) -> None:
+def check_repair(repair: Repair, n_features: int) -> None:
     """Raise a ValueError unless every part fits the others."""
-    start, features, classes = repair.start, repair.features, source.classes
+    start = repair.start
+    features = repair.features
+    source = repair.source
+    classes = source.classes
     objective = start.objective
     require(
         classes is None
@@ -60,9 +62,9 @@ def check_repair(repair: Repair, source: ScoreSource, n_features: int) -> None:
     )
     require(objective.link_name in links and objective.low < objective.high, "the loss")
     require(
-        0 <= start.margin < (0.5 if objective.link.high == 1 else np.inf), "the margin"
+        0 <= start.clip_by < (0.5 if objective.link.high == 1 else np.inf), "the clip"
     )
-    require(start.margin > 0 or objective.link_name == "identity", "the margin")
+    require(start.clip_by > 0 or objective.link_name == "identity", "the clip")
     require(0 < repair.total_factor < np.inf, "the last factor")
     require(len(start.rank_maps) in (0, n_outputs), "the number of rank maps")
     for rank_map in start.rank_maps:

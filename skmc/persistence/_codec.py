@@ -15,6 +15,7 @@ import pandas as pd
 from sklearn import model_selection
 
 from skmc._data import Features, LevelCoding, RangeCoding, RankMap
+from skmc._versions import VERSION, Record
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patch, Patches
@@ -27,30 +28,19 @@ from skmc.calibration._start import Start
 from skmc.losses import LogLoss, SquaredError, Tweedie
 from skmc.losses._objective import Objective
 
-# These tags, and the names of the classes' fields, are the file format.
-RECORDS: dict[str, type] = {
-    "attempt": Attempt,
-    "change": Change,
-    "effects": Effects,
-    "features": Features,
-    "forest": BoostedTrees,
-    "levels": LevelCoding,
-    "line": Line,
-    "log_loss": LogLoss,
-    "objective": Objective,
-    "patch": Patch,
-    "patches": Patches,
-    "ranges": RangeCoding,
-    "rank_map": RankMap,
-    "record": History,
-    "repair": Repair,
-    "round": Round,
-    "source": ScoreSource,
-    "squared_error": SquaredError,
-    "start": Start,
-    "tweedie": Tweedie,
+# The records' tags and fields are the file format.
+RECORDS: dict[str, Any] = {
+    kind.tag: kind
+    for kinds in (
+        (Repair, ScoreSource, Start, Objective, RankMap, Line, Round),
+        (Features, LevelCoding, RangeCoding),
+        (History, Attempt, Change),
+        (BoostedTrees, Effects, Patch, Patches),
+    )
+    for kind in kinds
 }
-_TAGS = {kind: tag for tag, kind in RECORDS.items()}
+_LOSSES = {"log_loss": LogLoss, "squared_error": SquaredError, "tweedie": Tweedie}
+_TAGS = {kind: tag for tag, kind in (RECORDS | _LOSSES).items()}
 _SPLITTERS = {
     name: kind
     for name, kind in vars(model_selection).items()
@@ -91,9 +81,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return _encode_array(value)
     if type(value) in _TAGS:
-        return {"$": _TAGS[type(value)]} | {
-            f.name: encode(getattr(value, f.name)) for f in fields(value)
-        }
+        stored = value.stored() if isinstance(value, Record) else vars(value)
+        return {"$": _TAGS[type(value)]} | {k: encode(v) for k, v in stored.items()}
     if isinstance(value, np.random.RandomState):
         return {"$": "random_state", "state": encode(value.get_state())}
     if _SPLITTERS.get(type(value).__name__) is type(value):
@@ -125,16 +114,19 @@ def _encode_array(array: np.ndarray) -> dict[str, Any]:
     }
 
 
-def decode(data: Any) -> Any:
-    """Undo ``encode``."""
+def decode(data: Any, version: int = VERSION) -> Any:
+    """Undo the ``encode`` of this version."""
     if isinstance(data, list):
-        return [decode(item) for item in data]
+        return [decode(item, version) for item in data]
     if not isinstance(data, dict):
         return data
-    parts = {name: decode(item) for name, item in data.items() if name != "$"}
-    if data["$"] in RECORDS:
-        return _build_record(RECORDS[data["$"]], parts)
-    return _BUILDERS[data["$"]](**parts)
+    tag = data["$"]
+    parts = {name: decode(item, version) for name, item in data.items() if name != "$"}
+    if tag in RECORDS:
+        return _build_record(RECORDS[tag], RECORDS[tag].from_stored(parts, version))
+    if tag in _LOSSES:
+        return _build_record(_LOSSES[tag], parts)
+    return _BUILDERS[tag](**parts)
 
 
 def _build_record(kind: type, parts: dict[str, Any]) -> Any:

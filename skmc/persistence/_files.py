@@ -12,14 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmc._data import brief, class_scorer, is_classifier
 from skmc._files import PathLike, write_text
+from skmc._versions import VERSION
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
-from skmc.calibration._history import History
 from skmc.calibration._repair import Repair
-from skmc.calibration._sources import ScoreSource, is_frozen
+from skmc.calibration._sources import is_frozen
 from skmc.persistence._checks import check_repair, require
 from skmc.persistence._codec import NotPlainData, decode, encode
 
-FORMAT_VERSION = 1
 _TASKS: dict[str, Any] = {
     "regression": MulticalibratedRegressor,
     "classification": MulticalibratedClassifier,
@@ -74,8 +73,8 @@ def save(model: Any, path: PathLike) -> None:
     parts = {
         "columns": model._names,
         "n_features": getattr(model, "n_features_in_", None),
+        "repair": model._repair,
     }
-    parts |= {"source": model._source, "repair": model._repair, "record": model._record}
     try:
         content = {
             "task": task,
@@ -90,7 +89,7 @@ def save(model: Any, path: PathLike) -> None:
         ) from None
     document = {
         "format": "skmc",
-        "version": FORMAT_VERSION,
+        "version": VERSION,
         "sha256": _digest(content),
         "model": content,
     }
@@ -126,19 +125,23 @@ def load(path: PathLike, estimator: Any = None) -> Any:
     ...     skmc.load(f"{folder}/repair.skmc", estimator=model.estimator_)
     MulticalibratedRegressor(estimator=Ridge(...))
     """
-    content = _read(path)
+    model, wraps = load_unattached(path)
+    _attach(model, wraps, estimator)
+    return model
+
+
+def load_unattached(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
+    """Return the repair, and what the file says of the model that it wrapped."""
+    content, version = _read(path)
     try:
-        model, wraps = _build(content), content["wraps"]
-        require(
-            wraps is None or wraps.keys() == {"name", "frozen", "method"},
-            "the wrapped model",
-        )
+        wraps = content["wraps"]
+        keys = {"name", "frozen", "method"}
+        require(wraps is None or wraps.keys() == keys, "the wrapped model")
+        return _build(content, version), wraps
     except _DAMAGE as error:
         raise ValueError(
             f"{path} is damaged: {type(error).__name__}: {error}. Save the model again."
         ) from None
-    _attach(model, wraps, estimator)
-    return model
 
 
 def _digest(content: Any) -> str:
@@ -161,7 +164,7 @@ def _method(estimator: Any) -> str:
     return class_scorer(estimator)[0] if is_classifier(estimator) else "predict"
 
 
-def _read(path: PathLike) -> Any:
+def _read(path: PathLike) -> tuple[Any, int]:
     with Path(path).open("rb") as file:
         start = file.read(1)
         text = start + file.read() if start == b"{" else b""
@@ -174,33 +177,30 @@ def _read(path: PathLike) -> Any:
             f"{path} is not a file from skmc.save, or it is cut short or damaged. "
             "A pickle is read by pickle.load, and skmc apply takes the model first."
         ) from None
-    if version > FORMAT_VERSION:
+    if version > VERSION:
         raise ValueError(
             f"{path} has the newer format version {version}; this skmc reads "
-            f"{FORMAT_VERSION}. Upgrade skmc."
+            f"{VERSION}. Upgrade skmc."
         )
     if version < 1 or document.get("sha256") != _digest(document.get("model")):
         raise ValueError(
             f"{path} was edited or damaged: its checksum does not match. Save the "
             "model again."
         )
-    return document["model"]
+    return document["model"], version
 
 
-def _build(content: dict[str, Any]) -> Any:
-    options = {name: decode(value) for name, value in content["options"].items()}
+def _build(content: dict[str, Any], version: int) -> Any:
+    if version == 1:
+        content["repair"] |= {"source": content["source"], "history": content["record"]}
+    options = {k: decode(value, version) for k, value in content["options"].items()}
     model = _TASKS[content["task"]](None, **options)
     model._check_options()
-    names, n_features, source, repair, record = (
-        decode(content[name])
-        for name in ("columns", "n_features", "source", "repair", "record")
-    )
-    require(
-        isinstance(source, ScoreSource)
-        and isinstance(repair, Repair)
-        and isinstance(record, History),
-        "a part",
-    )
+    names = decode(content["columns"], version)
+    n_features = content["n_features"]
+    repair = decode(content["repair"], version)
+    require(isinstance(repair, Repair), "the repair")
+    source = repair.source
     require((source.classes is None) == (content["task"] == "regression"), "the task")
     require(n_features is None or isinstance(n_features, int), "the number of columns")
     require(
@@ -209,9 +209,10 @@ def _build(content: dict[str, Any]) -> Any:
         "the list of columns",
     )
     require(content["wraps"] is None or not source.positions, "the score")
-    check_repair(repair, source, n_features or 0)
+    check_repair(repair, n_features or 0)
     model._names = names
-    model._install(source, repair, record)
+    model._install(repair)
+    model.estimator_ = None
     if n_features is not None:
         model.n_features_in_ = n_features
     if names and all(isinstance(name, str) for name in names):

@@ -1,0 +1,60 @@
+"""What a repair read, tried and changed, in words."""
+
+import textwrap
+from typing import Any
+
+from skmc._data import FALLING_RANK, brief
+
+
+def repair_text(history: Any) -> str:
+    columns = history.columns
+    read = f"the columns {brief(columns, 40)}" if columns else "no column of X"
+    notes = [f"Corrections could read {read}.", *history.notes]
+    lines = _attempts(history.attempts) + [textwrap.fill(note, 88) for note in notes]
+    if history.changes:
+        lines.append("Largest corrections (mean prediction before -> after):")
+    lines += [
+        f"  {c.group} ({c.share:.0%} of rows): {c.before:.4g} -> {c.after:.4g}"
+        for c in history.changes
+    ]
+    return "\n".join(lines)
+
+
+def _attempts(attempts: list[Any]) -> list[str]:
+    kept = [attempt for attempt in attempts if attempt.kept]
+    if not kept:
+        tried = ", ".join(dict.fromkeys(attempt.name for attempt in attempts))
+        return [
+            "No correction lowered the held-out loss by more than chance, so "
+            f"predictions pass through. Tried: {tried}."
+        ]
+    steps = [f"  {a.name}: {a.before:.5g} -> {a.after:.5g}" for a in kept]
+    return ["Corrections kept (held-out loss before -> after):", *steps]
+
+
+def repair_notes(
+    repair: Any, left_out: list[str], has_columns: bool, n_unscored: int
+) -> list[str]:
+    """Say what a fit could not read, and what it did besides its corrections."""
+    notes = []
+    if left_out:
+        notes.append(f"Left out as ids, free text or nested values: {brief(left_out)}.")
+    elif not has_columns:
+        notes.append(
+            "They used the score alone. Text and images have no columns, and a wide "
+            "sparse matrix is read only where `features` names its columns."
+        )
+    if repair.start.rank_maps:
+        notes.append("The score was read as a rank, and mapped to outcomes first.")
+    if any(len(each.scores) == 1 for each in repair.start.rank_maps):
+        notes.append(FALLING_RANK)
+    if n_unscored:
+        notes.append(
+            f"{n_unscored} rows were never held out by cv, so they trained the wrapped "
+            "model only."
+        )
+    if repair.total_factor != 1:
+        notes.append(
+            f"A last factor of {repair.total_factor:.4f} matches the observed total."
+        )
+    return notes

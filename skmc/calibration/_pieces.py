@@ -1,0 +1,85 @@
+"""Read what ``fit`` is given, piece by piece, and survey its labels and columns."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skmc import _data
+from skmc._data import Partitions, Table, ValueCounts
+
+# Labels that have no weight are still classes, so they are counted with this one.
+_NO_WEIGHT = 1e-300
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows as the user gave them, checked."""
+
+    X: Any
+    table: Table
+    y: np.ndarray
+    given_weight: np.ndarray | None
+    groups: Any
+
+    @property
+    def weight(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.given_weight is None else self.given_weight
+
+
+class Survey(NamedTuple):
+    """What all the pieces hold."""
+
+    n_rows: int  # that have weight
+    y: np.ndarray  # of one piece, itself; of several, its distinct values
+    weight: np.ndarray
+    counts: list[ValueCounts]  # of each column
+
+
+def read_pieces(owner: str, table: Table, **given: Any) -> Partitions:
+    """Line up X, y, the weights and the groups. ``table`` has X's columns."""
+    lined_up = _data.line_up(**given)
+    return lined_up.map(partial(_read, owner, table if lined_up.in_memory else None))
+
+
+def _read(owner: str, table: Table | None, given: list[Any]) -> Piece:
+    X, y, weight, groups = given
+    if table is None:
+        table = Table(X)
+    else:
+        _data.check_not_empty(table.n_rows)
+    y = _data.as_target(y, table.n_rows, owner)
+    return Piece(X, table, y, _data.check_weights(weight, table.n_rows), groups)
+
+
+def survey(pieces: Partitions, positions: list[int], n_jobs: int | None) -> Survey:
+    """Count the rows, the labels, and the values of the columns at ``positions``."""
+    n_rows, *counts = pieces.sum(partial(_count, positions, pieces.in_memory, n_jobs))
+    _data.check_total_weight(n_rows)
+    if pieces.in_memory:
+        piece = _data.only_piece(pieces)
+        return Survey(n_rows, piece.y, piece.weight, counts)
+    return Survey(n_rows, *_distinct(counts.pop()), counts)
+
+
+def _count(positions: list[int], whole: bool, n_jobs: int | None, piece: Piece) -> list:
+    counts = _data.count_columns(piece.table, positions, piece.given_weight, n_jobs)
+    if not whole:
+        weight = np.maximum(piece.weight, _NO_WEIGHT)
+        counts.append(_data.count_values(_data.read_column(piece.y), weight))
+        counts = [each.thinned(_data.SKETCH_SIZE) for each in counts]
+    return [np.count_nonzero(piece.weight), *counts]
+
+
+def _distinct(labels: ValueCounts) -> tuple[np.ndarray, np.ndarray]:
+    """Return a small y that has the classes and the range of the whole one."""
+    if isinstance(labels, _data.LevelCounts):
+        values = np.array(list(labels.weights))
+        weights = np.array(list(labels.weights.values()))
+    else:
+        values = (
+            labels.values if (labels.values % 1).any() else labels.values.astype(int)
+        )
+        weights = labels.weights
+    return values, weights * (weights > _NO_WEIGHT**0.5)
