@@ -12,7 +12,7 @@ from typing import Any
 
 MOVED = {
     "skmc.auditors._segments": {
-        "Patch": "skmc.auditors._patches:Patch",
+        "Patch": "skmc._moved:OldPatch",
         "Patches": "skmc.auditors._patches:Patches",
     },
     "skmc.auditors._stages": {
@@ -30,6 +30,10 @@ MOVED = {
     },
     "skmc.metrics._report": {"AuditReport": "skmc.metrics:AuditReport"},
 }
+
+
+class OldPatch:
+    """A class that is gone. ``Patches`` turns its fields into segments."""
 
 
 def _find(module: str, name: str) -> Any:

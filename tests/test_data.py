@@ -8,12 +8,12 @@ from skmc._data import (
     count_values,
     find_bins,
     fine_coding,
-    fit_rank_map,
     group_coding,
     read_column,
     sum_by_bin,
 )
 from skmc._jit import count_threads
+from skmc.calibration._start import _rank_map
 from skmc.datasets import load_adult, load_rand_hie, make_subgroup_gap
 
 
@@ -83,7 +83,7 @@ def test_groups_are_named_in_words(values, names):
 def test_a_rank_map_rises_and_claims_no_certainty(rng):
     score = rng.normal(size=2000)
     y = (rng.logistic(size=2000) < 3 * score).astype(float)
-    mapped = fit_rank_map(score, y, np.ones(2000))(np.sort(score))
+    mapped = _rank_map(score, y, np.ones(2000))(np.sort(score))
     assert (np.diff(mapped) >= 0).all()
     assert 0 < mapped[0] < 0.05 and 0.95 < mapped[-1] < 1
 

@@ -2,6 +2,9 @@
 
 A coding's bins hold values first, and missing values last if there were any.
 Whatever the coding has not seen gets -1, which in one byte is ``UNKNOWN_BIN``.
+
+``group_coding`` cuts a column into the groups that segments are made of, with a bin
+for each. ``fine_coding`` has the same groups, and cuts them into finer bins for trees.
 """
 
 from dataclasses import dataclass
@@ -14,7 +17,7 @@ import pandas as pd
 from skmc._data._counts import LevelCounts, NumberCounts, ValueCounts, quantile_starts
 from skmc._data._kernels import find_bins, sum_runs
 from skmc._data._table import Column, Levels, Numbers
-from skmc._versions import Record
+from skmc._versions import Fields, Record
 
 MAX_BINS = 254
 UNKNOWN_BIN = 255
@@ -33,7 +36,14 @@ class RangeCoding(Record, tag="ranges"):
     lows: np.ndarray  # how to show the start of each bin
     means: np.ndarray
     shares: np.ndarray
-    exact: bool  # whether each bin held a single value
+    exact: bool  # whether each group held a single value
+    group_starts: np.ndarray  # the first bin of each group
+
+    @classmethod
+    def from_stored(cls, stored: Fields, version: int) -> Fields:
+        if version == 1:  # its patches hold their own groups, so any will do
+            stored["group_starts"] = np.arange(len(stored["shares"]))
+        return stored
 
     @property
     def n_values(self) -> int:
@@ -44,13 +54,6 @@ class RangeCoding(Record, tag="ranges"):
         has_missing = len(self.shares) > self.n_values
         missing = self.n_values if has_missing else UNKNOWN_BIN
         return find_bins(values, self.edges, missing)
-
-    def group_starts(self) -> np.ndarray:
-        """Return the first bin of each of a few groups that people can read."""
-        shares = self.shares[: self.n_values]
-        few = self.n_values <= MAX_OWN_GROUPS
-        starts = quantile_starts(shares, MAX_OWN_GROUPS if few else N_RANGES)
-        return np.concatenate([starts, np.arange(self.n_values, len(self.shares))])
 
     def describe(self, start: int, stop: int) -> str:
         """Put the bins from ``start`` up to ``stop`` in words."""
@@ -99,8 +102,9 @@ class LevelCoding(Record, tag="levels"):
         kind = np.uint8 if len(self.shares) <= UNKNOWN_BIN else np.int16
         return np.array(table).astype(kind).take(column.codes)
 
+    @property
     def group_starts(self) -> np.ndarray:
-        """Return the first bin of each group: every level is a group."""
+        """The first bin of each group: every level is a group."""
         return np.arange(len(self.shares))
 
     def describe(self, start: int, stop: int) -> str:
@@ -172,11 +176,19 @@ def fine_coding(name: str, counts: ValueCounts) -> Coding:
     """Code a column for learning, in at most ``MAX_BINS`` bins and one for missing."""
     if isinstance(counts, LevelCounts):
         return _level_coding(name, counts, MAX_BINS)
-    edges, starts = quantile_edges(counts, MAX_BINS)
-    return _range_coding(name, counts, starts, edges, counts.values[starts])
+    group_starts, cuts = _group_cuts(counts)
+    room = 0 if len(counts) <= MAX_BINS else len(cuts)
+    fine_edges, fine_starts = quantile_edges(counts, MAX_BINS - room)
+    starts = np.union1d(fine_starts, group_starts)
+    groups = np.searchsorted(starts, group_starts)
+    lows = counts.values[starts]
+    edges = np.empty(len(starts[1:]))
+    edges[np.searchsorted(starts, fine_starts[1:]) - 1] = fine_edges
+    edges[groups[1:] - 1] = lows[groups[1:]] = cuts
+    return _range_coding(name, counts, starts, edges, lows, groups)
 
 
-def score_coding(counts: NumberCounts, n_bins: int) -> RangeCoding:
+def score_coding(counts: NumberCounts, n_bins: int = 255) -> RangeCoding:
     """Code a score by quantiles. Scores that differ only by rounding share a bin."""
     counts = NumberCounts(*sum_runs(counts.values.copy(), counts.weights.copy(), 1e-11))
     edges, starts = quantile_edges(counts, n_bins)
@@ -187,9 +199,15 @@ def group_coding(name: str, counts: ValueCounts, max_levels: int) -> Coding:
     """Code a column for people: every level, or a few ranges with round ends."""
     if isinstance(counts, LevelCounts):
         return _level_coding(name, counts, max_levels)
+    starts, cuts = _group_cuts(counts)
+    return _range_coding(name, counts, starts, cuts, np.append(counts.values[:1], cuts))
+
+
+def _group_cuts(counts: NumberCounts) -> tuple[np.ndarray, np.ndarray]:
+    """Return the position of each group's first value, and the cuts between groups."""
     values = counts.values
     if len(counts) <= MAX_OWN_GROUPS:
-        return _range_coding(name, counts, np.arange(len(counts)), values[1:], values)
+        return np.arange(len(counts)), values[1:]
     cumulative = np.cumsum(counts.weights) / counts.weights.sum()
     cuts = []
     for start in quantile_starts(counts.weights, N_RANGES)[1:]:
@@ -199,10 +217,7 @@ def group_coding(name: str, counts: ValueCounts, max_levels: int) -> Coding:
         low, high = values[min(first, start - 1)], values[max(last, start)]
         cuts.append(_roundest(low, high, values[start], counts.kind))
     starts, kept = np.unique(np.searchsorted(values, cuts), return_index=True)
-    edges = np.array(cuts, float)[kept]
-    return _range_coding(
-        name, counts, np.append(0, starts), edges, np.append(values[0], edges)
-    )
+    return np.append(0, starts), np.array(cuts, float)[kept]
 
 
 def _roundest(low: float, high: float, near: float, kind: str) -> float:
@@ -217,8 +232,14 @@ def _roundest(low: float, high: float, near: float, kind: str) -> float:
 
 
 def _range_coding(
-    name: str, counts: NumberCounts, starts: np.ndarray, edges: Any, lows: Any
+    name: str,
+    counts: NumberCounts,
+    starts: np.ndarray,
+    edges: Any,
+    lows: Any,
+    groups: np.ndarray | None = None,
 ) -> RangeCoding:
+    """``groups`` holds the first bin of each group; None makes each bin a group."""
     weights = means = np.empty(0)
     if len(counts):
         values = counts.values
@@ -228,9 +249,17 @@ def _range_coding(
         weights = np.add.reduceat(counts.weights, starts)
         means = np.add.reduceat(values * (counts.weights / weights.sum()), starts)
         means /= weights / weights.sum()
-    shares, exact = _shares(weights, counts.missing), len(starts) == len(counts)
+    shares = _shares(weights, counts.missing)
+    groups = np.arange(len(starts)) if groups is None else groups
     return RangeCoding(
-        name, counts.kind, np.array(edges), np.array(lows), means, shares, exact
+        name,
+        counts.kind,
+        np.array(edges),
+        np.array(lows),
+        means,
+        shares,
+        exact=len(groups) == len(counts),
+        group_starts=np.append(groups, np.arange(len(starts), len(shares))),
     )
 
 

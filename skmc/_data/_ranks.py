@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from skmc._data._coding import MAX_BINS, score_coding
-from skmc._data._counts import count_numbers
-from skmc._data._kernels import find_bins
+from skmc._data._counts import group_of_bin
 from skmc._versions import Record
 
 FALLING_RANK = (
@@ -27,19 +25,24 @@ class RankMap(Record, tag="rank_map"):
         return np.interp(score, self.scores, self.outcomes)
 
 
-def fit_rank_map(score: np.ndarray, y: np.ndarray, weight: np.ndarray) -> RankMap:
-    """Join the centres of an isotonic fit's steps, so that scores keep their order."""
-    coding = score_coding(count_numbers(score, weight), MAX_BINS)
-    bins = find_bins(np.ascontiguousarray(score), coding.edges, 0)
-    mass = np.bincount(bins, weight)
-    sums = np.bincount(bins, weight * y)
-    fitted = isotonic_regression(sums / mass, weights=mass).x
-    margin = 1e-9 * np.abs(fitted).max()
-    starts = np.flatnonzero(np.append(True, np.diff(fitted) > margin))
-    # An end step that holds only the lowest or highest outcome would claim certainty.
-    if len(starts) > 2 and fitted[0] <= y.min() + margin:
+def fit_rank_map(
+    scores: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+    certain: tuple[float, float] = (-np.inf, np.inf),
+) -> tuple[RankMap, np.ndarray]:
+    """Fit a centred isotonic regression (Oron and Flournoy, 2017) to a score's bins.
+
+    The arguments hold each bin's mean score, Σ w and Σ wy. The map joins the centres
+    of the isotonic steps, so that scores keep their order. An end step at one of the
+    ``certain`` outcomes joins its neighbour. Each bin's step is returned too.
+    """
+    fitted = isotonic_regression(totals / weights, weights=weights).x
+    rounding = 1e-9 * np.abs(fitted).max()
+    starts = np.flatnonzero(np.append(True, np.diff(fitted) > rounding))
+    if len(starts) > 2 and fitted[0] <= certain[0] + rounding:
         starts = np.delete(starts, 1)
-    if len(starts) > 2 and fitted[-1] >= y.max() - margin:
+    if len(starts) > 2 and fitted[-1] >= certain[1] - rounding:
         starts = starts[:-1]
-    totals = np.add.reduceat([mass, mass * coding.means, sums], starts, axis=1)
-    return RankMap(totals[1] / totals[0], totals[2] / totals[0])
+    weight, *sums = np.add.reduceat([weights, weights * scores, totals], starts, axis=1)
+    return RankMap(*(sums / weight)), group_of_bin(starts)[: len(scores)]

@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from skmc._data._arguments import Arguments, Piece
 from skmc._data._checks import Wording, check_not_empty, check_total_weight
-from skmc._data._coding import MAX_BINS, Coding, score_coding
+from skmc._data._coding import Coding, score_coding
 from skmc._data._counts import (
     SKETCH_SIZE,
     NumberCounts,
@@ -22,7 +21,7 @@ from skmc._data._counts import (
 from skmc._data._kernels import find_bins
 from skmc._data._outcomes import Outcome, resolve_outcome
 from skmc._data._partitions import Partitions
-from skmc._data._ranks import FALLING_RANK
+from skmc._data._ranks import FALLING_RANK, fit_rank_map
 from skmc._data._subgroups import Subgroups, choose_subgroups
 from skmc._data._table import read_column
 from skmc._jit import MANY_ROWS, Threads
@@ -55,6 +54,7 @@ class ScoreBins(NamedTuple):
     edges: np.ndarray
     lows: np.ndarray
     highs: np.ndarray
+    means: np.ndarray
     shares: np.ndarray
 
 
@@ -132,7 +132,7 @@ def prepare_sample(
     )
     by_bin = rows.sum(_sum_by_score)
     if is_rank:
-        rows = rows.map(partial(_map_ranks, [_rank_outcomes(sums) for sums in by_bin]))
+        rows = rows.map(partial(_map_ranks, list(map(_rank_outcomes, scores, by_bin))))
     if arguments.n_scores == 1 and _falls_with_score(by_bin[0]):
         _warn_of_reversal(resolved, is_rank, pos_label)
     weight, total, squares = by_bin.sum(axis=2).T
@@ -173,9 +173,11 @@ def _count_scores(read: ScoreReader, whole: bool, piece: Piece) -> list[NumberCo
 
 
 def _score_bins(counts: NumberCounts) -> ScoreBins:
-    coding = score_coding(counts, MAX_BINS + 1)
+    coding = score_coding(counts)
     lasts = np.append(np.searchsorted(counts.values, coding.edges), len(counts)) - 1
-    return ScoreBins(coding.edges, coding.lows, counts.values[lasts], coding.shares)
+    return ScoreBins(
+        coding.edges, coding.lows, counts.values[lasts], coding.means, coding.shares
+    )
 
 
 def _encode(
@@ -215,11 +217,15 @@ def _sum_by_score(rows: Rows) -> np.ndarray:
     return np.array(sums, float)
 
 
-def _rank_outcomes(sums: np.ndarray) -> np.ndarray:
-    """Return the mean outcome of each bin, pooled until it rises with the score."""
-    outcomes, filled = np.zeros(256), sums[0] > 0
-    weight = sums[0, filled]
-    outcomes[filled] = isotonic_regression(sums[1, filled] / weight, weights=weight).x
+def _rank_outcomes(bins: ScoreBins, sums: np.ndarray) -> np.ndarray:
+    """Return the rank map at the centre of each bin's step.
+
+    Between the centres it is only a guess, which an audit would report as a gap.
+    """
+    filled = np.flatnonzero(sums[0])
+    rank_map, steps = fit_rank_map(bins.means[filled], *sums[:2, filled])
+    outcomes = np.zeros(256)
+    outcomes[filled] = rank_map.outcomes[steps]
     return outcomes
 
 

@@ -7,5 +7,6 @@ from skmc._segments._listing import (
     auto_intersections,
     list_intersections,
 )
-from skmc._segments._segment import ALL_SCORES, Condition, Segment
+from skmc._segments._lookup import SegmentTable, segment_tables
+from skmc._segments._segment import ALL_SCORES, Condition, Segment, groups_of
 from skmc._segments._sums import SegmentSums, count_shared_rows, sum_by_segment

@@ -22,14 +22,13 @@ def count_cells(columns: Columns, sizes: Sequence[int]) -> int:
     return math.prod(sizes[column] for column in columns)
 
 
-def auto_intersections(
-    sizes: Sequence[int], budget: int = _AUTO_SEGMENTS
-) -> list[Columns]:
+def auto_intersections(sizes: Sequence[int]) -> list[Columns]:
     """List intersections within a budget of segments.
 
     Every single column is taken. Pairs are taken, smallest first, while the budget
     lasts. Triples are taken if all of them fit.
     """
+    budget = _AUTO_SEGMENTS
     smallest = sorted(range(len(sizes)), key=sizes.__getitem__)[:_AUTO_INTERSECTIONS]
     chosen = [(), *((column,) for column in range(len(sizes)))]
     for depth in range(2, AUTO_DEPTH + 1):

@@ -1,5 +1,6 @@
 """The rows that an audit reports and a repair patches."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -69,3 +70,9 @@ class Segment(NamedTuple):
         starts = range(2, len(numbers), 3)
         conditions = tuple(Condition(*numbers[at : at + 3]) for at in starts)
         return cls(conditions, (numbers[0], numbers[1]))
+
+
+def groups_of(column: int, coding: Coding) -> list[Condition]:
+    """Return the condition of each of a column's groups."""
+    bounds = [*coding.group_starts.tolist(), len(coding.shares)]
+    return [Condition(column, *pair) for pair in itertools.pairwise(bounds)]

@@ -1,57 +1,87 @@
-"""The "segments" family: intersections of groups, within a range of scores."""
+"""The "segments" family: an offset for each of some segments that an audit lists."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from skmc._data import group_of_bin, quantile_starts
-from skmc._segments import add_by_cell, auto_intersections, find_cells
-from skmc._versions import Record
+from skmc._segments import (
+    Columns,
+    Condition,
+    Segment,
+    SegmentTable,
+    add_by_cell,
+    auto_intersections,
+    find_cells,
+    groups_of,
+    segment_tables,
+)
+from skmc._versions import Fields, Record
 from skmc.auditors._protocol import Bins, Layout
 
-_MAX_CELLS = 5000
 _SCORE_RANGES = 12
-_PATCHES_A_STEP = 6
+_INTERSECTIONS_A_STEP = 6
 _RATE = 0.7
 _L2 = 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class Patch(Record, tag="patch"):
-    """A value for each cell of some columns, and each range of scores."""
-
-    slots: np.ndarray
-    sizes: np.ndarray
-    values: np.ndarray  # (n_cells, n_score_ranges)
-
-    def __call__(self, groups: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-        return self.values[find_cells(groups, self.slots, self.sizes), ranges]
-
-
-@dataclass(frozen=True, eq=False)
 class Patches(Record, tag="patches"):
-    """A sum of patches, with the maps from fine bins to their groups and ranges."""
+    """A row's correction is the sum of the offsets of the segments that it is in."""
 
-    columns: np.ndarray
-    group_of: np.ndarray  # (n_columns, 256)
-    range_of: np.ndarray  # (256,)
-    patches: list[Patch]
+    segments: list[Segment]
+    offsets: np.ndarray
     cost = 40
 
-    def coarsen(self, bins: Bins) -> tuple[np.ndarray, np.ndarray]:
-        groups = np.take_along_axis(self.group_of, bins.columns[self.columns], axis=1)
-        return groups, self.range_of[bins.score]
+    @cached_property
+    def _tables(self) -> list[SegmentTable]:
+        return segment_tables(self.segments, self.offsets)
 
     def __call__(self, bins: Bins) -> np.ndarray:
-        groups, ranges = self.coarsen(bins)
-        return sum(
-            (patch(groups, ranges) for patch in self.patches), np.zeros(len(ranges))
+        return sum((table(*bins) for table in self._tables), np.zeros(len(bins.score)))
+
+    def stored(self) -> Fields:
+        return super().stored() | {"segments": [s.stored() for s in self.segments]}
+
+    @classmethod
+    def from_stored(cls, stored: Fields, version: int) -> Fields:
+        if version == 1:
+            found = [each for p in stored["patches"] for each in _of_table(p, stored)]
+            offsets = np.array([offset for _, offset in found], float)
+            return {"segments": [segment for segment, _ in found], "offsets": offsets}
+        return stored | {"segments": list(map(Segment.from_stored, stored["segments"]))}
+
+
+def _of_table(patch: Any, stored: Fields) -> Iterator[tuple[Segment, float]]:
+    """Read a patch of version 1: a value for each cell and each range of scores."""
+
+    def bins(group_of: np.ndarray, first: int, last: int) -> tuple[int, int]:
+        start, stop = np.searchsorted(group_of, [first, last + 1]).tolist()
+        return start, stop
+
+    for cell in np.flatnonzero(patch.values.any(axis=1)):
+        groups = np.unravel_index(cell, (1, *patch.sizes))[1:]
+        conditions = tuple(
+            Condition(
+                int(stored["columns"][slot]), *bins(stored["group_of"][slot], g, g)
+            )
+            for slot, g in zip(patch.slots, groups, strict=True)
         )
+        first = 0
+        for offset, run in itertools.groupby(patch.values[cell].tolist()):
+            last = first + len(list(run)) - 1
+            if offset:
+                yield Segment(conditions, bins(stored["range_of"], first, last)), offset
+            first = last + 1
 
 
 class Segments:
-    """Each step patches the worst range of scores in the cells of a few tuples."""
+    """Each step patches the worst range of scores in the cells of some columns."""
 
     name = "segments"
     max_steps = 30
@@ -64,67 +94,75 @@ class Segments:
 
 class _SegmentSearch:
     def __init__(self, bins: Bins, layout: Layout) -> None:
-        group_of = np.zeros((len(layout.readable), 256), np.int16)
+        self.bins = bins
+        self.conditions = [groups_of(c, layout.codings[c]) for c in layout.readable]
+        self.sizes = np.array([len(each) for each in self.conditions], np.int64)
+        self.groups = np.empty((len(self.sizes), len(bins.score)), np.int16)
         for slot, column in enumerate(layout.readable):
-            group_of[slot] = group_of_bin(layout.codings[column].group_starts())
+            group_of = group_of_bin(layout.codings[column].group_starts)
+            self.groups[slot] = group_of[bins.columns[column]]
+        self.intersections = auto_intersections(self.sizes.tolist())
         shares = layout.score.shares if layout.score else np.ones(1)
-        range_of = group_of_bin(quantile_starts(shares, _SCORE_RANGES)).astype(np.uint8)
-        self.empty = Patches(
-            np.array(layout.readable, np.int64), group_of, range_of, []
-        )
-        self.groups, self.ranges = self.empty.coarsen(bins)
-        self.sizes = group_of[:, -1].astype(np.int64) + 1
-        self.tuples = auto_intersections(self.sizes.tolist(), _MAX_CELLS)
-        self.n_ranges = int(range_of[-1]) + 1
-        self.starts, self.stops = np.triu_indices(self.n_ranges + 1, k=1)
-        self.steps: list[list[Patch]] = []
+        starts = quantile_starts(shares, _SCORE_RANGES)
+        self.ranges = group_of_bin(starts).astype(np.uint8)[bins.score]
+        self.score_bounds = [*starts.tolist(), 256]
+        self.firsts, self.stops = np.triu_indices(len(self.score_bounds), k=1)
+        self.steps: list[list[tuple[Segment, float]]] = []
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         pairs = np.array([residual, hessian])
-        gains = np.array([self._patch(members, pairs)[1] for members in self.tuples])
+        gains = np.array(
+            [self._fit(each, pairs)[0].sum() for each in self.intersections]
+        )
         change = np.zeros(len(self.ranges))
         self.steps.append([])
-        for index in np.argsort(-gains.round(7), kind="stable")[:_PATCHES_A_STEP]:
-            patch, gain = self._patch(self.tuples[index], pairs)
-            if gain > 0:
-                values = patch(self.groups, self.ranges)
-                pairs[0] -= hessian * values[: len(hessian)]
-                change += values
-                self.steps[-1].append(patch)
+        for index in np.argsort(-gains.round(7), kind="stable")[:_INTERSECTIONS_A_STEP]:
+            slots = self.intersections[index]
+            gain, runs, offsets = self._fit(slots, pairs)
+            cells = np.flatnonzero(gain)
+            segments = [self._segment(slots, cell, runs[cell]) for cell in cells]
+            values = Patches(segments, offsets[cells])(self.bins)
+            pairs[0] -= hessian * values[: len(hessian)]
+            change += values
+            self.steps[-1] += zip(segments, offsets[cells], strict=True)
         return change
 
-    def _patch(
-        self, members: tuple[int, ...], pairs: np.ndarray
-    ) -> tuple[Patch, float]:
-        """Fit each cell's worst range, and return the gain beyond chance."""
-        slots = np.array(members, np.int64)
-        sizes = self.sizes[slots]
-        sums = np.zeros((math.prod(sizes), self.n_ranges, 2))
-        add_by_cell(sums, find_cells(self.groups, slots, sizes), self.ranges, pairs)
+    def _fit(self, slots: Columns, pairs: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return each cell's gain beyond chance, its worst run of ranges, and its step.
+
+        With the sums R and H of a run, its gain is R² / (H + λ), and Newton's step is
+        R / (H + λ). The step shrinks by the share of the gain that chance explains.
+        """
+        columns = np.array(slots, np.int64)
+        n_ranges = len(self.score_bounds) - 1
+        sums = np.zeros((math.prod(self.sizes[columns]), n_ranges, 2))
+        cells = find_cells(self.groups, columns, self.sizes[columns])
+        add_by_cell(sums, cells, self.ranges, pairs)
         cumulative = np.pad(sums.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
-        sum_residuals, sum_hessians = (
-            cumulative[:, self.stops] - cumulative[:, self.starts]
-        ).transpose(2, 0, 1)
-        evidence = sum_residuals**2 / (sum_hessians + _L2)
-        # The more was searched, the more evidence noise alone would give.
-        is_part = self.stops - self.starts < self.n_ranges
-        rivals = sum(len(other) <= len(members) for other in self.tuples)
-        by_chance = 1 + 7 * is_part + (len(members) > 1) * 2 * np.log(rivals)
-        best = (evidence - by_chance).round(7).argmax(axis=1)
-        at_best = np.arange(len(sums)), best
-        gain = np.maximum(evidence[at_best] - by_chance[best], 0)
-        step = (
-            _RATE
-            * gain
-            / (gain + by_chance[best])
-            * (sum_residuals / (sum_hessians + _L2))[at_best]
+        by_run = cumulative[:, self.stops] - cumulative[:, self.firsts]
+        sum_residuals, sum_hessians = by_run.transpose(2, 0, 1)
+        newton = sum_residuals / (sum_hessians + _L2)
+        # The more was searched, the more noise alone would gain.
+        is_part = self.stops - self.firsts < n_ranges
+        n_rivals = sum(len(other) <= len(slots) for other in self.intersections)
+        by_chance = 1 + 7 * is_part + (len(slots) > 1) * 2 * np.log(n_rivals)
+        excess = sum_residuals * newton - by_chance
+        runs = excess.round(7).argmax(axis=1)
+        at_best = np.arange(len(sums)), runs
+        gain = np.maximum(excess[at_best], 0)
+        return gain, runs, _RATE * gain / (gain + by_chance[runs]) * newton[at_best]
+
+    def _segment(self, slots: Columns, cell: int, run: int) -> Segment:
+        conditions: list[Condition] = []
+        for slot in reversed(slots):
+            cell, group = divmod(cell, self.sizes[slot])
+            conditions.insert(0, self.conditions[slot][group])
+        bounds = self.score_bounds
+        return Segment(
+            tuple(conditions), (bounds[self.firsts[run]], bounds[self.stops[run]])
         )
-        ranges = np.arange(self.n_ranges)
-        inside = (self.starts[best, None] <= ranges) & (ranges < self.stops[best, None])
-        return Patch(slots, sizes, inside * step[:, None]), float(gain.sum())
 
     def correction(self, n_steps: int) -> Patches:
-        patches = [patch for step in self.steps[:n_steps] for patch in step]
-        return Patches(
-            self.empty.columns, self.empty.group_of, self.empty.range_of, patches
-        )
+        found = [patch for step in self.steps[:n_steps] for patch in step]
+        offsets = np.array([offset for _, offset in found], float)
+        return Patches([segment for segment, _ in found], offsets)

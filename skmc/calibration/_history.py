@@ -6,10 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._data import Coding, sum_by_bin
+from skmc._segments import ALL_SCORES, Segment, groups_of
 from skmc._versions import Record
 from skmc.calibration._plan import Attempt
 
 _N_NAMED = 5
+# All of a group's scores, those up to the mean, and those above it. A part is named
+# only if it moved clearly more.
+_SCORES = ALL_SCORES, (0, 1), (1, 2)
+_PREFERENCE = np.array([1, 0.8, 0.8])
 
 
 @dataclass(frozen=True)
@@ -40,32 +45,27 @@ def largest_changes(
     after: np.ndarray,
     output_names: Sequence[str],
 ) -> list[Change]:
-    """Find the one-column groups, or their low or high scores, that moved most."""
+    """Find the one-column segments that moved most, by |change| · √share."""
     weight = weight / weight.sum()
     found: list[tuple[float, int, Change]] = []
     for name, old, new in zip(output_names, before, after, strict=True):
         terms = np.column_stack([weight, weight * old, weight * new])
-        middle = terms[:, 1].sum()
-        whole = sum_by_bin(codes, terms)
-        high = sum_by_bin(codes, terms * (old > middle * (1 + 1e-9))[:, None])
-        sums = np.stack([whole, whole - high, high], axis=2)
-        parts = "", f", scores up to {middle:.3g}", f", scores above {middle:.3g}"
+        mean_before, mean_after = terms[:, 1:].sum(axis=0).tolist()
         overall = Change(
-            f"all rows{name}", 1.0, float(middle), float(terms[:, 2].sum())
+            Segment().describe(codings) + name, 1.0, mean_before, mean_after
         )
-        found.append((abs(overall.after - overall.before), -1, overall))
+        found.append((abs(mean_after - mean_before), -1, overall))
+        whole = sum_by_bin(codes, terms)
+        high = sum_by_bin(codes, terms * (old > mean_before * (1 + 1e-9))[:, None])
+        sums = np.stack([whole, whole - high, high], axis=2)
         for column, coding in enumerate(codings):
-            starts, n_bins = coding.group_starts(), len(coding.shares)
-            if len(starts) < 2:
-                continue
-            share, was, now = np.add.reduceat(sums[column, :n_bins], starts).transpose(
-                2, 0, 1
-            )
-            size = np.abs(now - was) / np.sqrt(np.maximum(share, 1e-9)) * [1, 0.8, 0.8]
+            by_group = np.add.reduceat(sums[column], coding.group_starts)
+            share, was, now = by_group.transpose(2, 0, 1)
+            size = np.abs(now - was) / np.sqrt(np.maximum(share, 1e-9)) * _PREFERENCE
             group, part = at = np.unravel_index(size.argmax(), size.shape)
-            stop = starts[group + 1] if group + 1 < len(starts) else n_bins
-            words = coding.describe(starts[group], stop) + parts[part] + name
-            if share[at] > 1e-9:
+            if len(share) > 1 and share[at] > 1e-9:
+                segment = Segment((groups_of(column, coding)[group],), _SCORES[part])
+                words = segment.describe(codings, [mean_before]) + name
                 means = float(was[at] / share[at]), float(now[at] / share[at])
                 found.append(
                     (size[at], column, Change(words, float(share[at]), *means))

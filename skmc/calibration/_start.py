@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skmc._data import RankMap, Wording, check_probabilities, fit_rank_map
+from skmc._data import (
+    RankMap,
+    Wording,
+    check_probabilities,
+    count_numbers,
+    find_bins,
+    fit_rank_map,
+    score_coding,
+)
 from skmc._versions import Fields, Record
 from skmc.losses._objective import Objective
 
@@ -56,6 +64,13 @@ def _outcome_scale(
     return scores
 
 
+def _rank_map(score: np.ndarray, y: np.ndarray, weight: np.ndarray) -> RankMap:
+    coding = score_coding(count_numbers(score, weight))
+    bins = find_bins(np.ascontiguousarray(score), coding.edges, 0)
+    sums = np.bincount(bins, weight), np.bincount(bins, weight * y)
+    return fit_rank_map(coding.means, *sums, certain=(y.min(), y.max()))[0]
+
+
 def fit_start(
     scores: np.ndarray,
     y: np.ndarray,
@@ -67,7 +82,7 @@ def fit_start(
     maps = []
     if is_rank:
         outputs = zip(scores[-len(y) :], y, strict=True)
-        maps = [fit_rank_map(score, outcome, weight) for score, outcome in outputs]
+        maps = [_rank_map(score, outcome, weight) for score, outcome in outputs]
     if objective.link_name == "identity":
         return Start(objective, maps, 0.0)
     link, mean = objective.link, _outcome_scale(scores, maps, objective)

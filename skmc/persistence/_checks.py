@@ -1,6 +1,5 @@
 """Check a loaded repair. Compiled kernels trust every shape and index."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from skmc._data import MAX_BINS, Coding, RangeCoding
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
+from skmc.auditors._protocol import Bins
 from skmc.auditors._tree_kernels import MAX_LEAVES
 from skmc.calibration._repair import Repair
 from skmc.calibration._stages import Line, Round
@@ -164,36 +164,14 @@ def _check_effects(effects: Effects, n_columns: int, n_score_bins: int) -> None:
 
 
 def _check_patches(patches: Patches, n_columns: int, n_score_bins: int) -> None:
-    _array(patches.columns, "the patches' columns", np.int64, (None,), 0, n_columns - 1)
-    _array(
-        patches.group_of,
-        "the patches' groups",
-        np.int16,
-        (len(patches.columns), 256),
-        0,
-        255,
-    )
-    _array(patches.range_of, "the patches' ranges", np.uint8, (256,), 0, 255)
-    for patch in patches.patches:
-        _array(
-            patch.slots,
-            "a patch's columns",
-            np.int64,
-            (None,),
-            0,
-            len(patches.columns) - 1,
-        )
-        _array(patch.sizes, "a patch's sizes", np.int64, patch.slots.shape, 1, 256)
-        require(
-            (patch.sizes == patches.group_of[patch.slots].max(axis=1) + 1).all(),
-            "a patch's sizes",
-        )
-        _array(
-            patch.values,
-            "a patch",
-            np.float64,
-            (math.prod(patch.sizes.tolist()), int(patches.range_of.max()) + 1),
-        )
+    _array(patches.offsets, "the offsets", np.float64, (len(patches.segments),))
+    for segment in patches.segments:
+        numbers = segment.stored()
+        require(all(type(n) is int and n >= 0 for n in numbers), "a segment")
+        ranges = [segment.scores, *(each[1:] for each in segment.conditions)]
+        require(all(start < stop <= 256 for start, stop in ranges), "a segment's range")
+        require(all(c < n_columns for c in segment.columns), "a segment's column")
+    patches(Bins(np.zeros((n_columns, 1), np.uint8), np.zeros(1, np.uint8)))
 
 
 _CORRECTIONS: dict[type, Any] = {

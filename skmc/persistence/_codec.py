@@ -18,7 +18,7 @@ from skmc._data import Features, LevelCoding, RangeCoding, RankMap
 from skmc._versions import VERSION, Record
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
-from skmc.auditors._patches import Patch, Patches
+from skmc.auditors._patches import Patches
 from skmc.calibration._history import Change, History
 from skmc.calibration._plan import Attempt
 from skmc.calibration._repair import Repair
@@ -35,7 +35,7 @@ RECORDS: dict[str, Any] = {
         (Repair, ScoreSource, Start, Objective, RankMap, Line, Round),
         (Features, LevelCoding, RangeCoding),
         (History, Attempt, Change),
-        (BoostedTrees, Effects, Patch, Patches),
+        (BoostedTrees, Effects, Patches),
     )
     for kind in kinds
 }
@@ -177,6 +177,7 @@ _BUILDERS: dict[str, Any] = {
     "labels": lambda dtype, items: np.array(
         items, {"str": str, "int64": int, "object": object}[dtype]
     ),
+    "patch": types.SimpleNamespace,  # of version 1, for ``Patches.from_stored``
     "random_state": _build_random_state,
     "splitter": lambda name, **options: _SPLITTERS[name](**options),
     "tuple": lambda items: tuple(items),

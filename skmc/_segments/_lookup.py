@@ -1,0 +1,64 @@
+"""Add up a value for each of many segments, with one look-up for each intersection."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skmc._segments._listing import Columns
+from skmc._segments._segment import Segment
+
+# Far more than any fit gives. A file that asks for more is refused.
+_MAX_CELLS = 10_000_000
+
+
+class SegmentTable(NamedTuple):
+    """The summed values of segments of the same columns, on a grid of their bounds."""
+
+    columns: Columns
+    steps: np.ndarray  # for each column and then the score: from bins to ``values``
+    values: np.ndarray
+
+    def __call__(self, codes: np.ndarray, score_bins: np.ndarray) -> np.ndarray:
+        cells = self.steps[-1].take(score_bins)
+        for column, steps in zip(self.columns, self.steps, strict=False):
+            cells += steps.take(codes[column])
+        return self.values.take(cells)
+
+
+def segment_tables(
+    segments: Sequence[Segment], values: np.ndarray
+) -> list[SegmentTable]:
+    """Return tables whose results add up to Σ value · ``segment.rows``."""
+    by_columns: dict[Columns, list[int]] = {}
+    for index, segment in enumerate(segments):
+        by_columns.setdefault(segment.columns, []).append(index)
+    return [
+        _table(columns, [segments[index] for index in own], values[own])
+        for columns, own in by_columns.items()
+    ]
+
+
+def _table(
+    columns: Columns, segments: list[Segment], values: np.ndarray
+) -> SegmentTable:
+    # The start and the stop on each axis, of shape (n_axes, n_segments, 2).
+    boxes = np.array([[*(c[1:] for c in s.conditions), s.scores] for s in segments])
+    boxes = boxes.transpose(1, 0, 2)
+    place = (
+        np.array(
+            [np.searchsorted(np.union1d(b, 0), range(257), "right") for b in boxes]
+        )
+        - 1
+    )
+    shape = (place[:, -1] + 1).tolist()
+    if math.prod(shape) > _MAX_CELLS:
+        raise ValueError(f"Segments of the columns {columns} form too many cells.")
+    grid = np.zeros(shape)
+    for box, value in zip(boxes.transpose(1, 0, 2), values, strict=True):
+        grid[
+            tuple(slice(*own[ends]) for own, ends in zip(place, box, strict=True))
+        ] += value
+    strides = np.array(grid.strides) // grid.itemsize
+    return SegmentTable(columns, place * strides[:, None], grid.ravel())
