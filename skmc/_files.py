@@ -1,7 +1,6 @@
 """Write files whole or not at all."""
 
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,59 +11,48 @@ from typing import IO
 PathLike = str | os.PathLike[str]
 
 
-def check_writable(path: PathLike) -> Path:
-    """Return the real path of a file that can be written."""
+def check_output(path: PathLike, *inputs: Path) -> Path:
+    """Return the real path of a file that can be written, and is none of the inputs."""
     target = Path(path).resolve()
     if target.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder. Name a file.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
+    for source in filter(Path.exists, inputs):
+        is_same = target.exists() and target.samefile(source)
+        if is_same or source.resolve() in target.parents:
+            raise ValueError(
+                f"Writing {path} would change the input {source}. Choose another name."
+            )
     return target
 
 
-def scratch_beside(target: Path) -> Path:
-    return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+@contextmanager
+def staging(path: PathLike) -> Iterator[Path]:
+    """Yield a path for a file or a folder, which moves to ``path`` if all goes well."""
+    target = check_output(path)
+    with tempfile.TemporaryDirectory(".part", ".", target.parent) as folder:
+        staged = Path(folder, target.name)
+        yield staged
+        if target.is_file():
+            shutil.copymode(target, staged)
+        staged.replace(target)
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """Yield a file that takes the place of ``path`` if all goes well.
 
-    It has no name until it is whole, so even a killed process leaves nothing behind.
+    It has no name while it is written, so a process that is killed leaves nothing.
     """
     if Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir()):
         with open(path, "wb") as stream:  # a device or a pipe cannot be replaced
             yield stream
         return
-    target = check_writable(path)
-    scratch = scratch_beside(target)
-    try:
-        with _nameless(target.parent) as file:
-            yield file
-            file.flush()
-            _give_name(file, scratch)
-        if target.exists():
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-def _nameless(folder: Path) -> IO[bytes]:
-    try:
-        return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "rb+")
-    except (AttributeError, OSError):  # not Linux, or not this file system
-        return tempfile.TemporaryFile(dir=folder)
-
-
-def _give_name(file: IO[bytes], path: Path) -> None:
-    try:
-        os.fsync(file.fileno())
-        # Any src_dir_fd makes Python follow the link in /proc.
-        os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())
-    except (NotImplementedError, OSError):
+    with tempfile.TemporaryFile(dir=check_output(path).parent) as file:
+        yield file
         file.seek(0)
-        with path.open("xb") as copy:
+        with staging(path) as staged, staged.open("wb") as copy:
             shutil.copyfileobj(file, copy)
             copy.flush()
             os.fsync(copy.fileno())

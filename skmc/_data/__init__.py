@@ -45,8 +45,9 @@ from skmc._data._counts import (
     group_of_bin,
     quantile_starts,
 )
-from skmc._data._features import Features, count_columns, is_usable, make_features
+from skmc._data._features import Features, count_columns, make_features
 from skmc._data._folds import Split, deal_folds, splits_of
+from skmc._data._ids import cells_look_like_ids, looks_like_ids
 from skmc._data._kernels import find_bins, sum_by_bin
 from skmc._data._outcomes import OUTCOMES, Outcome
 from skmc._data._partitions import (
@@ -74,4 +75,12 @@ from skmc._data._ranks import FALLING_RANK, RankMap, fit_rank_map
 from skmc._data._reader import TableReaderMixin
 from skmc._data._sample import Rows, Sample, prepare_sample
 from skmc._data._subgroups import Subgroups
-from skmc._data._table import Levels, Numbers, Table, brief, plain, read_column
+from skmc._data._table import (
+    Levels,
+    Numbers,
+    Table,
+    brief,
+    close_match,
+    plain,
+    read_column,
+)

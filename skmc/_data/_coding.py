@@ -38,6 +38,7 @@ class RangeCoding(Record, tag="ranges"):
     shares: np.ndarray
     exact: bool  # whether each group held a single value
     group_starts: np.ndarray  # the first bin of each group
+    is_all_pooled = False
 
     @classmethod
     def from_stored(cls, stored: Fields, version: int) -> Fields:
@@ -80,6 +81,10 @@ class LevelCoding(Record, tag="levels"):
     @property
     def n_values(self) -> int:
         return len(self.levels) + bool(self.pooled)
+
+    @property
+    def is_all_pooled(self) -> bool:
+        return bool(self.pooled) and not self.levels
 
     @cached_property
     def _code_of(self) -> dict[Any, int]:

@@ -80,10 +80,5 @@ def count_columns(
 def make_features(table: Table, counts: dict[int, ValueCounts]) -> Features:
     """Bin those of the counted columns that can be read."""
     codings = {at: fine_coding(table.label(at), own) for at, own in counts.items()}
-    usable = {at: coding for at, coding in codings.items() if is_usable(coding)}
+    usable = {at: coding for at, coding in codings.items() if not coding.is_all_pooled}
     return Features(list(usable), list(usable.values()))
-
-
-def is_usable(coding: Coding) -> bool:
-    """Tell groups from ids and free text, in which every level is rare."""
-    return isinstance(coding, RangeCoding) or bool(coding.levels) or not coding.pooled

@@ -7,6 +7,7 @@ from typing import Any
 from skmc._data._arguments import Arguments, Piece
 from skmc._data._coding import Coding, group_coding
 from skmc._data._counts import SKETCH_SIZE, LevelCounts, ValueCounts, count_values
+from skmc._data._ids import looks_like_ids
 from skmc._data._table import Numbers
 from skmc._jit import MANY_ROWS, Threads
 
@@ -100,8 +101,6 @@ def _why_unusable(survey: _Survey, n_rows: int) -> str | None:
         return "a copy of the score"
     if len(counts) + (counts.missing > 0) < 2:
         return "constant"
-    if isinstance(counts, LevelCounts) and len(counts) > max(
-        20, min(n_rows / 2, SKETCH_SIZE - 1)
-    ):
+    if looks_like_ids(counts, n_rows):
         return "ids or free text"
     return None

@@ -75,8 +75,7 @@ class Table:
         labels = [self.label(position) for position in range(len(self.names))]
         if not self.is_frame and isinstance(name, str) and name in labels:
             return labels.index(name)
-        close = get_close_matches(str(name), labels, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"X has {brief(labels)}."
+        hint = close_match(str(name), labels) or f"X has {brief(labels)}."
         raise ValueError(f"{argument} names {name!r}, not a column of X. {hint}")
 
     def positions(self, names: Any, argument: str) -> list[int]:
@@ -145,6 +144,11 @@ def brief(items: Sequence[Any], most: int = 8) -> str:
     """List the first few items for a message."""
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return (", ".join(repr(item) for item in items[:most]) or "none") + more
+
+
+def close_match(name: str, known: Sequence[str]) -> str:
+    """Suggest the name that may have been meant, if there is one."""
+    return "".join(f"Did you mean {x!r}?" for x in get_close_matches(name, known, n=1))
 
 
 def _as_frame_or_array(X: Any) -> Any:

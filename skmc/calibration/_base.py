@@ -109,7 +109,7 @@ class BaseMulticalibrated(
             found = survey(pieces, roles.wanted, self.n_jobs)
             target = self._read_target(found.y, found.weight)
             roles.warn_of_outcome(table, target.labels)
-            features = roles.make_features(table, found.counts)
+            features = roles.make_features(table, found.counts, found.n_rows)
             source = target.score_source(roles.score, found.weight)
             deal = self._split_by_cv if pieces.in_memory else self._deal_at_random
             dealt = deal(pieces, found, target, source, features, params, seed)

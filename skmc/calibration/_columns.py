@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import Features, Table, ValueCounts, brief, make_features
+from skmc._data import (
+    Features,
+    Table,
+    ValueCounts,
+    brief,
+    looks_like_ids,
+    make_features,
+)
 
 
 @dataclass(frozen=True)
@@ -23,9 +30,16 @@ class ColumnRoles:
     def wanted(self) -> list[int]:
         return sorted({*self.features, *self.repair_groups})
 
-    def make_features(self, table: Table, counts: list[ValueCounts]) -> Features:
+    def make_features(
+        self, table: Table, counts: list[ValueCounts], n_rows: int
+    ) -> Features:
         """Bin the wanted columns, whose values are counted."""
-        features = make_features(table, dict(zip(self.wanted, counts, strict=True)))
+        kept = {
+            position: own
+            for position, own in zip(self.wanted, counts, strict=True)
+            if position in self.named or not looks_like_ids(own, n_rows)
+        }
+        features = make_features(table, kept)
         if lost := [self.labels[p] for p in self.named if p not in features.positions]:
             raise ValueError(
                 f"Corrections cannot read {brief(lost)}: ids, free text and nested "

@@ -1,5 +1,53 @@
 """The ``skmc`` command: files in, files out, and no statistics of its own."""
 
-from skmc.cli._main import main
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from skmc.cli import _apply, _audit, _fit
+from skmc.cli._flags import make_parser
+from skmc.cli._messages import note
 
 __all__ = ["main"]
+_COMMANDS = {"audit": _audit.run, "fit": _fit.run, "apply": _apply.run}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the ``skmc`` command.
+
+    Parameters
+    ----------
+    argv : list of str, default=None
+        The arguments. None takes those of the process.
+
+    Returns
+    -------
+    code : int
+        0, or 1 for a violation under ``--fail-on-violation``, or 2 for bad input.
+
+    Examples
+    --------
+    >>> from skmc.cli import main
+    >>> main(["audit", "absent.csv", "--label", "y", "--score", "p"])
+    2
+    """
+    options = make_parser().parse_args(argv)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for consoles that lack ≤
+    try:
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
+            return _COMMANDS[options.command](options)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except ImportError as error:
+        note(f"error: {error}. Install skmc with its 'parquet' and 'dask' extras.")
+        return 2
+    except (ValueError, OSError, MemoryError) as error:
+        note(f"error: {str(error) or type(error).__name__}")
+        return 2
+    except KeyboardInterrupt:
+        note("interrupted; nothing was written.")
+        return 130

@@ -1,203 +1,116 @@
 """skmc apply."""
 
-import shutil
+import sys
 from argparse import Namespace
 from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skmc._data import UNKNOWN_BIN, LevelCoding, RangeCoding, Table, brief
-from skmc._files import scratch_beside
-from skmc._jit import Threads
-from skmc.cli._cells import Cells, Style, typed
-from skmc.cli._folders import opened_folder
-from skmc.cli._messages import note, rows_bar
-from skmc.cli._numbers import is_code, parse_number
-from skmc.cli._opening import kind_of, open_sheet
-from skmc.cli._scored import at_places
-from skmc.cli._sheets import Sheet, simplified, tidy
-from skmc.cli._writers import check_output, open_writer
-from skmc.persistence import load
+from skmc._data import Coding, LevelCoding, Table, brief
+from skmc._data._text import match_levels, simplified
+from skmc._files import check_output, staging
+from skmc._progress import progress_bar
+from skmc.cli._cells import Cells, usual_decimal
+from skmc.cli._messages import naming_places, note
+from skmc.cli._readers import kind_of, open_sheet, opened_folder
+from skmc.cli._sheets import Sheet
+from skmc.cli._writers import open_writer
+from skmc.persistence._files import load_unattached
 
 
 def run(options: Namespace) -> int:
     check_output(options.output, options.file, options.model)
-    to_folder = kind_of(options) == "folder" and not options.output.suffix
-    scorer = _Scorer(_load(options.model), options)
-    if to_folder:
-        with opened_folder(options) as (frame, sheet):
-            _write_folder(scorer, frame, sheet, options.output)
+    scorer = _Scorer(options)
+    if kind_of(options) == "folder" and not options.output.suffix:
+        _write_folder(scorer, options)
     elif options.scheduler:
-        raise ValueError(
-            "With --scheduler, the workers write a folder. Give -o a new name with no "
-            "ending."
-        )
+        raise ValueError("With --scheduler, -o must be a new folder, with no ending.")
     else:
-        _write(scorer, open_sheet(options, scorer.wanted), options.output)
+        _write_file(scorer, options)
+    for name, count in (+scorer.n_unknown).items():
+        found = f"{count:,} row(s) have a value of {name!r} that fit never saw"
+        note(f"{found}, and got an average correction.")
+    note(f"Wrote {options.output}, with {brief(scorer.new_names)}.")
     return 0
 
 
-def _load(path: Path) -> Any:
-    try:
-        model = load(path)
-    except ValueError as error:
-        if "estimator=" not in str(error):
-            raise
-        model = None
-    if model is None or model.score_column is None or model._names is None:
-        raise ValueError(
-            f"{path} does not repair a named score column, so it needs Python: see "
-            "skmc.load."
-        )
-    return model
-
-
-@dataclass(frozen=True)
 class _Scorer:
     """Reads a chunk's cells as the model's columns, and predicts."""
 
-    model: Any
-    options: Namespace
+    def __init__(self, options: Namespace) -> None:
+        self.options = options
+        self.model = model = load_unattached(options.model)[0]
+        if model.score_column is None or model._names is None:
+            raise ValueError("This repair has no score column, so it needs Python.")
+        read = model._repair.columns()
+        self.codings = {model._names[at]: coding for at, coding in read.items()}
+        self.scores = [name for name, coding in self.codings.items() if coding is None]
+        self.new_names = [options.name]
+        if len(self.scores) > 1:
+            self.new_names = [f"{options.name}_{label}" for label in model.classes_]
+        self.n_unknown: Counter[str] = Counter()
 
-    @property
-    def _codings(self) -> dict[Any, Any]:
-        """Each column that is read, with its coding; None for a score."""
-        features, names = self.model._repair.features, self.model._names
-        scores = dict.fromkeys(
-            names[position] for position in self.model._repair.source.positions
-        )
-        return {
-            names[p]: coding
-            for p, coding in zip(features.positions, features.codings, strict=True)
-        } | scores
+    def check(self, sheet: Sheet) -> None:
+        for name in self.codings:
+            sheet.find(str(name))
+        if {*map(simplified, self.new_names)} & {*map(simplified, sheet.header)}:
+            raise ValueError(f"{self.options.name!r} is a column already. Set --name.")
 
-    @property
-    def wanted(self) -> list[str]:
-        return [str(name) for name in self._codings]
-
-    def new_names(self, sheet: Sheet) -> list[str]:
-        classes, name = getattr(self.model, "classes_", []), self.options.name
-        is_single = len(classes) <= 2 and len(self.model._repair.source.positions) == 1
-        names = [name] if is_single else [f"{name}_{label}" for label in classes]
-        if taken := [
-            new for new in names if simplified(new) in map(simplified, sheet.header)
-        ]:
-            raise ValueError(
-                f"The file has a column {taken[0]!r} already. Choose another with "
-                "--name."
-            )
-        return names
-
-    def __call__(
-        self, sheet: Sheet, style: Style, chunk: pd.DataFrame
-    ) -> tuple[np.ndarray, dict[str, int]]:
-        """Return the new columns, and how many rows of each column had a new value."""
+    def predict(self, chunk: pd.DataFrame, sheet: Sheet, usual: str = "") -> np.ndarray:
         columns = dict.fromkeys(self.model._names, np.nan)
-        for name, coding in self._codings.items():
-            columns[name] = _read(
-                Cells(str(name), typed(chunk[sheet.find(str(name))]), style, False),
-                coding,
-            )
+        for name, coding in self.codings.items():
+            cells = Cells(str(name), chunk[sheet.find(str(name))], self.options, usual)
+            columns[name] = _read(cells, coding)
         X = pd.DataFrame(columns, index=chunk.index)
-        lacking = (
-            X[[name for name, coding in self._codings.items() if coding is None]]
-            .isna()
-            .any(axis=1)
-            .to_numpy()
-        )
-        if lacking.any() and not self.options.skip_missing:
-            raise ValueError(
-                f"The score is missing on {sheet.unit} {X.index[lacking][0]}. Fill it "
-                "in, or leave such rows empty with --skip-missing."
-            )
-        new = np.full((len(X), len(self.new_names(sheet))), np.nan)
-        if (X := X[~lacking]).empty:
-            return new, {}
-        try:
-            predictions = getattr(self.model, "predict_proba", self.model.predict)(X)
-        except ValueError as error:
-            raise at_places(error, X.index, sheet.unit) from None
-        new[~lacking] = predictions.reshape(len(X), -1)[:, -new.shape[1] :]
-        unknown = (
-            self.model._repair.features.encode(Table(X), Threads(1)) == UNKNOWN_BIN
-        )
-        return new, dict(
-            zip(self.model.features_, unknown.sum(axis=1).tolist(), strict=True)
-        )
+        scored = X[self.scores].notna().all(axis=1).to_numpy()
+        if not scored.all() and not self.options.skip_missing:
+            place = f"{X.index.name} {X.index[~scored][0]}"
+            raise ValueError(f"The score is missing on {place}. Give --skip-missing.")
+        new = np.full((len(X), len(self.new_names)), np.nan)
+        if len(X := X[scored]):
+            with naming_places(X.index):
+                means = getattr(self.model, "predict_proba", self.model.predict)(X)
+            new[scored] = means.reshape(len(X), -1)[:, -new.shape[1] :]
+            self.n_unknown.update(self.model._repair.count_unknown(Table(X)))
+        return new
 
 
-def _read(cells: Cells, coding: RangeCoding | LevelCoding | None) -> Any:
+def _read(cells: Cells, coding: Coding | None) -> Any:
     """Read cells as what the column held at fit, whatever they look like here."""
     if isinstance(coding, LevelCoding):
-        found = cells.levels(exact=True)
-        known = [level for level in coding.pooled + coding.levels if level is not None]
-        exact, loose = (
-            {tidy(str(level)): level for level in known},
-            {_loosely(str(level)): level for level in known},
-        )
-        # A stranger takes the levels' type, so that it is new and not of a wrong type.
-        is_text = any(isinstance(level, str) for level in coding.levels)
-        values = [
-            exact.get(t, loose.get(_loosely(t), t if is_text else -np.inf))
-            for t in found.categories
-        ]
+        found = cells.levels()
+        values = match_levels(found.categories, coding.pooled + coding.levels)
         return np.array([*values, None], object)[found.codes]
     if coding is not None and coding.kind == "date":
         return cells.dates()
     return cells.cells.array if cells.cells.dtype.kind == "m" else cells.numbers()
 
 
-def _loosely(text: str) -> Any:
-    """Ignore letter case, and how a number is spelled, unless it is a code like 007."""
-    number = None if is_code(text) else parse_number(text, ".")
-    return tidy(text).casefold() if number is None else number
-
-
-def _write(scorer: _Scorer, sheet: Sheet, path: Path) -> None:
-    options, style, n_rows = scorer.options, None, 0
-    unknown: Counter[str] = Counter()
+def _write_file(scorer: _Scorer, options: Namespace) -> None:
+    sheet = open_sheet(options, [str(name) for name in scorer.codings])
+    scorer.check(sheet)
+    usual = None
     with (
-        open_writer(path, sheet, scorer.new_names(sheet)) as writer,
-        rows_bar("Applying") as bar,
+        open_writer(options.output, sheet, scorer.new_names) as write,
+        progress_bar(sys.stderr.isatty(), "Applying", "row") as bar,
     ):
         for chunk in sheet.chunks:
-            style = style or Style.of(sheet, chunk, options.decimal, options.missing)
-            new, counts = scorer(sheet, style, chunk)
-            writer.write(chunk, new, style.forced_decimal or style.usual_decimal)
-            unknown.update(counts)
-            n_rows += len(chunk)
+            usual = usual_decimal(sheet, chunk) if usual is None else usual
+            write(chunk, scorer.predict(chunk, sheet, usual), options.decimal or usual)
             bar.update(len(chunk))
-    for name, count in (+unknown).items():
-        note(
-            f"{count:,} row(s) have a value of {name!r} that fit never saw, and got an "
-            "average correction."
-        )
-    note(f"Wrote {n_rows:,} rows to {path}, with {brief(scorer.new_names(sheet))}.")
 
 
-def _with_new_columns(
-    part: pd.DataFrame, scorer: _Scorer, header: list[str]
-) -> pd.DataFrame:
-    sheet, chunk = Sheet(header, iter(())), part.set_axis(range(len(header)), axis=1)
-    new, _ = scorer(sheet, Style.of(sheet, chunk, None, []), chunk)
-    return part.assign(**dict(zip(scorer.new_names(sheet), new.T, strict=True)))
+def _with_new_columns(part: pd.DataFrame, scorer: _Scorer) -> pd.DataFrame:
+    chunk = part.set_axis(range(part.shape[1]), axis=1).rename_axis("row")
+    new = scorer.predict(chunk, Sheet(list(part.columns)))
+    return part.assign(**dict(zip(scorer.new_names, new.T, strict=True)))
 
 
-def _write_folder(scorer: _Scorer, frame: Any, sheet: Sheet, path: Path) -> None:
-    """Let the workers write the files, and name the folder only when all are there."""
-    for name in scorer.wanted:
-        sheet.find(name)
-    meta = frame.head(0).assign(**dict.fromkeys(scorer.new_names(sheet), 0.0))
-    scratch = scratch_beside(path.resolve())
-    try:
-        frame.map_partitions(
-            _with_new_columns, scorer, sheet.header, meta=meta
-        ).to_parquet(scratch, write_index=False)
-        scratch.rename(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    note(f"Wrote {path}, with {brief(scorer.new_names(sheet))}.")
+def _write_folder(scorer: _Scorer, options: Namespace) -> None:
+    with opened_folder(options) as frame, staging(options.output) as folder:
+        scorer.check(Sheet(list(frame.columns)))
+        meta = frame.head(0).assign(**dict.fromkeys(scorer.new_names, 0.0))
+        copy = frame.map_partitions(_with_new_columns, scorer, meta=meta)
+        copy.to_parquet(folder, write_index=False)

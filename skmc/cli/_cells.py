@@ -1,8 +1,7 @@
-"""Turn a column of cells into numbers, dates or levels."""
+"""Turn a column of cells into numbers, dates or levels, and never guess."""
 
-import datetime
 import re
-from dataclasses import dataclass
+from argparse import Namespace
 from functools import cached_property
 from typing import Any
 
@@ -10,237 +9,137 @@ import numpy as np
 import pandas as pd
 
 from skmc._data import MAX_OWN_GROUPS
-from skmc.cli._messages import note
-from skmc.cli._numbers import (
+from skmc._data._text import (
+    CODE,
+    ISO_DATE,
     NO_NUMBER,
-    is_code,
+    as_text,
     parse_number,
-    parse_numbers,
     proven_marks,
+    tidy,
 )
-from skmc.cli._sheets import Sheet, tidy
-
-_ISO_DATE = re.compile(
-    r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
-)
-_SAMPLE = 2000
+from skmc.cli._messages import note
+from skmc.cli._sheets import Sheet
 
 
-@dataclass(frozen=True)
-class Style:
-    """How a file writes its values."""
-
-    unit: str
-    missing: frozenset[str]
-    forced_decimal: str | None
-    usual_decimal: str | None  # for a column that does not prove its own
-
-    @classmethod
-    def of(
-        cls, sheet: Sheet, chunk: pd.DataFrame, decimal: str | None, missing: list[str]
-    ) -> "Style":
-        """Learn the style from the first rows."""
-        proven: set[str] = set()
-        for _, cells in chunk.head(200).items():
-            texts = [tidy(cell) for cell in cells.tolist() if isinstance(cell, str)]
-            if all(
-                text.casefold() in NO_NUMBER or not re.search(r"[^\W\d_eE]", text)
-                for text in texts
-            ):
-                proven |= proven_marks(texts)
-        if not proven and sheet.dialect and sheet.dialect.delimiter == ",":
-            proven = {"?"}  # a point is a point, but 1,234 could be either
-        usual = proven.pop() if len(proven) == 1 else None
-        return cls(
-            sheet.unit,
-            frozenset(tidy(text).casefold() for text in ["", *missing]),
-            decimal,
-            usual,
-        )
+def usual_decimal(sheet: Sheet, chunk: pd.DataFrame) -> str:
+    """Return the mark that the first rows' columns of numbers prove, or "" if none."""
+    marks: set[str] = set()
+    for _, cells in chunk.head(200).select_dtypes(object).items():
+        texts = {tidy(str(cell)).casefold() for cell in cells} - NO_NUMBER
+        if not re.search(r"[^\W\d_e]", "".join(texts)):
+            marks |= proven_marks(cells)
+    if not marks and sheet.dialect and sheet.dialect["sep"] == ",":
+        return "?"  # a point is a point, but 1,234 could be either
+    return marks.pop() if len(marks) == 1 else ""
 
 
-def typed(cells: pd.Series) -> pd.Series:
-    """Return a Parquet column in pandas' own types, and any other as it is."""
-    if isinstance(cells.dtype, pd.ArrowDtype):
-        return cells.array.__arrow_array__().to_pandas().set_axis(cells.index)
-    return cells
-
-
-@dataclass
 class Cells:
-    """One column. Each distinct cell is looked at once."""
+    """One column. Each distinct cell is looked at once, and the last is missing."""
 
-    name: str
-    cells: pd.Series
-    style: Style
-    is_typed: bool  # whether the file tells numbers from text, as Parquet does
+    def __init__(self, name: str, cells: Any, options: Namespace, usual: str) -> None:
+        self.name = name
+        self.places = cells.index
+        self.is_typed = isinstance(cells.dtype, pd.ArrowDtype)
+        self.cells = cells
+        if self.is_typed:
+            self.cells = cells.array.__arrow_array__().to_pandas()
+        self.options = options
+        self.usual = usual
+        self.has_numbers = self.cells.dtype.kind in "iuf"
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, list[Any]]:
         try:
             codes, values = pd.factorize(self.cells)
         except TypeError:
-            raise ValueError(
-                f"Column {self.name!r} holds lists or the like. Name the columns to "
-                "use without it."
-            ) from None
-        return codes, [*values.tolist(), None]
+            raise ValueError(f"{self.name!r} holds lists. Leave it out.") from None
+        return codes % (len(values) + 1), [*values.tolist(), ""]
 
     @cached_property
     def _texts(self) -> list[str]:
-        """Each distinct cell as tidy text, and "" if it is missing."""
-        texts = map(_as_text, self._distinct[1])
-        return ["" if text.casefold() in self.style.missing else text for text in texts]
+        missing = {tidy(text).casefold() for text in self.options.missing}
+        texts = map(as_text, self._distinct[1])
+        return ["" if text.casefold() in missing else text for text in texts]
+
+    @cached_property
+    def _is_filled(self) -> np.ndarray:
+        return np.array([text.casefold() not in NO_NUMBER for text in self._texts])
 
     def _spread(self, values: Any) -> np.ndarray:
         return np.asarray(values)[self._distinct[0]]
 
     def _refuse(self, wrong: Any, problem: str) -> None:
-        if (rows := np.flatnonzero(self._spread(wrong))).size:
-            text = self._texts[self._distinct[0][rows[0]]]
-            raise ValueError(
-                f"Column {self.name!r} has {text[:60]!r} on {self.style.unit} "
-                f"{self.cells.index[rows[0]]}, {problem}"
-            )
-
-    @cached_property
-    def _is_missing_number(self) -> np.ndarray:
-        return np.array(
-            [not text or text.casefold() in NO_NUMBER for text in self._texts]
-        )
+        if (rows := np.flatnonzero(self._spread(wrong & self._is_filled))).size:
+            text = self._texts[self._distinct[0][rows[0]]][:60]
+            place = f"{self.places.name} {self.places[rows[0]]}"
+            raise ValueError(f"Column {self.name!r} has {text!r} on {place}, {problem}")
 
     def _parsed(self, decimal: str) -> np.ndarray:
-        numbers = parse_numbers(self._texts, decimal)
-        for index, value in enumerate(self._distinct[1]):
-            if (
-                not isinstance(value, str | bool | None) and self._texts[index]
-            ):  # a real number has no mark
-                numbers[index] = parse_number(self._texts[index], ".")
-        return numbers
-
-    def numbers(self, advice: str = "") -> np.ndarray:
-        """Return floats, with NaN where a value is missing."""
-        if self.cells.dtype.kind in "iuf" and len(self.style.missing) == 1:
-            return self.cells.to_numpy(float, na_value=np.nan)
-        numbers = self._parsed(self._decimal())
-        wrong = np.isnan(numbers) & ~self._is_missing_number
-        self._refuse(
-            wrong,
-            "which is not a number like the others. Mend it, set --decimal, or name "
-            f"it in --missing.{advice}",
-        )
-        return self._spread(numbers)
+        marks = (decimal if isinstance(v, str) else "." for v in self._distinct[1])
+        return np.array(list(map(parse_number, self._texts, marks)), float)
 
     def _decimal(self) -> str:
-        if self.style.forced_decimal:
-            return self.style.forced_decimal
-        marked = [
-            t
-            for t, v in zip(self._texts, self._distinct[1], strict=True)
-            if isinstance(v, str) and ("." in t or "," in t)
-        ]
-        if proven := proven_marks(marked[:_SAMPLE]) or proven_marks(marked):
-            return (
-                proven.pop()
-                if len(proven) == 1
-                else self.style.usual_decimal
-                if self.style.usual_decimal == ","
-                else "."
-            )
-        usual = self.style.usual_decimal
-        if usual in (".", ","):
-            return str(usual)
-        doubtful = {
-            t
-            for t in marked
-            if parse_number(t, ".") is not None and ("," in t or usual is None)
-        }
-        self._refuse(
-            [t in doubtful for t in self._texts],
-            "in which the mark may be for decimals or for thousands. Set --decimal.",
-        )
+        values = self._distinct[1]
+        if marks := proven_marks(values[:2000]) or proven_marks(values):
+            return marks.pop() if len(marks) == 1 else "," if self.usual == "," else "."
+        if self.usual in (".", ","):
+            return self.usual
+        doubtful = np.nan_to_num(self._parsed(".") - self._parsed(",")) != 0
+        if self.usual:
+            doubtful &= ["," in text for text in self._texts]
+        self._refuse(doubtful, "whose mark may be for thousands. Set --decimal.")
         return "."
 
-    def dates(self) -> np.ndarray:
+    def numbers(self) -> np.ndarray:
+        """Return floats, with NaN where a value is missing."""
+        if self.has_numbers and not self.options.missing:
+            return self.cells.to_numpy(float, na_value=np.nan)
+        numbers = self._parsed(self.options.decimal or self._decimal())
+        advice = "Mend it, or see --decimal, --missing and --text."
+        self._refuse(np.isnan(numbers), f"which is no number like the others. {advice}")
+        return self._spread(numbers)
+
+    def dates(self) -> Any:
         """Return UTC times, from cells that are dates or ISO 8601 text."""
         if self.cells.dtype.kind == "M":
             return self.cells.array
-        texts = [text if _ISO_DATE.fullmatch(text) else None for text in self._texts]
-        times = pd.to_datetime(
-            pd.Series(texts, dtype=object), format="ISO8601", utc=True, errors="coerce"
-        )
-        self._refuse(
-            times.isna().to_numpy() & ~self._is_missing_number,
-            "which is not a date like 2024-12-31. Mend it.",
-        )
-        return self._spread(times.dt.tz_localize(None))
+        texts = [text if ISO_DATE.fullmatch(text) else None for text in self._texts]
+        times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        self._refuse(times.isna(), "which is not a date like 2024-12-31. Mend it.")
+        return self._spread(times.tz_localize(None))
 
-    def levels(self, exact: bool = False) -> pd.Categorical:
+    def levels(self, exact: bool = True) -> pd.Categorical:
         """Return text. Unless ``exact``, spellings that differ only in case are one."""
         texts = self._texts
         if not exact:
-            counts = (
-                pd.Series(
-                    np.bincount(self._distinct[0] % len(texts), minlength=len(texts))
-                )
-                .groupby(texts)
-                .sum()
-            )
-            usual = {
-                text.casefold(): text
-                for text in counts.sort_values(kind="stable").index
-            }
-            if other := next(
-                (text for text in texts if usual[text.casefold()] != text), None
-            ):
-                note(
-                    f"In {self.name!r}, {other!r} was read as "
-                    f"{usual[other.casefold()]!r}, and so on. --text keeps them apart."
-                )
+            counts = pd.Series(self._spread(texts)).value_counts(ascending=True)
+            usual = {"": ""} | {text.casefold(): text for text in counts.index}
+            if rare := next((t for t in texts if usual[t.casefold()] != t), None):
+                read = f"{rare!r} was read as {usual[rare.casefold()]!r}, and so on"
+                note(f"In {self.name!r}, {read}. --text keeps them apart.")
             texts = [usual[text.casefold()] for text in texts]
-        return pd.Categorical([text or None for text in texts]).take(
-            self._distinct[0] % len(texts)
-        )
+        return pd.Categorical([text or None for text in texts]).take(self._distinct[0])
 
+    @cached_property
     def share_of_numbers(self) -> float:
-        """Return the share of the filled rows that hold a number."""
-        if self.cells.dtype.kind in "iuf":
+        """The share of the filled rows that hold a number."""
+        if self.has_numbers:
             return 1.0
-        is_number = [
-            any(parse_number(text, mark) is not None for mark in ".,")
-            for text in self._texts
-        ]
-        return self._spread(is_number).sum() / max(
-            self._spread(~self._is_missing_number).sum(), 1
-        )
+        found = [any(parse_number(t, m) is not None for m in ".,") for t in self._texts]
+        return self._spread(found).sum() / max(self._spread(self._is_filled).sum(), 1)
 
     def by_content(self) -> Any:
         """Read the column as what it seems to hold."""
         if self.cells.dtype.kind in "Mm":
             return self.cells.array
-        if self.cells.dtype.kind in "iuf":
+        if self.has_numbers:
             return self.numbers()
-        filled = [
-            text
-            for text, missing in zip(self._texts, self._is_missing_number, strict=True)
-            if not missing
-        ]
-        if filled and all(map(_ISO_DATE.fullmatch, filled)):
+        filled = [text for text in self._texts if text.casefold() not in NO_NUMBER]
+        if filled and all(map(ISO_DATE.fullmatch, filled)):
             return self.dates()
-        if self.is_typed or any(map(is_code, filled)):
-            return self.levels()
-        share = self.share_of_numbers()
+        if self.is_typed or any(map(CODE.fullmatch, filled)):
+            return self.levels(exact=False)
         # One stray word must not turn a column of many numbers into as many levels.
-        if share == 1 or (share > 0.95 and len(filled) > MAX_OWN_GROUPS):
-            return self.numbers(" If the column holds codes, name it in --text.")
-        return self.levels()
-
-
-def _as_text(cell: Any) -> str:
-    if isinstance(cell, str):
-        return tidy(cell)
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
-        return str(int(cell))
-    if isinstance(cell, datetime.datetime):
-        return cell.isoformat(" ").removesuffix(" 00:00:00")
-    return "" if cell is None else str(cell)
+        enough = 0.95 if len(filled) > MAX_OWN_GROUPS else 1
+        return self.numbers() if self.share_of_numbers >= enough else self.levels(False)

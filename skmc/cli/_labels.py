@@ -1,135 +1,61 @@
 """Read the column of outcomes, and match classes with columns of scores."""
 
-import re
-from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from skmc._data import brief
+from skmc._data._text import (
+    YES_OR_NO,
+    label_key,
+    match_names,
+)
 from skmc.cli._cells import Cells
 from skmc.cli._messages import note
-from skmc.cli._numbers import NO_NUMBER, parse_number
-from skmc.cli._sheets import simplified, tidy
 
 MAX_CLASSES = 200
-_YES = {
-    "1",
-    "1.0",
-    "yes",
-    "y",
-    "true",
-    "t",
-    "ja",
-    "wahr",
-    "oui",
-    "vrai",
-    "sí",
-    "si",
-    "sim",
-    "verdadero",
-}
-_NO = {
-    "0",
-    "0.0",
-    "no",
-    "n",
-    "false",
-    "f",
-    "nein",
-    "falsch",
-    "non",
-    "faux",
-    "não",
-    "falso",
-}
 
 
-def read_labels(cells: Cells, options: Namespace) -> pd.Series:
+def read_labels(cells: Cells) -> Any:
     """Return numbers, or classes if there is a score for each. One class becomes 1."""
+    options = cells.options
+    if options.positive is None and (options.outcome or cells.share_of_numbers == 1):
+        return cells.numbers()
     if len(options.score) > 1:
-        is_number = cells.share_of_numbers() == 1
-        return pd.Series(
-            cells.numbers() if is_number else cells.levels().astype(object)
-        )
-    if options.positive is None and (options.outcome or cells.share_of_numbers() == 1):
-        return pd.Series(cells.numbers())
-    labels = cells.levels(exact=True)
-    meaning = label_meanings(list(labels.categories), cells.name, options.positive)
-    if meaning is None:
-        if cells.share_of_numbers() > 0.5:
-            return pd.Series(cells.numbers())  # which names the cell at fault
-        raise unknown_labels(cells.name, list(labels.categories))
-    return pd.Series(np.array([*meaning.values(), np.nan])[labels.codes])
+        return cells.levels(exact=False).astype(object)
+    labels = cells.levels()
+    found = list(labels.categories)
+    is_known = options.positive is not None or {*map(label_key, found)} <= {*YES_OR_NO}
+    if not is_known and cells.share_of_numbers > 0.5:
+        return cells.numbers()  # which names the cell at fault
+    meanings = label_meanings(found, cells.name, options.positive)
+    return np.array([*meanings.values(), np.nan])[labels.codes]
 
 
-def label_meanings(
-    labels: Sequence[Any], name: str, positive: str | None
-) -> dict[Any, float] | None:
-    """Map each label to 1, 0 or NaN; None if it is not clear which is which."""
-
-    def key(label: Any) -> Any:
-        number = parse_number(text := tidy(str(label)), ".")
-        return text.casefold() if number is None else f"{number:.15g}"
-
-    if positive is None:
-        if not all(key(label) in _YES | _NO | NO_NUMBER for label in labels):
-            return None
-        return {
-            label: np.nan if key(label) in NO_NUMBER else float(key(label) in _YES)
-            for label in labels
-        }
-    if key(positive) not in map(key, labels):
+def label_meanings(labels: Sequence[Any], name: str, positive: str | None) -> dict:
+    """Map each label to 1, 0 or NaN."""
+    keys = {label: label_key(label) for label in labels}
+    if positive is None and {*keys.values()} <= {*YES_OR_NO}:
+        return {label: YES_OR_NO[key] for label, key in keys.items()}
+    if positive is None or label_key(positive) not in keys.values():
         raise ValueError(
-            f"--positive is {positive!r}, but {name!r} holds {brief(labels)}."
+            f"Column {name!r} holds {brief(labels)}. Say with --positive which of them "
+            "the score predicts, or give --score a column for each class."
         )
-    if len(others := sorted({key(label) for label in labels} - {key(positive)})) > 1:
+    if len(others := sorted({*keys.values()} - {label_key(positive)})) > 1:
         note(f"In {name!r}, all of {brief(others)} count as not {positive!r}.")
-    return {label: float(key(label) == key(positive)) for label in labels}
-
-
-def unknown_labels(name: str, labels: Sequence[Any]) -> ValueError:
-    return ValueError(
-        f"Column {name!r} holds {brief(labels)}. Say with --positive which of them the "
-        "score "
-        "predicts, or give --score a column for each class."
-    )
+    return {label: float(key == label_key(positive)) for label, key in keys.items()}
 
 
 def order_scores(labels: Any, scores: list[str]) -> list[str]:
     """Return the score columns in the order of the sorted classes."""
     classes = sorted(labels)
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"There are {len(classes):,} classes, and the limit is {MAX_CLASSES}."
-        )
-    if len(classes) != len(scores):
-        raise ValueError(
-            f"--score names {len(scores)} columns, but there are {len(classes)} "
-            f"classes: {brief(classes)}."
-        )
-    words = [
-        simplified(f"{label:g}" if isinstance(label, float) else label)
-        for label in classes
-    ]
-    # "very high" must claim its column before "high" does.
-    column_of, free = {}, list(scores)
-    for word in sorted(words, key=len, reverse=True):
-        named = [
-            s
-            for s in free
-            if re.search(rf"(?<![^\W\d]){re.escape(word)}(?!\w)", simplified(s))
-        ]
-        if len(named) == 1:
-            column_of[word] = named[0]
-            free.remove(named[0])
-    ordered = scores if free else [column_of[word] for word in words]
-    how = "in the order given" if free else "by their names"
-    note(
-        f"Classes and scores were matched {how}: "
-        + ", ".join(f"{w} = {s}" for w, s in zip(words, ordered, strict=True))
-        + "."
-    )
-    return ordered
+    if not len(scores) == len(classes) <= MAX_CLASSES:
+        found = f"--score names {len(scores)} columns, for the classes {brief(classes)}"
+        raise ValueError(f"{found}. Give one for each; the limit is {MAX_CLASSES}.")
+    named = match_names(classes, scores)
+    pairs = (f"{c} = {s}" for c, s in zip(classes, named or scores, strict=True))
+    how = "by their names" if named else "in the order given"
+    note(f"Classes and scores were matched {how}: {', '.join(pairs)}.")
+    return named or scores

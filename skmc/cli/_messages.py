@@ -1,12 +1,13 @@
-"""Notes and progress, on standard error so that standard output stays data."""
+"""Notes, on standard error so that standard output stays data."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from tqdm import tqdm
 
-from skmc._progress import progress_bar
+from skmc._data import RowError
 from skmc._render._words import printable
 
 
@@ -14,21 +15,11 @@ def note(text: str) -> None:
     tqdm.write(f"skmc: {printable(text)}", file=sys.stderr)
 
 
-def on_terminal() -> bool:
-    return sys.stderr.isatty()
-
-
-def rows_bar(title: str) -> tqdm:
-    return progress_bar(on_terminal(), title, "row")
-
-
 @contextmanager
-def needs(extra: str, what: str) -> Iterator[None]:
-    """Name the extra to install, if an import fails."""
+def naming_places(places: Any) -> Iterator[None]:
+    """Give a wrong value's place in the file, from an index named "line" or "row"."""
     try:
         yield
-    except ImportError as error:
-        raise ImportError(
-            f"{what} needs {error.name or 'more packages'}. Install skmc with its "
-            f"'{extra}' extra."
-        ) from None
+    except RowError as error:
+        place = f"on {places.name} {places[error.position]}"
+        raise ValueError(error.at(place)) from None

@@ -1,249 +1,145 @@
 """Read the rows that `audit` and `fit` work on: columns, outcomes and scores."""
 
-import re
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from skmc._data import MAX_OWN_GROUPS, brief
-from skmc.cli._cells import Cells, Style, typed
-from skmc.cli._labels import order_scores, read_labels
-from skmc.cli._messages import note, rows_bar
-from skmc.cli._opening import open_sheet
-from skmc.cli._sheets import Sheet, simplified, tidy
+from skmc import _data
+from skmc._data._text import tidy
+from skmc._progress import progress_bar
+from skmc.cli._cells import Cells, usual_decimal
+from skmc.cli._flags import WORDING
+from skmc.cli._labels import label_meanings, order_scores, read_labels
+from skmc.cli._messages import naming_places, note
+from skmc.cli._readers import kind_of, open_sheet, opened_folder
+from skmc.cli._sheets import Sheet
 
-_ID_NAME = re.compile(r"(^| )(id|uuid|guid|key|index|nbr|no\.?|unnamed: \d+)( |$)")
+_ROWS_FOR_IDS = 20_000
 
 
-@dataclass
-class Roles:
-    """The columns that the flags name, as the file spells them."""
+class Scored:
+    """A pandas or Dask ``frame``, and the columns that the flags name in it."""
 
-    label: str
-    scores: list[str]
-    weight: str | None
-    groups: str | None
-    chosen: list[str]  # subgroups or features
-    are_default: bool
-    repair_groups: list[str]
-    text: list[str]
+    frame: Any
 
-    @classmethod
-    def of(
-        cls, sheet: Sheet, options: Namespace, chosen: Sequence[str] | None
-    ) -> "Roles":
+    def __init__(self, sheet: Sheet, options: Namespace, chosen: Any) -> None:
         def find(*names: str | None) -> list[Any]:
             return [name and tidy(sheet.header[sheet.find(name)]) for name in names]
 
-        label, weight, groups = find(options.label, options.weight, options.groups)
-        scores, repair_groups = (
-            find(*options.score),
-            find(*getattr(options, "repair_groups", [])),
-        )
-        taken = [name for name in (label, weight, groups, *scores) if name]
-        if len(set(taken)) < len(taken):
-            raise ValueError(
-                "--label, --score, --weight and --groups must name different columns."
-            )
-        if options.positive is not None and (len(scores) > 1 or options.outcome):
-            raise ValueError(
-                "--positive is for one score of one class. Leave it out, or leave out "
-                "--outcome."
-            )
-        if len(scores) > 1 and options.outcome:
-            raise ValueError("--outcome is for one score. Leave it out.")
-        others = (
-            find(
-                *(
-                    title
-                    for title in sheet.header
-                    if tidy(title) and tidy(title) not in taken
-                )
-            )
-            if chosen is None
-            else find(*chosen)
-        )
-        if label in others + repair_groups:
-            raise ValueError(f"{label!r} is the label, so it cannot also form groups.")
-        return cls(
-            label,
-            scores,
-            weight,
-            groups,
-            others,
-            chosen is None,
-            repair_groups,
-            find(*options.text),
-        )
+        self.options = options
+        named = find(options.label, options.weight, options.groups, *options.score)
+        self.label, self.weight, self.groups, *self.scores = named
+        self.needed = [name for name in named if name]  # which no row may lack
+        self.repair_groups = find(*getattr(options, "repair_groups", []))
+        self.text = find(*options.text)
+        self.is_default = chosen is None
+        others = [t for t in sheet.header if tidy(t) not in ["", *self.needed]]
+        self.chosen = find(*(others if chosen is None else chosen))
+        if len(set(self.needed)) < len(self.needed):
+            raise ValueError("--label, --score, --weight and --groups must all differ.")
+        if self.label in self.chosen + self.repair_groups:
+            raise ValueError(f"{self.label!r} is the label, so it cannot form groups.")
+        if (len(self.scores) > 1) + bool(options.positive) + bool(options.outcome) > 1:
+            raise ValueError("Give only one of --positive, --outcome and many scores.")
 
     @property
-    def needed(self) -> list[str]:
-        """The columns that no row may lack."""
-        return [
-            name
-            for name in (self.label, *self.scores, self.weight, self.groups)
-            if name
-        ]
-
-    def leave_out_ids(self, columns: dict[str, pd.Series]) -> None:
-        ids = [
-            name
-            for name in self.chosen
-            if self.are_default and _looks_like_ids(name, columns[name])
-        ]
-        if ids:
-            note(
-                f"Left out, since they look like ids: {brief(ids, 20)}. Name them to "
-                "use them."
-            )
-        self.chosen = [name for name in self.chosen if name not in ids]
-
-
-@dataclass
-class Scored:
-    """A pandas or Dask frame with the columns that ``roles`` names."""
-
-    frame: Any
-    roles: Roles
-    unit: str = "row"
-
-    def column(self, name: str | None) -> Any:
-        return None if name is None else self.frame[name]
+    def used(self) -> list[str]:
+        return list(dict.fromkeys(self.needed + self.chosen + self.repair_groups))
 
     @property
     def score(self) -> Any:
-        return self.frame[
-            self.roles.scores if len(self.roles.scores) > 1 else self.roles.scores[0]
-        ]
+        return self.scores if len(self.scores) > 1 else self.scores[0]
 
-    @contextmanager
-    def naming_places(self) -> Iterator[None]:
-        """Reword the library's "at position 3" as a place in the file."""
-        try:
-            yield
-        except ValueError as error:
-            if not isinstance(self.frame, pd.DataFrame):
-                raise
-            raise at_places(error, self.frame.index, self.unit) from None
-
-
-def at_places(error: ValueError, places: pd.Index, unit: str) -> ValueError:
-    return ValueError(
-        re.sub(
-            r"at position (\d+)",
-            lambda found: f"on {unit} {places[int(found[1])]}",
-            str(error),
+    def arguments(self) -> _data.Arguments:
+        frame = self.frame
+        return _data.read_arguments(
+            frame[self.chosen] if self.chosen else None,
+            frame[self.label],
+            frame[self.score],
+            self.weight and frame[self.weight],
+            self.groups and frame[self.groups],
+            WORDING,
         )
-    )
 
+    def leave_out_ids(self, columns: Any) -> None:
+        first = columns.head(_ROWS_FOR_IDS)[self.chosen if self.is_default else []]
+        ids = [name for name in first if _data.cells_look_like_ids(name, first[name])]
+        if ids:
+            note(f"Left out, since they look like ids: {_data.brief(ids, 20)}.")
+        self.chosen = [name for name in self.chosen if name not in ids]
 
-def read_scored(options: Namespace, chosen: Sequence[str] | None) -> Scored:
-    """Read FILE into memory."""
-    sheet = open_sheet(options, [options.label, *options.score])
-    roles = Roles.of(sheet, options, chosen)
-    names = list(dict.fromkeys(roles.needed + roles.chosen + roles.repair_groups))
-    style, columns = _read_columns(sheet, names, options)
-    roles.leave_out_ids(columns)
-
-    def read(name: str) -> Any:
-        cells = Cells(name, columns.pop(name), style, sheet.schema is not None)
-        if name == roles.label:
-            return read_labels(cells, options).to_numpy()
-        if name in (*roles.scores, roles.weight):
+    def read(self, cells: Cells) -> Any:
+        if cells.name == self.label:
+            return read_labels(cells)
+        if cells.name in (*self.scores, self.weight):
             return cells.numbers()
-        return (
-            cells.levels(exact=True)
-            if name in (*roles.text, roles.groups)
-            else cells.by_content()
-        )
+        is_text = cells.name in (*self.text, self.groups)
+        return cells.levels() if is_text else cells.by_content()
 
-    places = columns[roles.label].index
-    used = dict.fromkeys(roles.needed + roles.chosen + roles.repair_groups)
-    frame = _complete_rows(
-        pd.DataFrame({name: read(name) for name in used}, index=places),
-        roles,
-        options,
-        sheet.unit,
-    )
-    if len(roles.scores) > 1:
-        frame[roles.label] = (
-            frame[roles.label].convert_dtypes(convert_string=False).to_numpy()
-        )
-        roles.scores = order_scores(frame[roles.label].unique(), roles.scores)
-    return Scored(frame, roles, sheet.unit)
+    def keep(self, frame: Any) -> None:
+        """Keep the complete rows, and put the scores in the order of the classes."""
+        lacking = frame[self.needed].isna()
+        if n_lacking := len(rows := lacking[lacking.any(axis=1)]):
+            found = f"{n_lacking:,} row(s) lack a value"
+            if isinstance(rows, pd.DataFrame):
+                place = f"{rows.index.name} {rows.index[0]}"
+                found += f", the first in {rows.iloc[0].idxmax()!r} on {place}"
+            if not self.options.skip_missing or n_lacking == len(frame):
+                raise ValueError(f"{found}. Fill them in, or give --skip-missing.")
+            note(f"{found}. They were left out.")
+        self.frame = frame.dropna(subset=self.needed) if n_lacking else frame
+        if len(self.scores) > 1:
+            labels = self.frame[self.label]
+            self.scores = order_scores(found := list(labels.unique()), self.scores)
+            if labels.dtype.kind == "f" and all(label.is_integer() for label in found):
+                self.frame = self.frame.astype({self.label: int})
 
 
-def _read_columns(
-    sheet: Sheet, names: list[str], options: Namespace
-) -> tuple[Style, dict[str, pd.Series]]:
-    positions, style = [sheet.find(name) for name in names], None
-    parts: list[list[pd.Series]] = [[] for _ in names]
-    with rows_bar("Reading") as bar:
+@contextmanager
+def opened_scores(options: Namespace, chosen: Sequence[str] | None) -> Iterator[Scored]:
+    """Yield the rows of FILE: in memory, or on Dask if it is a folder."""
+    if kind_of(options) == "folder":
+        with opened_folder(options) as frame:
+            yield _read_folder(frame, options, chosen)
+    else:
+        scored = _read_file(options, chosen)
+        with naming_places(scored.frame.index):
+            yield scored
+
+
+def _read_file(options: Namespace, chosen: Sequence[str] | None) -> Scored:
+    sheet = open_sheet(options, [options.label, *options.score])
+    scored = Scored(sheet, options, chosen)
+    positions = [sheet.find(name) for name in scored.used]
+    parts: list[pd.DataFrame] = []
+    with progress_bar(sys.stderr.isatty(), "Reading", "row") as bar:
         for chunk in sheet.chunks:
-            style = style or Style.of(sheet, chunk, options.decimal, options.missing)
-            for own, position in zip(parts, positions, strict=True):
-                own.append(_compact(chunk[position]))
+            if not parts:
+                usual = usual_decimal(sheet, chunk)
+            # Equal texts share one object, so that the file's text is not all kept.
+            own = chunk[positions]
+            parts.append(own.map(sys.intern).astype(object) if sheet.dialect else own)
             bar.update(len(chunk))
-    if style is None:
+    if not parts:
         raise ValueError("The file has a header, but no rows.")
-    return style, {
-        name: typed(pd.concat(own)) for name, own in zip(names, parts, strict=True)
-    }
+    cells = pd.concat(parts).set_axis(scored.used, axis=1)
+    scored.leave_out_ids(cells)
+    columns = {c: scored.read(Cells(c, cells[c], options, usual)) for c in scored.used}
+    scored.keep(pd.DataFrame(columns, index=cells.index))
+    return scored
 
 
-def _compact(cells: pd.Series) -> pd.Series:
-    """Let equal cells share one object, so that the file's text is not all kept."""
-    if cells.dtype != object:
-        return cells
-    codes, values = pd.factorize(cells.to_numpy())
-    return pd.Series(
-        np.append(values, np.array([None]))[codes], cells.index, dtype=object
-    )
-
-
-def _complete_rows(
-    frame: pd.DataFrame, roles: Roles, options: Namespace, unit: str
-) -> pd.DataFrame:
-    lacking = frame[roles.needed].isna()
-    if not (rows := lacking.any(axis=1)).any():
-        return frame
-    first = rows.idxmax()
-    found = (
-        f"{rows.sum():,} row(s) lack a value, the first in "
-        f"{lacking.loc[first].idxmax()!r} on {unit} {first}"
-    )
-    if not options.skip_missing or rows.all():
-        raise ValueError(
-            f"{found}. Fill them in, or leave them out with --skip-missing."
-        )
-    note(f"{found}. They were left out.")
-    return frame[~rows].copy()
-
-
-def _looks_like_ids(name: str, cells: pd.Series) -> bool:
-    if cells.dtype.kind in "Mmb":
-        return False
-    try:
-        values = pd.Series(cells.head(20_000).dropna().unique()).astype(str).str.strip()
-    except TypeError:
-        return False  # nested values, which get an error of their own
-    n_rows = min(len(cells), 20_000)
-    if len(values) <= min(MAX_OWN_GROUPS, n_rows - 1):
-        return False
-    if _ID_NAME.search(simplified(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))):
-        return True
-    if values.str.fullmatch(r"[0-9]{1,15}(\.0)?").all():
-        numbers = values.astype(float)
-        is_regular = (
-            numbers.is_monotonic_increasing
-            or np.ptp(numbers) < 2 * len(cells)
-            or numbers.min() > 1e7
-        )
-        return len(values) == n_rows > MAX_OWN_GROUPS and bool(is_regular)
-    has_words = values.str.contains(r"[^\W\d_eETZ]").mean() > 0.5
-    return bool(has_words) and len(values) > max(n_rows / 2, MAX_OWN_GROUPS)
+def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
+    scored = Scored(Sheet(list(frame.columns)), options, chosen)
+    frame = frame.rename(columns={title: tidy(title) for title in frame.columns})
+    scored.leave_out_ids(frame[scored.chosen].partitions[0].compute())
+    labels = frame[name := scored.label]
+    if len(scored.scores) == 1 and (options.positive or labels.dtype.kind not in "iuf"):
+        meanings = label_meanings([*labels.dropna().unique()], name, options.positive)
+        frame[name] = labels.astype(object).map(meanings, meta=(name, float))
+    scored.keep(frame[scored.used])
+    return scored

@@ -1,32 +1,19 @@
 """A file as a header and chunks of cells, whatever its format."""
 
 import itertools
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from difflib import get_close_matches
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from skmc._data import brief
+from skmc._data import brief, close_match
+from skmc._data._text import simplified, tidy
+from skmc.cli._messages import note
 
 MAX_COLUMNS = 10_000
 MAX_TITLE_ROWS = 50
 _CELLS_A_CHUNK = 1_000_000
-
-# A row's number in the file, and its cells.
-Row = tuple[int, Sequence[Any]]
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How a text file was written, so that its copy can be written alike."""
-
-    delimiter: str = ","
-    newline: str = "\n"
-    encoding: str = "utf-8"
 
 
 @dataclass
@@ -34,127 +21,69 @@ class Sheet:
     """A table. A chunk has numbered columns, and places in the file as its index."""
 
     header: list[str]
-    chunks: Iterator[pd.DataFrame]
-    unit: str = "row"  # what a place in the file is called
-    dialect: Dialect | None = None
+    chunks: Iterable[pd.DataFrame] = ()
+    dialect: dict[str, str] | None = None  # of a text file, as ``to_csv`` takes it
     schema: Any = None  # a Parquet file's own types
-    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if len(self.header) > MAX_COLUMNS:
+            raise ValueError(f"Too many columns: the limit is {MAX_COLUMNS:,}.")
+        self._positions: dict[str, list[int]] = {}
+        for position, title in enumerate(self.header):
+            self._positions.setdefault(simplified(title), []).append(position)
 
     def find(self, name: str) -> int:
         """Return a column's position; spaces and letter case matter only in a tie."""
-        for matches in (
-            [i for i, title in enumerate(self.header) if title.strip() == name.strip()],
-            [
-                i
-                for i, title in enumerate(self.header)
-                if simplified(title) == simplified(name)
-            ],
-        ):
-            if len(matches) > 1:
-                raise ValueError(
-                    f"The columns {matches[0] + 1} and {matches[1] + 1} are both "
-                    f"called {name!r}. Rename one."
-                )
-            if matches:
-                return matches[0]
-        raise no_column(name, self.header)
+        alike = self._positions.get(simplified(name), [])
+        found = [at for at in alike if self.header[at].strip() == name.strip()] or alike
+        if len(found) > 1:
+            both = f"The columns {found[0] + 1} and {found[1] + 1} are both"
+            raise ValueError(f"{both} called {name!r}. Rename one.")
+        if found:
+            return found[0]
+        titles = [tidy(title)[:40] for title in self.header]
+        hint = f"The header seems to be {brief(titles, 20)}."
+        if len(titles) < 2:
+            hint += " If that is not it, set --delimiter or --encoding."
+        elif {*name.split(",")} <= {*titles}:
+            hint = "Put spaces between names, not commas."
+        else:
+            hint = close_match(name, titles) or hint
+        raise ValueError(f"The file has no column {name!r}. {hint}")
 
 
-def tidy(text: str) -> str:
-    """Drop invisible characters, and spaces that are doubled or at the ends."""
-    return " ".join(
-        unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", text)).split()
+def best_header(rows: Iterable[Any], wanted: Sequence[str]) -> tuple[int, int, int]:
+    """Return the wanted names, the width and minus the index of the best header."""
+    titles = ({simplified(cell) for cell in cells} - {""} for cells in rows)
+    merits = (
+        (sum(simplified(name) in own for name in wanted), len(own), -index)
+        for index, own in enumerate(itertools.islice(titles, MAX_TITLE_ROWS))
     )
+    return max(merits, default=(0, 0, 0))
 
 
-def simplified(title: Any) -> str:
-    return tidy(re.sub("[_-]", " ", str(title))).casefold()
-
-
-def no_column(name: str, header: Sequence[Any], advice: str = "") -> ValueError:
-    titles = [tidy(str(title)) for title in header if title is not None]
-    close = get_close_matches(name, titles, n=1) if len(titles) > 1 else []
-    hint = (
-        f"Did you mean {close[0]!r}?"
-        if close
-        else f"The header seems to be {brief([t[:40] for t in titles], 20)}.{advice}"
-    )
-    if "," in name and all(part.strip() in titles for part in name.split(",")):
-        hint = "Put spaces between names, not commas."
-    return ValueError(f"The file has no column {name!r}. {hint}")
-
-
-def is_blank(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
-def header_merit(cells: Sequence[Any], wanted: Sequence[str]) -> tuple[int, int]:
-    """Rate a row as the header: by the wanted names in it, and then by its width."""
-    titles = {simplified(cell) for cell in cells if not is_blank(cell)}
-    return sum(simplified(name) in titles for name in wanted), len(titles)
-
-
-def find_header(
-    rows: Sequence[Row], wanted: Sequence[str]
-) -> tuple[tuple[int, int], int]:
-    """Return the merit and the index of the best header among the first rows."""
-    merits = [header_merit(cells, wanted) for _, cells in rows] or [(0, 0)]
-    return max(merits), merits.index(max(merits))
-
-
-def sheet_of(
-    rows: Iterable[Row], wanted: Sequence[str], unit: str, advice: str = ""
-) -> Sheet:
-    """Find the header among the rows, and serve what follows it."""
-    rows = iter(rows)
-    first = list(itertools.islice(rows, MAX_TITLE_ROWS))
-    (_, width), index = find_header(first, wanted)
-    if not width:
+def sheet_of(rows: Iterator[Any], wanted: Sequence[str], unit: str) -> Sheet:
+    """Find the header among pairs of a place and cells, and serve what follows it."""
+    filled = (row for row in rows if any(str(cell).strip() for cell in row[1]))
+    if not (first := list(itertools.islice(filled, MAX_TITLE_ROWS))):
         raise ValueError("The file is empty.")
-    header = ["" if cell is None else str(cell) for cell in first[index][1]]
-    check_width(len(header))
-    for name in wanted:
-        if not header_merit(header, [name])[0]:
-            raise no_column(name, header, advice)
-    sheet = Sheet(header, iter(()), unit)
-    if any(not is_blank(cell) for _, cells in first[:index] for cell in cells):
-        sheet.notes.append(
-            f"The header is {unit} {first[index][0]}; what is above it was left out."
-        )
-    sheet.chunks = _chunks(itertools.chain(first[index + 1 :], rows), header, unit)
-    return sheet
+    index = -best_header((cells for _, cells in first), wanted)[2]
+    if index:
+        note(f"The header is {unit} {first[index][0]}; what is above it was left out.")
+    header = [str(cell) for cell in first[index][1]]
+    body = itertools.chain(first[index + 1 :], filled)
+    return Sheet(header, _chunks(body, header, unit))
 
 
-def check_width(n_columns: int) -> None:
-    if n_columns > MAX_COLUMNS:
-        raise ValueError(
-            f"The file has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Remove some."
-        )
-
-
-def _chunks(
-    rows: Iterator[Row], header: list[str], unit: str
-) -> Iterator[pd.DataFrame]:
+def _chunks(rows: Iterator[Any], header: list[str], unit: str) -> Iterator[Any]:
     width = len(header)
-    n_named = (
-        max(position for position, title in enumerate(header) if title.strip()) + 1
-    )
-    filled = (row for row in rows if not all(map(is_blank, row[1])))
-    while batch := list(itertools.islice(filled, max(_CELLS_A_CHUNK // width, 100))):
-        for index, (place, cells) in enumerate(batch):
-            if len(cells) == width:
-                continue
-            # A spreadsheet leaves out empty cells at the end. In text, a line is cut.
-            if not all(map(is_blank, cells[width:])) or (
-                unit == "line" and len(cells) < n_named
-            ):
+    n_named = max(at for at, title in enumerate(header, 1) if title.strip())
+    while batch := dict(itertools.islice(rows, max(_CELLS_A_CHUNK // width, 100))):
+        for place, cells in batch.items():
+            if len(cells) < n_named or "".join(cells[width:]).strip():
                 raise ValueError(
-                    f"{unit.capitalize()} {place} has {len(cells)} cell(s), but the "
-                    f"header has {width}: "
-                    f"{brief([str(cell)[:30] for cell in cells], 4)}. Mend or remove "
-                    "it, or set --delimiter."
+                    f"Line {place} has {len(cells)} cell(s), but the header has "
+                    f"{width}. Mend or remove it, or set --delimiter."
                 )
-            batch[index] = place, [*cells[:width], *[None] * (width - len(cells))]
-        places, table = zip(*batch, strict=True)
-        yield pd.DataFrame(list(table), index=list(places), dtype=object)
+            cells[width:] = [""] * (width - len(cells))
+        yield pd.DataFrame([*batch.values()], pd.Index(batch, name=unit), dtype=object)

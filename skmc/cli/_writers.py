@@ -1,222 +1,100 @@
-"""Write a copy of a table, chunk by chunk, with new columns at its end."""
+"""Write a copy of a table, chunk by chunk, with new columns at its end.
 
-import csv
-import datetime
+A writer yields a function of a chunk, its new columns, and its decimal mark.
+"""
+
 import gzip
 import io
+import operator
 from collections.abc import Iterator
-from contextlib import contextmanager
-from decimal import Decimal
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
-from skmc._files import check_writable, replacing
-from skmc.cli._messages import needs, note
-from skmc.cli._numbers import parse_number
-from skmc.cli._sheets import Dialect, Sheet
+from skmc._files import replacing
+from skmc._render._spreadsheet import text_cell, xlsx_cell
+from skmc.cli._messages import note
+from skmc.cli._sheets import Sheet
 
-_FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
-_XLSX_ROWS, _XLSX_TEXT = 1_048_576, 32_767
-
-
-class Writer(Protocol):
-    def write(
-        self, chunk: pd.DataFrame, new: np.ndarray, decimal: str | None
-    ) -> None: ...
-
-    def close(self) -> None: ...
-
-
-def check_output(path: Path, *inputs: Path) -> None:
-    """Refuse, before any work, an output that cannot be written or is an input."""
-    target = check_writable(path)
-    for source in inputs:
-        if source.exists() and (
-            source.resolve() in target.parents
-            or (path.exists() and path.samefile(source))
-        ):
-            raise ValueError(
-                f"Writing {path} would change the input {source}. Choose another name."
-            )
-
-
-def format_of(path: Path) -> str:
-    for ending in _FORMATS:
-        if path.name.lower().endswith(ending):
-            return ending
-    raise ValueError(
-        f"The name {path.name!r} must end in one of {', '.join(_FORMATS)}."
-    )
+_XLSX_ROWS = 1_048_576
 
 
 @contextmanager
-def open_writer(path: Path, sheet: Sheet, new_names: list[str]) -> Iterator[Writer]:
+def open_writer(path: Path, sheet: Sheet, names: list[str]) -> Iterator[Any]:
     """Yield a writer. The file appears only once all is written."""
-    ending = format_of(path)
-    with replacing(path) as file:
-        writer: Writer
-        if ending == ".parquet":
-            writer = _ParquetWriter(file, sheet, new_names)
-        elif ending == ".xlsx":
-            writer = _XlsxWriter(file, sheet, new_names)
-        else:
-            writer = _TextWriter(file, sheet, new_names, ending)
-        try:
-            yield writer
-        finally:
-            writer.close()
+    ending = next((e for e in _WRITERS if path.name.lower().endswith(e)), None)
+    if ending is None:
+        raise ValueError(f"{path.name!r} must end in one of {', '.join(_WRITERS)}.")
+    with replacing(path) as file, _WRITERS[ending](file, sheet, names, ending) as write:
+        yield write
 
 
-def _rows(chunk: pd.DataFrame) -> list[list[Any]]:
-    return chunk.astype(object).where(chunk.notna(), None).to_numpy().tolist()
+@contextmanager
+def _text(file: Any, sheet: Sheet, names: list[str], ending: str) -> Iterator[Any]:
+    def write(chunk: pd.DataFrame, new: Any, decimal: str) -> None:
+        cells = chunk.astype(object).where(chunk.notna(), "").to_numpy()
+        safe = cells if sheet.dialect else np.frompyfunc(text_cell, 1, 1)(cells)
+        changed.append(any(map(operator.is_not, safe.flat, cells.flat)))
+        table = pd.DataFrame(safe, dtype=object).join(pd.DataFrame(new), rsuffix="+")
+        mark = "," if decimal == "," and sheet.dialect else "."
+        table.to_csv(text, header=False, index=False, decimal=mark, **dialect)
+
+    changed: list[bool] = []
+    dialect = {"sep": ",", "lineterminator": "\n", **(sheet.dialect or {})}
+    sep = dialect["sep"]
+    dialect["sep"] = {".tsv": "\t", ".csv": sep.replace("\t", ",")}.get(ending[:4], sep)
+    is_zipped = ending.endswith(".gz")
+    with gzip.GzipFile("", "wb", 6, file, 0) if is_zipped else nullcontext(file) as out:
+        text = io.TextIOWrapper(out, dialect.pop("encoding", "utf-8"), newline="")
+        write(pd.DataFrame([sheet.header]), [list(map(text_cell, names))], ".")
+        yield write
+        text.detach()
+    if any(changed):
+        note("Text that would open as a formula now starts with an apostrophe.")
 
 
-class _TextWriter:
-    def __init__(
-        self, file: IO[bytes], sheet: Sheet, new_names: list[str], ending: str
-    ) -> None:
-        dialect = sheet.dialect or Dialect()
-        self.delimiter = {
-            ".tsv": "\t",
-            ".csv": dialect.delimiter.replace("\t", ","),
-        }.get(ending[:4], dialect.delimiter)
-        self.gzip = (
-            gzip.GzipFile("", "wb", 6, file, mtime=0)
-            if ending.endswith(".gz")
-            else None
-        )
-        self.text = io.TextIOWrapper(self.gzip or file, dialect.encoding, newline="")  # type: ignore[arg-type]
-        self.csv = csv.writer(
-            self.text, delimiter=self.delimiter, lineterminator=dialect.newline
-        )
-        self.copies_text, self.n_guarded = sheet.dialect is not None, 0
-        header = sheet.header if self.copies_text else map(self._guarded, sheet.header)
-        self.csv.writerow([*header, *map(self._guarded, new_names)])
+@contextmanager
+def _xlsx(file: IO[bytes], sheet: Sheet, names: list[str], _: str) -> Iterator[Any]:
+    import openpyxl
 
-    def _guarded(self, cell: Any) -> Any:
-        """Keep a spreadsheet from running text as a formula."""
-        if (
-            not isinstance(cell, str)
-            or len(cell) < 2
-            or cell.lstrip()[:1] not in tuple("=+-@")
-            or parse_number(cell, ".") is not None
-        ):
-            return cell
-        self.n_guarded += 1
-        return "'" + cell
+    def write(chunk: pd.DataFrame, new: np.ndarray, decimal: str) -> None:
+        table = np.hstack([chunk.astype(object), new])
+        for row in np.where(pd.isna(table), "", table):
+            if next(room, None) is None:
+                raise ValueError(f"An xlsx sheet holds {_XLSX_ROWS:,} rows. Write CSV.")
+            page.append([xlsx_cell(page, bool(sheet.dialect), cell) for cell in row])
 
-    def write(self, chunk: pd.DataFrame, new: np.ndarray, decimal: str | None) -> None:
-        mark = "," if decimal == "," and self.copies_text else "."
-        for cells, values in zip(_rows(chunk), new.tolist(), strict=True):
-            numbers = [
-                "" if value != value else repr(value).replace(".", mark)
-                for value in values
-            ]
-            self.csv.writerow(
-                [*(cells if self.copies_text else map(self._guarded, cells)), *numbers]
-            )
-
-    def close(self) -> None:
-        self.text.detach()
-        if self.gzip:
-            self.gzip.close()
-        if self.n_guarded:
-            note(
-                f"{self.n_guarded:,} cell(s) of text would open as formulas, and now "
-                "start with an apostrophe."
-            )
+    book = openpyxl.Workbook(write_only=True)
+    page = book.create_sheet()
+    room = iter(range(_XLSX_ROWS - 1))
+    try:
+        page.append([xlsx_cell(page, False, title) for title in sheet.header + names])
+        yield write
+    finally:
+        book.save(file)
 
 
-class _XlsxWriter:
-    def __init__(self, file: IO[bytes], sheet: Sheet, new_names: list[str]) -> None:
-        import openpyxl
+@contextmanager
+def _parquet(file: IO[bytes], sheet: Sheet, names: list[str], _: str) -> Iterator[Any]:
+    """Keep a Parquet file's types. Cells of other files have none, and stay text."""
+    import pyarrow as pa
+    from pyarrow import parquet
 
-        self.file, self.book, self.n_rows = file, openpyxl.Workbook(write_only=True), 1
-        self.page, self.from_text = self.book.create_sheet(), sheet.dialect is not None
-        self.page.append([self._cell(title) for title in [*sheet.header, *new_names]])
+    def write(chunk: pd.DataFrame, new: np.ndarray, decimal: str) -> None:
+        cells = chunk if sheet.schema else chunk.astype(str).where(chunk != "")
+        columns = [*(cells[at] for at in cells), *new.T]
+        arrays = map(pa.array, map(pd.Series, columns), schema.types)
+        writer.write_table(pa.table(list(arrays), schema=schema))
 
-    def _cell(self, value: Any) -> Any:
-        from openpyxl.cell import WriteOnlyCell
-        from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-        if not isinstance(value, str) and _fits_excel(value):
-            return value
-        text = str(value)
-        if len(text) > _XLSX_TEXT or ILLEGAL_CHARACTERS_RE.search(text):
-            raise ValueError(
-                f"An xlsx cell cannot hold {text[:40]!r}. Write CSV or Parquet instead."
-            )
-        cell = WriteOnlyCell(self.page, text)
-        cell.data_type = "s"  # never a formula or an error
-        return cell
-
-    def write(self, chunk: pd.DataFrame, new: np.ndarray, decimal: str | None) -> None:
-        self.n_rows += len(chunk)
-        if self.n_rows > _XLSX_ROWS:
-            raise ValueError(
-                f"An xlsx sheet holds at most {_XLSX_ROWS:,} rows. Write CSV or "
-                "Parquet instead."
-            )
-        for cells, values in zip(_rows(chunk), new.tolist(), strict=True):
-            cells = [*map(_number_if_same, cells)] if self.from_text else cells
-            self.page.append(
-                [*map(self._cell, cells), *(None if v != v else v for v in values)]
-            )
-
-    def close(self) -> None:
-        self.book.save(self.file)
+    schema = sheet.schema or pa.schema((title, pa.string()) for title in sheet.header)
+    for name in names:
+        schema = schema.append(pa.field(name, pa.float64()))
+    with parquet.ParquetWriter(file, schema) as writer:
+        yield write
 
 
-def _fits_excel(value: Any) -> bool:
-    if isinstance(value, int | float | Decimal):
-        return abs(float(value)) < (1e15 if isinstance(value, int) else np.inf)
-    is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
-    return value is None or (is_time and getattr(value, "tzinfo", None) is None)
-
-
-def _number_if_same(text: str | None) -> Any:
-    """Return a number only if it is written back as the very same text."""
-    number = parse_number(text or "", ".")
-    if (
-        number is not None
-        and text in (repr(number), f"{number:.15g}")
-        and "e" not in str(text)
-    ):
-        return number
-    return text or None
-
-
-class _ParquetWriter:
-    """Keeps a Parquet file's types. Cells of other files have none, and stay text."""
-
-    def __init__(self, file: IO[bytes], sheet: Sheet, new_names: list[str]) -> None:
-        with needs("parquet", "A Parquet file"):
-            import pyarrow
-            from pyarrow import parquet
-
-        self.arrow, self.is_typed = pyarrow, sheet.schema is not None
-        own = (
-            sheet.schema
-            if self.is_typed
-            else [pyarrow.field(title, pyarrow.string()) for title in sheet.header]
-        )
-        fields = [*own, *(pyarrow.field(name, pyarrow.float64()) for name in new_names)]
-        self.schema = pyarrow.schema(fields, getattr(sheet.schema, "metadata", None))
-        self.writer = parquet.ParquetWriter(file, self.schema)
-
-    def write(self, chunk: pd.DataFrame, new: np.ndarray, decimal: str | None) -> None:
-        if self.is_typed:
-            own = [cells.array.__arrow_array__() for _, cells in chunk.items()]
-        else:
-            own = [
-                [None if cell in (None, "") else str(cell) for cell in cells]
-                for _, cells in chunk.items()
-            ]
-        added = [self.arrow.array(column, from_pandas=True) for column in new.T]
-        self.writer.write_table(self.arrow.table([*own, *added], schema=self.schema))
-
-    def close(self) -> None:
-        self.writer.close()
+_WRITERS: dict[str, Any] = {".parquet": _parquet, ".xlsx": _xlsx}
+_WRITERS |= dict.fromkeys([".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz"], _text)

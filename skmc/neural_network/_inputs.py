@@ -147,10 +147,8 @@ def learn_inputs(X: Any, table: Table, weight: np.ndarray) -> Inputs:
             inputs.kinds[at], inputs.fills[at] = column.kind, _median(values)
             if np.isnan(values).any():
                 inputs.gapped.append(at)
-        elif column is not None:
-            coding = _level_coding(label, column, counted)
-            if _data.is_usable(coding):
-                inputs.codings[at] = coding
+        elif column is not None and (coding := _level_coding(label, column, counted)):
+            inputs.codings[at] = coding
     if len(inputs.left_out) == len(labels):
         raise ValueError(
             f"X has no column that a network can read; it has {_data.brief(labels)}. "
@@ -169,4 +167,6 @@ def _level_coding(label: str, column: Levels, counted: np.ndarray) -> Any:
     counts = _data.count_values(column, counted.astype(float))
     least = np.clip(counted.sum() // 100, 2, _COMMON_LEVEL)
     n_common = sum(count >= least for count in _data.as_levels(counts).weights.values())
-    return _data.group_coding(label, counts, min(n_common + 1, _data.MAX_BINS))
+    coding = _data.group_coding(label, counts, min(n_common + 1, _data.MAX_BINS))
+    is_ids = _data.looks_like_ids(counts, counted.sum())
+    return None if is_ids or coding.is_all_pooled else coding

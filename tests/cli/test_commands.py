@@ -170,8 +170,8 @@ def test_an_input_is_never_overwritten(command, fitted, skmc):
 @pytest.mark.parametrize(
     ("command", "last_call"),
     [
-        (f"fit in.csv {COLUMNS} -o old.csv", "_files._give_name"),
-        ("apply model in.csv -o old.csv", "cli._writers._TextWriter.close"),
+        (f"fit in.csv {COLUMNS} -o old.csv", "_files.staging"),
+        ("apply model in.csv -o old.csv", "_files.staging"),
     ],
 )
 def test_a_killed_command_leaves_the_old_output_and_no_other(

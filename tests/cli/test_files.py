@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skmc import audit
-from skmc.cli._numbers import parse_number
+from skmc._data._text import parse_number
 
 COLUMNS = "--label outcome --score score"
 

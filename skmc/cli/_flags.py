@@ -1,0 +1,90 @@
+"""The commands and their flags."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+import skmc
+from skmc._data import Wording
+
+WORDING = Wording(
+    "The label", "The score", "--weight", "--max-depth", "The search", "use --rank"
+)
+_COLUMN = {"metavar": "COL"}
+_COLUMNS = _COLUMN | {"nargs": "+", "default": []}
+_CHOSEN = _COLUMN | {"nargs": "*"}
+_SWITCH = {"action": "store_true"}
+_PATH = {"type": Path, "metavar": "PATH"}
+_REQUIRED = {"required": True}
+
+# Each flag has its names, its help, and its other arguments for argparse.
+_FILE = "file", "a CSV, TSV, gzip, Parquet or xlsx file, or a folder of Parquet files"
+_SCORED: list[Any] = [
+    (*_FILE, {"type": Path, "metavar": "FILE"}),
+    ("--label", "the outcome: 0/1, yes/no, a class or an amount", _COLUMN | _REQUIRED),
+    ("--score", "the prediction, or one for each class", _COLUMNS | _REQUIRED),
+    ("--rank", "the score only ranks rows, as deciles or points do", _SWITCH),
+    ("--positive", "the label whose chance the score gives", {"metavar": "LABEL"}),
+    ("--weight", "survey weights, or the exposure of rates", _COLUMN),
+    ("--groups", "ids that mark rows of one person", _COLUMN),
+    ("--outcome", "the label's kind", {"choices": ["count", "continuous"]}),
+    ("--skip-missing", "leave out rows that lack a label, score or weight", _SWITCH),
+    ("--text", "columns to take exactly as written, such as codes", _COLUMNS),
+]
+_AUDIT: list[Any] = [
+    ("--subgroups", "the columns to look at (default: all but ids)", _CHOSEN),
+    ("--tolerance", "the gap you accept (default: label's sd / 10)", {"type": float}),
+    ("--max-depth", "the most columns in a segment (default: up to 3)", {"type": int}),
+    ("--html", "also write the report as a page", _PATH),
+    ("--json", "print the whole report as JSON", _SWITCH),
+    ("--fail-on-violation", "exit with 1 if the verdict is 'violated'", _SWITCH),
+]
+_FIT: list[Any] = [
+    ("--features", "the columns that it may read (default: all but ids)", _CHOSEN),
+    ("--repair-groups", "columns whose groups get a last pass of their own", _COLUMNS),
+    ("--seed", "seeds the splits (default: 0)", {"type": int, "default": 0}),
+    ("-o --output", "the file to save the repair in", _PATH | _REQUIRED),
+]
+_APPLY: list[Any] = [
+    ("model", "from 'skmc fit' or skmc.save", {"type": Path, "metavar": "MODEL"}),
+    _SCORED[0],
+    ("-o --output", "a file, whose ending is its format, or folder", _PATH | _REQUIRED),
+    ("--name", "the new column (default: repaired)", {"default": "repaired"}),
+    ("--skip-missing", "leave the new column empty where the score is", _SWITCH),
+]
+_READING: list[Any] = [
+    ("--delimiter", "what separates cells; 'tab' for a tab", {"metavar": "CHAR"}),
+    ("--decimal", "the decimal mark", {"choices": [*".,"]}),
+    ("--encoding", "such as utf-8, cp1252 or cp1251", {"metavar": "NAME"}),
+    ("--sheet", "the sheet of an xlsx file", {"metavar": "NAME"}),
+    ("--missing", "more ways to write a missing value", _COLUMNS | {"metavar": "TEXT"}),
+    ("--scheduler", "the Dask scheduler for a folder", {"metavar": "ADDRESS"}),
+]
+_COMMANDS = {
+    "audit": ("Find the groups in which a score is off.", _SCORED + _AUDIT),
+    "fit": ("Learn a repair, test it on held-out rows, and save it.", _SCORED + _FIT),
+    "apply": ("Copy a file, and add the repaired score.", _APPLY),
+}
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="skmc",
+        description="Find the groups for which a score is off, and repair it. "
+        "Example: skmc audit scores.csv --label outcome --score risk",
+        epilog="Exit codes: 0 for success, 1 for a violation under "
+        "--fail-on-violation, 2 for bad input.",
+        allow_abbrev=False,
+    )
+    version = f"skmc {skmc.__version__}"
+    parser.add_argument("--version", action="version", version=version)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (purpose, flags) in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=purpose, description=purpose, allow_abbrev=False
+        )
+        reading = command.add_argument_group("reading the file (detected unless given)")
+        for group, own_flags in (command, flags), (reading, _READING):
+            for names, text, options in own_flags:
+                group.add_argument(*names.split(), help=text, **options)
+    return parser
