@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # For example: make bench BENCH_ARGS="--data DIR"
 BENCH_ARGS ?=
 
-.PHONY: demo test lint docs bench test-gpu test-oldest
+.PHONY: demo test test-slow lint docs bench test-gpu test-oldest
 
 demo: $(VENV)/.has-parquet
 	$(BIN)/python examples/plot_repair_adult.py
@@ -12,6 +12,9 @@ demo: $(VENV)/.has-parquet
 # Two processes with one thread each; the tests that need more threads ask for them.
 test: $(VENV)/.has-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
+
+test-slow: $(VENV)/.has-dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 -m slow
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

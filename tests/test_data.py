@@ -12,7 +12,7 @@ from skmc._data import (
     read_column,
     sum_by_bin,
 )
-from skmc._jit import count_threads
+from skmc._threads import count_threads
 from skmc.calibration._start import _rank_map
 from skmc.datasets import load_adult, load_rand_hie, make_subgroup_gap
 

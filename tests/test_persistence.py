@@ -1,16 +1,19 @@
 import gzip
+import io
 import json
 import os
 import pickle
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import RepeatedKFold
@@ -18,6 +21,7 @@ from sklearn.model_selection import RepeatedKFold
 import skmc
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc._files import replacing
+from skmc._moved import MOVED
 from skmc.losses import Tweedie
 from skmc.persistence._codec import decode, encode
 from skmc.persistence._files import _digest
@@ -34,21 +38,52 @@ def last_column(model, X):
     return getattr(model, "predict_proba", model.predict)(X).reshape(len(X), -1)[:, -1]
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize(
-    "file",
-    sorted([*STORED.glob("*/*.skmc"), *STORED.glob("*/*.gz")]),
-    ids=lambda f: f"{f.parent.name}/{f.name}",
-)
-def test_stored_files_keep_opening(file):
+class Unpickler(pickle.Unpickler):
+    """Lists the names in a pickle, and lets pandas 2 read the text of pandas 3."""
+
+    def __init__(self, data):
+        super().__init__(io.BytesIO(data))
+        self.names = set()
+
+    def find_class(self, module, name):
+        self.names.add(f"{module}.{name}")
+        if (module, name) == ("pandas", "StringDtype") and pd.__version__ < "3":
+            return lambda storage, *_: pd.StringDtype(storage)
+        return super().find_class(module, name)
+
+
+def stored_files(is_report):
+    files = sorted([*STORED.glob("*/*.skmc"), *STORED.glob("*/*.gz")])
+    return [
+        pytest.param(file, id=f"{file.parent.name}/{file.name}")
+        for file in files
+        if file.name.startswith("report") == is_report
+    ]
+
+
+def opened(file):
+    if file.suffix == ".skmc":
+        return skmc.load(file)
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        return Unpickler(gzip.decompress(file.read_bytes())).load()
+
+
+@pytest.mark.parametrize("file", stored_files(is_report=True))
+def test_stored_reports_keep_opening(file):
+    result = opened(file)
+    report = getattr(result, "report", result)
+    expected = file.with_name(file.name.replace(".pickle.gz", ".json")).read_text()
+    assert json.loads(report.to_json()) == json.loads(expected)
+    assert "segment" in repr(report) and "<img" in report.to_html()
+
+
+@pytest.mark.parametrize("file", stored_files(is_report=False))
+def test_stored_models_keep_opening(file):
     name = file.name.split(".")[0]
-    if name.startswith(("network", "search")) and int(pd.__version__[0]) < 3:
-        pytest.skip("its path_ is a frame of pandas 3, which pandas 2 cannot unpickle")
-    model = (
-        skmc.load(file)
-        if file.suffix == ".skmc"
-        else pickle.loads(gzip.decompress(file.read_bytes()))
-    )
+    # What was migrated can be stored again.
+    model = pickle.loads(pickle.dumps(opened(file)))
+    if hasattr(model, "summary"):
+        assert "held-out loss" in model.summary()
     if hasattr(model, "feature_names_in_"):
         X = pd.read_csv(file.parent / "rows.csv")
     else:
@@ -135,6 +170,7 @@ def test_a_users_auditor_is_refused_with_the_advice_to_pickle(gap, path):
     assert not list(path.parent.iterdir())
 
 
+@pytest.mark.slow
 def test_a_read_only_install_with_no_home_predicts_the_same_bits(gap, tmp_path):
     model = MulticalibratedRegressor(score_column="score", random_state=0).fit(
         gap.data, gap.target
@@ -185,6 +221,26 @@ def test_a_newer_pickle_is_refused():
         MulticalibratedRegressor().__setstate__(state)
 
 
+def test_a_pickle_of_another_scikit_learn_warns():
+    state = MulticalibratedRegressor().__getstate__() | {"_sklearn_version": "1.0"}
+    with pytest.warns(InconsistentVersionWarning, match="from version 1.0"):
+        MulticalibratedRegressor().__setstate__(state)
+
+
+@pytest.mark.parametrize("name", ["binary", "multiclass", "wrapped", "network"])
+def test_a_new_pickle_names_no_private_class(name):
+    unpickler = Unpickler(pickle.dumps(opened(STORED / f"v1/{name}.pickle.gz")))
+    unpickler.load()
+    ours = {n.split(".")[-1] for n in unpickler.names if n.startswith("skmc")}
+    assert ours - {*skmc.__all__, *skmc.losses.__all__} == {"restore"}
+
+
+def test_every_old_name_leads_to_a_class():
+    for module, names in MOVED.items():
+        for name in names:
+            assert isinstance(Unpickler(b"").find_class(module, name), type)
+
+
 def places(node):
     for key, child in node.items() if isinstance(node, dict) else enumerate(node):
         yield node, key
@@ -195,7 +251,7 @@ def places(node):
 def damaged(value, rng):
     if (
         isinstance(value, dict)
-        and value["$"] == "array"
+        and value.get("$") == "array"
         and (array := decode(value)).size
     ):
         array.flat[rng.integers(array.size)] = np.array(
@@ -210,11 +266,12 @@ def damaged(value, rng):
 
 @pytest.mark.filterwarnings("ignore:X has feature names")
 @pytest.mark.parametrize("name", ["binary", "multiclass", "amounts"])
-def test_edits_with_a_fresh_checksum_give_an_error_or_valid_numbers(name, path, rng):
-    text, X = (
-        (STORED / f"v1/{name}.skmc").read_text(),
-        pd.read_csv(STORED / "v1/rows.csv"),
-    )
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_edits_with_a_fresh_checksum_give_an_error_or_valid_numbers(
+    version, name, path, rng
+):
+    text = (STORED / f"{version}/{name}.skmc").read_text()
+    X = pd.read_csv(STORED / "v1/rows.csv")
     n_refused = 0
     for _ in range(100):
         document = json.loads(text)

@@ -80,6 +80,7 @@ from skmc._data._table import (
     Numbers,
     Table,
     brief,
+    check_has_columns,
     close_match,
     plain,
     read_column,

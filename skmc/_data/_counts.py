@@ -7,6 +7,7 @@ import numpy as np
 
 from skmc._data._kernels import sum_runs
 from skmc._data._table import Column, Levels
+from skmc._jit import announce_compiling
 
 # How many values of a column a partition reports.
 SKETCH_SIZE = 50_000
@@ -109,6 +110,7 @@ def count_numbers(
     else:
         order = np.argsort(values)
         values, weight = values[order], weight[order]
+    announce_compiling(sum_runs)  # every audit and every fit starts here
     distinct, weights, missing = sum_runs(values, weight, 0.0)
     return NumberCounts(distinct, weights, missing, kind)
 

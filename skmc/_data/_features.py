@@ -8,7 +8,7 @@ import numpy as np
 from skmc._data._coding import UNKNOWN_BIN, Coding, RangeCoding, fine_coding
 from skmc._data._counts import ValueCounts, count_values, quantile_starts
 from skmc._data._table import Table, brief
-from skmc._jit import MANY_ROWS, Threads
+from skmc._threads import MANY_ROWS, Threads
 from skmc._versions import Record
 
 _MAX_STAND_INS = 32

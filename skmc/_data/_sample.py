@@ -24,7 +24,7 @@ from skmc._data._partitions import Partitions
 from skmc._data._ranks import FALLING_RANK, fit_rank_map
 from skmc._data._subgroups import Subgroups, choose_subgroups
 from skmc._data._table import read_column
-from skmc._jit import MANY_ROWS, Threads
+from skmc._threads import MANY_ROWS, Threads
 
 ScoreReader = Callable[[np.ndarray], np.ndarray]
 

@@ -9,7 +9,7 @@ from skmc._data._coding import Coding, group_coding
 from skmc._data._counts import SKETCH_SIZE, LevelCounts, ValueCounts, count_values
 from skmc._data._ids import looks_like_ids
 from skmc._data._table import Numbers
-from skmc._jit import MANY_ROWS, Threads
+from skmc._threads import MANY_ROWS, Threads
 
 MAX_NAMED_LEVELS = 10_000
 MAX_AUTO_LEVELS = 1000

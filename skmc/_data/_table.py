@@ -96,7 +96,7 @@ class Table:
     def raw(self, position: int) -> Any:
         """Return one column's values as a numpy or pandas array."""
         if isinstance(self._data, pd.DataFrame):
-            return _pandas_column(self._data, position)
+            return _pandas_column(self._data, position, self.names[position])
         if self.is_frame:
             return self._data.get_column(self.names[position]).to_numpy()
         if sparse.issparse(self._data):
@@ -124,11 +124,14 @@ class Table:
         return column
 
 
-def _pandas_column(frame: pd.DataFrame, position: int) -> Any:
-    # Making a Series takes longer than scoring a row. This private method makes none.
-    if hasattr(frame, "_get_column_array"):
-        return frame._get_column_array(position)
-    series = frame.iloc[:, position]
+def _pandas_column(frame: pd.DataFrame, position: int, name: Hashable) -> Any:
+    if len(frame) == 1:  # making a Series takes longer than scoring a row
+        value = frame.iat[0, position]
+        if isinstance(value, str):
+            return np.array([value], object)
+        if isinstance(value, np.number) and -(2.0**53) < float(value.real) < 2.0**53:
+            return np.array([value])
+    series = frame[name] if isinstance(name, str) else frame.iloc[:, position]
     return series.values if isinstance(series.dtype, np.dtype) else series.array
 
 
@@ -215,8 +218,6 @@ def _floats(values: Any) -> np.ndarray:
 
 def _read_categorical(values: pd.Categorical) -> Levels:
     codes, levels = values.codes, values.categories
-    if len(codes) == 1 and codes[0] >= 0:
-        return Levels(np.zeros(1, int), plain([levels[codes[0]]]))
     if len(codes) < len(levels):  # a few rows should not pay for every level
         used = np.unique(codes[codes >= 0])
         position = np.full(len(levels) + 1, -1)

@@ -30,5 +30,5 @@ from skmc._inference._evidence import (
 from skmc._inference._held_out import AuditorTest, combine_halves, measure_auditor
 from skmc._inference._measurement import Measurement, largest_violation, measure
 from skmc._inference._noise import CountNoise, Noise, fit_noise
-from skmc._inference._paired import paired_change
+from skmc._inference._paired import PairedChange, paired_change
 from skmc._inference._redundancy import find_repeats

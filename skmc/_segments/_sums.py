@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 
 from skmc._data import Rows, Sample
-from skmc._jit import MANY_ROWS, Threads
 from skmc._segments._kernels import add_by_cell, find_cells, sum_by_cluster
 from skmc._segments._listing import Columns, count_cells
 from skmc._segments._segment import Condition, Segment
+from skmc._threads import MANY_ROWS, Threads
 
 # No power of two, or the terms of one row would fight for one set of the cache.
 _CHUNK = 15_000
@@ -203,7 +203,7 @@ def _count_shared(
     everyone = pack(np.ones(len(rows.weight), bool))
 
     def members(segment: Segment) -> np.ndarray:
-        return reduce(np.bitwise_and, map(bits.get, segment.conditions), everyone)
+        return reduce(np.bitwise_and, (bits[c] for c in segment.conditions), everyone)
 
     others = np.array([members(segment) for segment in second])
     return np.array(

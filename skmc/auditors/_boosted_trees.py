@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._data import RangeCoding
-from skmc._jit import out_of_turn
+from skmc._threads import out_of_turn
 from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Layout
 from skmc.auditors._tree_kernels import (

@@ -60,7 +60,7 @@ class Patches(Record, tag="patches"):
 def _of_table(patch: Any, stored: Fields) -> Iterator[tuple[Segment, float]]:
     """Read a patch of version 1: a value for each cell and each range of scores."""
 
-    def bins(group_of: np.ndarray, first: int, last: int) -> tuple[int, int]:
+    def bins(group_of: np.ndarray, first: Any, last: Any) -> tuple[int, int]:
         start, stop = np.searchsorted(group_of, [first, last + 1]).tolist()
         return start, stop
 
@@ -120,7 +120,9 @@ class _SegmentSearch:
             slots = self.intersections[index]
             gain, runs, offsets = self._fit(slots, pairs)
             cells = np.flatnonzero(gain)
-            segments = [self._segment(slots, cell, runs[cell]) for cell in cells]
+            segments = [
+                self._segment(slots, cell, runs[cell]) for cell in cells.tolist()
+            ]
             values = Patches(segments, offsets[cells])(self.bins)
             pairs[0] -= hessian * values[: len(hessian)]
             change += values

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from skmc._data import Coding, RangeCoding
-from skmc._jit import out_of_turn
+from skmc._threads import out_of_turn
 from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Layout, standardised
 

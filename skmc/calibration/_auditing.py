@@ -6,7 +6,7 @@ import numpy as np
 
 from skmc import _data
 from skmc._data import Coding, Rows
-from skmc._jit import Threads
+from skmc._threads import Threads
 from skmc.auditors._protocol import Bins, Family, Layout
 from skmc.calibration._ensemble import Ensemble, make_folds
 from skmc.losses import SquaredError

@@ -22,9 +22,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmc import _data
 from skmc._data import Features, InMemory, Partitions, brief
-from skmc._jit import Threads
 from skmc._progress import progress_bar
 from skmc._render._repairs import repair_notes
+from skmc._threads import Threads
 from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
 from skmc.auditors._regressor import seeded_clone
@@ -281,10 +281,11 @@ class BaseMulticalibrated(
         self._repair = repair
 
     def _migrate(self, version: int) -> None:
-        parts = {"source": vars(self).pop("_source", None)}
-        parts["history"] = vars(self).pop("_record", None)
-        if version == 1 and self.__sklearn_is_fitted__():
-            self._repair = replace(self._repair, **parts)
+        if version == 1:
+            source = self.__dict__.pop("_source", None)
+            history = self.__dict__.pop("_record", None)
+            if self.__sklearn_is_fitted__():
+                self._repair = replace(self._repair, source=source, history=history)
 
     def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores and the binned columns of new rows."""

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from skmc._jit import MANY_ROWS, Threads
+from skmc._threads import MANY_ROWS, Threads
 from skmc.losses._objective import Objective
 
 

@@ -12,7 +12,7 @@ from skmc._data import (
     score_coding,
     sum_by_bin,
 )
-from skmc._jit import Threads
+from skmc._threads import Threads
 from skmc.auditors._protocol import Family, Layout
 from skmc.calibration._boosting import Fold, Learner, Schedule, boost
 from skmc.calibration._stages import LineLearner, ResidualScale, RoundLearner

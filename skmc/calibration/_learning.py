@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from skmc._data import Features, Partitions
-from skmc._jit import Threads
+from skmc._threads import Threads
 from skmc.calibration._boosting import Fold
 from skmc.calibration._ensemble import Ensemble, make_folds, unreported
 from skmc.calibration._history import Change, History, largest_changes

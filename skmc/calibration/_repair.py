@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._data import UNKNOWN_BIN, Coding, Features, Table
-from skmc._jit import Threads
 from skmc._render._repairs import repair_text
+from skmc._threads import Threads
 from skmc._versions import Record
 from skmc.calibration._boosting import Stage
 from skmc.calibration._history import History

@@ -14,7 +14,7 @@ import numpy as np
 
 from skmc import _data
 from skmc._data import Features, Partitions, Split
-from skmc._jit import Threads
+from skmc._threads import Threads
 from skmc.calibration._pieces import Piece
 from skmc.calibration._sources import ScoreSource
 from skmc.calibration._targets import Target

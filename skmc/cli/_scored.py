@@ -93,9 +93,9 @@ class Scored:
             note(f"{found}. They were left out.")
         self.frame = frame.dropna(subset=self.needed) if n_lacking else frame
         if len(self.scores) > 1:
-            labels = self.frame[self.label]
-            self.scores = order_scores(found := list(labels.unique()), self.scores)
-            if labels.dtype.kind == "f" and all(label.is_integer() for label in found):
+            classes = list(self.frame[self.label].unique())
+            self.scores = order_scores(classes, self.scores)
+            if all(isinstance(each, float) and each.is_integer() for each in classes):
                 self.frame = self.frame.astype({self.label: int})
 
 

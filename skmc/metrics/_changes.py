@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skmc._data import Arguments, Rows, Sample
-from skmc._inference import VIOLATED, paired_change
+from skmc._inference import VIOLATED, PairedChange, paired_change
 from skmc.losses import Loss, Tweedie
 from skmc.losses._objective import Objective
 from skmc.losses._proper import resolve_loss
@@ -63,8 +63,8 @@ def _are_chances(sample: Sample) -> bool:
 
 def loss_change(
     samples: Sequence[Sample], loss: str | Loss, level: float
-) -> tuple[str, Sequence[float]]:
-    """Return the loss's name, and its ``PairedChange``."""
+) -> tuple[str, PairedChange]:
+    """Return the loss's name, and its change."""
     first, second = samples
     loss = _DEFAULT_LOSS[first.outcome.kind] if loss == "auto" else loss
     losses = partial(_row_losses, resolve_loss(loss), float(first.y_std[0]))

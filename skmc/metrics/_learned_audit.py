@@ -18,8 +18,8 @@ from skmc._data import (
     Rows,
     Sample,
 )
-from skmc._jit import Threads
 from skmc._render import _notes
+from skmc._threads import Threads
 from skmc.auditors._families import resolve_family
 from skmc.calibration._auditing import Auditor, find_auditor
 from skmc.metrics._segment_audit import audit_segments

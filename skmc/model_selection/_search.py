@@ -49,7 +49,7 @@ class _LossScorer(BaseEstimator):
             )
             self.loss._check_outcomes(y[0])
             if self.loss._link == "logit":
-                mean = _data.check_probabilities(mean, "predict")
+                mean = _data.check_probabilities(mean, _data.Wording(y_pred="predict"))
             if self.loss._link == "log":
                 _data.refuse_rows(
                     mean[0],

@@ -5,6 +5,8 @@ import pytest
 from benchmarks._worlds import CASES
 from benchmarks.false_alarms import study
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("case", "auditors"),

@@ -60,6 +60,16 @@ def main(folder_name, prefix=""):
             Ridge(), {"max_iter": [1, 2]}, size="max_iter", alpha=0.1, k=1
         ),
     }
+    results = {
+        "report": lambda: skmc.audit(X, y, X["score"], subgroups=["sex", "age"]),
+        "report_learned": lambda: skmc.audit(
+            X, y, X["score"], auditors="trees", random_state=0
+        ),
+        "report_comparison": lambda: skmc.compare(
+            X, y, X["score"], data.probability, subgroups=["sex", "region"]
+        ),
+        "report_display": lambda: skmc.metrics.SegmentDisplay(results["report"]()),
+    }
     folder = Path(__file__).parent / folder_name
     folder.mkdir()
     X[:20].to_csv(folder / "rows.csv", index=False)
@@ -81,6 +91,12 @@ def main(folder_name, prefix=""):
         (folder / f"{name}.pickle.gz").write_bytes(
             gzip.compress(pickle.dumps(model), mtime=0)
         )
+    for name, make in results.items():
+        if name.startswith(prefix):
+            result = make()
+            pickled = gzip.compress(pickle.dumps(result), mtime=0)
+            (folder / f"{name}.pickle.gz").write_bytes(pickled)
+            getattr(result, "report", result).to_json(folder / f"{name}.json")
     pd.DataFrame(expected).to_csv(folder / "expected.csv", index=False)
 
 

@@ -1,0 +1,110 @@
+"""Run kernels on a pool of threads."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import joblib
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Below this many rows, threads cost more than they save.
+MANY_ROWS = 50_000
+
+_count_cores = functools.cache(joblib.cpu_count)
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Return how many threads to use; None is all that this process may take."""
+    cores = _count_cores()
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+    # joblib sets this variable in its workers, to share the cores among them.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, max(int(limit), 1)) if limit.isdigit() else cores
+
+
+class _ThreadState(threading.local):
+    turn: Any = None
+    is_sharing = False
+
+
+_held = _ThreadState()
+
+
+class Threads:
+    """A pool that maps in order. joblib's polls too slowly for steps this short."""
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self.count = count_threads(n_jobs)
+
+    @functools.cached_property
+    def _helpers(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.count - 1)
+
+    def __enter__(self) -> "Threads":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if "_helpers" in vars(self):
+            self._helpers.shutdown(cancel_futures=True)
+
+    def map(
+        self, function: Callable[[T], R], items: Iterable[T], take_turns: bool = False
+    ) -> list[R]:
+        """Apply ``function`` to each item.
+
+        numpy lets go of the GIL in every call, and for short arrays the handing over
+        costs more than the call. With ``take_turns``, only one thread runs at a time,
+        except inside ``out_of_turn``.
+        """
+        items = list(items)
+        if self.count == 1 or len(items) < 2:
+            return [function(item) for item in items]
+        if take_turns:
+            function = functools.partial(_in_turn, threading.Lock(), function)
+        jobs = [(self._helpers.submit(function, item), item) for item in items]
+        # Waking a caller that waits takes too long, so it works from the other end.
+        was_sharing, _held.is_sharing = _held.is_sharing, True
+        try:
+            results = [function(x) if f.cancel() else f.result() for f, x in jobs[::-1]]
+        finally:
+            _held.is_sharing = was_sharing
+        return results[::-1]
+
+
+def is_only_thread() -> bool:
+    """Tell whether this is the main thread, with no helpers at work beside it."""
+    return (
+        threading.current_thread() is threading.main_thread() and not _held.is_sharing
+    )
+
+
+def _in_turn(turn: Any, function: Callable[[T], R], item: T) -> R:
+    with turn:
+        _held.turn = turn
+        try:
+            return function(item)
+        finally:
+            _held.turn = None
+
+
+@contextmanager
+def out_of_turn() -> Iterator[None]:
+    """Let other threads have their turn during a long call."""
+    turn = _held.turn
+    if turn is None:
+        yield
+        return
+    _held.turn = None
+    turn.release()
+    try:
+        yield
+    finally:
+        turn.acquire()
+        _held.turn = turn
