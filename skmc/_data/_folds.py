@@ -1,10 +1,14 @@
 """Deal rows into folds at random."""
 
 import warnings
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+from skmc._data._partitions import hash_ids, is_partitioned
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -54,3 +58,19 @@ def splits_of(folds: np.ndarray) -> list[Split]:
         (np.flatnonzero(folds != k), np.flatnonzero(folds == k))
         for k in range(folds.max() + 1)
     ]
+
+
+def hold_out_quarter(frame: Any, groups: str | None, seed: int) -> list[Any]:
+    """Split a frame, which may be partitioned, into rows to train on and to test."""
+    sides = [partial(_side, groups, seed, is_test) for is_test in (False, True)]
+    if is_partitioned(frame):
+        return [frame.map_partitions(side, meta=frame) for side in sides]
+    return [side(frame) for side in sides]
+
+
+def _side(groups: str | None, seed: int, is_test: bool, frame: Any) -> pd.DataFrame:
+    keys = np.random.default_rng([seed, len(frame)]).permutation(len(frame))
+    if groups is not None:
+        # Hashed once more than a fit's folds are, so that the two splits are unrelated.
+        keys = hash_ids(hash_ids(hash_ids(frame[groups]) + np.uint64(seed)))
+    return frame[(keys % 4 == 0) == is_test]

@@ -12,6 +12,7 @@ from skmc._data._table import read_column
 from skmc._data._text import simplified
 
 _FEW_LEVELS = 20
+_ROWS_TO_LOOK_AT = 20_000
 _ID_TITLE = re.compile(r"(^| )(id|uuid|guid|key|index|nbr|no\.?|unnamed: \d+)( |$)")
 
 
@@ -37,6 +38,7 @@ def looks_like_ids(counts: ValueCounts, n_rows: int, title: str | None = None) -
 
 def cells_look_like_ids(title: str, cells: Any) -> bool:
     """Apply the test to a file's cells, before it is known how to read them."""
+    cells = cells.head(_ROWS_TO_LOOK_AT)
     texts = cells.dropna().astype(str).str.strip()
     values = pd.to_numeric(texts, errors="coerce")
     if texts.str.contains(r"[^\W\d_eETZ]").mean() > 0.5:

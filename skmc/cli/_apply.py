@@ -44,8 +44,7 @@ class _Scorer:
         self.model = model = load_unattached(options.model)[0]
         if model.score_column is None or model._names is None:
             raise ValueError("This repair has no score column, so it needs Python.")
-        read = model._repair.columns()
-        self.codings = {model._names[at]: coding for at, coding in read.items()}
+        self.codings = {model._names[p]: c for p, c in model._repair.columns().items()}
         self.scores = [name for name, coding in self.codings.items() if coding is None]
         self.new_names = [options.name]
         if len(self.scores) > 1:

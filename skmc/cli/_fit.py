@@ -4,10 +4,7 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from skmc._data import hash_ids, is_partitioned
+from skmc._data import hold_out_quarter
 from skmc._files import check_output
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.cli._scored import Scored, opened_scores
@@ -31,8 +28,9 @@ def run(options: Namespace) -> int:
         if sample.n_rows < _MIN_ROWS:
             raise ValueError(f"A repair needs at least {_MIN_ROWS} rows with weight.")
         outcome = sample.outcome.kind
-        trial = _fitted(scored, _part(scored, held_out=False), outcome, scale)
-        comparison = _compared(trial, scored, _part(scored, held_out=True), outcome)
+        train, test = hold_out_quarter(scored.frame, scored.groups, options.seed)
+        trial = _fitted(scored, train, outcome, scale)
+        comparison = _compared(trial, scored, test, outcome)
         model = _fitted(scored, scored.frame, outcome, scale)
     save(model, options.output)
     n_tested = comparison.after.n_rows
@@ -56,23 +54,6 @@ def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
     X = frame[list(dict.fromkeys(scored.scores + scored.chosen + scored.repair_groups))]
     weight, groups = (name and frame[name] for name in (scored.weight, scored.groups))
     return model.fit(X, frame[scored.label], weight, groups=groups)
-
-
-def _part(scored: Scored, held_out: bool) -> Any:
-    """Return the quarter of the rows that tests, or the rest."""
-    frame = scored.frame
-    how = scored.groups, scored.options.seed, held_out
-    if is_partitioned(frame):
-        return frame.map_partitions(_select, *how, meta=frame)
-    return _select(frame, *how)
-
-
-def _select(frame: pd.DataFrame, groups: str | None, seed: int, held_out: bool) -> Any:
-    keys = np.random.default_rng([seed, len(frame)]).permutation(len(frame))
-    if groups is not None:
-        # Hashed once more than the folds are, so that the two splits are unrelated.
-        keys = hash_ids(hash_ids(hash_ids(frame[groups]) + np.uint64(seed)))
-    return frame[(keys % 4 == 0) == held_out]
 
 
 def _compared(model: Any, scored: Scored, test: Any, outcome: str) -> Comparison:

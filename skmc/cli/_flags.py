@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-import skmc
+from skmc import __version__
 from skmc._data import Wording
 
 WORDING = Wording(
@@ -76,8 +76,7 @@ def make_parser() -> ArgumentParser:
         "--fail-on-violation, 2 for bad input.",
         allow_abbrev=False,
     )
-    version = f"skmc {skmc.__version__}"
-    parser.add_argument("--version", action="version", version=version)
+    parser.add_argument("--version", action="version", version=f"skmc {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (purpose, flags) in _COMMANDS.items():
         command = commands.add_parser(

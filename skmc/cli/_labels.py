@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 
 from skmc._data import brief
-from skmc._data._text import (
-    YES_OR_NO,
-    label_key,
-    match_names,
-)
+from skmc._data._text import YES_OR_NO, label_key, match_names
 from skmc.cli._cells import Cells
 from skmc.cli._messages import note
 

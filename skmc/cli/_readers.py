@@ -2,7 +2,10 @@
 
 import csv
 import gzip
+import io
 import itertools
+import re
+import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -19,6 +22,7 @@ from skmc.cli._sheets import MAX_TITLE_ROWS, Sheet, best_header, sheet_of
 
 MAX_LINE = 1_000_000
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_LINES = re.compile(r"[^\0\r\n]*+[\r\n][^\0]*+|[ -~]*")
 _SIGNATURES = {b"PAR1": "Parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
 _FLAGS = {"text": ["delimiter", "encoding"], "xlsx": ["sheet"], "folder": ["scheduler"]}
 
@@ -86,8 +90,10 @@ def _encoding(file: IO[bytes]) -> str:
     sample = file.read(2**16)
     while (more := file.read(2**16)) and (len(sample) < 2**20 or sample[-1] > 127):
         sample += b"" if more.isascii() else more
-    found = charset_normalizer.from_bytes(sample, threshold=1, cp_isolation=_ENCODINGS)
-    if (best := found.best()) is None:
+    found = charset_normalizer.from_bytes(sample, threshold=99, cp_isolation=_ENCODINGS)
+    # It ranks by how text reads as prose. Take the first that gives lines at all.
+    ranked = sorted(found, key=lambda each: _ENCODINGS.index(each.encoding))
+    if (best := next((m for m in ranked if _LINES.fullmatch(str(m))), None)) is None:
         raise ValueError("its encoding is unknown. Set --encoding")
     if best.encoding == "cp1252":
         note("The file was read as Windows-1252. If that is wrong, set --encoding.")
@@ -117,24 +123,25 @@ def _rows(lines: Iterator[str], sep: str, spaced: bool) -> Iterator[Any]:
 
 
 def _open_xlsx(options: Namespace, wanted: Sequence[str]) -> Sheet:
-    def cells(title: str, n_rows: int | None = None) -> list[list[Any]]:
-        page = book.parse(title, None, nrows=n_rows, dtype=object, na_filter=False)
-        return page.to_numpy(na_value="").tolist()
+    import openpyxl
 
-    with (
-        _reading(options, "xlsx"),
-        warnings.catch_warnings(action="ignore"),
-        options.file.open("rb") as file,
-    ):
-        book = pd.ExcelFile(file, engine="openpyxl")
-        titles = [options.sheet] if options.sheet else book.sheet_names
-        merits = {t: best_header(cells(t, MAX_TITLE_ROWS), wanted)[:2] for t in titles}
-        if len(fitting := [t for t in titles if merits[t][0] == len(wanted)]) > 1:
-            raise ValueError(f"{brief(fitting)} all have these columns. Set --sheet")
-        rows = cells(title := max(merits, key=merits.__getitem__))
-    if len(book.sheet_names) > 1:
+    def rows(title: str) -> Iterator[list[Any]]:
+        with _reading(options, "xlsx"):
+            book[title].reset_dimensions()  # some programs write wrong ones
+            for row in book[title].values:
+                yield ["" if cell is None else cell for cell in row]
+
+    with _reading(options, "xlsx"), warnings.catch_warnings(action="ignore"):
+        file = io.BytesIO(options.file.read_bytes())  # or its name would have to fit
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+    titles = [options.sheet] if options.sheet else [p.title for p in book.worksheets]
+    merits = {title: best_header(rows(title), wanted)[:2] for title in titles}
+    if len(fitting := [t for t in titles if merits[t][0] == len(wanted)]) > 1:
+        raise ValueError(f"{brief(fitting)} all have these columns. Set --sheet.")
+    title = max(merits, key=merits.__getitem__)
+    if len(book.worksheets) > 1:
         note(f"Only the sheet {title!r} was read.")
-    return sheet_of(enumerate(rows, start=1), wanted, "row")
+    return sheet_of(enumerate(rows(title), start=1), wanted, "row")
 
 
 def _open_parquet(options: Namespace, wanted: Sequence[str]) -> Sheet:
@@ -162,9 +169,11 @@ def opened_folder(options: Namespace) -> Iterator[Any]:
         if getattr(options, flag, None):
             raise ValueError(f"--{flag} does not apply to a folder, which has types.")
     import dask.dataframe
+    from dask.diagnostics import ProgressBar
     from distributed import Client, KilledWorker
 
-    with Client(options.scheduler) if options.scheduler else nullcontext():
+    local = ProgressBar(2, out=sys.stderr) if sys.stderr.isatty() else nullcontext()
+    with Client(options.scheduler) if options.scheduler else local:
         with _reading(options, "a folder of Parquet files"):
             frame = dask.dataframe.read_parquet(options.file.resolve(), index=False)
         try:

@@ -18,8 +18,6 @@ from skmc.cli._messages import naming_places, note
 from skmc.cli._readers import kind_of, open_sheet, opened_folder
 from skmc.cli._sheets import Sheet
 
-_ROWS_FOR_IDS = 20_000
-
 
 class Scored:
     """A pandas or Dask ``frame``, and the columns that the flags name in it."""
@@ -66,9 +64,8 @@ class Scored:
         )
 
     def leave_out_ids(self, columns: Any) -> None:
-        first = columns.head(_ROWS_FOR_IDS)[self.chosen if self.is_default else []]
-        ids = [name for name in first if _data.cells_look_like_ids(name, first[name])]
-        if ids:
+        unnamed = self.chosen if self.is_default else []
+        if ids := [c for c in unnamed if _data.cells_look_like_ids(c, columns[c])]:
             note(f"Left out, since they look like ids: {_data.brief(ids, 20)}.")
         self.chosen = [name for name in self.chosen if name not in ids]
 

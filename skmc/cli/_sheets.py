@@ -77,13 +77,14 @@ def sheet_of(rows: Iterator[Any], wanted: Sequence[str], unit: str) -> Sheet:
 
 def _chunks(rows: Iterator[Any], header: list[str], unit: str) -> Iterator[Any]:
     width = len(header)
-    n_named = max(at for at, title in enumerate(header, 1) if title.strip())
+    least = max(at for at, x in enumerate(header, 1) if x.strip()) * (unit == "line")
     while batch := dict(itertools.islice(rows, max(_CELLS_A_CHUNK // width, 100))):
         for place, cells in batch.items():
-            if len(cells) < n_named or "".join(cells[width:]).strip():
+            # A workbook leaves out empty cells at the end. In text, a line is cut.
+            if len(cells) < least or "".join(map(str, cells[width:])).strip():
                 raise ValueError(
-                    f"Line {place} has {len(cells)} cell(s), but the header has "
-                    f"{width}. Mend or remove it, or set --delimiter."
+                    f"{unit.title()} {place} has {len(cells)} cell(s), but the header "
+                    f"has {width}. Mend or remove it, or set --delimiter."
                 )
             cells[width:] = [""] * (width - len(cells))
         yield pd.DataFrame([*batch.values()], pd.Index(batch, name=unit), dtype=object)
