@@ -1,7 +1,7 @@
 """Work out what kind of outcome is audited, and which class."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,21 @@ from skmc._data._counts import NumberCounts, ValueCounts
 from skmc._data._predictions import check_probabilities, class_numbers, sorted_labels
 from skmc._data._table import brief, plain
 
-OUTCOMES = ("auto", "binary", "multiclass", "count", "continuous")
+
+class Kind(NamedTuple):
+    """What a kind of outcome settles, besides its noise model."""
+
+    support: tuple[float, float]  # the range in which a mean lies
+    units: str  # of a gap; {} stands for the audited classes
+    loss: str  # by which ``compare`` judges
+
+
+KINDS = {
+    "binary": Kind((0, 1), "probability of class {}", "log_loss"),
+    "multiclass": Kind((0, 1), "probability of each of the classes {}", "log_loss"),
+    "count": Kind((0, np.inf), "events per unit of exposure", "poisson"),
+    "continuous": Kind((-np.inf, np.inf), "the units of y", "squared_error"),
+}
 
 
 @dataclass(frozen=True)
@@ -29,8 +43,7 @@ class Outcome:
     @property
     def support(self) -> tuple[float, float]:
         """The range in which a mean outcome lies."""
-        low = -np.inf if self.kind == "continuous" else 0.0
-        return low, 1.0 if self.classes else np.inf
+        return KINDS[self.kind].support
 
     def read_y(self, y: np.ndarray, wording: Wording) -> np.ndarray:
         if self.classes:
@@ -63,7 +76,7 @@ def resolve_outcome(
 ) -> Outcome:
     """Settle the outcome from the distinct labels and the shape of the predictions."""
     names_classes = classes is not None or pos_label is not None
-    if kind in ("count", "continuous") or (
+    if kind not in ("auto", "binary", "multiclass") or (
         kind == "auto"
         and n_columns == 1
         and not names_classes
@@ -74,7 +87,7 @@ def resolve_outcome(
                 f"outcome={kind!r} takes one prediction a row, and neither classes nor "
                 "pos_label."
             )
-        return Outcome("count" if kind == "count" else "continuous", [], [])
+        return Outcome("continuous" if kind == "auto" else kind, [], [])
     classes = (
         _found_classes(labels, n_columns, pos_label)
         if classes is None

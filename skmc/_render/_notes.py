@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from skmc._data import LevelCoding, Outcome, Subgroups, Wording, brief
+from skmc._data import KINDS, LevelCoding, Outcome, Subgroups, Wording, brief
 from skmc._render._words import count
 from skmc._segments import AUTO_DEPTH, Columns
 
@@ -15,12 +15,8 @@ ABOUT_REGIONS = (
 
 
 def units(outcome: Outcome) -> str:
-    return {
-        "binary": f"probability of class {outcome.labels[0]}",
-        "multiclass": f"probability of each of the classes {brief(outcome.labels)}",
-        "count": "events per unit of exposure",
-        "continuous": "the units of y",
-    }[outcome.kind]
+    labels = outcome.labels
+    return KINDS[outcome.kind].units.format(brief(labels) if labels[1:] else labels[0])
 
 
 def searched_segments(

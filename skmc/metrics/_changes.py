@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from skmc._data import Arguments, Rows, Sample
+from skmc._data import KINDS, Arguments, Rows, Sample
 from skmc._inference import VIOLATED, PairedChange, paired_change
 from skmc.losses import Loss, Tweedie
 from skmc.losses._objective import Objective
@@ -17,12 +17,6 @@ from skmc.metrics._audit import AuditReport
 from skmc.metrics._settings import Settings
 
 RANK_BEFORE = "pass score_scale=('rank', 'outcome'), for before and after"
-_DEFAULT_LOSS = {
-    "binary": "log_loss",
-    "multiclass": "log_loss",
-    "count": "poisson",
-    "continuous": "squared_error",
-}
 _LOSS_NAMES = {
     "log_loss": "log loss",
     "poisson": "Poisson deviance",
@@ -66,7 +60,7 @@ def loss_change(
 ) -> tuple[str, PairedChange]:
     """Return the loss's name, and its change."""
     first, second = samples
-    loss = _DEFAULT_LOSS[first.outcome.kind] if loss == "auto" else loss
+    loss = KINDS[first.outcome.kind].loss if loss == "auto" else loss
     losses = partial(_row_losses, resolve_loss(loss), float(first.y_std[0]))
     name = _LOSS_NAMES[loss] if isinstance(loss, str) else f"loss {loss!r}"
     return name, paired_change(first, second, losses, level)

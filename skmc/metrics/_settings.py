@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skmc._data import (
-    OUTCOMES,
+    KINDS,
     Arguments,
     Sample,
     check_between,
@@ -39,7 +39,7 @@ class Settings:
     def __post_init__(self) -> None:
         resolve_family(self.auditors)
         check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
-        check_option(self.outcome, "outcome", OUTCOMES)
+        check_option(self.outcome, "outcome", ("auto", *KINDS))
         check_option(self.score_scale, "score_scale", ("outcome", "rank"))
         check_between(self.level, "level", 0, 1)
         check_n_jobs(self.n_jobs)

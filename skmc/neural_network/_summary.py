@@ -43,9 +43,9 @@ def describe_choice(
     rivals = path[path["loss"] != row["loss"]]
     if len(rivals):
         runner_up, smallest = rivals["objective"].idxmin(), path["n_nodes"].idxmin()
-        lines.append(_margin("The runner-up", path, best, runner_up, precision))
+        lines.append(_lead("The runner-up", path, best, runner_up, precision))
         if smallest not in (best, runner_up):
-            lines.append(_margin("The smallest", path, best, smallest, precision))
+            lines.append(_lead("The smallest", path, best, smallest, precision))
     return lines
 
 
@@ -65,17 +65,17 @@ def _plus_minus(error: float) -> str:
     return f" ± {Z * error:.2g}" if np.isfinite(error) else ""
 
 
-def _margin(
+def _lead(
     title: str, path: pd.DataFrame, best: int, other: int, precision: Precision | None
 ) -> str:
     """Compare two objectives. The rows are the same, so the errors are paired."""
-    margin = path.loc[other, "objective"] - path.loc[best, "objective"]
-    text = f"{title}, {path.loc[other, 'name']}, is behind by {margin:.2g}"
+    lead = path.loc[other, "objective"] - path.loc[best, "objective"]
+    text = f"{title}, {path.loc[other, 'name']}, is behind by {lead:.2g}"
     if precision is None:
         return f"{text}."
     pair = precision.loss_covariance[np.ix_([best, other], [best, other])]
     error = np.sqrt(np.maximum(pair.trace() - 2 * pair[0, 1], 0))
-    verdict = "more than noise" if margin > Z * error else "which may be noise"
+    verdict = "more than noise" if lead > Z * error else "which may be noise"
     return f"{text}{_plus_minus(error)}, {verdict}."
 
 

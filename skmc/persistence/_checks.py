@@ -138,8 +138,8 @@ def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> 
     require(len(stage.score_edges) == len(stage.corrections) == n_outputs, "a round")
     for edges, correction in zip(stage.score_edges, stage.corrections, strict=True):
         _edges(edges, "the score's bins")
-        require(type(correction) in _CORRECTIONS, "a correction")
-        _CORRECTIONS[type(correction)](correction, n_columns, len(edges) + 1)
+        require(type(correction) in CORRECTIONS, "a correction")
+        CORRECTIONS[type(correction)](correction, n_columns, len(edges) + 1)
 
 
 def _check_trees(trees: BoostedTrees, n_columns: int, n_score_bins: int) -> None:
@@ -174,7 +174,7 @@ def _check_patches(patches: Patches, n_columns: int, n_score_bins: int) -> None:
     patches(Bins(np.zeros((n_columns, 1), np.uint8), np.zeros(1, np.uint8)))
 
 
-_CORRECTIONS: dict[type, Any] = {
+CORRECTIONS: dict[type, Any] = {
     BoostedTrees: _check_trees,
     Effects: _check_effects,
     Patches: _check_patches,

@@ -16,9 +16,6 @@ from sklearn import model_selection
 
 from skmc._data import Features, LevelCoding, RangeCoding, RankMap
 from skmc._versions import VERSION, Record
-from skmc.auditors._boosted_trees import BoostedTrees
-from skmc.auditors._linear import Effects
-from skmc.auditors._patches import Patches
 from skmc.calibration._history import Change, History
 from skmc.calibration._plan import Attempt
 from skmc.calibration._repair import Repair
@@ -27,6 +24,7 @@ from skmc.calibration._stages import Line, Round
 from skmc.calibration._start import Start
 from skmc.losses import LogLoss, SquaredError, Tweedie
 from skmc.losses._objective import Objective
+from skmc.persistence._checks import CORRECTIONS
 
 # The records' tags and fields are the file format.
 RECORDS: dict[str, Any] = {
@@ -35,7 +33,7 @@ RECORDS: dict[str, Any] = {
         (Repair, ScoreSource, Start, Objective, RankMap, Line, Round),
         (Features, LevelCoding, RangeCoding),
         (History, Attempt, Change),
-        (BoostedTrees, Effects, Patches),
+        CORRECTIONS,
     )
     for kind in kinds
 }
