@@ -219,7 +219,8 @@ def _group_cuts(counts: NumberCounts) -> tuple[np.ndarray, np.ndarray]:
         # Any cut within 2% of the rows of the quantile will do: take the roundest.
         window = cumulative[start - 1] + np.array([-0.02, 0.02]) + 1e-9
         first, last = np.clip(np.searchsorted(cumulative, window), 0, len(counts) - 1)
-        low, high = values[min(first, start - 1)], values[max(last, start)]
+        low = values[min(first, start - 1)]
+        high = values[max(last, start)]
         cuts.append(_roundest(low, high, values[start], counts.kind))
     starts, kept = np.unique(np.searchsorted(values, cuts), return_index=True)
     return np.append(0, starts), np.array(cuts, float)[kept]

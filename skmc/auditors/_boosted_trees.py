@@ -71,7 +71,8 @@ class Trees:
 class _TreeSearch:
     def __init__(self, bins: Bins, layout: Layout, seed: int) -> None:
         self.bins, self.rng = bins, np.random.default_rng(seed)
-        codings, readable = list(layout.codings), list(layout.readable)
+        codings = list(layout.codings)
+        readable = list(layout.readable)
         if layout.score is not None:
             readable.append(len(codings))
             codings.append(layout.score)
@@ -86,7 +87,8 @@ class _TreeSearch:
         pairs = np.empty(len(residual), complex)
         pairs.real, pairs.imag = residual, hessian
         n_trees = _TREES_BY_STEP[min(len(self.steps), len(_TREES_BY_STEP) - 1)]
-        trees, draws = BoostedTrees.blank(n_trees), self._draw_columns(n_trees)
+        trees = BoostedTrees.blank(n_trees)
+        draws = self._draw_columns(n_trees)
         self.steps.append(trees)
         shape = self.n_bins, self.n_ordered
         with out_of_turn():

@@ -109,7 +109,8 @@ class _RegressorSearch:
     @out_of_turn()
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         regressor = seeded_clone(self.regressor, int(self.rng.integers(2**31)))
-        X, hessian = self.X[: len(residual)], np.maximum(hessian, 1e-300)
+        X = self.X[: len(residual)]
+        hessian = np.maximum(hessian, 1e-300)
         if keyword := weight_argument(regressor):
             regressor.fit(X, residual / hessian, **{keyword: hessian / hessian.mean()})
         else:

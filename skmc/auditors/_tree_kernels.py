@@ -270,11 +270,9 @@ def split_ordered(
             if side.real**2 * right + rest.real**2 * left > best * left * right:
                 fit = _fit(side, total, l2, least)
                 if fit > best * _BETTER:
-                    best, best_stop, best_missing = (
-                        fit,
-                        np.int64(code) + 1,
-                        with_missing,
-                    )
+                    best = fit
+                    best_stop = np.int64(code) + 1
+                    best_missing = with_missing
     for code in range(len(sums) if best_stop else 0):
         chosen[code] = code < best_stop if code < n_values else best_missing
     return best if best_stop else 0.0

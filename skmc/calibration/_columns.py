@@ -78,7 +78,8 @@ def assign_roles(
     score = find(score_column, "score_column")
     if score_column is not None and not score:
         raise ValueError("score_column is empty. Name the column that holds the score.")
-    groups, chosen = find(repair_groups, "repair_groups"), find(features, "features")
+    groups = find(repair_groups, "repair_groups")
+    chosen = find(features, "features")
     default = [
         position for position in table.default_positions() if position not in score
     ]

@@ -69,10 +69,8 @@ def weight_of_one_row(folds: Sequence[Fold]) -> float:
             np.ascontiguousarray(fold.codes[:, fold.n_train :]), moments[fold.n_train :]
         )
         shared = (train[..., 0] > 0) & (test[..., 0] > 0)
-        (w_a, sum_a, squares_a), (w_b, sum_b, squares_b) = (
-            train[shared].T,
-            test[shared].T,
-        )
+        (w_a, sum_a, squares_a) = train[shared].T
+        (w_b, sum_b, squares_b) = test[shared].T
         total = w_a + w_b
         between += ((sum_a / w_a - sum_b / w_b) ** 2 * w_a * w_b / total).sum()
         within += (
@@ -140,7 +138,8 @@ class Ensemble:
 
         ``least_gain`` is in units of what one parameter would gain on noise.
         """
-        scale, seeds = self._scale(), self.rng.integers(2**31, size=len(self.folds))
+        scale = self._scale()
+        seeds = self.rng.integers(2**31, size=len(self.folds))
         scores = self.objective.link.scores(self.folds[0].raw)
         layouts = [
             Layout(self.codings, readable, self._bin(score) if reads_score else None)

@@ -36,7 +36,8 @@ class LineLearner:
         sum_hessians = hessian.sum(axis=1, keepdims=True) + 1e-300
         centre = (hessian * train).sum(axis=1, keepdims=True) / sum_hessians
         centred = train - centre
-        spread, slope_step = (hessian * centred * centred).sum(), 0.0
+        spread = (hessian * centred * centred).sum()
+        slope_step = 0.0
         if self.fit_slope and spread > 1e-20 * (sum_hessians * centre**2).sum():
             # Out-of-fold scores of a weak model run against the labels, by a leak
             # that new rows lack. So the slope stays at or above zero.

@@ -85,7 +85,8 @@ def fit_start(
         maps = [_rank_map(score, outcome, weight) for score, outcome in outputs]
     if objective.link_name == "identity":
         return Start(objective, maps, 0.0)
-    link, mean = objective.link, _outcome_scale(scores, maps, objective)
+    link = objective.link
+    mean = _outcome_scale(scores, maps, objective)
     scale = 1.0 if link.high == 1 else float(np.average(y[0], weights=weight))
     distance = np.minimum(mean - link.low, link.high - mean) / scale
     clip_by = _CLIPS[0]

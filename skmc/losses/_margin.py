@@ -85,7 +85,8 @@ class MarginLoss:
 
     def conditional_risk(self, eta: ArrayLike, alpha: ArrayLike) -> np.ndarray:
         """Return η φ(α) + (1 − η) φ(−α)."""
-        eta, most = as_unit_interval(eta, "eta"), np.finfo(float).max / 2
+        eta = as_unit_interval(eta, "eta")
+        most = np.finfo(float).max / 2
         return eta * np.minimum(self(alpha), most) + (1 - eta) * np.minimum(
             self(np.negative(alpha)), most
         )

@@ -15,10 +15,8 @@ def minimise(
     The best point of the grid is refined by zooming in, which needs no smoothness.
     """
     column = parameters.reshape(-1, 1)
-    points, rows = (
-        np.broadcast_to(grid, (len(column), len(grid))),
-        np.arange(len(column)),
-    )
+    points = np.broadcast_to(grid, (len(column), len(grid)))
+    rows = np.arange(len(column))
     for _ in range(14):
         values = function(column, points)
         best = values.argmin(axis=1)
@@ -43,7 +41,8 @@ def invert(
     for _ in range(52):
         middle = (low + high) / 2
         below = function(middle) <= values
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
+        low = np.where(below, middle, low)
+        high = np.where(below, high, middle)
     return np.where(low > 0, high, low)
 
 

@@ -122,7 +122,8 @@ class LogLoss(DualForm):
         y, p = np.asarray(y, float), np.asarray(prediction, float)
         # As in scikit-learn, a sure and wrong prediction costs much, but not infinity.
         least = np.finfo(float).eps
-        log_yes, log_no = np.log(np.maximum(p, least)), np.log(np.maximum(1 - p, least))
+        log_yes = np.log(np.maximum(p, least))
+        log_no = np.log(np.maximum(1 - p, least))
         return -y * log_yes - (1 - y) * log_no
 
     def curvature(self, prediction: np.ndarray) -> np.ndarray:
@@ -180,10 +181,8 @@ class ProperLoss(DualForm):
             )
 
     def __call__(self, y: ArrayLike, prediction: ArrayLike) -> np.ndarray:
-        y, v = (
-            np.asarray(y, float),
-            np.clip(np.asarray(prediction, float), 1e-15, 1 - 1e-15),
-        )
+        y = np.asarray(y, float)
+        v = np.clip(np.asarray(prediction, float), 1e-15, 1 - 1e-15)
         no, yes = (
             np.asarray(self.function(np.full_like(v, label), v)) for label in (0, 1)
         )
@@ -226,7 +225,9 @@ class Tweedie(Loss):
             )
 
     def __call__(self, y: ArrayLike, prediction: ArrayLike) -> np.ndarray:
-        y, mean, p = np.asarray(y, float), np.asarray(prediction, float), self.power
+        y = np.asarray(y, float)
+        mean = np.asarray(prediction, float)
+        p = self.power
         if p == 1:
             return 2 * (xlogy(y, y) - xlogy(y, mean) - y + mean)
         if p == 2:

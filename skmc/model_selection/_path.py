@@ -82,14 +82,13 @@ class SizePathDisplay:
         display : object
             The picture and its numbers.
         """
-        ax, path = (
-            draw.axes(ax),
-            self.path.dropna(subset="loss").sort_values(["n_nodes", "loss"]),
-        )
+        ax = draw.axes(ax)
+        path = self.path.dropna(subset="loss").sort_values(["n_nodes", "loss"])
         is_grown = (
             path["growths"] > 0 if "growths" in path else np.zeros(len(path), bool)
         )
-        trained, grown = path[~is_grown].drop_duplicates("n_nodes"), path[is_grown]
+        trained = path[~is_grown].drop_duplicates("n_nodes")
+        grown = path[is_grown]
         ax.plot(
             trained["n_nodes"], trained["loss"], "o--", color=draw.GREY, label="loss"
         )

@@ -202,7 +202,8 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
             sizes, -search.cv_results_["mean_test_score"], self.alpha, self.k
         )
         self.path_ = path.assign(params=search.cv_results_["params"])
-        self.size_, self.gamma_ = sizes[search.best_index_], self._gamma()
+        self.size_ = sizes[search.best_index_]
+        self.gamma_ = self._gamma()
         return self
 
     def _search(self) -> GridSearchCV:
@@ -227,10 +228,8 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
         )
 
     def _gamma(self) -> float | None:
-        loss, is_multiclass = (
-            resolve_loss(self.loss),
-            len(getattr(self, "classes_", ())) > 2,
-        )
+        loss = resolve_loss(self.loss)
+        is_multiclass = len(getattr(self, "classes_", ())) > 2
         if not isinstance(loss, DualForm) or (
             is_multiclass and not isinstance(loss, LogLoss)
         ):
@@ -262,12 +261,11 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
         )
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.estimator)
         tags.estimator_type, tags.input_tags = inner.estimator_type, inner.input_tags
-        tags.classifier_tags, tags.regressor_tags = (
-            inner.classifier_tags,
-            inner.regressor_tags,
-        )
+        tags.classifier_tags = inner.classifier_tags
+        tags.regressor_tags = inner.regressor_tags
         if tags.regressor_tags is not None:
             tags.regressor_tags.poor_score = True  # score is minus a loss, and not R²
         tags.target_tags.required = True

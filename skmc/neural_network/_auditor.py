@@ -140,7 +140,8 @@ class NetworkAuditor(BaseNetwork):
             Between -1 and 1.
         """
         check_is_fitted(self)
-        X, device = self._read_inputs(X), prediction_device(self.device)
+        X = self._read_inputs(X)
+        device = prediction_device(self.device)
         values = self._graph.evaluate(Encoding.identity(X.shape[1]), X, device)
         return values[:, 0].clip(-1, 1)
 

@@ -317,7 +317,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X, device = self._read_inputs(X), prediction_device(self.device)
+        X = self._read_inputs(X)
+        device = prediction_device(self.device)
         return self._graph.evaluate(self._encoding, X, device)
 
     def _migrate(self, version: int) -> None:

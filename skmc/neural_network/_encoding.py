@@ -148,7 +148,8 @@ def _standardised(X: Any, rows: np.ndarray) -> tuple[Encoding, np.ndarray]:
     for tensor in dense_blocks(X, rows, n_inputs, cpu):
         block = tensor.numpy()
         ends = np.array([low, high])
-        low, high = np.minimum(low, block.min(0)), np.maximum(high, block.max(0))
+        low = np.minimum(low, block.min(0))
+        high = np.maximum(high, block.max(0))
         for values in (ends, block) if has_two_values.any() else ():
             has_two_values &= ((values == low) | (values == high)).all(axis=0)
         block = block - origin

@@ -206,7 +206,8 @@ class EncodedModule(GraphModule):
 
     def __init__(self, encoding: Encoding, graph: Graph) -> None:
         super().__init__(graph)
-        self.encoder, self.n_values = Encoder(encoding), graph.n_values
+        self.encoder = Encoder(encoding)
+        self.n_values = graph.n_values
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
         return super().forward(self.encoder(X))

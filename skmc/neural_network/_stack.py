@@ -51,7 +51,8 @@ class Stack(torch.nn.Module):
         self.n_copies, self.n_outputs = start.shape
         self.depths = np.array([len(each.widths) for each in architectures])
         self.n_candidates = len(architectures)
-        self.weights, self.biases = torch.nn.ParameterList(), torch.nn.ParameterList()
+        self.weights = torch.nn.ParameterList()
+        self.biases = torch.nn.ParameterList()
         self.owners: list[np.ndarray] = []  # the candidate of each node of a copy
         self.n_hidden: list[int] = []
         rng = np.random.default_rng(seed)

@@ -42,7 +42,8 @@ def describe_choice(
     # A growth that took no step is the same function again.
     rivals = path[path["loss"] != row["loss"]]
     if len(rivals):
-        runner_up, smallest = rivals["objective"].idxmin(), path["n_nodes"].idxmin()
+        runner_up = rivals["objective"].idxmin()
+        smallest = path["n_nodes"].idxmin()
         lines.append(_lead("The runner-up", path, best, runner_up, precision))
         if smallest not in (best, runner_up):
             lines.append(_lead("The smallest", path, best, smallest, precision))

@@ -128,11 +128,13 @@ class Trainer:
             outputs = _held_out_outputs(stack, held_out)
         finally:
             _leave_device(net)
-        history, head = [dict(row) for row in net.history], problem.head
+        history = [dict(row) for row in net.history]
+        head = problem.head
         trained = []
         for index, epochs in enumerate(stack.best_epochs.tolist()):
             hidden, weight, bias = stack.extract(index)
-            weight, bias = weight * head.spread, head.unstandardised(bias)
+            weight = weight * head.spread
+            bias = head.unstandardised(bias)
             own = head.unstandardised(outputs[:, index].astype(float))
             loss = problem.held_out_loss(own)
             trained.append(Trained(hidden, weight, bias, own, loss, epochs, history))

@@ -136,7 +136,8 @@ def _build_record(kind: type, parts: dict[str, Any]) -> Any:
 
 
 def _has_type(value: Any, hint: Any) -> bool:
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    arguments = typing.get_args(hint)
     if origin is list:
         return isinstance(value, list) and all(
             _has_type(item, arguments[0]) for item in value

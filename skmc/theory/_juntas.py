@@ -38,10 +38,13 @@ class _Junta(Versioned, BaseEstimator, ABC):
             weight[weight > 0] / weight.sum(),
             weight > 0,
         )
-        n_columns, size = len(table.names), min(size, len(table.names))
+        n_columns = len(table.names)
+        size = min(size, len(table.names))
         _refuse_large_search(n_columns, size, len(y))
         codes = [_codes(table, position, counted) for position in range(n_columns)]
-        weighted, best, chosen = weight * (y - self._centre(y, weight)), -np.inf, ()
+        weighted = weight * (y - self._centre(y, weight))
+        best = -np.inf
+        chosen = ()
         for columns in itertools.combinations(range(n_columns), size):
             cells = _cells([codes[c] for c in columns], len(y))
             merit = self._merit(
@@ -250,8 +253,6 @@ class JuntaAuditor(_Junta):
         _data.check_integer(self.k, "k", 0)
         residual, weight, cells = self._search(X, y, sample_weight, self.k)
         sums = np.bincount(cells, weight * residual)
-        self._values, self.violation_ = (
-            np.append(np.sign(sums), 0),
-            self._merit(sums, weight),
-        )
+        self._values = np.append(np.sign(sums), 0)
+        self.violation_ = self._merit(sums, weight)
         return self
