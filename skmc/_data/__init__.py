@@ -49,7 +49,7 @@ from skmc._data._features import Features, count_columns, make_features
 from skmc._data._folds import Split, deal_folds, hold_out_quarter, splits_of
 from skmc._data._ids import cells_look_like_ids, looks_like_ids
 from skmc._data._kernels import find_bins, sum_by_bin
-from skmc._data._outcomes import KINDS, Outcome
+from skmc._data._outcomes import AMOUNTS, KINDS, Outcome
 from skmc._data._partitions import (
     InMemory,
     Partitions,

@@ -17,14 +17,21 @@ class Kind(NamedTuple):
     support: tuple[float, float]  # the range in which a mean lies
     units: str  # of a gap; {} stands for the audited classes
     loss: str  # by which ``compare`` judges
+    has_classes: bool = False
+    has_exposure: bool = False  # whether weights are in units of their own
 
 
 KINDS = {
-    "binary": Kind((0, 1), "probability of class {}", "log_loss"),
-    "multiclass": Kind((0, 1), "probability of each of the classes {}", "log_loss"),
-    "count": Kind((0, np.inf), "events per unit of exposure", "poisson"),
+    "binary": Kind((0, 1), "probability of class {}", "log_loss", has_classes=True),
+    "multiclass": Kind(
+        (0, 1), "probability of each of the classes {}", "log_loss", has_classes=True
+    ),
+    "count": Kind(
+        (0, np.inf), "events per unit of exposure", "poisson", has_exposure=True
+    ),
     "continuous": Kind((-np.inf, np.inf), "the units of y", "squared_error"),
 }
+AMOUNTS = [name for name, kind in KINDS.items() if not kind.has_classes]
 
 
 @dataclass(frozen=True)
@@ -49,20 +56,25 @@ class Outcome:
         if self.classes:
             numbers = class_numbers(y, np.array(self.classes, object))
             return (numbers == np.array(self.audited)[:, None]).astype(float)
-        y = as_numbers(y, wording.y)
-        if self.kind == "count":
-            refuse_rows(y, y < 0, wording.y, "A count or a rate cannot be negative.")
-        return y[None]
+        return self._within_support(as_numbers(y, wording.y), wording.y)[None]
 
     def read_scores(
         self, scores: np.ndarray, is_rank: bool, wording: Wording
     ) -> np.ndarray:
         if self.classes and not is_rank:
             scores = check_probabilities(scores, wording)
-        if self.kind == "count" and not is_rank:
-            advice = "A rate cannot be negative."
-            refuse_rows(scores[0], scores[0] < 0, wording.y_pred, advice)
+        elif not is_rank:
+            self._within_support(scores[0], wording.y_pred)
         return scores if len(scores) == 1 else scores[self.audited]
+
+    def _within_support(self, values: np.ndarray, name: str) -> np.ndarray:
+        low, high = self.support
+        limit = (
+            "be negative" if (low, high) == (0, np.inf) else f"leave [{low}, {high}]"
+        )
+        advice = f"A {self.kind} outcome, and its prediction, cannot {limit}."
+        refuse_rows(values, (values < low) | (values > high), name, advice)
+        return values
 
 
 def resolve_outcome(
@@ -76,7 +88,7 @@ def resolve_outcome(
 ) -> Outcome:
     """Settle the outcome from the distinct labels and the shape of the predictions."""
     names_classes = classes is not None or pos_label is not None
-    if kind not in ("auto", "binary", "multiclass") or (
+    if kind in AMOUNTS or (
         kind == "auto"
         and n_columns == 1
         and not names_classes

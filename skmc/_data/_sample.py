@@ -19,7 +19,7 @@ from skmc._data._counts import (
     count_values,
 )
 from skmc._data._kernels import find_bins
-from skmc._data._outcomes import Outcome, resolve_outcome
+from skmc._data._outcomes import KINDS, Outcome, resolve_outcome
 from skmc._data._partitions import Partitions
 from skmc._data._ranks import FALLING_RANK, fit_rank_map
 from skmc._data._subgroups import Subgroups, choose_subgroups
@@ -125,7 +125,7 @@ def prepare_sample(
     scores = [_score_bins(each) for each in counts]
     n_rows = overview.n_rows - overview.n_weightless
     # Exposure has units of its own. Other weights are ratios.
-    unit = 1.0 if resolved.kind == "count" else overview.weight / n_rows
+    unit = 1.0 if KINDS[resolved.kind].has_exposure else overview.weight / n_rows
     read_y = partial(resolved.read_y, wording=wording)
     rows = pieces.map(
         partial(_encode, read_y, read_scores, chosen, scores, unit, n_jobs)

@@ -1,7 +1,7 @@
 """How far outcomes stray from true predictions, for each kind of outcome.
 
-A noise model gives each row a variance and a jump. A segment's own residuals may then
-raise the variance that its rows add up to.
+A noise model gives each row a variance and a jump, which ``RowNoise`` defines. A
+segment's own residuals may then raise the variance that its rows add up to.
 """
 
 from collections.abc import Callable
@@ -121,7 +121,7 @@ class ContinuousNoise:
         scale = totals.spread / (totals.expected_spread + 1e-300)
         error = 3 * self.variation / np.sqrt(totals.effective_n)
         at_most = scale / np.maximum(1 - error, 1e-12) + (error >= 1)
-        borrowed = totals.variance * np.clip(1, scale, at_most) ** 2
+        borrowed = totals.variance * np.minimum(np.maximum(scale, 1), at_most) ** 2
         return np.maximum(totals.sandwich_variance, borrowed)
 
     def unseen_jumps(self, totals: Totals) -> float:

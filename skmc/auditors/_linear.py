@@ -69,7 +69,7 @@ class _LinearSearch:
         self.steps.append(Effects(self.columns, offsets, slopes, last.score_values))
         return change
 
-    @out_of_turn()
+    @out_of_turn()  # the kernel is long, so other folds' threads may run
     def _sweep(
         self, residual: np.ndarray, hessian: np.ndarray, effects: np.ndarray
     ) -> np.ndarray:

@@ -69,7 +69,7 @@ class Family(Protocol):
 
     @property
     def is_single(self) -> bool:
-        """Whether an audit is about one member of the family, and not a sum."""
+        """Whether an audit must test one step alone. False lets it boost a sum."""
 
     def search(self, bins: Bins, layout: Layout, seed: int) -> Search:
         """Start a search."""

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from skmc._data import hold_out_quarter
+from skmc._data import AMOUNTS, KINDS, hold_out_quarter
 from skmc._files import check_output
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.cli._scored import Scored, opened_scores
@@ -13,7 +13,6 @@ from skmc.metrics._settings import Settings
 from skmc.persistence import save
 
 _MIN_ROWS = 20
-_LOSSES = {"count": "poisson", "continuous": "squared_error"}
 
 
 def run(options: Namespace) -> int:
@@ -41,13 +40,13 @@ def run(options: Namespace) -> int:
 
 
 def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
-    kind = MulticalibratedRegressor if outcome in _LOSSES else MulticalibratedClassifier
+    kind = MulticalibratedRegressor if outcome in AMOUNTS else MulticalibratedClassifier
     model = kind(
         score_column=scored.score,
         score_scale=scale,
         features=None if scored.is_default else scored.chosen,
         repair_groups=scored.repair_groups or None,
-        loss=_LOSSES.get(outcome, "log_loss"),
+        loss=KINDS[outcome].loss,
         random_state=scored.options.seed,
         verbose=sys.stderr.isatty(),
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skmc import __version__
-from skmc._data import Wording
+from skmc._data import AMOUNTS, Wording
 
 WORDING = Wording(
     "The label", "The score", "--weight", "--max-depth", "The search", "use --rank"
@@ -27,7 +27,7 @@ _SCORED: list[Any] = [
     ("--positive", "the label whose chance the score gives", {"metavar": "LABEL"}),
     ("--weight", "survey weights, or the exposure of rates", _COLUMN),
     ("--groups", "ids that mark rows of one person", _COLUMN),
-    ("--outcome", "the label's kind", {"choices": ["count", "continuous"]}),
+    ("--outcome", "the label is a rate of events, or an amount", {"choices": AMOUNTS}),
     ("--skip-missing", "leave out rows that lack a label, score or weight", _SWITCH),
     ("--text", "columns to take exactly as written, such as codes", _COLUMNS),
 ]

@@ -23,7 +23,7 @@ from skmc.cli._sheets import MAX_TITLE_ROWS, Sheet, best_header, sheet_of
 MAX_LINE = 1_000_000
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _LINES = re.compile(r"[^\0\r\n]*+[\r\n][^\0]*+|[ -~]*")
-_SIGNATURES = {b"PAR1": "Parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
+_SIGNATURES = {"Parquet": rb"PAR1[\0-\x1f]", "xlsx": b"PK\3\4", "xls": b"\xd0\xcf\x11"}
 _FLAGS = {"text": ["delimiter", "encoding"], "xlsx": ["sheet"], "folder": ["scheduler"]}
 
 
@@ -32,7 +32,7 @@ def kind_of(options: Namespace) -> str:
     path = options.file
     if not path.is_file() and not path.is_dir():
         raise ValueError(f"{path} does not exist, or is a pipe. Name a file.")
-    kind = "folder" if path.is_dir() else _SIGNATURES.get(_start(path), "text")
+    kind = "folder" if path.is_dir() else _signed_kind(path)
     if kind == "xls":
         raise ValueError(f"{path} is an old or encrypted Excel file. Save it as xlsx.")
     for flag in (flag for other in _FLAGS if other != kind for flag in _FLAGS[other]):
@@ -41,15 +41,16 @@ def kind_of(options: Namespace) -> str:
     return kind
 
 
-def _start(path: Any) -> bytes:
+def _signed_kind(path: Any) -> str:
     with path.open("rb") as file:
-        return file.read(4)
+        start = file.read(16)
+    return next((k for k, sign in _SIGNATURES.items() if re.match(sign, start)), "text")
 
 
 def open_sheet(options: Namespace, wanted: Sequence[str]) -> Sheet:
     """Open FILE at the header that has the wanted names."""
-    openers = {"text": _open_text, "xlsx": _open_xlsx}
-    return openers.get(kind_of(options), _open_parquet)(options, wanted)
+    openers = {"text": _open_text, "xlsx": _open_xlsx, "Parquet": _open_parquet}
+    return (openers | {"folder": _open_parquet})[kind_of(options)](options, wanted)
 
 
 @contextmanager
@@ -66,7 +67,8 @@ def _open_text(options: Namespace, wanted: Sequence[str]) -> Sheet:
     given = "\t" if options.delimiter in ("tab", r"\t") else options.delimiter
     if given is not None and (len(given) != 1 or given in '"\r\n'):
         raise ValueError(f"--delimiter must be one character, or 'tab'; got {given!r}.")
-    opener: Any = gzip.open if _start(options.file)[:2] == b"\x1f\x8b" else open
+    with options.file.open("rb") as file:
+        opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
     with _reading(options, "text"), opener(options.file, "rb") as file:
         encoding = options.encoding or _encoding(file)
     lines = _lines(options, partial(opener, mode="rt", encoding=encoding, newline=""))

@@ -22,7 +22,7 @@ class Sheet:
 
     header: list[str]
     chunks: Iterable[pd.DataFrame] = ()
-    dialect: dict[str, str] | None = None  # of a text file, as ``to_csv`` takes it
+    dialect: dict[str, str] | None = None  # only of text, whose cells have no types
     schema: Any = None  # a Parquet file's own types
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Save a fitted correction, and load it again."""
+"""Save a fitted repair, and load it again."""
 
 import hashlib
 import json
