@@ -174,7 +174,7 @@ def _check_patches(patches: Patches, n_columns: int, n_score_bins: int) -> None:
     patches(Bins(np.zeros((n_columns, 1), np.uint8), np.zeros(1, np.uint8)))
 
 
-CORRECTIONS: dict[type, Any] = {
+CORRECTIONS: dict[Any, Any] = {
     BoostedTrees: _check_trees,
     Effects: _check_effects,
     Patches: _check_patches,
