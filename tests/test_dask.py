@@ -68,6 +68,7 @@ def test_an_audit_equals_the_one_in_memory(options, rows):
     assert found.upper_bound == pytest.approx(expected.upper_bound)
 
 
+@pytest.mark.slow
 def test_a_cluster_audits_fits_and_predicts(cluster, rows, gap, monkeypatch):
     monkeypatch.setattr(_shards, "SHARD_ROWS", 12_000)
     frame, model = (
@@ -165,3 +166,21 @@ def test_the_command_line_reads_a_folder(cluster, rows, tmp_path, monkeypatch, c
         pd.read_parquet("out")["repaired"], pd.read_csv("out.csv")["repaired"]
     )
     assert list(pd.read_parquet("out")) == [*COLUMNS, "y", "repaired"]
+
+
+def test_a_folder_with_classes_and_gaps(rows, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rest = (1 - rows["score"]) / 2
+    table = rows[["sex"]].assign(
+        y=np.where(rows["y"], "c", np.where(rows["age"] % 2, "a", "b")),
+        p_c=rows["score"].mask(rows.index < 7),
+        p_a=rest,
+        p_b=rest,
+    )
+    lazy(table).to_parquet("in", write_index=False)
+    command = "audit in --label y --score p_c p_a p_b --json --skip-missing"
+    assert main(command.split()) == 0
+    out, err = capsys.readouterr()
+    expected = audit(table["sex"][7:], table["y"][7:], table[["p_a", "p_b", "p_c"]][7:])
+    assert json.loads(out)["violation"] == pytest.approx(expected.violation)
+    assert "7 row(s) lack a value" in err

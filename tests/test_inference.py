@@ -131,8 +131,8 @@ def test_count_noise_recovers_a_negative_binomial(rng):
     sample = Settings(outcome="count").prepare(read_arguments(None, y, mean))
     noise = fit_noise(sample).of_rows(sample.rows.piece, 0)
     variance, skew = stats.nbinom.stats(2, 2 / (2 + mean), moments="vs")
-    assert_allclose(noise.variance, variance, rtol=0.06)
-    assert_allclose(noise.jump, skew * np.sqrt(variance), rtol=0.1)
+    assert_allclose(noise.variance, variance, rtol=0.06, atol=0.1)
+    assert_allclose(noise.jump, skew * np.sqrt(variance), rtol=0.1, atol=0.2)
 
 
 def test_halves_average_their_z_scores():

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from skmc import _data
@@ -53,15 +54,9 @@ class Scored:
         return self.scores if len(self.scores) > 1 else self.scores[0]
 
     def arguments(self) -> _data.Arguments:
-        frame = self.frame
-        return _data.read_arguments(
-            frame[self.chosen] if self.chosen else None,
-            frame[self.label],
-            frame[self.score],
-            self.weight and frame[self.weight],
-            self.groups and frame[self.groups],
-            WORDING,
-        )
+        names = self.chosen, self.label, self.score, self.weight, self.groups
+        X, y, y_pred, weight, groups = (self.frame[n] if n else None for n in names)
+        return _data.read_arguments(X, y, y_pred, weight, groups, WORDING)
 
     def leave_out_ids(self, columns: Any) -> None:
         unnamed = self.chosen if self.is_default else []
@@ -90,10 +85,14 @@ class Scored:
             note(f"{found}. They were left out.")
         self.frame = frame.dropna(subset=self.needed) if n_lacking else frame
         if len(self.scores) > 1:
-            classes = list(self.frame[self.label].unique())
+            classes = _classes(self.frame[self.label])
             self.scores = order_scores(classes, self.scores)
             if all(isinstance(each, float) and each.is_integer() for each in classes):
                 self.frame = self.frame.astype({self.label: int})
+
+
+def _classes(labels: Any) -> list[Any]:
+    return np.asarray(labels.dropna().unique()).tolist()
 
 
 @contextmanager
@@ -133,10 +132,10 @@ def _read_file(options: Namespace, chosen: Sequence[str] | None) -> Scored:
 def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
     scored = Scored(Sheet(list(frame.columns)), options, chosen)
     frame = frame.rename(columns={title: tidy(title) for title in frame.columns})
-    scored.leave_out_ids(frame[scored.chosen].partitions[0].compute())
+    scored.leave_out_ids(frame[scored.chosen].to_delayed()[0].compute())
     labels = frame[name := scored.label]
     if len(scored.scores) == 1 and (options.positive or labels.dtype.kind not in "iuf"):
-        meanings = label_meanings([*labels.dropna().unique()], name, options.positive)
+        meanings = label_meanings(_classes(labels), name, options.positive)
         frame[name] = labels.astype(object).map(meanings, meta=(name, float))
     scored.keep(frame[scored.used])
     return scored

@@ -66,6 +66,7 @@ def test_multiaccuracy_fixes_a_shift(gap, fresh):
     assert abs(error[fresh.in_subgroup].mean()) < 0.05
 
 
+@pytest.mark.slow
 def test_later_rounds_read_the_updated_score(rng):
     # A sum of six columns is hard for small trees, and easy once the score holds it.
     X = rng.normal(size=(12_000, 6))

@@ -8,7 +8,12 @@ from sklearn.tree import DecisionTreeRegressor
 from skmc import MCAuditor, MulticalibratedClassifier, NetworkAuditor, audit
 from skmc.datasets import make_subgroup_gap
 
-FAMILIES = ["trees", "linear", DecisionTreeRegressor(max_depth=3), NetworkAuditor(12)]
+FAMILIES = [
+    "trees",
+    "linear",
+    DecisionTreeRegressor(max_depth=3),
+    pytest.param(NetworkAuditor(12), marks=pytest.mark.slow),
+]
 
 
 @pytest.mark.parametrize("auditors", FAMILIES, ids=str)
@@ -52,6 +57,7 @@ def test_only_multicalibration_sees_a_crossing_fault():
     assert verdicts == ["violated", "inconclusive"]
 
 
+@pytest.mark.slow
 def test_a_network_auditor_repairs_and_scores(gap, fresh):
     scorer = MCAuditor(auditors=NetworkAuditor(8), random_state=0)
     before, after = (

@@ -54,6 +54,7 @@ def test_a_network_is_the_graph_that_it_claims(task, grow):
     assert_allclose(model.net_.predict(X), evaluate(graph, X), atol=1e-10)
 
 
+@pytest.mark.slow
 def test_growth_lowers_the_violation_on_fresh_rows():
     X, y = hidden_subgroup(50_000, 1)
     rows = hidden_subgroup(10_000, 0)
@@ -113,6 +114,7 @@ def test_a_largest_size_that_wins_gives_a_warning(fitted):
         quick(sizes=[1, 9], encoding="standard").fit(*fitted[1:])
 
 
+@pytest.mark.slow
 def test_the_search_goes_past_its_first_sizes_while_that_pays():
     X = np.random.default_rng(0).normal(size=(4000, 8))
     y = np.square(X @ np.random.default_rng(1).normal(size=(8, 8))).sum(axis=1)
