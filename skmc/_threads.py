@@ -68,6 +68,7 @@ class Threads:
             return [function(item) for item in items]
         if take_turns:
             function = functools.partial(_in_turn, threading.Lock(), function)
+        function = functools.partial(_unless_failed, [], function)
         jobs = [(self._helpers.submit(function, item), item) for item in items]
         # Waking a caller that waits takes too long, so it works from the other end.
         was_sharing, _held.is_sharing = _held.is_sharing, True
@@ -83,6 +84,19 @@ def is_only_thread() -> bool:
     return (
         threading.current_thread() is threading.main_thread() and not _held.is_sharing
     )
+
+
+def _unless_failed(
+    errors: list[BaseException], function: Callable[[T], R], item: T
+) -> R:
+    """After an error or Ctrl-C in any thread, start no other item."""
+    if errors:
+        raise errors[0]
+    try:
+        return function(item)
+    except BaseException as error:
+        errors.append(error)
+        raise
 
 
 def _in_turn(turn: Any, function: Callable[[T], R], item: T) -> R:

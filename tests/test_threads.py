@@ -22,7 +22,7 @@ def test_results_come_in_order(take_turns):
 
 
 @pytest.mark.parametrize("in_caller", [False, True])
-def test_an_error_in_any_thread_is_raised(in_caller):
+def test_an_error_in_any_thread_is_raised_and_stops_the_rest(in_caller):
     started, caller = [], threading.current_thread()
 
     def work(number):
@@ -32,8 +32,8 @@ def test_an_error_in_any_thread_is_raised(in_caller):
         time.sleep(0.01)
 
     with pytest.raises(KeyError), Threads(2) as threads:
-        threads.map(work, range(100))
-    assert len(started) < 100 or not in_caller
+        threads.map(work, range(1000))
+    assert len(started) < 1000
 
 
 def test_a_map_inside_a_map_does_not_wait_on_itself():
