@@ -111,8 +111,16 @@ class BaseMulticalibrated(
             roles.warn_of_outcome(table, target.labels)
             features = roles.make_features(table, found.counts, found.n_rows)
             source = target.score_source(roles.score, found.weight)
-            deal = self._split_by_cv if pieces.in_memory else self._deal_at_random
-            dealt = deal(pieces, found, target, source, features, params, seed)
+            if pieces.in_memory:
+                dealt = self._split_by_cv(
+                    pieces, found, target, source, features, params, seed
+                )
+            else:
+                self.estimator_ = self.estimator
+                rows_of = partial(encode, self.estimator, source, target, features)
+                dealt = deal_at_random(
+                    pieces, rows_of, found.n_rows, int(self.cv), seed
+                )
             task = self._task(target, source, roles, features, seed)
             repair = task.learn(dealt.shards, bar.update)
             repair = with_total_matched(repair, dealt.rows, self.n_jobs)
@@ -224,21 +232,6 @@ class BaseMulticalibrated(
         rows = Rows(codes, scores, target.outcomes, found.weight).take(usable)
         n_unscored = found.n_rows - int(usable.sum())
         return Dealt(InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored)
-
-    def _deal_at_random(
-        self,
-        pieces: Partitions,
-        found: Survey,
-        target: Target,
-        source: ScoreSource,
-        features: Features,
-        params: dict[str, Any],
-        seed: int,
-    ) -> Dealt:
-        """Set ``estimator_``, which must be fitted already. Return bounded shards."""
-        self.estimator_ = self.estimator
-        rows_of = partial(encode, self.estimator, source, target, features)
-        return deal_at_random(pieces, rows_of, found.n_rows, int(self.cv), seed)
 
     def _check_partitioned(self, params: dict[str, Any]) -> None:
         if self._trains_model or not isinstance(self.cv, Integral):
