@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -146,7 +147,7 @@ class _SegmentSearch:
         newton = sum_residuals / (sum_hessians + _L2)
         # The more was searched, the more noise alone would gain.
         is_part = self.stops - self.firsts < n_ranges
-        n_rivals = sum(len(other) <= len(slots) for other in self.intersections)
+        n_rivals = bisect_right(self.intersections, len(slots), key=len)
         by_chance = 1 + 7 * is_part + (len(slots) > 1) * 2 * np.log(n_rivals)
         excess = sum_residuals * newton - by_chance
         runs = excess.round(7).argmax(axis=1)
