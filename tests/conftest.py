@@ -10,6 +10,14 @@ def rng(request):
     return np.random.default_rng(request.param)
 
 
+@pytest.fixture(
+    params=[0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))]
+)
+def costly_rng(request):
+    """Run a costly test on one seed, and on more among the slow tests."""
+    return np.random.default_rng(request.param)
+
+
 @pytest.fixture
 def gap():
     """Rows whose score is too high for women in the north."""

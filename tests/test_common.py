@@ -31,15 +31,18 @@ BY_ITERATIONS = {"size": "max_iter", "alpha": 1e-3, "k": 1, "cv": 2}
 ESTIMATORS = [
     MulticalibratedRegressor(),
     MulticalibratedRegressor(RIDGE),
-    MulticalibratedRegressor(RIDGE, auditors="segments", max_rounds=1),
     MulticalibratedRegressor(auditors="linear"),
     MulticalibratedClassifier(),
     MulticalibratedClassifier(LOGISTIC),
     SizeRegularizedMLP(**QUICK),
     SizeRegularizedMLPClassifier(**QUICK),
-    SizeRegularizedMLPClassifier(loss="hinge", **QUICK),
     NetworkAuditor(4),
     SizeRegularizedSearch(RIDGE, {"max_iter": [100, 200]}, **BY_ITERATIONS),
+]
+# Further settings of the same classes.
+COSTLY = [
+    MulticalibratedRegressor(RIDGE, auditors="segments", max_rounds=1),
+    SizeRegularizedMLPClassifier(loss="hinge", **QUICK),
     SizeRegularizedSearch(LOGISTIC, {"max_iter": [100, 200]}, **BY_ITERATIONS),
 ]
 
@@ -68,6 +71,13 @@ def test_estimator_check(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.slow
+@pytest.mark.filterwarnings("default")
+@parametrize_with_checks(COSTLY, expected_failed_checks=excused)
+def test_estimator_check_of_further_settings(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS + COSTLY, ids=repr)
 def test_column_names_are_checked(estimator):
     check_dataframe_column_names_consistency(type(estimator).__name__, estimator)

@@ -144,6 +144,7 @@ def test_what_dask_cannot_do_is_named(call, message, rows):
         call(lazy(rows))
 
 
+@pytest.mark.slow
 def test_the_command_line_reads_a_folder(cluster, rows, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     lazy(rows[COLUMNS].assign(y=np.where(rows["y"], "Yes", "no"))).to_parquet(

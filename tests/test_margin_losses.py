@@ -24,7 +24,7 @@ def bumpy(z):
         (lambda z: np.maximum(0, 1 - z), THETA),
         (lambda z: np.exp(-z), 1 - np.sqrt(1 - THETA**2)),
         (lambda z: np.maximum(0, 1 - z) ** 2, THETA**2),
-        (lambda z: max(0, 0.37 - z), 0.37 * THETA),
+        pytest.param(lambda z: max(0, 0.37 - z), 0.37 * THETA, marks=pytest.mark.slow),
     ],
     ids=["hinge", "exponential", "squared hinge", "a function of one number"],
 )

@@ -268,7 +268,7 @@ def damaged(value, rng):
 @pytest.mark.parametrize("name", ["binary", "multiclass", "amounts"])
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_edits_with_a_fresh_checksum_give_an_error_or_valid_numbers(
-    version, name, path, rng
+    version, name, path, costly_rng
 ):
     text = (STORED / f"{version}/{name}.skmc").read_text()
     X = pd.read_csv(STORED / "v1/rows.csv")
@@ -276,8 +276,10 @@ def test_edits_with_a_fresh_checksum_give_an_error_or_valid_numbers(
     for _ in range(100):
         document = json.loads(text)
         found = list(places(document["model"]))[3:]
-        node, key = found[rng.integers(len(found))]
-        node[key] = damaged(node[key], rng) if key not in ("options", "wraps") else []
+        node, key = found[costly_rng.integers(len(found))]
+        node[key] = (
+            damaged(node[key], costly_rng) if key not in ("options", "wraps") else []
+        )
         path.write_text(json.dumps(document | {"sha256": _digest(document["model"])}))
         try:
             predictions = last_column(skmc.load(path), X)

@@ -107,8 +107,8 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
     >>> from skmc import SizeRegularizedMLP
     >>> X = np.random.default_rng(0).normal(size=(2000, 2))
     >>> y = np.abs(X[:, 0]) + X[:, 1]
-    >>> model = SizeRegularizedMLP(alpha=0.01, random_state=0).fit(X, y)
-    >>> model.n_nodes_ < 20, model.score(X, y) > 0.99
+    >>> model = SizeRegularizedMLP(alpha=0.01, max_epochs=20, random_state=0)
+    >>> model.fit(X, y).n_nodes_ < 20, model.score(X, y) > 0.99
     (True, True)
     """
 

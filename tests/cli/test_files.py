@@ -160,14 +160,18 @@ def test_one_stray_word_does_not_turn_numbers_into_levels(table, skmc):
 @pytest.mark.parametrize(
     "variant", ["decimal commas", "gzip", "parquet", "xlsx", "utf-16"]
 )
-def test_a_damaged_file_gives_a_result_or_a_clean_error(variant, table, skmc, rng):
+def test_a_damaged_file_gives_a_result_or_a_clean_error(
+    variant, table, skmc, costly_rng
+):
     whole = VARIANTS[variant](table[:60])
     Path("in").write_bytes(whole)
     assert skmc(f"fit in {COLUMNS} -o model")[0] == 0
     for _ in range(8):
-        start = rng.integers(len(whole))
+        start = costly_rng.integers(len(whole))
         Path("in").write_bytes(
-            whole[:start] + rng.bytes(1) + whole[start + rng.choice([1, 2, 10**6]) :]
+            whole[:start]
+            + costly_rng.bytes(1)
+            + whole[start + costly_rng.choice([1, 2, 10**6]) :]
         )
         for command in (
             f"audit in {COLUMNS} --json",

@@ -51,7 +51,8 @@ def direct(X, y, weighted):
 
 
 @pytest.mark.parametrize(
-    ("routing", "n_jobs"), [(False, None), (True, None), (True, 2)]
+    ("routing", "n_jobs"),
+    [(False, None), (True, None), pytest.param(True, 2, marks=pytest.mark.slow)],
 )
 def test_each_fold_equals_a_direct_audit(routing, n_jobs, rows):
     scorers = {
@@ -116,8 +117,8 @@ def test_the_refit_rule_prefers_a_sharp_model_to_group_means(rng):
         lowest_loss_within(0.1, loss="brier", violation="mc")(search.cv_results_)
 
 
-def test_a_repair_is_tuned_inside_a_pipeline(rng):
-    X = rng.normal(size=(1500, 2))
+def test_a_repair_is_tuned_inside_a_pipeline(costly_rng):
+    X = costly_rng.normal(size=(1500, 2))
     pipeline = make_pipeline(
         StandardScaler(), MulticalibratedRegressor(Ridge(), random_state=0)
     )

@@ -28,8 +28,14 @@ TASKS = {
 }
 
 
-@pytest.mark.parametrize("grow", [False, True])
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    ("task", "grow"),
+    [
+        *((task, False) for task in TASKS),
+        ("unit", True),
+        *(pytest.param(task, True, marks=pytest.mark.slow) for task in list(TASKS)[1:]),
+    ],
+)
 def test_a_network_is_the_graph_that_it_claims(task, grow):
     estimator, target, fixed, link = TASKS[task]
     X, y = hidden_subgroup(5000, 0)
@@ -148,7 +154,7 @@ def test_an_average_is_one_network_of_all_its_members_nodes(fitted):
 def test_gamma_is_claimed_only_where_the_theorem_applies(
     loss, n_classes, gamma, fitted
 ):
-    X = fitted[1]
+    X = fitted[1][:800]
     y = np.digitize(X[:, 0], [0, 1][: n_classes - 1])
     model = SizeRegularizedMLPClassifier(
         0.02, loss=loss, sizes=[8], max_epochs=20, random_state=0
