@@ -9,7 +9,7 @@ from scipy import stats
 from skmc import audit, compare
 from skmc._data import read_arguments
 from skmc._inference import _tails, combine_halves, fit_noise
-from skmc._inference._kuiper import Ranges, worst_ranges
+from skmc._inference._kuiper import count_tests, largest_sums
 from skmc._inference._totals import ClusterTotals, RowNoise, Totals
 from skmc._inference._uncertainty import cluster_robust_variance
 from skmc._segments import sum_by_cluster
@@ -61,9 +61,9 @@ def test_the_effective_size_gives_the_variance_of_a_weighted_mean(rng):
 def test_kuipers_statistic_and_its_tail(rng):
     residuals = rng.normal(size=(20_000, 100)) / 10
     sums = np.stack([residuals, np.ones_like(residuals)], axis=2)
-    statistic = Ranges(*worst_ranges(sums, 0.0)).largest.max(axis=0)
+    statistic = largest_sums(sums).max(axis=0)
     assert_allclose(statistic, np.ptp(np.pad(residuals, [(0, 0), (1, 0)]).cumsum(1), 1))
-    bound = _tails.count_tests(1, 1, 100) * stats.norm.sf(2.5)
+    bound = count_tests(1, 1, 100) * stats.norm.sf(2.5)
     assert 0.6 * bound < (statistic > 2.5).mean() < bound
 
 
@@ -104,11 +104,13 @@ def test_an_amounts_p_value_and_interval_are_the_t_tests(rng):
     assert_allclose(limits, test.confidence_interval(), atol=2e-4)
 
 
-def test_p_values_are_multiplied_by_the_number_of_segments(rng):
-    y, side = rng.uniform(size=3000) < 0.54, np.arange(3000) % 3
+def test_intersections_share_the_level_and_then_their_segments(rng):
+    y, side = rng.uniform(size=3000) < 0.56, np.arange(3000) % 3
     report = audit(side, y, np.full(3000, 0.5), notion="multiaccuracy")
-    found = report.segments.set_index("segment").loc["all rows", "p_value"]
-    assert found == pytest.approx(4 * one_segment(y, 0.5)["p_value"])
+    found = report.segments.set_index("segment")["p_value"]
+    assert found["all rows"] == pytest.approx(2 * one_segment(y, 0.5)["p_value"])
+    alone = one_segment(y[side == 0], 0.5)["p_value"]
+    assert found["x0 = 0"] == pytest.approx(min(2 * 3 * alone, 1))
 
 
 def test_the_detectable_gap_has_a_power_of_80_percent():

@@ -68,12 +68,23 @@ def opened(file):
         return Unpickler(gzip.decompress(file.read_bytes())).load()
 
 
+def assert_holds(found, stored):
+    """A later release may add attributes, but keeps every stored one."""
+    for name, value in stored.items():
+        if name in ("before", "after"):
+            assert_holds(found[name], value)
+        elif name == "measures":  # which are computed anew
+            assert found[name] == [pytest.approx(row) for row in value]
+        else:
+            assert found[name] == value
+
+
 @pytest.mark.parametrize("file", stored_files(is_report=True))
 def test_stored_reports_keep_opening(file):
     result = opened(file)
     report = getattr(result, "report", result)
     expected = file.with_name(file.name.replace(".pickle.gz", ".json")).read_text()
-    assert json.loads(report.to_json()) == json.loads(expected)
+    assert_holds(json.loads(report.to_json()), json.loads(expected))
     assert "segment" in repr(report) and "<img" in report.to_html()
 
 

@@ -11,7 +11,7 @@ def test_a_pass_names_real_faults_below_the_tolerance(gap):
     text = " ".join(str(report).split())
     assert report.verdict == "within_tolerance"
     assert "Smaller faults are real" in text
-    assert "The clearest is sex = female and region = north" in text
+    assert "for sex = female and region = north" in text
 
 
 def test_compare_points_to_a_pair_of_scales(gap):

@@ -73,7 +73,13 @@ from skmc._data._predictions import (
 )
 from skmc._data._ranks import FALLING_RANK, RankMap, fit_rank_map
 from skmc._data._reader import TableReaderMixin
-from skmc._data._sample import Rows, Sample, prepare_sample
+from skmc._data._sample import (
+    PREDICTED_CLASS,
+    Rows,
+    Sample,
+    confidence_sample,
+    prepare_sample,
+)
 from skmc._data._subgroups import Subgroups
 from skmc._data._table import (
     Levels,

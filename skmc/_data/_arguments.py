@@ -59,8 +59,13 @@ class Arguments:
     columns: Table  # for its names
     n_scores: int
     reserved: list[int]  # columns of X that hold the weights or the ids
-    has_clusters: bool
+    weight_name: str | None  # for the record: a column's name, or "given"
+    groups_name: str | None
     wording: Wording
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.groups_name is not None
 
 
 def read_arguments(
@@ -90,7 +95,18 @@ def read_arguments(
         n_scores = 1 if y_pred.ndim == 1 else y_pred.shape[1]
     named = {"sample_weight": sample_weight, "groups": groups}
     reserved = [table.position(v, key) for key, v in named.items() if _is_name(v)]
-    return Arguments(pieces, table, n_scores, reserved, groups is not None, wording)
+    weight_name, groups_name = map(_name_of, named.values())
+    return Arguments(
+        pieces, table, n_scores, reserved, weight_name, groups_name, wording
+    )
+
+
+def _name_of(value: Any) -> str | None:
+    if value is None:
+        return None
+    # A Dask array's name is only a hash.
+    name = getattr(value, "name", value) if not hasattr(value, "chunks") else None
+    return str(name) if _is_name(name) and name != "" else "given"
 
 
 def _is_name(value: Any) -> bool:

@@ -195,7 +195,11 @@ def fine_coding(name: str, counts: ValueCounts) -> Coding:
 
 def score_coding(counts: NumberCounts, n_bins: int = 255) -> RangeCoding:
     """Code a score by quantiles. Scores that differ only by rounding share a bin."""
-    counts = NumberCounts(*sum_runs(counts.values.copy(), counts.weights.copy(), 1e-11))
+    values = counts.values.copy()
+    # Scores far from zero differ in their last digits only.
+    spread = np.ptp(values) / (np.abs(values).max() + 1e-300)
+    rounding = 1e-11 * (spread if spread > 1e-13 else 1)
+    counts = NumberCounts(*sum_runs(values, counts.weights.copy(), rounding))
     edges, starts = quantile_edges(counts, n_bins)
     return _range_coding("score", counts, starts, edges, counts.values[starts])
 

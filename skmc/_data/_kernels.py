@@ -14,8 +14,8 @@ def sum_runs(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Return the distinct values that have weight, their weights, and NaN's.
 
-    Neighbours within a relative ``rounding`` are one value. The results overwrite
-    the arguments.
+    Values within a relative ``rounding`` of a run's first are one value. The results
+    overwrite the arguments.
     """
     count, missing, last = 0, 0.0, np.nan
     for row in range(len(ordered)):
@@ -28,7 +28,7 @@ def sum_runs(
             else:
                 ordered[count], weight[count] = value, own
                 count += 1
-            last = value
+                last = value
     return ordered[:count], weight[:count], missing
 
 

@@ -38,7 +38,7 @@ def fit_rank_map(
     ``certain`` outcomes joins its neighbour. Each bin's step is returned too.
     """
     fitted = isotonic_regression(totals / weights, weights=weights).x
-    rounding = 1e-9 * np.abs(fitted).max()
+    rounding = 1e-9 * np.ptp(fitted) + 1e-13 * np.abs(fitted).max()
     starts = np.flatnonzero(np.append(True, np.diff(fitted) > rounding))
     if len(starts) > 2 and fitted[0] <= certain[0] + rounding:
         starts = np.delete(starts, 1)

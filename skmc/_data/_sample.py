@@ -27,6 +27,8 @@ from skmc._data._table import read_column
 from skmc._threads import MANY_ROWS, Threads
 
 ScoreReader = Callable[[np.ndarray], np.ndarray]
+# What stands for a class's label where the confidence is audited.
+PREDICTED_CLASS = "predicted class"
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Sample:
     n_weightless: int
     total_weight: float
     y_std: np.ndarray  # of each output
+    has_ratios: bool  # whether y is never negative
     n_jobs: int | None
     wording: Wording
 
@@ -133,9 +136,10 @@ def prepare_sample(
     by_bin = rows.sum(_sum_by_score)
     if is_rank:
         rows = rows.map(partial(_map_ranks, list(map(_rank_outcomes, scores, by_bin))))
-    if arguments.n_scores == 1 and _falls_with_score(by_bin[0]):
+    weight, total = by_bin.sum(axis=2).T
+    squares, n_negative = rows.sum(partial(_deviations, total / weight))
+    if arguments.n_scores == 1 and _falls_with_score(by_bin[0], squares[0]):
         _warn_of_reversal(resolved, is_rank, pos_label)
-    weight, total, squares = by_bin.sum(axis=2).T
     return Sample(
         rows=rows,
         outcome=resolved,
@@ -146,10 +150,44 @@ def prepare_sample(
         n_rows=n_rows,
         n_weightless=overview.n_weightless,
         total_weight=overview.weight / unit,
-        y_std=np.sqrt(np.maximum(squares / weight - (total / weight) ** 2, 0)),
+        y_std=np.sqrt(squares / weight),
+        has_ratios=not n_negative,
         n_jobs=n_jobs,
         wording=wording,
     )
+
+
+def confidence_sample(sample: Sample) -> Sample:
+    """Return the binary problem "is the likeliest class right?" (Guo et al., 2017)."""
+    rows = sample.rows.map(_of_likeliest_class)
+    bins = _score_bins(rows.sum(partial(_count_predictions, rows.in_memory)))
+    rows = rows.map(partial(_rebinned, bins))
+    accuracy = rows.sum(_sum_by_score)[:, 1].sum(axis=1) / sample.total_weight
+    return replace(
+        sample,
+        rows=rows,
+        outcome=Outcome("binary", [None, PREDICTED_CLASS], [1]),
+        scores=[bins],
+        y_std=np.sqrt(np.maximum(accuracy * (1 - accuracy), 0)),
+    )
+
+
+def _of_likeliest_class(rows: Rows) -> Rows:
+    likeliest = rows.prediction.argmax(axis=0)[None]
+    y, prediction, bins = (
+        np.take_along_axis(each, likeliest, axis=0)
+        for each in (rows.y, rows.prediction, rows.bins)
+    )
+    return replace(rows, y=y, prediction=prediction, bins=bins)
+
+
+def _count_predictions(whole: bool, rows: Rows) -> NumberCounts:
+    counts = count_numbers(rows.prediction[0], rows.weight)
+    return counts if whole else counts.thinned(SKETCH_SIZE)
+
+
+def _rebinned(bins: ScoreBins, rows: Rows) -> Rows:
+    return replace(rows, bins=find_bins(rows.prediction[0], bins.edges, 0)[None])
 
 
 def _overview(piece: Piece) -> list[Any]:
@@ -208,13 +246,20 @@ def _encode(
 
 
 def _sum_by_score(rows: Rows) -> np.ndarray:
-    """Return the sums of w, wy and wy², with shape (n_outputs, 3, 256)."""
+    """Return the sums of w and wy, with shape (n_outputs, 2, 256)."""
     w = rows.weight
     sums = [
-        [np.bincount(bins, term, 256) for term in (w, w * y, w * y * y)]
+        [np.bincount(bins, term, 256) for term in (w, w * y)]
         for bins, y in zip(rows.bins.astype(np.intp), rows.y, strict=True)
     ]
     return np.array(sums, float)
+
+
+def _deviations(means: np.ndarray, rows: Rows) -> list[Any]:
+    """Return each output's Σ w(y − mean)², and how many outcomes are negative."""
+    deviations = rows.y - means[:, None]
+    squares = np.einsum("on,on,n->o", deviations, deviations, rows.weight)
+    return [squares, np.count_nonzero(rows.y < 0)]
 
 
 def _rank_outcomes(bins: ScoreBins, sums: np.ndarray) -> np.ndarray:
@@ -223,7 +268,7 @@ def _rank_outcomes(bins: ScoreBins, sums: np.ndarray) -> np.ndarray:
     Between the centres it is only a guess, which an audit would report as a gap.
     """
     filled = np.flatnonzero(sums[0])
-    rank_map, steps = fit_rank_map(bins.means[filled], *sums[:2, filled])
+    rank_map, steps = fit_rank_map(bins.means[filled], *sums[:, filled])
     outcomes = np.zeros(256)
     outcomes[filled] = rank_map.outcomes[steps]
     return outcomes
@@ -235,16 +280,15 @@ def _map_ranks(outcomes: list[np.ndarray], rows: Rows) -> Rows:
     )
 
 
-def _falls_with_score(sums: np.ndarray) -> bool:
+def _falls_with_score(sums: np.ndarray, squares: float) -> bool:
     """Tell whether Σ w·y·(rank − ½) is 4 standard errors below zero.
 
     A rank is uniform on [0, 1], so that sum has the variance Σ w(y − ȳ)² / 12.
     """
-    weight, total, squares = sums
+    weight, total = sums
     rank = (np.cumsum(weight) - weight / 2) / weight.sum()
-    deviations = squares.sum() - total.sum() ** 2 / weight.sum()
-    variance = max(deviations, 1e-9 * squares.sum()) / 12
-    return bool(((rank - 0.5) * total).sum() < -4 * np.sqrt(variance))
+    rounding = 1e-12 * np.abs(total).sum()
+    return bool((rank - 0.5) @ total < -4 * np.sqrt(squares / 12) - rounding)
 
 
 def _warn_of_reversal(outcome: Outcome, is_rank: bool, pos_label: Any) -> None:

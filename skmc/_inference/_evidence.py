@@ -1,20 +1,23 @@
-"""Judge the measured segments: adjusted p-values, intervals, statuses and bounds."""
+"""Judge the measured segments: statuses, intervals and bounds."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri
+from scipy.special import ndtri
 
-from skmc._data import Sample
-from skmc._inference._kuiper import Ranges
+from skmc._inference._kuiper import count_tests
 from skmc._inference._measurement import Measurement
-from skmc._inference._tails import (
-    bennett_threshold,
-    bennett_z,
-    confidence_distance,
-    count_tests,
+from skmc._inference._range_tests import (
+    Caution,
+    RangeTests,
+    caution,
+    count_rivals,
+    judge_ranges,
+    on_side,
 )
+from skmc._inference._scan import CLEAREST, WHOLE
+from skmc._inference._tails import bennett_threshold, confidence_distance
 
 VIOLATED = "violated"
 WITHIN = "within_tolerance"
@@ -41,19 +44,29 @@ class Evidence(NamedTuple):
     range_gap: np.ndarray
     detectable_gap: np.ndarray
     too_small: np.ndarray
+    gap_at_least: np.ndarray
+    ratio: np.ndarray
+    ratio_low: np.ndarray
+    ratio_high: np.ndarray
+    tolerance: np.ndarray
+    shared: np.ndarray
+    heavy_tail: np.ndarray
 
 
 class Strength(NamedTuple):
     """What ranks the segments, and tells whether one explains another."""
 
     log_p: np.ndarray  # not capped at 0, and infinite if too small to judge
-    fault: np.ndarray  # the largest Σ wr in the less likely direction, with its sign
+    fault: np.ndarray  # the largest Σ wr in the direction at fault, with its sign
     opposite_fault: np.ndarray  # and in the other direction
     standard_error: np.ndarray
+    at_fault: np.ndarray  # the range, as a position in the scan
+    rivals: np.ndarray  # the factor in that range's p-value
+    z: np.ndarray  # that range's z-score
 
 
 class Judgement(NamedTuple):
-    """Each segment by its most doubtful output, and confidence bounds on γ."""
+    """Each segment by one output, and confidence bounds on γ."""
 
     evidence: Evidence
     strength: Strength
@@ -68,128 +81,176 @@ class Judgement(NamedTuple):
 
 
 def judge(
-    sample: Sample,
-    measurements: Sequence[Measurement],
-    by_score: bool,
-    tolerances: np.ndarray,
-    level: float,
+    measured: Measurement, level: float, output: int = 0, n_outputs: int = 1
 ) -> Judgement:
-    """Judge each output, and report each segment by its most doubtful one."""
-    outputs = [
-        _judge_output(sample, output, measured, by_score, tolerances[output], level)
-        for output, measured in enumerate(measurements)
-    ]
+    """Judge one output, of ``n_outputs`` that share the level."""
+    totals, error, subject = measured.totals, measured.uncertainty, measured.subject
+    tails = caution(measured)
+    rivals = count_rivals(measured, n_outputs)
+    tests = judge_ranges(measured, tails, rivals, level)
+    is_violated, is_doubtful = _violations(measured, tests, level)
+    at_fault = _range_at_fault(tests, is_violated), np.arange(len(totals.n))
+    side = tests.side[at_fault]
+    log_p = tests.log_p.min(axis=0)
+    heavy_tail = (tests.log_p_if_light.min(axis=0) < np.log(level)) & (
+        log_p >= np.log(level)
+    )
+
+    predicted = totals.predicted / totals.weight
+    gaps = _gap_with_interval(measured, tails, level)
+    accepted = subject.tolerance.accepted(predicted)
+    is_within = (abs(gaps) <= accepted).all(axis=0) & ~(
+        error.too_small | is_doubtful | heavy_tail
+    )
+    has_ratio = (predicted > 0) & subject.sample.has_ratios
+    ratios = (1 + gaps / np.where(has_ratio, predicted, np.nan)).clip(0)
+    bins = subject.sample.scores[subject.output]
+    evidence = Evidence(
+        n=totals.n.round().astype(int),
+        effective_n=error.effective_n,
+        predicted=predicted,
+        observed=predicted + totals.gap,
+        gap=gaps[0],
+        gap_low=gaps[1],
+        gap_high=gaps[2],
+        violation=measured.largest.max(axis=0) / subject.sample.total_weight,
+        p_value=np.exp(np.minimum(log_p, 0)),
+        status=np.select(
+            [is_violated[at_fault], is_within], [VIOLATED, WITHIN], INCONCLUSIVE
+        ),
+        score_low=bins.lows[subject.steps[measured.scan.first_step[at_fault]]],
+        score_high=bins.highs[subject.steps[measured.scan.last_step[at_fault] + 1] - 1],
+        range_gap=measured.scan.totals.gap[at_fault],
+        detectable_gap=_detectable_gap(measured, tails, level / rivals[WHOLE]),
+        too_small=error.too_small,
+        gap_at_least=tests.gap_at_least[at_fault],
+        ratio=ratios[0],
+        ratio_low=ratios[1],
+        ratio_high=ratios[2],
+        tolerance=accepted,
+        shared=tests.is_of_all_rows[at_fault] & (log_p < np.log(level)),
+        heavy_tail=heavy_tail,
+    )
+    sign = 1 - 2 * side
+    strength = Strength(
+        log_p=log_p,
+        fault=sign * on_side(side, measured.largest),
+        opposite_fault=-sign * on_side(1 - side, measured.largest),
+        standard_error=np.sqrt(error.variance),
+        at_fault=at_fault[0],
+        rivals=rivals[at_fault],
+        z=tests.z[at_fault],
+    )
+    low, high = _violation_bounds(measured, tails, n_outputs, level)
+    return Judgement(evidence, strength, np.full_like(side, output), low, high)
+
+
+def most_doubtful(outputs: Sequence[Judgement], n_in_violation: int) -> Judgement:
+    """Report each segment by its most doubtful output. It is within only if all are.
+
+    The violation and its bounds are those of the first ``n_in_violation`` outputs.
+    """
     every = Evidence(*map(np.array, zip(*(o.evidence for o in outputs), strict=True)))
-    strengths = Strength(*np.stack([each.strength for each in outputs], axis=1))
+    strengths = Strength(
+        *map(np.array, zip(*(o.strength for o in outputs), strict=True))
+    )
     worst = (strengths.log_p.round(8) - 1e12 * (every.status == VIOLATED)).argmin(0)
     at_worst = worst, np.arange(len(worst))
     evidence = Evidence(*(values[at_worst] for values in every))
     is_undecided = (evidence.status == WITHIN) & (every.status != WITHIN).any(axis=0)
     return Judgement(
         evidence._replace(
-            violation=every.violation.max(axis=0),
+            violation=every.violation[:n_in_violation].max(axis=0),
             status=np.where(is_undecided, INCONCLUSIVE, evidence.status),
         ),
         Strength(*(values[at_worst] for values in strengths)),
         worst,
-        max(each.lower_bound for each in outputs),
-        max(each.upper_bound for each in outputs),
+        max(each.lower_bound for each in outputs[:n_in_violation]),
+        max(each.upper_bound for each in outputs[:n_in_violation]),
     )
 
 
-def _judge_output(
-    sample: Sample,
-    output: int,
-    measured: Measurement,
-    by_score: bool,
-    tolerance: float,
-    level: float,
-) -> Judgement:
-    """Test each segment's Kuiper statistic by Bennett's z, with Bonferroni's factor.
-
-    A segment is violated if that p-value is below the level, and its gap, overall or
-    in the range at fault, is beyond the tolerance. It is within the tolerance if its
-    gap's interval is.
-    """
-    totals = measured.totals
-    error = measured.uncertainty
-    bins = sample.scores[output]
-    n_bins = len(bins.shares) if by_score else 1
-    n_tests = count_tests(int((~error.too_small).sum()), len(sample.scores), n_bins)
-
-    z = bennett_z(measured.ranges.largest, error.null_variance, error.null_jumps)
-    log_tails = log_ndtr(-z)
-    side = log_tails.round(8).argmin(axis=0)
-    each = np.arange(len(side))
-    log_p = np.where(error.too_small, np.inf, log_tails[side, each] + np.log(n_tests))
-    at_fault = Ranges(*(values[side, each] for values in measured.ranges))
-    sign = 1 - 2 * side
-    range_gap = sign * at_fault.total / np.maximum(at_fault.weight, 1e-300)
-    has_range = at_fault.weight > 0
-
-    predicted = totals.predicted / totals.weight
-    gap_low, gap_high = _gap_interval(measured, sample.outcome.support, level)
-    is_large = np.maximum(abs(totals.gap), abs(range_gap)) > tolerance
-    is_violated = (log_p < np.log(level)) & is_large
-    is_within = ~error.too_small & (gap_low >= -tolerance) & (gap_high <= tolerance)
-    evidence = Evidence(
-        n=totals.n.round().astype(int),
-        effective_n=error.effective_n,
-        predicted=predicted,
-        observed=predicted + totals.gap,
-        gap=totals.gap,
-        gap_low=gap_low,
-        gap_high=gap_high,
-        violation=measured.ranges.largest.max(axis=0) / sample.total_weight,
-        p_value=np.exp(np.minimum(log_p, 0)),
-        status=np.select([is_violated, is_within], [VIOLATED, WITHIN], INCONCLUSIVE),
-        score_low=bins.lows[np.where(has_range, at_fault.first_bin, 0).astype(int)],
-        score_high=bins.highs[np.where(has_range, at_fault.last_bin, -1).astype(int)],
-        range_gap=range_gap,
-        detectable_gap=_detectable_gap(measured, level / n_tests),
-        too_small=error.too_small,
-    )
-    strength = Strength(
-        log_p=log_p,
-        fault=sign * at_fault.largest,
-        opposite_fault=-sign * measured.ranges.largest[1 - side, each],
-        standard_error=np.sqrt(error.variance),
-    )
-    low, high = _violation_bounds(measured, n_tests, level) / sample.total_weight
-    return Judgement(evidence, strength, np.zeros_like(side), float(low), float(high))
-
-
-def _gap_interval(
-    measured: Measurement, support: tuple[float, float], level: float
+def _violations(
+    measured: Measurement, tests: RangeTests, level: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each gap's own interval, which is not adjusted for the search."""
+    """Mark the ranges that are violated, and the segments that are too near it to pass.
+
+    A gap that is shown to exceed the tolerance always counts. Unless that is demanded,
+    so does a significant gap whose estimate exceeds it, or whose own interval leaves
+    the band of ratios. But then chance may have pushed it over. So it does not count if
+    it is only the gap of its segment, or of all rows where they are not violated.
+    """
+    tolerance = measured.subject.tolerance
+    ranges = measured.scan.totals
+    predicted = ranges.predicted / ranges.weight
+    within_band = on_side(tests.side, tolerance.accepted_within_band(predicted))
+    is_significant = tests.log_p < np.log(level)
+    is_beyond = tests.own_bound > within_band
+    is_violated = is_significant & (tests.gap_at_least > within_band)
+    if not tolerance.is_tested:
+        is_large = is_beyond | (abs(ranges.gap) > tolerance.accepted(predicted))
+        counts = is_significant & is_large & ~tests.is_of_segment
+        if not (is_violated[:, 0].any() or counts[CLEAREST, 0].any()):
+            counts &= ~tests.is_of_all_rows
+        is_violated[CLEAREST] |= counts[CLEAREST]
+    is_own = is_significant & ~tests.is_of_segment & ~tests.is_of_all_rows
+    return is_violated, is_beyond[WHOLE] | (is_beyond & is_own).any(axis=0)
+
+
+def _range_at_fault(tests: RangeTests, is_violated: np.ndarray) -> np.ndarray:
+    """Choose a violated range if there is one, and among those the clearest."""
+    return np.lexsort([tests.log_p.round(7), ~is_violated], axis=0)[0]
+
+
+def _gap_with_interval(
+    measured: Measurement, tails: Caution, level: float
+) -> np.ndarray:
+    """Return each gap and the ends of its own interval, not adjusted for the search."""
     totals = measured.totals
     error = measured.uncertainty
-    distance = confidence_distance(ndtri(1 - level / 2), error.variance, error.jumps)
+    # What casts doubt on a downward gap lets the true one lie higher.
+    unseen, factor = (each[::-1, WHOLE] for each in tails)
+    z = ndtri(1 - level / 2)
+    distance = confidence_distance(z, factor * error.variance, error.jumps) + unseen
     above, below = distance / totals.weight
     predicted = totals.predicted / totals.weight
-    return (
-        np.maximum(totals.gap - below, support[0] - predicted),
-        np.minimum(totals.gap + above, support[1] - predicted),
+    lowest, highest = measured.subject.sample.outcome.support
+    return np.array(
+        [
+            totals.gap,
+            np.maximum(totals.gap - below, lowest - predicted),
+            np.minimum(totals.gap + above, highest - predicted),
+        ]
     )
 
 
-def _detectable_gap(measured: Measurement, level_of_test: float) -> np.ndarray:
+def _detectable_gap(
+    measured: Measurement, tails: Caution, level_of_test: np.ndarray
+) -> np.ndarray:
     """Return the gap that is found with 80% power: z = Φ⁻¹(1 − level) + Φ⁻¹(0.8)."""
     error = measured.uncertainty
+    unseen, factor = (each[:, WHOLE] for each in tails)
     z = ndtri(_POWER) - ndtri(level_of_test)
-    sums = bennett_threshold(z, error.null_variance, error.null_jumps)
+    sums = bennett_threshold(z, factor * error.null_variance, error.null_jumps) + unseen
     return sums.max(axis=0) / measured.totals.weight
 
 
-def _violation_bounds(measured: Measurement, n_tests: int, level: float) -> np.ndarray:
+def _violation_bounds(
+    measured: Measurement, tails: Caution, n_outputs: int, level: float
+) -> tuple[float, float]:
     """Bound the largest true sum of any segment and range, each side at level/2."""
     error = measured.uncertainty
-    largest = measured.ranges.largest
+    subject = measured.subject
+    unseen, factor = (each[:, WHOLE] for each in tails)
+    n_bins = subject.n_bins if subject.by_score else 1
     # It is at least any segment's sum, less what the search could draw by chance.
+    n_tests = count_tests(int((~error.too_small).sum()), n_outputs, n_bins)
     z = -ndtri(level / 2 / n_tests)
-    least = largest - bennett_threshold(z, error.variance, error.null_jumps)
+    by_chance = bennett_threshold(z, factor * error.variance, error.null_jumps) + unseen
+    least = (measured.largest - by_chance).max(where=~error.too_small, initial=0)
     # The true worst range is one fixed range, so this side needs no adjustment.
     z = ndtri(1 - level / 2)
-    most = largest + confidence_distance(z, error.variance, error.jumps)
-    return np.array([least.max(where=~error.too_small, initial=0), most.max()])
+    hidden = confidence_distance(z, factor[::-1] * error.variance, error.jumps)
+    most = (measured.largest + hidden + unseen[::-1]).max()
+    weight = subject.sample.total_weight
+    return float(least / weight), float(most / weight)

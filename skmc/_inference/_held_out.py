@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtri
 
-from skmc._data import Rows
+from skmc._data import InMemory, Rows
+from skmc._inference._clusters import correlation_within
 from skmc._inference._noise import Noise
 from skmc._inference._tails import bennett_z, confidence_distance
 from skmc._inference._totals import ClusterTotals, Totals
@@ -54,18 +55,24 @@ def _measure(
         of_rows._replace(jump=of_rows.jump * np.sign(c)),
     )
     totals = Totals(*np.sum(terms, axis=1, keepdims=True))
-    clusters = None
+    clusters, correlation = None, 0.0
     if rows.clusters is not None:
         one_cell = np.zeros(len(c), np.uint32)
         sums = sum_by_cluster(1, one_cell, rows.clusters, terms.cluster_terms())
         clusters = ClusterTotals(*sums.T)
-    error = estimate_uncertainty(noise, totals, clusters)
+        correlation = correlation_within(InMemory(rows), lambda _: terms)
+    error = estimate_uncertainty(noise, totals, clusters, correlation)
     found = totals.residual
+    unseen = 0.0
+    if noise.unseen is not None:
+        unseen = terms.expected_spread @ noise.unseen[(c < 0).astype(int)]
     _, below = confidence_distance(ndtri(1 - level / 2), error.variance, error.jumps)
-    both_ways = np.array([found, -found])
+    both_ways = np.array([found - unseen, unseen - found])
     upward, downward = bennett_z(both_ways, error.null_variance, error.null_jumps)
     weight = rows.weight.sum()
-    return np.concatenate([found / weight, (found - below) / weight, upward - downward])
+    return np.concatenate(
+        [found / weight, (found - unseen - below) / weight, upward - downward]
+    )
 
 
 def combine_halves(results: Sequence[Sequence[np.ndarray]]) -> AuditorTest:

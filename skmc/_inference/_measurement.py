@@ -1,63 +1,89 @@
-"""Measure every segment of one output: its sums, worst ranges and uncertainty."""
+"""Measure every segment of one output: its sums, telling ranges and uncertainty."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from skmc._data import Rows, Sample
-from skmc._inference._kuiper import Ranges, worst_ranges
+from skmc._data import Rows, Sample, group_of_bin
+from skmc._inference._clusters import correlation_within
+from skmc._inference._kuiper import largest_sums
 from skmc._inference._noise import Noise
+from skmc._inference._scan import Scan, as_scan, scan_ranges, step_starts
+from skmc._inference._tolerance import Tolerance
 from skmc._inference._totals import BinSums, ClusterTotals, Totals
-from skmc._inference._uncertainty import Uncertainty, estimate_uncertainty
+from skmc._inference._uncertainty import (
+    Uncertainty,
+    estimate_uncertainty,
+    uncertainty_of_ranges,
+)
 from skmc._segments import Columns, Segment, sum_by_segment
+
+
+class Subject(NamedTuple):
+    """One output of a sample, and how it is to be judged."""
+
+    sample: Sample
+    output: int
+    noise: Noise
+    by_score: bool = True
+    tolerance: Tolerance = Tolerance()
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.sample.scores[self.output].shares)
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The first bin of each step, and then the number of bins."""
+        starts = step_starts(self.n_bins) if self.by_score else np.zeros(1, int)
+        return np.append(starts, self.n_bins)
 
 
 class Measurement(NamedTuple):
     """Arrays with one entry for each segment. The first segment is all rows."""
 
+    subject: Subject
     segments: list[Segment]
     totals: Totals
-    ranges: Ranges
+    largest: np.ndarray  # Σ wr over any range, as a positive number, by direction
+    scan: Scan
     uncertainty: Uncertainty
+    range_uncertainty: Uncertainty  # in the shape of the scan
     curves: dict[Segment, BinSums]  # of some segments, for pictures
 
 
 @dataclass(frozen=True)
 class _Terms:
-    """What each row adds. Without a noise model, that is residuals and weights."""
+    """What each row adds."""
 
     output: int
-    noise: Noise | None
+    noise: Noise
 
-    def _residuals(self, rows: Rows) -> np.ndarray:
-        return rows.y[self.output] - rows.prediction[self.output]
-
-    def _totals(self, rows: Rows) -> Totals:
-        assert self.noise is not None
-        noise = self.noise.of_rows(rows, self.output)
+    def totals(self, rows: Rows) -> Totals:
         prediction = rows.prediction[self.output]
-        return Totals.of_rows(rows.weight, prediction, self._residuals(rows), noise)
+        noise = self.noise.of_rows(rows, self.output)
+        residuals = rows.y[self.output] - prediction
+        return Totals.of_rows(rows.weight, prediction, residuals, noise)
 
     def of_rows(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        if self.noise is None:
-            residual = rows.weight * self._residuals(rows)
-            return np.array([residual, rows.weight]), rows.weight[None]
-        totals = self._totals(rows)
+        totals = self.totals(rows)
         by_bin = [getattr(totals, name) for name in BinSums._fields]
         return np.array(by_bin), np.array(totals)
 
     def of_clusters(self, rows: Rows) -> np.ndarray:
-        return self._totals(rows).cluster_terms()
+        return self.totals(rows).cluster_terms()
 
 
-def _ranges(by_bin: np.ndarray, y_std: float, by_score: bool) -> np.ndarray:
-    sums = by_bin if by_score else by_bin.sum(axis=1, keepdims=True)
-    ranges = worst_ranges(sums, 1e-11 * float(y_std))
-    if not by_score:
-        Ranges(*ranges).last_bin[:] = by_bin.shape[1] - 1
-    return ranges
+def _residual_terms(output: int, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    residuals = rows.y[output] - rows.prediction[output]
+    return (rows.weight * residuals)[None], rows.weight[None]
+
+
+def _largest(by_bin: np.ndarray, by_score: bool) -> np.ndarray:
+    return largest_sums(by_bin if by_score else by_bin.sum(axis=1, keepdims=True))
 
 
 def largest_violation(
@@ -65,50 +91,58 @@ def largest_violation(
 ) -> float:
     """Return the estimate of γ: the largest Kuiper statistic, over the total weight."""
     largest = max(
-        Ranges(*_ranges(sums.by_bin, y_std, by_score)).largest.max()
-        for output, y_std in enumerate(sample.y_std)
+        _largest(sums.by_bin, by_score).max()
+        for output in range(len(sample.scores))
         for sums in sum_by_segment(
-            sample, intersections, output, _Terms(output, None), by_cluster=False
+            sample, intersections, output, partial(_residual_terms, output)
         )
     )
     return float(largest / sample.total_weight)
 
 
 def measure(
-    sample: Sample,
+    subject: Subject,
     intersections: Sequence[Columns],
-    output: int,
-    noise: Noise,
-    by_score: bool,
     with_curves: Container[Columns] = (),
 ) -> Measurement:
     """Measure the segments of ``intersections``, of which the first is ``()``."""
+    sample, output, noise, by_score, tolerance = subject
     terms = _Terms(output, noise)
     parts = {}
     by_bin: dict[Segment, np.ndarray] = {}
     for sums in sum_by_segment(
-        sample, intersections, output, terms, sample.has_clusters
+        sample,
+        intersections,
+        output,
+        terms.of_rows,
+        step_of_bin=group_of_bin(subject.steps[:-1]),
+        cluster_terms=terms.of_clusters if sample.has_clusters else None,
     ):
-        # The sums by bin are too large to keep for every segment.
-        found = _ranges(sums.by_bin, sample.y_std[output], by_score)
-        parts[sums.columns] = sums.segments, sums.totals, found, sums.by_cluster
+        # The sums by bin and step are too large to keep for every segment.
+        found = scan_ranges(sums.by_step, noise, tolerance)
+        largest = _largest(sums.by_bin, by_score)
+        parts[sums.columns] = sums.segments, largest, found, sums.by_cluster
         if sums.columns in with_curves:
             by_bin.update(zip(sums.segments, sums.by_bin, strict=True))
-    listed, summed, ranges, by_cluster = zip(
+    listed, largests, scans, by_cluster = zip(
         *map(parts.get, intersections), strict=True
     )
     segments = [segment for part in listed for segment in part]
-    totals = Totals(*np.concatenate(summed).T)
-    clusters = None
+    scan = as_scan(np.concatenate(scans, axis=-1))
+    totals = Totals(*(values[0] for values in scan.totals))
+    clusters, correlation = None, 0.0
     if sample.has_clusters:
         clusters = ClusterTotals(*np.concatenate(by_cluster).T)
-    uncertainty = estimate_uncertainty(noise, totals, clusters)
+        correlation = correlation_within(sample.rows, terms.totals)
+    uncertainty = estimate_uncertainty(noise, totals, clusters, correlation)
     inflation = uncertainty.null_variance / (totals.variance + 1e-200)
     curves = {
         segment: BinSums(*(by_bin[segment] * [1, 1, 1, factor]).T)
         for segment, factor in zip(segments, inflation.tolist(), strict=True)
         if segment in by_bin
     }
+    largest = np.concatenate(largests, axis=1)
+    of_ranges = uncertainty_of_ranges(noise, scan.totals, totals, uncertainty)
     return Measurement(
-        segments, totals, Ranges(*np.concatenate(ranges, axis=2)), uncertainty, curves
+        subject, segments, totals, largest, scan, uncertainty, of_ranges, curves
     )

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from skmc._data import Rows, Sample, group_of_bin, quantile_starts
+from skmc._inference._heavy_tails import unseen_sums
 from skmc._inference._totals import RowNoise, Totals
 
 _SPREAD_RANGES = 16
@@ -26,6 +27,13 @@ class Noise(Protocol):
     @property
     def is_self_normalised(self) -> bool:
         """Whether ``variance`` already allows for jumps, as a t-statistic's does."""
+
+    @property
+    def unseen(self) -> np.ndarray | None:
+        """What Σ wr may be off by a tail that was not seen, over Σ w·expected_spread.
+
+        There is one share for each direction, or None if outcomes are bounded.
+        """
 
     def of_rows(self, rows: Rows, output: int) -> RowNoise:
         """Return each row's variance and jump, if its prediction is true."""
@@ -41,6 +49,7 @@ class BinaryNoise:
     """Bernoulli: the variance is p(1 − p), and the jump is 1 − 2p."""
 
     is_self_normalised = False
+    unseen = None
 
     def of_rows(self, rows: Rows, output: int) -> RowNoise:
         p = rows.prediction[output]
@@ -71,6 +80,7 @@ class CountNoise:
     linear: float
     quadratic: float
     dispersion: float  # φ at a typical μ
+    unseen: np.ndarray
     is_self_normalised = False
 
     def of_rows(self, rows: Rows, output: int) -> RowNoise:
@@ -103,6 +113,7 @@ class ContinuousNoise:
     row_variance: np.ndarray
     jump: np.ndarray
     variation: float  # the coefficient of variation of an absolute residual
+    unseen: np.ndarray
     is_self_normalised = True
 
     def of_rows(self, rows: Rows, output: int) -> RowNoise:
@@ -140,20 +151,29 @@ def _fit_counts(sample: Sample) -> CountNoise:
     """Regress (count − μ)² − count on μ and μ², as Cameron and Trivedi (1990) do."""
     m1, m2, m3, excess, excess_by_mean = sample.rows.sum(_count_moments)
     if not m1 > 0:
-        return CountNoise(0.0, 0.0, 1.0)
+        return CountNoise(0.0, 0.0, 1.0, np.zeros(2))
     typical = m2 / m1
     root = np.linalg.cholesky([[1, 1], [1, m3 / m2 / typical + 1e-6]])
     target = np.linalg.solve(root, [excess / m1, excess_by_mean / m2])
     linear, quadratic = nnls(root.T, target)[0].tolist()
-    return CountNoise(linear, float(quadratic / typical), 1 + linear + quadratic)
+    unseen = unseen_sums(sample, _count_residuals) / m1
+    return CountNoise(linear, quadratic / typical, 1 + linear + quadratic, unseen)
+
+
+def _count_residuals(rows: Rows) -> np.ndarray:
+    return rows.weight * (rows.y[0] - rows.prediction[0])
+
+
+def _centred(mean_of_bin: np.ndarray, rows: Rows) -> np.ndarray:
+    return rows.y[0] - rows.prediction[0] - mean_of_bin[rows.bins[0]]
 
 
 def _residual_moments(range_of: np.ndarray, mean: np.ndarray, rows: Rows) -> np.ndarray:
     ranges = range_of[rows.bins[0]]
     w = rows.weight
-    r = rows.y[0] - rows.prediction[0] - mean[ranges]
+    r = _centred(mean[range_of], rows)
     square = (w * r) ** 2
-    terms = w, w * r, w * np.abs(r), w * w, square, square * r
+    terms = w, w * r, w * np.abs(r), w * w, square, square * r, np.ones(len(w)), r * r
     return np.array([np.bincount(ranges, term, len(mean)) for term in terms], float)
 
 
@@ -164,12 +184,19 @@ def _fit_continuous(sample: Sample) -> ContinuousNoise:
     raw = sample.rows.sum(partial(_residual_moments, range_of, np.zeros(len(starts))))
     mean = raw[1] / (raw[0] + 1e-300)
     central = sample.rows.sum(partial(_residual_moments, range_of, mean)) + 1e-300
-    weight, _, absolute, weight2, square, cube = central
+    weight, _, absolute, weight2, square, cube, n, plain_square = central
     deviation = absolute / weight
-    variance = square / weight2
+    # Under uneven weights, the few rows that count may be quiet by chance.
+    variance = np.maximum(square / weight2, plain_square / n)
     jump = cube / square * (square > 1e-200)
+    unseen = unseen_sums(sample, partial(_centred, mean[range_of])) / (deviation @ n)
     pooled = ContinuousNoise(
-        mean[range_of], deviation[range_of], variance[range_of], jump[range_of], 1.0
+        mean[range_of],
+        deviation[range_of],
+        variance[range_of],
+        jump[range_of],
+        1.0,
+        unseen,
     )
     share = _share_within_groups(sample, pooled)
     ratio = np.average(variance / np.maximum(deviation**2, 1e-300), weights=weight)

@@ -21,7 +21,7 @@ def find_repeats(
 ) -> dict[int, int]:
     """Map each segment that repeats a finding to that finding, by their positions."""
     comparer = _Comparer(segments, judged, level)
-    repeats = comparer.repeats_of_parents()
+    repeats = comparer.repeats_of_parents() | comparer.repeats_of_all_rows()
     waiting = [index for index in judged.order.tolist() if index not in repeats]
     repeats |= comparer.repeats_of_stronger(sample, waiting[:_MAX_COMPARED])
 
@@ -53,6 +53,15 @@ class _Comparer:
                 if is_most and self._keeps_violation(index, parent):
                     repeats[index] = parent
         return repeats
+
+    def repeats_of_all_rows(self) -> dict[int, int]:
+        """Find the intersections whose fault is only the one that all rows share."""
+        shared = self.judged.evidence.shared.nonzero()[0].tolist()
+        return {
+            index: 0
+            for index in shared
+            if self.segments[index].depth > 1 and self._keeps_violation(index, 0)
+        }
 
     def repeats_of_stronger(self, sample: Sample, waiting: list[int]) -> dict[int, int]:
         """Go down the ranking, and compare each segment with the findings above it."""
@@ -92,7 +101,7 @@ class _Comparer:
 
     def _is_explained(self, index: int, finding: int, n_shared: int) -> bool:
         """Tell whether little is left of a fault without its share of the finding's."""
-        _, fault, opposite_fault, standard_error = self.judged.strength
+        _, fault, opposite_fault, standard_error, *_ = self.judged.strength
         violation = self.judged.evidence.violation
         # A crossing is two faults, and a part of it may show either one.
         same_side = fault[index] * fault[finding] > 0

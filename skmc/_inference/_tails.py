@@ -1,12 +1,8 @@
-"""Tail probabilities of a sum, and the corrections for weights and for a search."""
+"""Tail probabilities of a sum, and the bounds that follow from them."""
 
 from typing import Any
 
 import numpy as np
-
-# Over all ranges of a random walk, the largest sum passes a high x about 4 times as
-# often as the whole sum does (Feller, 1951; Kuiper, 1960).
-_RANGE_FACTOR = 4
 
 
 def effective_size(weight: Any, weight2: Any) -> Any:
@@ -30,16 +26,22 @@ def bennett_z(total: Any, variance: Any, jump: Any) -> np.ndarray:
     tail is close to Φ(−z), which audits use. As b falls to 0, z tends to S/√V.
     """
     gaussian = np.maximum(total, 0) / np.sqrt(variance)
-    u = np.maximum(jump * gaussian / np.sqrt(variance), 1e-4)
+    u = np.maximum(jump * gaussian / np.sqrt(variance), 1e-7)
     return gaussian * np.sqrt(2 * ((1 + u) * np.log1p(u) - u)) / u
 
 
 def bennett_threshold(z: Any, variance: Any, jump: Any) -> np.ndarray:
-    """Return z√V + bz²/6, the sum at which ``bennett_z`` is about z.
+    """Return the sum at which ``bennett_z`` is z.
 
-    That inverts Bennett's z to the first order in b.
+    Newton's method starts from z√V + bz²/6, which is right to the first order in b.
     """
-    return z * np.sqrt(variance) + jump * np.square(z) / 6
+    total = z * np.sqrt(variance) + jump * np.square(z) / 6
+    for _ in range(3):
+        u = np.maximum(jump * total / variance, 1e-7)
+        slope = total / variance * np.log1p(u) / u
+        excess = (bennett_z(total, variance, jump) ** 2 - np.square(z)) / 2
+        total = total - excess / (slope + 1e-300)
+    return total
 
 
 def confidence_distance(z: Any, variance: Any, jump: Any) -> np.ndarray:
@@ -51,10 +53,14 @@ def confidence_distance(z: Any, variance: Any, jump: Any) -> np.ndarray:
     return z * np.sqrt(variance) + jump * np.square(z) / 2
 
 
-def count_tests(n_segments: int, n_outputs: int, n_bins: int) -> int:
-    """Count the one-sided tests of a search, for the correction of Bonferroni (1936).
+def least_sum(total: Any, if_zero: Any, if_as_seen: Any) -> np.ndarray:
+    """Return the least true sum μ that an observed sum S does not refute, or 0.
 
-    Multiplying each p-value by this number bounds the chance of any false alarm.
+    Chance may add t₀ = ``if_zero`` where μ = 0, and t₁ = ``if_as_seen`` where μ = S.
+    In between, the variance is linear in μ, as in the interval of Wilson (1927). So
+    (S − μ)² = t₀² + (t₁² − t₀²)·μ/S.
     """
-    n_ranges = min(n_bins * (n_bins + 1) // 2, _RANGE_FACTOR)
-    return max(n_segments, 1) * n_outputs * 2 * n_ranges
+    if_as_seen = np.maximum(if_as_seen, if_zero)
+    half_slope = (if_as_seen**2 - if_zero**2) / np.maximum(total, if_zero) / 2
+    distance = np.hypot(half_slope, if_as_seen) - half_slope
+    return np.where(total > if_zero, np.maximum(total - distance, 0), 0.0)

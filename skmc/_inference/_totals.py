@@ -28,6 +28,7 @@ class Totals(NamedTuple):
     upward_jumps: np.ndarray  # Σ w²v·(wb)², over rows with b > 0
     downward_jumps: np.ndarray  # the same, over rows with b < 0
     residual2: np.ndarray  # Σ (wr)²
+    residual3: np.ndarray  # Σ (wr)³
     cross: np.ndarray  # Σ w·wr
     spread: np.ndarray  # Σ w·spread
     expected_spread: np.ndarray  # Σ w·expected_spread
@@ -50,6 +51,7 @@ class Totals(NamedTuple):
             upward_jumps=variance * w2 * np.maximum(noise.jump, 0) ** 2,
             downward_jumps=variance * w2 * np.minimum(noise.jump, 0) ** 2,
             residual2=wr * wr,
+            residual3=wr * wr * wr,
             cross=w * wr,
             spread=w * noise.spread,
             expected_spread=w * noise.expected_spread,
@@ -86,6 +88,7 @@ class ClusterTotals(NamedTuple):
     cross: np.ndarray  # Σ RW
     weight2: np.ndarray  # Σ W²
     comonotone_variance: np.ndarray  # Σ S²: the variance if a cluster moves as one
+    comonotone_variance2: np.ndarray  # Σ S⁴
     n: np.ndarray
 
 

@@ -1,11 +1,11 @@
-"""How much each segment's sum of residuals varies by chance."""
+"""How much each sum of residuals varies by chance."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from skmc._inference._noise import Noise
-from skmc._inference._tails import residual_sum_of_squares
+from skmc._inference._tails import effective_size, residual_sum_of_squares
 from skmc._inference._totals import ClusterTotals, Totals
 
 # Fewer independent rows than this are too few to judge.
@@ -22,38 +22,80 @@ class Uncertainty(NamedTuple):
     jumps: np.ndarray
     effective_n: np.ndarray
     too_small: np.ndarray
+    design_effect: np.ndarray  # by which clusters have multiplied the variances
+    crowded_effect: np.ndarray  # the same, for a range that holds the largest clusters
 
 
 def estimate_uncertainty(
-    noise: Noise, totals: Totals, clusters: ClusterTotals | None
+    noise: Noise, totals: Totals, clusters: ClusterTotals | None, correlation: float
 ) -> Uncertainty:
     """Combine the noise model with each segment's own residuals.
 
-    The first segment must be all rows. A segment's jump is the root mean square of
-    its rows' jumps, weighted by their variances.
+    ``correlation`` is that within clusters, from all rows: a segment's own few
+    clusters may hide it.
     """
     null_variance = noise.variance(totals) + 1e-200
-    variance = totals.sandwich_variance
+    if clusters is None:
+        return _uncertainty(noise, totals, null_variance, np.ones(totals.n.shape))
+    robust = cluster_robust_variance(totals, clusters)
+    # For clusters of m rows, the design effect is 1 + ρ(m − 1) (Kish, 1965).
+    usual = clusters.comonotone_variance / (totals.variance + 1e-200)
+    largest = np.sqrt(
+        clusters.comonotone_variance2
+        / (clusters.comonotone_variance + 1e-200)
+        * totals.effective_n
+        / (totals.variance + 1e-200)
+    )
+    pooled, crowded = 1 + correlation * np.maximum([usual - 1, largest - 1], 0)
+    own = robust / np.maximum(totals.sandwich_variance, null_variance)
+    found = _uncertainty(noise, totals, null_variance, np.maximum(pooled, own))
+    return found._replace(
+        variance=np.maximum(
+            found.null_variance, np.maximum(totals.sandwich_variance, robust)
+        ),
+        too_small=found.too_small | (clusters.n < MIN_CLUSTERS),
+        crowded_effect=np.maximum(crowded, found.design_effect),
+    )
+
+
+def uncertainty_of_ranges(
+    noise: Noise, ranges: Totals, segments: Totals, of_segments: Uncertainty
+) -> Uncertainty:
+    """Return the uncertainty of each segment's ranges, of which the first is all.
+
+    A range is at least as noisy as its segment, and may hold its largest clusters.
+    """
+    design_effect = of_segments.design_effect
+    inflation = of_segments.null_variance / design_effect / (segments.variance + 1e-200)
+    null_variance = np.maximum(noise.variance(ranges), ranges.variance * inflation)
+    if noise.is_self_normalised:
+        # Among so many small ranges, some have residuals that are alike by chance.
+        null_variance = np.maximum(null_variance, ranges.residual2)
+    null_variance += 1e-200
+    at_most = of_segments.null_variance / null_variance
+    design_effect = np.clip(at_most, design_effect, of_segments.crowded_effect)
+    found = _uncertainty(noise, ranges, null_variance, design_effect)
+    for of_ranges, of_whole in zip(found, of_segments, strict=True):
+        of_ranges[..., 0, :] = of_whole
+    return found._replace(too_small=found.too_small | of_segments.too_small)
+
+
+def _uncertainty(
+    noise: Noise, totals: Totals, null_variance: np.ndarray, design_effect: np.ndarray
+) -> Uncertainty:
+    # A sum's jump is the root mean square of its rows', weighted by their variances.
     squared_jumps = np.array([totals.upward_jumps, totals.downward_jumps])
     jumps = np.sqrt(squared_jumps / (totals.variance + 1e-200))
-    design_effect = np.ones(len(variance))
-    too_small = np.zeros(len(variance), bool)
-    if clusters is not None:
-        robust = cluster_robust_variance(totals, clusters)
-        design_effect = np.maximum(
-            _pooled_design_effect(totals, clusters, robust),
-            robust / np.maximum(variance, null_variance),
-        )
-        variance = np.maximum(variance, robust)
-        too_small = clusters.n < MIN_CLUSTERS
     effective_n = totals.effective_n / design_effect
     return Uncertainty(
         null_variance=null_variance * design_effect,
         null_jumps=jumps * design_effect * (not noise.is_self_normalised),
-        variance=np.maximum(null_variance * design_effect, variance),
+        variance=np.maximum(null_variance, totals.sandwich_variance) * design_effect,
         jumps=np.maximum(jumps, noise.unseen_jumps(totals)) * design_effect,
         effective_n=effective_n,
-        too_small=too_small | (effective_n < MIN_EFFECTIVE_N - 1e-6),
+        too_small=effective_n < MIN_EFFECTIVE_N - 1e-6,
+        design_effect=design_effect,
+        crowded_effect=design_effect.copy(),
     )
 
 
@@ -65,20 +107,5 @@ def cluster_robust_variance(totals: Totals, clusters: ClusterTotals) -> np.ndarr
     squares = residual_sum_of_squares(
         clusters.residual2, clusters.cross, clusters.weight2, totals.gap
     )
-    return squares / np.maximum(1 - clusters.weight2 / totals.weight**2, 0.5)
-
-
-def _pooled_design_effect(
-    totals: Totals, clusters: ClusterTotals, robust: np.ndarray
-) -> np.ndarray:
-    """Return 1 + ρ(m − 1), for clusters of m rows (Kish, 1965).
-
-    The correlation ρ within a cluster comes from all rows, since a segment's own few
-    clusters may hide it.
-    """
-    pairs = clusters.comonotone_variance[0] - totals.variance[0]
-    correlation = 0.0
-    if pairs > 1e-9 * totals.variance[0]:
-        correlation = np.clip((robust - totals.sandwich_variance)[0] / pairs, 0, 1)
-    size = clusters.comonotone_variance / (totals.variance + 1e-200)
-    return 1 + correlation * np.maximum(size - 1, 0)
+    n_clusters = effective_size(totals.weight, clusters.weight2)
+    return squares / np.maximum(1 - 1 / n_clusters, 0.5)

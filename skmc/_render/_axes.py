@@ -23,23 +23,56 @@ def axes(ax: Any, height: float = 4.5) -> Any:
     return ax
 
 
-def label(text: str, width: int = 38) -> str:
-    """Wrap a name to at most three lines."""
-    return textwrap.fill(printable(text), width, max_lines=3, placeholder=" …")
+def _grid(n_panels: int) -> tuple[int, int]:
+    n_across = {4: 2}.get(n_panels, min(n_panels, 3))
+    return -(-n_panels // n_across), n_across
+
+
+def panels_height(n_panels: int) -> float:
+    return 0.6 + 2 * _grid(n_panels)[0]
+
+
+def panels(ax: Any, n_panels: int) -> list[Any]:
+    """Fill ``ax`` with panels that share their scales. One panel is ``ax`` itself."""
+    if n_panels == 1:
+        return [ax]
+    # Unseen ticks keep the outer labels clear of the panels' own.
+    ax.set(frame_on=False)
+    ax.set_xticks([0.5], ["0"], color="none")
+    ax.set_yticks([0.5], ["0.000"], color="none")
+    ax.tick_params(length=0)
+    n_down, n_across = _grid(n_panels)
+    found: list[Any] = []
+    for index in range(n_panels):
+        row, column = divmod(index, n_across)
+        corner = column / n_across, 1 - (row + 1) / n_down
+        shared = dict.fromkeys(["sharex", "sharey"], found[0] if found else None)
+        panel = ax.inset_axes([*corner, 0.93 / n_across, 0.78 / n_down], **shared)
+        is_lowest = index + n_across >= n_panels
+        panel.tick_params(labelsize=8, labelleft=not column, labelbottom=is_lowest)
+        found.append(axes(panel))
+    return found
+
+
+def label(text: str, width: int = 38, n_lines: int = 3) -> str:
+    """Wrap a name, and cut it short if need be."""
+    return textwrap.fill(printable(text), width, max_lines=n_lines, placeholder=" …")
 
 
 def list_height(n_rows: int) -> float:
     return 1.5 + 0.42 * n_rows
 
 
-def list_axes(ax: Any, names: Sequence[str], tolerance: float, units: str) -> Any:
-    """Set up axes with a line for each segment, and the tolerance as a band."""
+def list_axes(ax: Any, names: Sequence[str], tolerance: Any, units: str) -> Any:
+    """Set up axes with a line for each segment, and its tolerance as a band."""
     ax = axes(ax, list_height(len(names)))
-    ax.axvspan(-tolerance, tolerance, color=PALE, label="tolerance", zorder=0)
-    ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
-    ax.set_yticks(
-        range(len(names)), [label(name) for name in names], fontsize=9, **AS_TEXT
+    lines = range(len(names))
+    ax.use_sticky_edges = False
+    ax.barh(
+        lines, 2 * tolerance, 1, -tolerance, color=PALE, label="tolerance", zorder=0
     )
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
+    ax.set_yticks(lines, [label(name) for name in names], fontsize=9, **AS_TEXT)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.set_xlabel(f"Observed minus predicted\n({label(units, 50)})", **AS_TEXT)
     return ax

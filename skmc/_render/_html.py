@@ -8,8 +8,9 @@ from functools import cache, partial
 from typing import Any
 
 import jinja2
+import pandas as pd
 
-from skmc._render import _axes, _pictures, _text, _words
+from skmc._render import _axes, _pictures, _text, _verdicts
 
 _N_DRAWN = 10
 _N_LISTED = 15
@@ -51,44 +52,75 @@ def _picture(draw: Callable[[Any], Any], width: float, height: float) -> str:
 
 def report_page(report: Any, whole: bool) -> str:
     """Return a whole page, or the part of it that a notebook shows."""
-    leading = report.segments.iloc[:_N_LISTED]
-    rest = report.segments.iloc[_N_LISTED:]
+    ranked = _verdicts.violated_first(report.segments)
+    leading, rest = ranked.iloc[:_N_LISTED], ranked.iloc[_N_LISTED:]
     # The other one-column groups, so that a reader can look up any level by name.
     more = rest[rest["depth"] <= 1].sort_values("segment")
     height = _axes.list_height(min(len(leading), _N_DRAWN))
+    by_class = report.segments.head(0) if report.by_class is None else report.by_class
+    # Measures take passes over the rows, which a notebook should not wait for.
+    measures = report.measures.head(_MAX_MORE) if whole else pd.DataFrame()
     return _template("report.html").render(
         whole=whole,
-        title="Multicalibration audit",
+        title=report.title or "Multicalibration audit",
         tone=report.verdict,
-        sentence=_text.verdict_sentence(report),
+        sentence=_verdicts.verdict_sentence(report),
+        next_step=_verdicts.next_step(report),
         facts=_text.facts(report),
+        record=_text.method_facts(report) | _record(report),
         notes=report.notes,
-        tolerance=_words.number(report.tolerance),
-        confidence=f"{100 * (1 - report.level):g}%",
+        is_tested=report.options.get("test_against") == "tolerance",
+        confidence=_verdicts.confidence(report),
         picture=_picture(partial(_pictures.segments, report, _N_DRAWN), 7, height),
         rows=_text.segment_cells(leading, report),
+        by_class=_text.segment_cells(by_class.head(_MAX_MORE), report),
+        measures=_text.measure_cells(measures),
         more=_text.segment_cells(more.head(_MAX_MORE), report),
         n_unlisted=len(rest) - min(len(more), _MAX_MORE),
         n_folded=len(report.folded),
-        curves={
-            title: _picture(partial(_pictures.reliability, curves), 4.4, 3.6)
-            for title, curves in report._curves.items()
-        },
+        curves={title: _panels(curves) for title, curves in report._curves.items()},
     )
+
+
+def _panels(curves: pd.DataFrame) -> str:
+    n_panels = min(curves["group"].nunique(), _pictures.MAX_PANELS)
+    height = _axes.panels_height(n_panels)
+    return _picture(partial(_pictures.reliability, curves), 7, height)
+
+
+def _options(options: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in options.items())
+
+
+def _record(report: Any) -> dict[str, str]:
+    """Return what a reader needs to repeat the audit."""
+    record = {
+        "Rows used": f"{report.n_rows:,}",
+        "Columns used": ", ".join(report.columns) or "none" * bool(report.version),
+        "Options": _options(report.options),
+        "Made with": f"skmc {report.version}" * bool(report.version),
+    }
+    return {title: text for title, text in record.items() if text}
 
 
 def comparison_page(comparison: Any, whole: bool) -> str:
     """Return a whole page, or the part of it that a notebook shows."""
-    tolerance = comparison.before.tolerance
+    tolerance = _verdicts.scale_of(comparison.before)
     n_drawn = min(len(comparison.segments), _N_DRAWN)
+    old, new = comparison.before.options, comparison.after.options
+    changed = {name: value for name, value in old.items() if value != new[name]}
+    record = {"Searched": comparison.after.searched} | _record(comparison.after)
+    if changed:
+        record["Options that differed before"] = _options(changed)
     draw = partial(_pictures.changes, comparison, _N_DRAWN)
     return _template("comparison.html").render(
         whole=whole,
-        title="Before and after",
+        title=comparison.after.title or "Before and after",
         tone=comparison.after.verdict,
         sentence=_text.comparison_sentence(comparison),
-        facts=_text.comparison_facts(comparison)
-        | {"Searched": comparison.after.searched},
+        next_step=_verdicts.next_step(comparison.after),
+        facts=_text.comparison_facts(comparison),
+        record=record,
         notes=list(dict.fromkeys(comparison.before.notes + comparison.after.notes)),
         picture=n_drawn and _picture(draw, 7, _axes.list_height(n_drawn)),
         repaired=_text.change_cells(comparison.repaired.head(_N_LISTED), tolerance),

@@ -15,9 +15,12 @@ def as_json(result: Any) -> str:
 
 def _jsonable(value: Any) -> Any:
     if is_dataclass(value):
+        result: Any = value
         value = {
-            f.name: getattr(value, f.name) for f in fields(value) if f.name[0] != "_"
+            f.name: getattr(result, f.name) for f in fields(result) if f.name[0] != "_"
         }
+        if hasattr(type(result), "measures"):
+            value["measures"] = result.measures.reset_index(names="group")
     if isinstance(value, pd.DataFrame):
         value = value.to_dict("records")
     if isinstance(value, dict | pd.Series):

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from skmc._data import KINDS, LevelCoding, Outcome, Subgroups, Wording, brief
-from skmc._render._words import count
+from skmc._render._words import count, number
 from skmc._segments import AUTO_DEPTH, Columns
 
 REGIONS = ["too high", "about right", "too low"]
+RANK_NOTE = (
+    "The score was read as a rank: its prediction is the outcome of all rows with that "
+    "score."
+)
 ABOUT_REGIONS = (
     "The table groups one half of the rows by what the auditor says of them."
 )
@@ -87,10 +91,7 @@ def assumptions(
     """Say how the rows were read. ``tolerances`` are the automatic ones, if any."""
     notes = []
     if is_rank:
-        notes.append(
-            "The score was read as a rank: its prediction is the outcome of all rows "
-            "with that score."
-        )
+        notes.append(RANK_NOTE)
     if dispersion is not None:
         notes.append(
             "y was read as events divided by the weight, with a dispersion of "
@@ -106,3 +107,39 @@ def assumptions(
             f"{max(tolerances):.2g}."
         )
     return notes
+
+
+def heavy_tails(unseen_gap: float, n_withheld: int) -> list[str]:
+    """Say what a heavy tail keeps from being shown. The gap is over all rows."""
+    notes = []
+    if unseen_gap:
+        notes.append(
+            "y has a heavy tail: values too rare to have been seen could move a mean "
+            f"by about {number(unseen_gap)}. Tests and intervals allow for that. To "
+            "audit more sharply, cap the amounts, and predict the capped ones."
+        )
+    if n_withheld:
+        notes.append(
+            f"A heavy tail leaves {count(n_withheld, 'segment')} inconclusive that "
+            "would else count as off: they may only lack their rare large values. The "
+            "column heavy_tail marks them."
+        )
+    return notes
+
+
+def few_independent_rows(n_rows: int, effective_n: float, n_uneven: int) -> list[str]:
+    """Say where weights or clusters leave too little to judge."""
+    if not n_uneven:
+        return []
+    return [
+        f"With their weights and groups, the {n_rows:,} rows are worth "
+        f"{effective_n:,.0f} independent ones. That leaves "
+        f"{count(n_uneven, 'segment')} too small to judge, and so inconclusive."
+    ]
+
+
+def sampled_measures(n_rows: int) -> list[str]:
+    return [
+        f"Intercept, slope, Brier score, AUC and net benefit come from {n_rows:,} rows "
+        "drawn at random. All else comes from all rows."
+    ]

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from skmc._render import _axes as draw
-from skmc._render._words import number
+from skmc._render._verdicts import violated_first
+from skmc._render._words import class_name, number
 
+MAX_PANELS = 12
+_SQUARE = np.array([[-1, 1, 1, -1], [-1, -1, 1, 1]])
 _STYLES = {
     "violated": (draw.RED, "o"),
     "inconclusive": (draw.GREY, "D"),
@@ -16,11 +19,13 @@ _STYLES = {
 
 
 def segments(report: Any, n_segments: int, ax: Any) -> Any:
-    rows = report.segments.head(n_segments)
+    rows = violated_first(report.segments).head(n_segments).reset_index(drop=True)
     names = rows["segment"]
     if "class" in rows:
-        names = names + " (class " + rows["class"].astype(str) + ")"
-    ax = draw.list_axes(ax, list(names), report.tolerance, report.units)
+        names = names + " (" + rows["class"].map(class_name) + ")"
+    ax = draw.list_axes(
+        ax, list(names), rows.get("tolerance", report.tolerance), report.units
+    )
     for status, (colour, marker) in _STYLES.items():
         if len(part := rows[rows["status"] == status]):
             limits = part["gap"], part["gap_low"], part["gap_high"]
@@ -59,7 +64,10 @@ def changes(result: Any, n_segments: int, ax: Any) -> Any:
         np.argsort(~worse.to_numpy(), kind="stable")[:n_segments]
     ]
     ax = draw.list_axes(
-        ax, list(rows["segment"]), result.before.tolerance, result.before.units
+        ax,
+        list(rows["segment"]),
+        rows.get("tolerance_before", result.before.tolerance),
+        result.before.units,
     )
     for side, shift, colour, marker in (
         ("before", -0.14, draw.RED, "o"),
@@ -78,36 +86,25 @@ def changes(result: Any, n_segments: int, ax: Any) -> Any:
     return ax
 
 
-def reliability(curves: pd.DataFrame, ax: Any) -> Any:
-    ax = draw.axes(ax)
+def reliability(curves: pd.DataFrame, ax: Any) -> tuple[Any, list[Any]]:
+    """Draw a small panel for each group. Return the outer axes, and the panels."""
     shares = curves.groupby("group", sort=False)["share"].sum()
-    largest = shares.nlargest(len(draw.GROUP_COLOURS)).index
-    shown = curves[curves["group"].isin(largest)]
-    ends = [shown["predicted"].min(), shown["predicted"].max()]
-    ax.plot(ends, ends, ":", color=draw.GREY)
+    shown = curves[curves["group"].isin(shares.nlargest(MAX_PANELS).index)]
     groups = shown.groupby("group", sort=False)
-    for (name, curve), colour, marker in zip(
-        groups, draw.GROUP_COLOURS, "osD^vP", strict=False
-    ):
+    ax = draw.axes(ax, max(draw.panels_height(len(groups)), 3))
+    panels = draw.panels(ax, len(groups))
+    ends = [shown["predicted"].min(), shown["predicted"].max()]
+    for (name, curve), panel in zip(groups, panels, strict=True):
         x = curve["predicted"]
-        # The space keeps matplotlib from hiding a name that starts with "_".
-        name = draw.label(name) if name[0] != "_" else " " + draw.label(name)
-        ax.plot(
-            x, curve["observed"], marker=marker, markersize=4, color=colour, label=name
-        )
-        band = ax.fill_between if len(curve) > 1 else ax.vlines
-        band(
-            x,
-            curve["low"],
-            curve["high"],
-            color=colour,
-            alpha=0.15 if len(curve) > 1 else 0.4,
-        )
+        panel.plot(ends, ends, ":", color=draw.GREY)
+        panel.plot(x, curve["observed"], "o-", markersize=3, color=draw.BLUE)
+        band = panel.fill_between if len(curve) > 1 else panel.vlines
+        band(x, curve["low"], curve["high"], color=draw.BLUE, alpha=0.25)
+        panel.set_title(draw.label(name, 26, 2), fontsize=9, **draw.AS_TEXT)
     ax.set(xlabel="Predicted", ylabel="Observed")
-    if len(largest) < len(shares):
-        ax.set_xlabel(f"Predicted (the {len(largest)} largest of {len(shares)} groups)")
-    draw.legend(ax)
-    return ax
+    if len(groups) < len(shares):
+        ax.set_xlabel(f"Predicted (the {len(groups)} largest of {len(shares)} groups)")
+    return ax, panels
 
 
 def heat_map(table: pd.DataFrame, significant: pd.DataFrame, ax: Any) -> Any:
@@ -116,7 +113,11 @@ def heat_map(table: pd.DataFrame, significant: pd.DataFrame, ax: Any) -> Any:
     limit = np.nanmax(np.abs(gaps), initial=1e-12)
     ax.set_facecolor("#bdbdbd")
     image = ax.imshow(gaps, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label="Observed minus predicted (* significant)")
+    ax.figure.colorbar(
+        image,
+        ax=ax,
+        label="Observed minus predicted\n(framed and starred: beyond chance)",
+    )
     down, across = ([draw.label(name, 28) for name in names] for names in table.axes)
     ax.set_yticks(range(len(down)), down, fontsize=9, **draw.AS_TEXT)
     ax.set_xticks(
@@ -128,6 +129,9 @@ def heat_map(table: pd.DataFrame, significant: pd.DataFrame, ax: Any) -> Any:
         text = (number(gap, limit, "+") if max(gaps.shape) <= 10 else "") + star
         colour = "white" if abs(gap) > 0.6 * limit else "black"
         ax.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
+        if star:
+            x, y = column + 0.47 * _SQUARE[0], row + 0.47 * _SQUARE[1]
+            ax.fill(x, y, fill=False, edgecolor="black", linewidth=1.5)
     return ax
 
 

@@ -1,104 +1,62 @@
 """Reports in words, for the terminal and the page alike."""
 
+import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from skmc._render._words import count, number, p_value, paragraph, text_table
+from skmc._render._notes import RANK_NOTE
+from skmc._render._verdicts import (
+    confidence,
+    estimate,
+    is_whole,
+    leading_row,
+    next_step,
+    scale_of,
+    score_range,
+    tolerance_words,
+    verdict_sentence,
+    violated_first,
+)
+from skmc._render._words import (
+    count,
+    mean,
+    number,
+    p_value,
+    paragraph,
+    ratio,
+    rounded_down,
+    text_table,
+)
 
 _N_PRINTED = 8
+_MEASURES = {
+    "ratio": "ratio",
+    "intercept": "intercept",
+    "slope": "slope",
+    "brier": "Brier score",
+    "auc": "AUC",
+}
 
 
 def status(row: Any) -> str:
-    return "too small to judge" if row["too_small"] else row["status"].replace("_", " ")
-
-
-def verdict_sentence(report: Any) -> str:
-    """Say what the audit found in one or two plain sentences."""
-    tolerance = number(report.tolerance)
-    if report.outcome == "multiclass":  # each class may have its own
-        tolerance = "the tolerance"
-    if report.leans_on is not None:
-        if report.verdict == "violated":
-            return (
-                "The predictions are off: an auditor trained on half of the rows found "
-                "errors in the other half."
-            )
-        return (
-            "Inconclusive: the auditor found no error that held up on other rows. A "
-            "stronger one might."
-        )
-    if report.verdict == "violated":
-        violated = report.segments[report.segments["status"] == "violated"]
-        return (
-            f"The predictions are off by more than {tolerance} in "
-            f"{count(len(violated), 'segment')}. "
-            f"The clearest is {finding(violated.iloc[0], report.tolerance)}."
-        )
-    if report.verdict == "within_tolerance":
-        sentence = (
-            f"No segment was found to be off by more than {tolerance}, and each "
-            "group's mean prediction is within that of its outcomes."
-        )
-    else:
-        sentence = (
-            f"Inconclusive: no segment was shown to be off by more than {tolerance}, "
-            "but some groups were not shown to be within that either."
-        )
-    if report.p_value < report.level:
-        sentence += (
-            " Smaller faults are real, so lower the tolerance if they matter. The "
-            f"clearest is {finding(report.segments.iloc[0], report.tolerance)}."
-        )
-    return sentence
-
-
-def finding(row: Any, tolerance: float) -> str:
-    """Describe one violated segment."""
-    name = row["segment"] + (f" (class {row['class']})" if "class" in row else "")
-    if abs(row["gap"]) >= 0.6 * abs(row["range_gap"]):
-        predicted, observed = (
-            number(row[key], tolerance) for key in ("predicted", "observed")
-        )
-        return f"{name}: {predicted} predicted, {observed} observed"
-    side = "low" if row["range_gap"] > 0 else "high"
-    return (
-        f"{name}: {number(abs(row['range_gap']), tolerance)} too {side} at scores "
-        f"{score_range(row)}"
-    )
-
-
-def score_range(row: Any) -> str:
-    low, high = (
-        f"{v:,.0f}" if abs(v) >= 1000 else f"{v:.3g}"
-        for v in (row["score_low"], row["score_high"])
-    )
-    return low if low == high else f"{low} to {high}"
+    if row["too_small"]:
+        return "too small to judge"
+    if row.get("heavy_tail"):
+        return "tail too heavy"
+    is_shared = row.get("shared") and row["status"] == "violated"
+    return "as all rows" if is_shared else row["status"].replace("_", " ")
 
 
 def facts(report: Any) -> dict[str, str]:
     """Return the figures that go with the verdict, by their titles."""
-
-    def gap(size: float) -> str:
-        return "none" if report.classes and size > 1 else number(size)
-
-    confidence = f"{100 * (1 - report.level):g}% confidence"
-    typical = report.segments["detectable_gap"].median()
-    bounds = f"at least {number(report.lower_bound, report.violation)}"
-    if report.upper_bound is not None:
-        bounds += f" and at most {number(report.upper_bound, report.violation)}"
-    found = {
-        "Violation": f"{number(report.violation)} ({bounds}, with {confidence})",
-        "p-value": f"{p_value(report.p_value)}, adjusted for all that was searched",
-        "Units": report.units,
-        "Searched": report.searched,
-        "Not judged": f"{report.n_unjudged:,} of {count(report.n_segments, 'segment')}",
-        "Smallest gap it could find": (
-            f"{gap(report.smallest_gap)} at best, and {gap(typical)} in a "
-            "typical segment"
-        ),
-        "Expected calibration error": number(report.expected_calibration_error),
-    }
+    found = {}
+    if report.verdict == "violated" and report.leans_on is None:
+        found["Estimate there"] = estimate(leading_row(report), scale_of(report))
+    found["Tolerance"] = tolerance_words(report)
+    found["p-value"] = f"{p_value(report.p_value)}, adjusted for all that was searched"
+    found["Segments"] = _statuses(report)
     if report.leans_on is not None:
         leading = report.leans_on[report.leans_on >= 0.05].items()
         found["The auditor leans on"] = (
@@ -107,51 +65,125 @@ def facts(report: Any) -> dict[str, str]:
     return found
 
 
+def _statuses(report: Any) -> str:
+    every = pd.concat([report.segments, report.folded])
+    counts = every["status"].value_counts()
+    n_repeats = (report.folded["status"] == "violated").sum()
+    n_repeats += np.sum(report.segments.query("status == 'violated'").get("shared", 0))
+    repeats = f" (of which {n_repeats:,} only repeat another)" * bool(n_repeats)
+    words = (
+        f"{counts.get('violated', 0):,} violated{repeats}, "
+        f"{counts.get('within_tolerance', 0):,} within the tolerance, and "
+        f"{report.n_unjudged:,} inconclusive"
+    )
+    n_small = every["too_small"].sum()
+    return words + (f", of which {n_small:,} too small to judge" if n_small else "")
+
+
+def method_facts(report: Any) -> dict[str, str]:
+    """Return what was searched, and the figures over all rows."""
+
+    def gap(size: float) -> str:
+        return "none" if report.classes and size > 1 else number(size)
+
+    typical = report.segments["detectable_gap"].median()
+    bounds = f"at least {number(report.lower_bound, report.violation)}"
+    if report.upper_bound is not None:
+        bounds += f" and at most {number(report.upper_bound, report.violation)}"
+    found = {
+        "Units": report.units,
+        "Searched": report.searched,
+        "Smallest gap it could find": (
+            f"{gap(report.smallest_gap)} at best, and {gap(typical)} in a "
+            "typical segment"
+        ),
+        "Largest gap × share of rows": (
+            f"{number(report.violation)} ({bounds}, with {confidence(report)} "
+            "confidence). This is γ, which the tolerance does not apply to"
+        ),
+    }
+    # A rank is mapped to the outcomes of all rows, so there it is zero by design.
+    if RANK_NOTE not in report.notes:
+        found["Expected calibration error"] = number(report.expected_calibration_error)
+    return found
+
+
 def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
     """Return the cells of a table of segments, by their column titles."""
-
-    tolerance = report.tolerance
+    scale = scale_of(report)
 
     def fault(row: Any) -> str:
         # Every segment has a worst range. It is news only if chance cannot explain it.
         if row["p_value"] >= report.level:
             return ""
-        return f"{signed(row['range_gap'])} at {score_range(row)}"
+        scores = "all" if is_whole(row) else score_range(row)
+        return f"{signed(row['range_gap'])} at {scores}"
 
     def signed(value: float) -> str:
-        return number(value, tolerance, "+")
+        return number(value, scale, "+")
 
-    return [
-        {
+    def cells(row: Any) -> dict[str, str]:
+        return {
             "segment": row["segment"],
-            **({"class": str(row["class"])} if "class" in row else {}),
+            "class": str(row.get("class", "")),
             "rows": f"{row['n']:,}",
-            "effective rows": f"{row['effective_n']:,.0f}",
-            "predicted": number(row["predicted"], tolerance),
-            "observed": number(row["observed"], tolerance),
+            "effective rows": f"{row['effective_n']:,.0f}" * is_weighted,
+            "predicted": mean(row["predicted"], scale),
+            "observed": mean(row["observed"], scale),
             "gap": signed(row["gap"]),
             "interval": f"{signed(row['gap_low'])} to {signed(row['gap_high'])}",
+            "ratio": ratio(row.get("ratio", math.nan)),
             "gap at worst scores": fault(row),
+            "at least": rounded_down(least)
+            if (least := row.get("gap_at_least"))
+            else "",
             "p-value": p_value(row["p_value"]),
             "status": status(row),
         }
-        for row in segments.to_dict("records")
-    ]
+
+    is_weighted = bool((segments["effective_n"] < 0.99 * segments["n"]).any())
+    return without_empty_columns([cells(row) for row in segments.to_dict("records")])
+
+
+def measure_cells(measures: pd.DataFrame) -> list[dict[str, str]]:
+    """Return the cells of a table of measures, each with its interval."""
+
+    def cell(row: Any, name: str) -> str:
+        value, low, high = (
+            row.get(name + end, math.nan) for end in ("", "_low", "_high")
+        )
+        if math.isnan(value + low + high):
+            return ""
+        value, low, high = (number(each, high - low) for each in (value, low, high))
+        return f"{value} ({low} to {high})"
+
+    return without_empty_columns(
+        [
+            {"group": str(group), "rows": f"{row['n']:,.0f}"}
+            | {title: cell(row, name) for name, title in _MEASURES.items()}
+            for group, row in measures.iterrows()
+        ]
+    )
+
+
+def without_empty_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    used = {title for row in rows for title, cell in row.items() if cell}
+    return [{k: cell for k, cell in row.items() if k in used} for row in rows]
 
 
 def report_text(report: Any) -> str:
-    shown = report.segments.head(_N_PRINTED)
-    rows = segment_cells(shown, report)
-    titles = ["segment", "class", "rows", "predicted", "observed", "status"]
-    if (shown["effective_n"] < 0.99 * shown["n"]).any():
-        titles.insert(3, "effective rows")
-    if (shown["p_value"] < report.level).any():
-        titles.append("gap at worst scores")
-    lines = [f"{title}: {text}" for title, text in facts(report).items()] + report.notes
-    details = "\n".join(paragraph(line, "  ") for line in lines)
-    return "\n\n".join(
-        [paragraph(verdict_sentence(report)), text_table(rows, titles), details]
-    )
+    rows = segment_cells(violated_first(report.segments).head(_N_PRINTED), report)
+    titles = ["segment", "class", "rows", "effective rows", "predicted", "observed"]
+    titles += ["status", "gap at worst scores"]
+    details = facts(report) | method_facts(report)
+    lines = [f"{title}: {text}" for title, text in details.items()] + report.notes
+    parts = [
+        paragraph(report.title or ""),
+        paragraph(f"{verdict_sentence(report)} {next_step(report)}"),
+        text_table(rows, titles),
+        "\n".join(paragraph(line, "  ") for line in lines),
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def comparison_sentence(comparison: Any) -> str:
@@ -171,14 +203,9 @@ def comparison_sentence(comparison: Any) -> str:
 
 def comparison_facts(comparison: Any) -> dict[str, str]:
     return {
-        title: (
-            f"{report.verdict.replace('_', ' ')}, violation "
-            f"{number(report.violation)}, p-value {p_value(report.p_value)}"
-        )
-        for title, report in (
-            ("Before", comparison.before),
-            ("After", comparison.after),
-        )
+        "Before": verdict_sentence(comparison.before),
+        "After": verdict_sentence(comparison.after),
+        "Tolerance": tolerance_words(comparison.after),
     }
 
 
@@ -186,11 +213,12 @@ def change_cells(changes: pd.DataFrame, tolerance: float) -> list[dict[str, str]
     return [
         {
             "segment": row["segment"],
+            **({"class": str(row["class"])} if "class" in row else {}),
             "rows": f"{row['n']:,}",
             "gap before": number(row["gap_before"], tolerance, "+"),
             "gap after": number(row["gap_after"], tolerance, "+"),
-            "violation before": number(row["violation_before"], tolerance / 10),
-            "violation after": number(row["violation_after"], tolerance / 10),
+            "γ before": number(row["violation_before"], tolerance / 10),
+            "γ after": number(row["violation_after"], tolerance / 10),
             "status after": row["status_after"].replace("_", " "),
         }
         for row in changes.to_dict("records")
@@ -198,20 +226,16 @@ def change_cells(changes: pd.DataFrame, tolerance: float) -> list[dict[str, str]
 
 
 def comparison_text(comparison: Any) -> str:
-    parts = [paragraph(comparison_sentence(comparison))]
-    parts.append(
-        "\n".join(
-            f"{title}: {text}" for title, text in comparison_facts(comparison).items()
-        )
-    )
-    if comparison.after.verdict == "violated":
-        parts.append(paragraph(f"Afterwards: {verdict_sentence(comparison.after)}"))
+    parts = [paragraph(title)] if (title := comparison.after.title) else []
+    parts.append(paragraph(comparison_sentence(comparison)))
+    lines = (f"{title}: {text}" for title, text in comparison_facts(comparison).items())
+    parts.append("\n".join(paragraph(line, "  ") for line in lines))
     for title, changes in (
         ("Repaired", comparison.repaired),
         ("Worse", comparison.worsened),
     ):
         if len(changes):
-            rows = change_cells(changes.head(_N_PRINTED), comparison.before.tolerance)
+            rows = change_cells(changes.head(_N_PRINTED), scale_of(comparison.before))
             titles = [name for name in rows[0] if name not in ("rows", "status after")]
             parts.append(f"{title}:\n{text_table(rows, titles)}")
     return "\n\n".join(parts)

@@ -4,6 +4,8 @@ import math
 import textwrap
 from collections.abc import Sequence
 
+from skmc._data import PREDICTED_CLASS
+
 
 def number(value: float, like: float | None = None, sign: str = "") -> str:
     """Write a number with as many decimals as ``like`` needs for two digits."""
@@ -11,6 +13,27 @@ def number(value: float, like: float | None = None, sign: str = "") -> str:
     if not math.isfinite(value) or not 1e-7 < scale < 1e15:
         return f"{value:{sign}.3g}"
     return f"{value:{sign}z,.{max(1 - math.floor(math.log10(scale)), 0)}f}"
+
+
+def mean(value: float, scale: float) -> str:
+    """Write a mean as finely as gaps of this scale need, and a small one more so."""
+    return number(value, min(scale, max(abs(value), scale / 100)) if value else scale)
+
+
+def ratio(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:,.2f}"
+
+
+def rounded_down(value: float) -> str:
+    """Write two digits of a lower bound, so that what is written is still one."""
+    if not 1e-300 < value < math.inf:
+        return "0"
+    unit = 10.0 ** min(math.floor(math.log10(value)) - 1, 0)
+    return number(math.floor(value / unit) * unit)
+
+
+def class_name(label: object) -> str:
+    return f"the {label}" if label == PREDICTED_CLASS else f"class {label}"
 
 
 def p_value(value: float) -> str:

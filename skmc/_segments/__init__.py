@@ -5,8 +5,14 @@ from skmc._segments._listing import (
     AUTO_DEPTH,
     Columns,
     auto_intersections,
+    count_cells,
     list_intersections,
 )
 from skmc._segments._lookup import SegmentTable, segment_tables
 from skmc._segments._segment import ALL_SCORES, Condition, Segment, groups_of
-from skmc._segments._sums import SegmentSums, count_shared_rows, sum_by_segment
+from skmc._segments._sums import (
+    SegmentSums,
+    cells_of,
+    count_shared_rows,
+    sum_by_segment,
+)

@@ -33,22 +33,23 @@ def sum_by_cluster(
 ) -> np.ndarray:
     """Sum three values a, b, c within each cluster's share of each cell.
 
-    Return, by cell, the totals over clusters of a², ab, b², c² and 1. A cluster's
+    Return, by cell, the totals over clusters of a², ab, b², c², c⁴ and 1. A cluster's
     rows must be adjacent.
     """
-    totals, running = np.zeros((n_cells, 5)), np.zeros((n_cells, 3))
+    totals, running = np.zeros((n_cells, 6)), np.zeros((n_cells, 3))
     last = np.full(n_cells, -1)
     for row in range(len(cells)):
         cell = cells[row]
         if last[cell] != clusters[row]:
             last[cell] = clusters[row]
             running[cell, 0] = running[cell, 1] = running[cell, 2] = 0.0
-            totals[cell, 4] += 1
+            totals[cell, 5] += 1
         a, b, c = running[cell, 0], running[cell, 1], running[cell, 2]
         da, db, dc = values[0, row], values[1, row], values[2, row]
         totals[cell, 0] += da * (2 * a + da)
         totals[cell, 1] += da * b + a * db + da * db
         totals[cell, 2] += db * (2 * b + db)
         totals[cell, 3] += dc * (2 * c + dc)
+        totals[cell, 4] += (c + dc) ** 4 - c**4
         running[cell, 0], running[cell, 1], running[cell, 2] = a + da, b + db, c + dc
     return totals

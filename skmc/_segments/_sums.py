@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
@@ -17,22 +17,15 @@ from skmc._threads import MANY_ROWS, Threads
 _CHUNK = 15_000
 _MAX_CUBE_CELLS = 1024
 _CELLS_A_PASS = 5000
+_ONE_STEP = np.zeros(256, np.uint8)
 
 # A cube is a wide intersection, with the narrower ones that its sums serve.
 Cubes = dict[Columns, list[Columns]]
-
-
-class Terms(Protocol):
-    """What each row adds, in arrays of shape (n_terms, n_rows)."""
-
-    def of_rows(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Return terms to sum by score bin, and terms to sum over all scores.
-
-        The first of the latter must be positive: it tells which cells have rows.
-        """
-
-    def of_clusters(self, rows: Rows) -> np.ndarray:
-        """Return the three terms that ``sum_by_cluster`` takes."""
+# What each row adds by score bin, and by step, in arrays of shape (n_terms, n_rows).
+# The first of the latter must be positive: it tells which cells have rows.
+Terms = Callable[[Rows], tuple[np.ndarray, np.ndarray]]
+# The three terms that ``sum_by_cluster`` takes.
+ClusterTerms = Callable[[Rows], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,7 @@ class SegmentSums:
     sizes: Sequence[int]
     cells: np.ndarray
     by_bin: np.ndarray  # (n_cells, n_bins, n_terms)
-    totals: np.ndarray  # (n_cells, n_terms)
+    by_step: np.ndarray  # (n_cells, n_steps, n_terms)
     by_cluster: np.ndarray | None
 
     @cached_property
@@ -65,27 +58,30 @@ def sum_by_segment(
     intersections: Sequence[Columns],
     output: int,
     terms: Terms,
-    by_cluster: bool,
+    step_of_bin: np.ndarray = _ONE_STEP,
+    cluster_terms: ClusterTerms | None = None,
 ) -> Iterator[SegmentSums]:
-    """Yield each intersection's sums, in no fixed order."""
+    """Yield each intersection's sums, in no fixed order. A step is a run of bins."""
     sizes = sample.sizes
-    n_bins = len(sample.scores[output].shares)
-    sum_cubes = partial(_sum_cubes, sizes, output, n_bins, terms.of_rows, sample.n_jobs)
+    steps = step_of_bin[: len(sample.scores[output].shares)].astype(np.uint8)
+    sum_cubes = partial(_sum_cubes, sizes, output, steps, terms, sample.n_jobs)
     for cubes in _passes(_gather(intersections, sizes, sample.n_rows), sizes):
         cube_sums = sample.rows.sum(partial(sum_cubes, list(cubes)))
         served = [columns for inside in cubes.values() for columns in inside]
         of_clusters = {}
-        if by_cluster:
-            found = sample.rows.sum(partial(_sum_clusters, served, sizes, terms))
+        if cluster_terms:
+            found = sample.rows.sum(
+                partial(_sum_clusters, served, sizes, cluster_terms)
+            )
             of_clusters = dict(zip(served, found, strict=True))
         for cube, sums in zip(cubes, cube_sums, strict=True):
             known = {cube: sums}
             for columns in cubes[cube]:
-                by_bin, totals = _marginal_sums(known, cube, columns, sizes)
-                cells = np.flatnonzero(totals[:, 0, 0])
-                clusters = of_clusters[columns][cells] if by_cluster else None
+                by_bin, by_step = _marginal_sums(known, cube, columns, sizes)
+                cells = np.flatnonzero(by_step[:, :, 0].any(axis=1))
+                clusters = of_clusters[columns][cells] if cluster_terms else None
                 yield SegmentSums(
-                    columns, sizes, cells, by_bin[cells], totals[cells, 0], clusters
+                    columns, sizes, cells, by_bin[cells], by_step[cells], clusters
                 )
 
 
@@ -141,7 +137,8 @@ def _marginal_sums(
     return known[columns]
 
 
-def _cells(rows: Rows, columns: Columns, sizes: list[int]) -> np.ndarray:
+def cells_of(rows: Rows, columns: Columns, sizes: list[int]) -> np.ndarray:
+    """Number each row's cell of an intersection."""
     own_sizes = np.array([sizes[column] for column in columns], np.int64)
     return find_cells(rows.codes, np.array(columns, np.int64), own_sizes)
 
@@ -149,37 +146,39 @@ def _cells(rows: Rows, columns: Columns, sizes: list[int]) -> np.ndarray:
 def _sum_cubes(
     sizes: list[int],
     output: int,
-    n_bins: int,
-    terms_of: Callable[[Rows], tuple[np.ndarray, np.ndarray]],
+    steps: np.ndarray,
+    terms_of: Terms,
     n_jobs: int | None,
     cubes: list[Columns],
     rows: Rows,
 ) -> list[list[np.ndarray]]:
-    binned, whole = terms_of(rows.take(slice(0)))
+    by_bin, by_step = terms_of(rows.take(slice(0)))
+    shapes = (len(steps), len(by_bin)), (int(steps[-1]) + 1, len(by_step))
     sums = [
-        [np.zeros((n_cells, n_bins, len(binned))), np.zeros((n_cells, 1, len(whole)))]
-        for n_cells in (count_cells(cube, sizes) for cube in cubes)
+        [np.zeros((count_cells(cube, sizes), *shape)) for shape in shapes]
+        for cube in cubes
     ]
 
-    def add(chunk: Rows, terms: tuple[np.ndarray, np.ndarray], index: int) -> None:
-        cells = _cells(chunk, cubes[index], sizes)
+    def add(chunk: Rows, own_steps: np.ndarray, terms: Any, index: int) -> None:
+        cells = cells_of(chunk, cubes[index], sizes)
         add_by_cell(sums[index][0], cells, chunk.bins[output], terms[0])
-        add_by_cell(sums[index][1], cells, np.zeros(len(cells), np.uint8), terms[1])
+        add_by_cell(sums[index][1], cells, own_steps, terms[1])
 
     with Threads(n_jobs if len(rows.weight) >= MANY_ROWS else 1) as threads:
         for start in range(0, len(rows.weight), _CHUNK):
             chunk = rows.take(slice(start, start + _CHUNK))
-            threads.map(partial(add, chunk, terms_of(chunk)), range(len(cubes)))
+            work = partial(add, chunk, steps.take(chunk.bins[output]), terms_of(chunk))
+            threads.map(work, range(len(cubes)))
     return sums
 
 
 def _sum_clusters(
-    intersections: list[Columns], sizes: list[int], terms: Terms, rows: Rows
+    intersections: list[Columns], sizes: list[int], terms: ClusterTerms, rows: Rows
 ) -> list[np.ndarray]:
-    values = terms.of_clusters(rows)
+    values = terms(rows)
     return [
         sum_by_cluster(
-            count_cells(each, sizes), _cells(rows, each, sizes), rows.clusters, values
+            count_cells(each, sizes), cells_of(rows, each, sizes), rows.clusters, values
         )
         for each in intersections
     ]

@@ -10,7 +10,12 @@ from skmc.cli._flags import make_parser
 from skmc.cli._messages import note
 
 __all__ = ["main"]
-_COMMANDS = {"audit": _audit.run, "fit": _fit.run, "apply": _apply.run}
+_COMMANDS = {
+    "audit": _audit.audit,
+    "compare": _audit.compare,
+    "fit": _fit.run,
+    "apply": _apply.run,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,29 +1,84 @@
-"""skmc audit."""
+"""skmc audit, and skmc compare."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from skmc._files import check_output
-from skmc.cli._scored import opened_scores
+from skmc.cli._flags import WORDING
+from skmc.cli._messages import recorded_notes
+from skmc.cli._scored import Scored, opened_scores
+from skmc.metrics import AuditReport, Comparison
 from skmc.metrics._audit import run_audit
+from skmc.metrics._compare import run_comparison
 from skmc.metrics._settings import Settings
 
 
-def run(options: Namespace) -> int:
+def audit(options: Namespace) -> int:
+    with _opened(options) as (scored, notes):
+        report = run_audit(scored.arguments(), _settings(scored, options.rank))
+    report = _with_file(report, scored, 0, notes)
+    return _show(report, report.verdict, options)
+
+
+def compare(options: Namespace) -> int:
+    with _opened(options) as (scored, notes):
+        arguments, settings = [], []
+        for index, side in enumerate(["before", "after"]):
+            wording = WORDING._replace(
+                y_pred=f"--{side}", use_rank=f"use --rank {side}"
+            )
+            arguments.append(scored.arguments(index, wording))
+            settings.append(_settings(scored, options.rank in (side, "both")))
+        result = run_comparison(arguments, settings)
+    result = replace(
+        result,
+        before=_with_file(result.before, scored, 0, notes),
+        after=_with_file(result.after, scored, 1, notes),
+    )
+    return _show(result, result.after.verdict, options)
+
+
+@contextmanager
+def _opened(options: Namespace) -> Iterator[tuple[Scored, list[str]]]:
     if options.html is not None:
         check_output(options.html, options.file)
-    with opened_scores(options, options.subgroups) as scored:
-        settings = Settings(
-            subgroups="auto" if scored.is_default and scored.chosen else scored.chosen,
-            outcome=options.outcome or "auto",
-            score_scale="rank" if options.rank else "outcome",
-            max_depth="auto" if options.max_depth is None else options.max_depth,
-            tolerance="auto" if options.tolerance is None else options.tolerance,
-        )
-        report = run_audit(scored.arguments(), settings)
-    if (positive := options.positive) is not None:
-        report = replace(report, units=f"probability of {positive}", classes=[positive])
+    with recorded_notes() as notes, opened_scores(options, options.subgroups) as scored:
+        yield scored, notes
+
+
+def _settings(scored: Scored, is_rank: bool) -> Settings:
+    options = scored.options
+    return Settings(
+        subgroups="auto" if scored.is_default and scored.chosen else scored.chosen,
+        outcome=options.outcome or "auto",
+        score_scale="rank" if is_rank else "outcome",
+        max_depth="auto" if options.max_depth is None else options.max_depth,
+        tolerance="auto" if options.tolerance is None else options.tolerance,
+        relative_tolerance=options.relative_tolerance,
+        test_against=options.test_against,
+        title=options.title,
+    )
+
+
+def _with_file(
+    report: AuditReport, scored: Scored, prediction: int, notes: list[str]
+) -> AuditReport:
+    """Add to a report what only the command knows."""
+    read = {
+        "file": scored.options.file.name,
+        "label": scored.label,
+        "score": scored.predictions[prediction],
+    }
+    report = replace(report, notes=notes + report.notes, options=read | report.options)
+    if (positive := scored.options.positive) is None:
+        return report
+    return replace(report, units=f"probability of {positive}", classes=[positive])
+
+
+def _show(result: AuditReport | Comparison, verdict: str, options: Namespace) -> int:
     if options.html is not None:
-        report.to_html(options.html)
-    print(report.to_json() if options.json else report)
-    return int(options.fail_on_violation and report.verdict == "violated")
+        result.to_html(options.html)
+    print(result.to_json() if options.json else result)
+    return int(options.fail_on_violation and verdict == "violated")

@@ -22,8 +22,6 @@ _FILE = "file", "a CSV, TSV, gzip, Parquet or xlsx file, or a folder of Parquet 
 _SCORED: list[Any] = [
     (*_FILE, {"type": Path, "metavar": "FILE"}),
     ("--label", "the outcome: 0/1, yes/no, a class or an amount", _COLUMN | _REQUIRED),
-    ("--score", "the prediction, or one for each class", _COLUMNS | _REQUIRED),
-    ("--rank", "the score only ranks rows, as deciles or points do", _SWITCH),
     ("--positive", "the label whose chance the score gives", {"metavar": "LABEL"}),
     ("--weight", "survey weights, or the exposure of rates", _COLUMN),
     ("--groups", "ids that mark rows of one person", _COLUMN),
@@ -31,9 +29,33 @@ _SCORED: list[Any] = [
     ("--skip-missing", "leave out rows that lack a label, score or weight", _SWITCH),
     ("--text", "columns to take exactly as written, such as codes", _COLUMNS),
 ]
+_SCORE: list[Any] = [
+    ("--score", "the prediction, or one for each class", _COLUMNS | _REQUIRED),
+    ("--rank", "the score only ranks rows, as deciles or points do", _SWITCH),
+]
+_SCORES: list[Any] = [
+    ("--before", "the old prediction, or one for each class", _COLUMNS | _REQUIRED),
+    ("--after", "the new prediction, or one for each class", _COLUMNS | _REQUIRED),
+    (
+        "--rank",
+        "which score only ranks rows (alone: before)",
+        {"nargs": "?", "const": "before", "choices": ["before", "after", "both"]},
+    ),
+]
 _AUDIT: list[Any] = [
     ("--subgroups", "the columns to look at (default: all but ids)", _CHOSEN),
     ("--tolerance", "the gap you accept (default: label's sd / 10)", {"type": float}),
+    (
+        "--relative-tolerance",
+        "the gap you accept, as a share of the prediction, such as 0.1",
+        {"type": float, "metavar": "SHARE"},
+    ),
+    (
+        "--test-against",
+        "what a gap must be shown to exceed (default: zero)",
+        {"choices": ["zero", "tolerance"], "default": "zero"},
+    ),
+    ("--title", "the heading of the report", {"metavar": "TEXT"}),
     ("--max-depth", "the most columns in a segment (default: up to 3)", {"type": int}),
     ("--html", "also write the report as a page", _PATH),
     ("--json", "print the whole report as JSON", _SWITCH),
@@ -61,8 +83,15 @@ _READING: list[Any] = [
     ("--scheduler", "the Dask scheduler for a folder", {"metavar": "ADDRESS"}),
 ]
 _COMMANDS = {
-    "audit": ("Find the groups in which a score is off.", _SCORED + _AUDIT),
-    "fit": ("Learn a repair, test it on held-out rows, and save it.", _SCORED + _FIT),
+    "audit": ("Find the groups in which a score is off.", _SCORED + _SCORE + _AUDIT),
+    "compare": (
+        "Say where a new score is better or worse.",
+        _SCORED + _SCORES + _AUDIT,
+    ),
+    "fit": (
+        "Learn a repair, test it on held-out rows, and save it.",
+        _SCORED + _SCORE + _FIT,
+    ),
     "apply": ("Copy a file, and add the repaired score.", _APPLY),
 }
 

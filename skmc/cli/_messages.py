@@ -10,9 +10,23 @@ from tqdm import tqdm
 from skmc._data import RowError
 from skmc._render._words import printable
 
+_records: list[list[str]] = []
+
 
 def note(text: str) -> None:
+    for record in _records:
+        record.append(text)
     tqdm.write(f"skmc: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def recorded_notes() -> Iterator[list[str]]:
+    """Yield a list that gathers the notes, so that a report can repeat them."""
+    _records.append([])
+    try:
+        yield _records[-1]
+    finally:
+        _records.pop()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Read the rows that `audit` and `fit` work on: columns, outcomes and scores."""
 
+import itertools
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -30,8 +31,12 @@ class Scored:
             return [name and tidy(sheet.header[sheet.find(name)]) for name in names]
 
         self.options = options
-        named = find(options.label, options.weight, options.groups, *options.score)
-        self.label, self.weight, self.groups, *self.scores = named
+        self.label, self.weight, self.groups = find(
+            options.label, options.weight, options.groups
+        )
+        # The columns of each prediction, in the order of the classes once read.
+        self.predictions = [find(*names) for names in _score_flags(options).values()]
+        named = [self.label, self.weight, self.groups, *self.scores]
         self.needed = [name for name in named if name]  # which no row may lack
         self.repair_groups = find(*getattr(options, "repair_groups", []))
         self.text = find(*options.text)
@@ -39,10 +44,13 @@ class Scored:
         others = [t for t in sheet.header if tidy(t) not in ["", *self.needed]]
         self.chosen = find(*(others if chosen is None else chosen))
         if len(set(self.needed)) < len(self.needed):
-            raise ValueError("--label, --score, --weight and --groups must all differ.")
+            flags = ", ".join(_score_flags(options))
+            raise ValueError(
+                f"--label, {flags}, --weight and --groups must all differ."
+            )
         if self.label in self.chosen + self.repair_groups:
             raise ValueError(f"{self.label!r} is the label, so it cannot form groups.")
-        if (len(self.scores) > 1) + bool(options.positive) + bool(options.outcome) > 1:
+        if self.has_classes + bool(options.positive) + bool(options.outcome) > 1:
             raise ValueError("Give only one of --positive, --outcome and many scores.")
 
     @property
@@ -50,13 +58,23 @@ class Scored:
         return list(dict.fromkeys(self.needed + self.chosen + self.repair_groups))
 
     @property
-    def score(self) -> Any:
-        return self.scores if len(self.scores) > 1 else self.scores[0]
+    def scores(self) -> list[str]:
+        return [name for names in self.predictions for name in names]
 
-    def arguments(self) -> _data.Arguments:
-        names = self.chosen, self.label, self.score, self.weight, self.groups
+    @property
+    def has_classes(self) -> bool:
+        """Whether there is a score for each class."""
+        return len(self.scores) > len(self.predictions)
+
+    @property
+    def score(self) -> Any:
+        return _one_or_all(self.predictions[0])
+
+    def arguments(self, prediction: int = 0, wording: Any = WORDING) -> _data.Arguments:
+        score = _one_or_all(self.predictions[prediction])
+        names = self.chosen, self.label, score, self.weight, self.groups
         X, y, y_pred, weight, groups = (self.frame[n] if n else None for n in names)
-        return _data.read_arguments(X, y, y_pred, weight, groups, WORDING)
+        return _data.read_arguments(X, y, y_pred, weight, groups, wording)
 
     def leave_out_ids(self, columns: Any) -> None:
         unnamed = self.chosen if self.is_default else []
@@ -84,11 +102,20 @@ class Scored:
                 raise ValueError(f"{found}. Fill them in, or give --skip-missing.")
             note(f"{found}. They were left out.")
         self.frame = frame.dropna(subset=self.needed) if n_lacking else frame
-        if len(self.scores) > 1:
+        if self.has_classes:
             classes = _classes(self.frame[self.label])
-            self.scores = order_scores(classes, self.scores)
+            self.predictions = [order_scores(classes, p) for p in self.predictions]
             if all(isinstance(each, float) and each.is_integer() for each in classes):
                 self.frame = self.frame.astype({self.label: int})
+
+
+def _score_flags(options: Namespace) -> dict[str, list[str]]:
+    flags = ["before", "after"] if options.command == "compare" else ["score"]
+    return {f"--{flag}": getattr(options, flag) for flag in flags}
+
+
+def _one_or_all(names: list[str]) -> Any:
+    return names if len(names) > 1 else names[0]
 
 
 def _classes(labels: Any) -> list[Any]:
@@ -108,7 +135,8 @@ def opened_scores(options: Namespace, chosen: Sequence[str] | None) -> Iterator[
 
 
 def _read_file(options: Namespace, chosen: Sequence[str] | None) -> Scored:
-    sheet = open_sheet(options, [options.label, *options.score])
+    scores = itertools.chain(*_score_flags(options).values())
+    sheet = open_sheet(options, [options.label, *scores])
     scored = Scored(sheet, options, chosen)
     positions = [sheet.find(name) for name in scored.used]
     parts: list[pd.DataFrame] = []
@@ -134,7 +162,7 @@ def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
     frame = frame.rename(columns={title: tidy(title) for title in frame.columns})
     scored.leave_out_ids(frame[scored.chosen].to_delayed()[0].compute())
     labels = frame[name := scored.label]
-    if len(scored.scores) == 1 and (options.positive or labels.dtype.kind not in "iuf"):
+    if not scored.has_classes and (options.positive or labels.dtype.kind not in "iuf"):
         meanings = label_meanings(_classes(labels), name, options.positive)
         frame[name] = labels.astype(object).map(meanings, meta=(name, float))
     scored.keep(frame[scored.used])

@@ -1,6 +1,7 @@
 """``audit``, its report and its display, each of which can make the next."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any, Self
 
@@ -12,8 +13,10 @@ from skmc._render import _html, _pictures, _text
 from skmc._render._json import as_json
 from skmc._versions import Versioned
 from skmc.metrics._estimators import Display
+from skmc.metrics._examination import Examination, examine
+from skmc.metrics._grouped_rows import GroupedRows, keep_rows
 from skmc.metrics._learned_audit import audit_family
-from skmc.metrics._segment_audit import audit_segments
+from skmc.metrics._segment_audit import record_fields, report_fields
 from skmc.metrics._settings import Settings
 
 
@@ -33,7 +36,10 @@ def audit(
     pos_label: Any = None,
     max_depth: int | str = "auto",
     tolerance: float | str = "auto",
+    relative_tolerance: float | None = None,
+    test_against: str = "zero",
     level: float = 0.05,
+    title: str | None = None,
     n_jobs: int | None = None,
     random_state: Any = None,
 ) -> "AuditReport":
@@ -74,9 +80,19 @@ def audit(
         The most columns in one intersection. "auto" is 3, or less if that would give
         over 20,000 segments; the report then says what was left out.
     tolerance : float or "auto", default="auto"
-        The gap that you can accept. "auto" is a tenth of the standard deviation of y.
+        The gap that you can accept. "auto" is a tenth of the standard deviation of y,
+        provided that observed over expected is not shown to leave 0.8 to 1.25.
+    relative_tolerance : float, default=None
+        The gap that you can accept, as a share of the mean prediction; for
+        probabilities, of the smaller of p and 1 − p. It replaces the automatic
+        tolerance. If ``tolerance`` is a number too, the larger gap is accepted.
+    test_against : {"zero", "tolerance"}, default="zero"
+        With "zero", a segment is violated if its gap is beyond chance and its estimate
+        exceeds the tolerance. With "tolerance", it must be shown to exceed it.
     level : float, default=0.05
         The chance of a false alarm that you can accept.
+    title : str, default=None
+        The heading of the report and its page.
     n_jobs : int, default=None
         The number of threads. None is every core that the process may use.
     random_state : int, RandomState or None, default=None
@@ -107,7 +123,10 @@ def audit(
         pos_label=pos_label,
         max_depth=max_depth,
         tolerance=tolerance,
+        relative_tolerance=relative_tolerance,
+        test_against=test_against,
         level=level,
+        title=title,
         n_jobs=n_jobs,
         random_state=random_state,
     )
@@ -115,13 +134,22 @@ def audit(
 
 
 def run_audit(
-    arguments: Arguments, settings: Settings, sample: Sample | None = None
+    arguments: Arguments,
+    settings: Settings,
+    sample: Sample | None = None,
+    found: Examination | None = None,
 ) -> "AuditReport":
-    """Audit the arguments, of which ``sample`` may be the prepared form."""
+    """Audit the arguments, which may have been prepared and examined already."""
     sample = sample or settings.prepare(arguments)
     if settings.is_learned:
-        return AuditReport(**audit_family(arguments, sample, settings))
-    return AuditReport(**audit_segments(sample, settings))
+        fields = audit_family(arguments, sample, settings)
+        found = examine(sample, replace(settings, auditors="segments", max_depth=1))
+    else:
+        found = found or examine(sample, settings)
+        fields = report_fields(found, settings)
+    rows, notes = keep_rows(arguments, found, settings.level)
+    fields |= record_fields(arguments, sample, settings)
+    return AuditReport(**fields | {"notes": fields["notes"] + notes}, _rows=rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,6 +157,10 @@ class AuditReport(Versioned):
     """The result of :func:`audit`. Print it, plot it, or write it as a page.
 
     An audit can show that predictions are off. It cannot show that they are fair.
+
+    The report keeps a copy of the outcomes, predictions and groups, from which
+    ``measures`` and ``net_benefit`` are computed. So its pickle holds them, and its
+    page and JSON do not.
 
     Attributes
     ----------
@@ -147,11 +179,14 @@ class AuditReport(Versioned):
     segments : DataFrame
         One row for each finding, strongest evidence first. ``gap`` is observed
         minus predicted, with the interval ``gap_low`` to ``gap_high``. Scores from
-        ``score_low`` to ``score_high`` are most at fault, by ``range_gap``.
+        ``score_low`` to ``score_high`` are most at fault, by ``range_gap``, and by at
+        least ``gap_at_least``: a bound that holds for all segments at once. ``ratio``
+        is observed over predicted. "Read a report" explains every column.
     folded : DataFrame
         The segments that only repeat a finding, which ``same_as`` names.
     tolerance : float
-        The gap that was accepted. With several classes, the largest of theirs.
+        The absolute gap that was accepted. With several classes, the largest of
+        theirs. The column ``tolerance`` has each segment's own.
     level : float
         The chance of a false alarm that was accepted.
     outcome : str
@@ -178,6 +213,17 @@ class AuditReport(Versioned):
         Noise alone keeps it above zero.
     leans_on : Series or None
         For learned auditors: each column's share in the auditor's values.
+    by_class : DataFrame or None
+        With several classes: each one's most doubtful segment, as in ``segments``.
+        The class "predicted class" is the confidence in the likeliest one.
+    title : str or None
+        The heading.
+    columns : list of str
+        The columns that defined groups.
+    options : dict
+        The options of the audit, as plain values.
+    version : str or None
+        The version of skmc that made the report; None if it did not record it.
 
     Examples
     --------
@@ -213,9 +259,68 @@ class AuditReport(Versioned):
     leans_on: pd.Series | None = None
     # Reliability curves for the page: one frame for each of a few columns.
     _curves: dict[str, pd.DataFrame] = field(default_factory=dict)
+    by_class: pd.DataFrame | None = None
+    title: str | None = None
+    columns: list[str] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    version: str | None = None
+    _rows: GroupedRows | None = None
+
+    def _migrate(self, version: int) -> None:
+        vars(self).update(columns=[], options={})
 
     def __repr__(self) -> str:
         return _text.report_text(self)
+
+    @cached_property
+    def measures(self) -> pd.DataFrame:
+        """The usual measures of a validation, for "all" and each one-column group.
+
+        The columns are ``n``, ``ratio``, ``intercept`` (with the slope held at 1) and
+        ``slope`` on the link's scale, and for binary outcomes ``brier`` and ``auc``.
+        All but ``n`` have an interval, from ``_low`` to ``_high``. With several
+        classes, they are of the confidence in the predicted class. The table is empty
+        if the report holds no rows.
+        """
+        return pd.DataFrame() if self._rows is None else self._rows.measures()
+
+    def net_benefit(self, thresholds: Any, *, details: bool = False) -> pd.DataFrame:
+        """Return the net benefit of treating those whose risk reaches a threshold.
+
+        At the threshold t it is (true positives − false positives · t/(1 − t)) / n.
+
+        Parameters
+        ----------
+        thresholds : float or array-like of floats
+            Risks from 0 up to, but not including, 1.
+        details : bool, default=False
+            Give each threshold the columns "net_benefit", its interval's "low" and
+            "high", and "treat_all": the net benefit of treating everyone.
+
+        Returns
+        -------
+        net_benefit : DataFrame
+            With the index of ``measures``, and a column for each threshold.
+
+        Examples
+        --------
+        >>> from skmc import audit
+        >>> report = audit(None, [0, 0, 1, 1], [0.1, 0.6, 0.7, 0.9])
+        >>> report.net_benefit([0.5, 0.8])
+             0.5   0.8
+        all  0.25  0.25
+        """
+        if self.outcome != "binary":
+            raise ValueError(
+                f"Net benefit needs a binary outcome, and this one is {self.outcome}. "
+                "To take one of several classes, audit with pos_label."
+            )
+        if self._rows is None:
+            raise ValueError(
+                "This report holds no rows. Call audit to get one that does."
+            )
+        table = self._rows.net_benefit(thresholds)
+        return table if details else table.xs("net_benefit", axis=1, level=1)
 
     def plot(self, *, n_segments: int = 10, ax: Any = None) -> "SegmentDisplay":
         """Draw the leading segments with their intervals.

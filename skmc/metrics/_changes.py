@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from skmc._data import KINDS, Arguments, Rows, Sample
-from skmc._inference import VIOLATED, PairedChange, paired_change
+from skmc._inference import VIOLATED, PairedChange, fault_is_smaller, paired_change
 from skmc.losses import Loss, Tweedie
 from skmc.losses._objective import Objective
 from skmc.losses._proper import resolve_loss
-from skmc.metrics._audit import AuditReport
+from skmc.metrics._examination import Examination
 from skmc.metrics._settings import Settings
 
 RANK_BEFORE = "pass score_scale=('rank', 'outcome'), for before and after"
+_PAIRED = "gap", "gap_low", "gap_high", "violation", "status", "tolerance"
 _LOSS_NAMES = {
     "log_loss": "log loss",
     "poisson": "Poisson deviance",
@@ -34,7 +35,7 @@ def prepare_pair(
         warnings.warn(
             "score_scale='rank' also refits `after` to these outcomes, which flatters "
             f"it. If it holds probabilities, {RANK_BEFORE}.",
-            stacklevel=3,
+            stacklevel=4,
         )
     if first.outcome != second.outcome:
         raise ValueError(
@@ -76,30 +77,69 @@ def _row_losses(loss: Loss, y_std: float, rows: Rows) -> np.ndarray:
 
 
 def segment_changes(
-    old: AuditReport, new: AuditReport
+    old: Examination, new: Examination, level: float
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Return all segments before and after, the repaired ones, and the worsened."""
-    kept = ["segment", "n", "gap", "gap_low", "gap_high", "violation", "status"]
-
-    def everything(report: AuditReport) -> pd.DataFrame:
-        table = pd.concat([report.segments, report.folded])[kept]
-        return table if report.leans_on is None else table.head(0)
-
-    both = everything(old).merge(
-        everything(new), on=["segment", "n"], suffixes=("_before", "_after")
-    )
-    was_violated = both["status_before"] == VIOLATED
-    is_violated = both["status_after"] == VIOLATED
-    increase = both["violation_after"] - both["violation_before"]
-    # Slipping just below significance is no repair.
-    fell = increase <= -both["violation_before"] / 4
-    rose = increase > 1e-9 * both["violation_before"]
-    was_finding = both["segment"].isin(old.segments["segment"])
-    is_finding = both["segment"].isin(new.segments["segment"])
-    repaired = both[was_violated & ~is_violated & fell & was_finding]
-    worsened = increase[is_violated & rose & is_finding].sort_values(ascending=False)
+    outputs = range(min(len(old.measured), len(new.measured)))
+    # Each segment is shown by one class, on both sides: the most doubtful on either.
+    log_p = [
+        np.minimum(*(each.by_output[o].strength.log_p for each in (old, new)))
+        for o in outputs
+    ]
+    order = old.judged.order
+    order = order[np.isin(order, list(old.repeats)).argsort(kind="stable")]
+    both = _side_by_side(old, new, np.argmin(log_p, axis=0)[order], order)
+    repaired = _side_by_side(old, new, *_smaller_faults(old, new, outputs, level))
+    worsened = _side_by_side(old, new, *_smaller_faults(new, old, outputs, level))
+    increase = worsened["violation_after"] - worsened["violation_before"]
+    # A fault that has only moved to other scores is no worse.
+    increase = increase[(worsened["status_before"] != VIOLATED) | (increase > 0)]
     return (
         both,
-        repaired.reset_index(drop=True),
-        both.loc[worsened.index].reset_index(drop=True),
+        repaired[repaired["status_after"] != VIOLATED].reset_index(drop=True),
+        worsened.loc[increase.sort_values(ascending=False).index].reset_index(
+            drop=True
+        ),
     )
+
+
+def no_segment_changes() -> tuple[pd.DataFrame, ...]:
+    """Return the three tables with no rows."""
+    paired = [f"{name}_{side}" for side in ("before", "after") for name in _PAIRED]
+    return tuple(pd.DataFrame(columns=["segment", "n", *paired]) for _ in range(3))
+
+
+def _smaller_faults(
+    faulty: Examination, other: Examination, outputs: range, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the outputs and segments of the findings that the other has less of."""
+    is_finding = ~np.isin(np.arange(len(faulty.segments)), list(faulty.repeats))
+    chosen = [
+        np.flatnonzero(is_finding & (faulty.by_output[o].evidence.status == VIOLATED))
+        for o in outputs
+    ]
+    n_chosen = sum(map(len, chosen))
+    found = []
+    for output, at in enumerate(chosen):
+        judged = faulty.by_output[output]
+        measured, subject = faulty.measured[output], other.measured[output].subject
+        at = at[fault_is_smaller(measured, judged, at, subject, n_chosen, level)]
+        found += [(judged.strength.log_p[i].round(7), output, i) for i in at]
+    ranked = np.array([each[1:] for each in sorted(found)], int).reshape(-1, 2)
+    return ranked[:, 0], ranked[:, 1]
+
+
+def _side_by_side(
+    old: Examination, new: Examination, outputs: np.ndarray, at: np.ndarray
+) -> pd.DataFrame:
+    table = {"segment": [old.segments[i].describe(old.sample.codings) for i in at]}
+    if len(old.labels) > 1:
+        table["class"] = np.array(old.labels, object)[outputs]
+    table["n"] = old.judged.evidence.n[at]
+    for side, found in (("before", old), ("after", new)):
+        for name in _PAIRED:
+            values = np.array(
+                [getattr(each.evidence, name) for each in found.by_output]
+            )
+            table[f"{name}_{side}"] = values[outputs, at]
+    return pd.DataFrame(table)

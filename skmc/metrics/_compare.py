@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skmc._data import Wording, check_integer, read_arguments
+from skmc._data import Arguments, Wording, check_integer, read_arguments
 from skmc._files import write_text
 from skmc._render import _html, _pictures, _text
 from skmc._render._json import as_json
@@ -16,10 +16,12 @@ from skmc.metrics._audit import AuditReport, run_audit
 from skmc.metrics._changes import (
     RANK_BEFORE,
     loss_change,
+    no_segment_changes,
     prepare_pair,
     segment_changes,
 )
 from skmc.metrics._estimators import Display, predictions_of
+from skmc.metrics._examination import examine
 from skmc.metrics._settings import Settings
 
 _WORDINGS = Wording(y_pred="before", use_rank=RANK_BEFORE), Wording(y_pred="after")
@@ -48,13 +50,14 @@ class Comparison(Versioned):
     loss_change_high : float
         The upper end.
     segments : DataFrame
-        Each segment's gap, violation and status, before and after. It is empty for
-        learned auditors, which find other regions each time.
+        Each segment's gap, violation and status, before and after; with several
+        classes, those of its most doubtful ``class``. It is empty for learned auditors,
+        which find other regions each time.
     repaired : DataFrame
-        The findings that were violated, are not now, and have lost at least a quarter
-        of their violation.
+        The findings that were violated and are not now, class by class. A paired test,
+        adjusted for the search, shows that their fault has shrunk.
     worsened : DataFrame
-        The findings that are violated now, and have a higher violation.
+        The findings that are violated now, and whose fault that test shows has grown.
 
     Examples
     --------
@@ -195,10 +198,25 @@ def compare(
         read_arguments(X, y, y_pred, sample_weight, groups, wording)
         for y_pred, wording in zip((before, after), _WORDINGS, strict=True)
     ]
-    samples = prepare_pair(arguments, settings, both_ranked=score_scale == "rank")
-    name, losses = loss_change(samples, loss, settings[0].level)
-    old, new = map(run_audit, arguments, settings, samples)
-    return Comparison(old, new, name, *losses, *segment_changes(old, new))
+    return run_comparison(arguments, settings, loss, both_ranked=score_scale == "rank")
+
+
+def run_comparison(
+    arguments: list[Arguments],
+    settings: list[Settings],
+    loss: str | Loss = "auto",
+    both_ranked: bool = False,
+) -> Comparison:
+    """Compare two sets of arguments that differ only in their predictions."""
+    level = settings[0].level
+    samples = prepare_pair(arguments, settings, both_ranked)
+    name, losses = loss_change(samples, loss, level)
+    if settings[0].is_learned:
+        old, new = map(run_audit, arguments, settings, samples)
+        return Comparison(old, new, name, *losses, *no_segment_changes())
+    first, second = map(examine, samples, settings)
+    old, new = map(run_audit, arguments, settings, samples, (first, second))
+    return Comparison(old, new, name, *losses, *segment_changes(first, second, level))
 
 
 class ComparisonDisplay(Display):

@@ -13,7 +13,7 @@ from skmc.metrics._views import View
 class ReliabilityDisplay(Display):
     """Observed against predicted outcomes for each group of a column, with bands.
 
-    The six largest groups are drawn. A true prediction lies on the diagonal.
+    Each of the 12 largest groups gets a panel. True predictions lie on the diagonal.
 
     Parameters
     ----------
@@ -27,6 +27,8 @@ class ReliabilityDisplay(Display):
         The axes that were drawn on.
     figure_ : matplotlib Figure
         Their figure.
+    panels_ : list of matplotlib Axes
+        Each group's own axes, which lie within ``ax_``.
 
     Examples
     --------
@@ -95,14 +97,15 @@ class ReliabilityDisplay(Display):
         display : object
             The picture and its numbers.
         """
-        return self._drawn_on(_pictures.reliability(self.curves, ax))
+        ax, self.panels_ = _pictures.reliability(self.curves, ax)
+        return self._drawn_on(ax)
 
 
 class HeatMapDisplay(Display):
     """The gap in each pair of groups of two columns.
 
-    A star marks a gap that is significant after adjusting for all the cells. A cell
-    that is too small to judge is grey.
+    A frame and a star mark a gap that is beyond chance, after adjusting for all the
+    cells. A cell that is too small to judge is grey.
 
     Parameters
     ----------

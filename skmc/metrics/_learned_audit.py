@@ -22,7 +22,8 @@ from skmc._render import _notes
 from skmc._threads import Threads
 from skmc.auditors._families import resolve_family
 from skmc.calibration._auditing import Auditor, find_auditor
-from skmc.metrics._segment_audit import audit_segments
+from skmc.metrics._examination import examine
+from skmc.metrics._segment_audit import report_fields
 from skmc.metrics._settings import Settings
 
 MIN_ROWS = 20
@@ -86,8 +87,13 @@ def audit_by_halves(
     test = _test(auditors, halves[::-1], sample, settings.level)
     auditor = auditors[test.output][0]
     values = auditor(halves[1].codes, halves[1].prediction[test.output])
-    regions = audit_segments(_by_region(sample, halves[1], values), settings)
+    by_region = examine(
+        _by_region(sample, halves[1], values), settings, with_confidence=False
+    )
+    regions = report_fields(by_region, settings)
     is_violated = test.p_value < settings.level
+    if settings.test_against == "tolerance":
+        is_violated = regions["verdict"] == _inference.VIOLATED
     return regions | {
         "violation": test.violation,
         "lower_bound": test.lower_bound,

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skmc._data import Arguments, Table, as_array, read_arguments
-from skmc._inference import largest_violation
+from skmc._data import Arguments, Table, as_array, check_option, read_arguments
+from skmc._inference import largest_violation, mean_squared_gap
 from skmc._versions import Versioned
 from skmc.metrics._audit import AuditReport, run_audit
 from skmc.metrics._estimators import predictions_of
 from skmc.metrics._settings import Settings
 
+_STATISTICS = {"violation": largest_violation, "squared_gap": mean_squared_gap}
+
 
 class MCAuditor(Versioned, BaseEstimator):
-    """A scorer that returns minus the violation, so that greater is better.
+    """A scorer that returns minus a measure of miscalibration: greater is better.
 
     Tuning on the violation alone can favour a model that predicts little more than
     group means. Pair it with a loss, as :func:`lowest_loss_within` does.
@@ -23,6 +25,10 @@ class MCAuditor(Versioned, BaseEstimator):
     ----------
     subgroups : "auto" or list of columns, default="auto"
         The columns of X to look at.
+    statistic : {"violation", "squared_gap"}, default="violation"
+        "violation" is the estimate of γ, which on small folds is mostly noise.
+        "squared_gap" is an unbiased estimate of the mean squared gap, in the squared
+        units of y. For true predictions it is zero in the mean, at any fold size.
     weight_column : column, default=None
         The column of X that holds the weights. ``cross_val_score`` hands a scorer no
         weights unless metadata routing is on.
@@ -44,7 +50,13 @@ class MCAuditor(Versioned, BaseEstimator):
         See :func:`audit`.
     tolerance : float or "auto", default="auto"
         See :func:`audit`. It bears on ``report``, not on the score.
+    relative_tolerance : float, default=None
+        See :func:`audit`. It bears on ``report``, not on the score.
+    test_against : {"zero", "tolerance"}, default="zero"
+        See :func:`audit`. It bears on ``report``, not on the score.
     level : float, default=0.05
+        See :func:`audit`. It bears on ``report``, not on the score.
+    title : str, default=None
         See :func:`audit`. It bears on ``report``, not on the score.
     n_jobs : int, default=None
         See :func:`audit`.
@@ -69,6 +81,7 @@ class MCAuditor(Versioned, BaseEstimator):
         self,
         subgroups: Any = "auto",
         *,
+        statistic: str = "violation",
         weight_column: Any = None,
         groups: Any = None,
         auditors: Any = "segments",
@@ -79,11 +92,15 @@ class MCAuditor(Versioned, BaseEstimator):
         pos_label: Any = None,
         max_depth: int | str = "auto",
         tolerance: float | str = "auto",
+        relative_tolerance: float | None = None,
+        test_against: str = "zero",
         level: float = 0.05,
+        title: str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.subgroups = subgroups
+        self.statistic = statistic
         self.weight_column = weight_column
         self.groups = groups
         self.auditors = auditors
@@ -94,7 +111,10 @@ class MCAuditor(Versioned, BaseEstimator):
         self.pos_label = pos_label
         self.max_depth = max_depth
         self.tolerance = tolerance
+        self.relative_tolerance = relative_tolerance
+        self.test_against = test_against
         self.level = level
+        self.title = title
         self.n_jobs = n_jobs
         self.random_state = random_state
         # A search turns a scorer's error into NaN, so refuse bad options at once.
@@ -103,11 +123,11 @@ class MCAuditor(Versioned, BaseEstimator):
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
     ) -> float:
-        """Return minus the violation; see :meth:`score`."""
+        """Return minus the statistic; see :meth:`score`."""
         return self.score(estimator, X, y, sample_weight)
 
     def score(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return minus the violation of a fitted estimator.
+        """Return minus the statistic of a fitted estimator.
 
         Parameters
         ----------
@@ -123,14 +143,14 @@ class MCAuditor(Versioned, BaseEstimator):
         Returns
         -------
         score : float
-            Zero at best.
+            Zero at best. Minus the squared gap may be above zero by chance.
         """
         arguments, settings = self._read(estimator, X, y, sample_weight, None)
         if settings.is_learned:
             return -run_audit(arguments, settings).violation
         sample = settings.prepare(arguments)
         intersections = settings.intersections(sample)
-        return -largest_violation(sample, intersections, settings.by_score)
+        return -_STATISTICS[self.statistic](sample, intersections, settings.by_score)
 
     def report(
         self,
@@ -169,8 +189,18 @@ class MCAuditor(Versioned, BaseEstimator):
 
     def _settings(self, **changes: Any) -> Settings:
         options = self.get_params(deep=False) | changes
-        del options["weight_column"], options["groups"]
-        return Settings(**options)
+        del options["statistic"], options["weight_column"], options["groups"]
+        settings = Settings(**options)
+        check_option(self.statistic, "statistic", tuple(_STATISTICS))
+        if settings.is_learned and self.statistic != "violation":
+            raise ValueError(
+                f"statistic={self.statistic!r} is of segments. Use auditors='segments'."
+            )
+        return settings
+
+    def _migrate(self, version: int) -> None:
+        self.statistic, self.test_against = "violation", "zero"
+        self.relative_tolerance = self.title = None
 
     def _read(
         self, estimator: Any, X: Any, y: Any, weight: Any, groups: Any

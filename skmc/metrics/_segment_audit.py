@@ -1,64 +1,74 @@
-"""The steps of an audit by segments, from a sample to the fields of its report."""
+"""Turn an examination of segments into the fields of a report."""
 
 from typing import Any
 
 import numpy as np
 
+import skmc
 from skmc import _inference
-from skmc._data import Sample
+from skmc._data import Arguments, Sample
 from skmc._inference import INCONCLUSIVE, VIOLATED, WITHIN
 from skmc._render import _notes
 from skmc._segments import Segment
+from skmc.metrics._examination import Examination
 from skmc.metrics._settings import Settings
-from skmc.metrics._tables import page_curves, segment_tables
-
-_MAX_CURVE_GROUPS = 60
+from skmc.metrics._tables import class_table, page_curves, segment_tables
 
 
-def audit_segments(sample: Sample, settings: Settings) -> dict[str, Any]:
-    """Measure, judge and rank every segment."""
-    level = settings.level
-    by_score = settings.by_score
-    intersections = settings.intersections(sample)
-    tolerances = settings.tolerances(sample)
-    noise = _inference.fit_noise(sample)
-    drawn = {(c,) for c, size in enumerate(sample.sizes) if size <= _MAX_CURVE_GROUPS}
-    measured = [
-        _inference.measure(sample, intersections, output, noise, by_score, {(), *drawn})
-        for output in range(len(sample.scores))
-    ]
-    segments = measured[0].segments
-    judged = _inference.judge(sample, measured, by_score, tolerances, level)
-    repeats = _inference.find_repeats(sample, segments, judged, level)
-    findings, folded = segment_tables(sample, segments, judged, repeats)
-    evidence = judged.evidence
-    names = [coding.name for coding in sample.codings]
+def report_fields(found: Examination, settings: Settings) -> dict[str, Any]:
+    """Return what was found."""
+    sample, evidence = found.sample, found.judged.evidence
+    of_classes = found.measured[: len(sample.scores)]
+    findings, folded = segment_tables(found)
     return {
         "violation": float(evidence.violation.max()),
-        "lower_bound": judged.lower_bound,
-        "upper_bound": judged.upper_bound,
-        "p_value": float(evidence.p_value.min()),
-        "verdict": _verdict(segments, evidence.status),
+        "lower_bound": found.judged.lower_bound,
+        "upper_bound": found.judged.upper_bound,
+        "p_value": float(min(each.evidence.p_value.min() for each in found.by_output)),
+        "verdict": _verdict(found.segments, evidence.status),
         "segments": findings,
         "folded": folded,
-        "tolerance": float(tolerances.max()),
-        "level": level,
+        "by_class": class_table(found),
+        "tolerance": max(each.subject.tolerance.absolute for each in of_classes),
+        "level": settings.level,
         "outcome": sample.outcome.kind,
         "classes": [label for label in sample.outcome.labels if label is not None],
         "units": _notes.units(sample.outcome),
         "searched": _notes.searched_segments(
-            names, max(map(len, intersections)), len(segments), sample.n_rows, by_score
+            [coding.name for coding in sample.codings],
+            max(map(len, found.intersections)),
+            len(found.segments),
+            sample.n_rows,
+            settings.by_score,
         ),
-        "notes": _notes_of(sample, settings, intersections, noise),
+        "notes": _notes_of(found, settings) + _why_inconclusive(found),
         "n_rows": sample.n_rows,
-        "n_segments": len(segments),
+        "n_segments": len(found.segments),
         "n_unjudged": int((evidence.status == INCONCLUSIVE).sum()),
         "smallest_gap": float(evidence.detectable_gap.min()),
         "expected_calibration_error": max(
             _inference.expected_calibration_error(each.curves[Segment()])
-            for each in measured
+            for each in of_classes
         ),
-        "_curves": page_curves(sample, measured, judged, level),
+        "_curves": page_curves(found, settings.level),
+    }
+
+
+def record_fields(
+    arguments: Arguments, sample: Sample, settings: Settings
+) -> dict[str, Any]:
+    """Return what was done, so that a reader could do it again."""
+    has_band = settings.tolerance_of(sample, 0).has_band
+    given = {
+        "ratio_band": list(_inference.RATIO_BAND) if has_band else None,
+        "sample_weight": arguments.weight_name,
+        "groups": arguments.groups_name,
+    }
+    return {
+        "title": settings.title,
+        "columns": [coding.name for coding in sample.codings],
+        "options": settings.recorded() | given,
+        "version": skmc.__version__,
     }
 
 
@@ -69,15 +79,32 @@ def _verdict(segments: list[Segment], status: np.ndarray) -> str:
     return WITHIN if (status[is_group] == WITHIN).all() else INCONCLUSIVE
 
 
-def _notes_of(
-    sample: Sample, settings: Settings, intersections: Any, noise: _inference.Noise
-) -> list[str]:
+def _notes_of(found: Examination, settings: Settings) -> list[str]:
+    sample, noise = found.sample, found.measured[0].subject.noise
     notes = _notes.left_out(sample.subgroups, sample.n_weightless)
     if settings.max_depth == "auto":
-        notes += _notes.cut_search(intersections, len(sample.sizes), sample.wording)
+        n_columns = len(sample.sizes)
+        notes += _notes.cut_search(found.intersections, n_columns, sample.wording)
+    tolerances = [each.subject.tolerance.absolute for each in found.measured]
     return notes + _notes.assumptions(
         sample.is_rank,
         noise.dispersion if isinstance(noise, _inference.CountNoise) else None,
         sample.has_clusters,
-        settings.tolerances(sample) if settings.tolerance == "auto" else [],
+        tolerances if settings.has_automatic_tolerance else [],
+    )
+
+
+def _why_inconclusive(found: Examination) -> list[str]:
+    evidence = found.judged.evidence
+    totals, shares = found.measured[0].totals, found.measured[0].subject.noise.unseen
+    unseen = 0.0
+    if shares is not None:
+        unseen = shares.max() * totals.expected_spread[0] / totals.weight[0]
+    # A tail is worth a note where it at least doubles the doubt about the mean.
+    is_heavy = unseen > (evidence.gap_high - evidence.gap_low)[0] / 3
+    is_uneven = evidence.too_small & (evidence.n >= 2 * _inference.MIN_EFFECTIVE_N)
+    return _notes.heavy_tails(
+        unseen * is_heavy, evidence.heavy_tail.sum()
+    ) + _notes.few_independent_rows(
+        found.sample.n_rows, evidence.effective_n[0], is_uneven.sum()
     )

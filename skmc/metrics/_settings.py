@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from skmc._data import (
     KINDS,
@@ -15,6 +16,7 @@ from skmc._data import (
     check_option,
     prepare_sample,
 )
+from skmc._inference import Tolerance
 from skmc._segments import Columns, list_intersections
 from skmc.auditors._families import resolve_family
 
@@ -35,6 +37,9 @@ class Settings:
     level: float = 0.05
     n_jobs: int | None = None
     random_state: Any = None
+    relative_tolerance: float | None = None
+    test_against: str = "zero"
+    title: str | None = None
 
     def __post_init__(self) -> None:
         resolve_family(self.auditors)
@@ -55,6 +60,11 @@ class Settings:
                 )
         if self.tolerance not in ("auto", 0):
             check_between(self.tolerance, "tolerance, unless it is 'auto' or 0,", 0)
+        if self.relative_tolerance not in (None, 0):
+            check_between(self.relative_tolerance, "relative_tolerance", 0)
+        check_option(self.test_against, "test_against", ("zero", "tolerance"))
+        if not isinstance(self.title, str | None):
+            raise ValueError(f"title must be text or None; got {self.title!r}.")
 
     @property
     def is_learned(self) -> bool:
@@ -65,7 +75,7 @@ class Settings:
         return self.notion == "multicalibration"
 
     def prepare(self, arguments: Arguments) -> Sample:
-        return prepare_sample(
+        sample = prepare_sample(
             arguments,
             subgroups=self.subgroups,
             outcome=self.outcome,
@@ -74,13 +84,46 @@ class Settings:
             pos_label=self.pos_label,
             n_jobs=self.n_jobs,
         )
+        if self.relative_tolerance is not None and not sample.has_ratios:
+            wording = sample.wording
+            raise ValueError(
+                f"{wording.y} has negative values, so a ratio means nothing. Give an "
+                "absolute tolerance in place of a relative one."
+            )
+        return sample
 
     def intersections(self, sample: Sample) -> list[Columns]:
         name = sample.wording.max_depth
         return list_intersections(sample.sizes, self.max_depth, name)
 
-    def tolerances(self, sample: Sample) -> np.ndarray:
-        """Return the gap that is accepted for each output."""
-        if self.tolerance == "auto":
-            return sample.y_std / 10
-        return np.full(len(sample.y_std), float(self.tolerance))
+    @property
+    def has_automatic_tolerance(self) -> bool:
+        return self.tolerance == "auto" and self.relative_tolerance is None
+
+    def tolerance_of(self, sample: Sample, output: int) -> Tolerance:
+        """Return what is accepted of one output."""
+        absolute = 0.0 if self.tolerance == "auto" else self.tolerance
+        if self.has_automatic_tolerance:
+            absolute = sample.y_std[output] / 10
+        return Tolerance(
+            float(absolute),
+            float(self.relative_tolerance or 0),
+            has_band=self.has_automatic_tolerance and sample.has_ratios,
+            is_probability=bool(sample.outcome.classes),
+            is_tested=self.test_against == "tolerance",
+        )
+
+    def recorded(self) -> dict[str, Any]:
+        """Return the options as plain values, for the report."""
+        options = {k: v for k, v in vars(self).items() if k not in ("title", "n_jobs")}
+        return {name: _plain(value) for name, value in options.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if is_list_like(value) and not hasattr(value, "fit"):
+        return [_plain(item) for item in value]
+    return repr(value)

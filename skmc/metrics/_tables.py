@@ -3,38 +3,57 @@
 import numpy as np
 import pandas as pd
 
-from skmc._data import Sample
-from skmc._inference import Judgement, Measurement, reliability
-from skmc._segments import Columns, Segment
+from skmc._inference import VIOLATED, Judgement, Measurement, reliability
+from skmc._render._words import class_name
+from skmc._segments import Columns
+from skmc.metrics._examination import Examination
 
 _N_CURVES = 4
 _POINTS_A_CURVE = 8
 
 
-def segment_tables(
-    sample: Sample, segments: list[Segment], judged: Judgement, repeats: dict[int, int]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the findings, and the segments that repeat them, strongest first.
+def evidence_table(
+    found: Examination, judged: Judgement, at: np.ndarray
+) -> pd.DataFrame:
+    """Return some segments' rows. Each field of ``Evidence`` becomes a column."""
+    segments = [found.segments[index] for index in at]
+    columns = {"segment": [each.describe(found.sample.codings) for each in segments]}
+    if len(found.labels) > 1:
+        columns["class"] = np.array(found.labels, object)[judged.output[at]]
+    columns |= {name: each[at] for name, each in judged.evidence._asdict().items()}
+    return pd.DataFrame(columns | {"depth": [each.depth for each in segments]}, at)
 
-    Each field of ``Evidence`` becomes a column.
-    """
-    names = [segment.describe(sample.codings) for segment in segments]
-    table = pd.DataFrame({"segment": names, **judged.evidence._asdict()})
-    if len(sample.scores) > 1:
-        table.insert(1, "class", np.array(sample.outcome.labels, object)[judged.output])
-    table["depth"] = [segment.depth for segment in segments]
-    table = table.take(judged.order)
-    is_repeat = table.index.isin(list(repeats))
-    same_as = [names[repeats[index]] for index in table.index[is_repeat]]
-    folded = table[is_repeat].assign(same_as=np.array(same_as, object))
+
+def segment_tables(found: Examination) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the findings, and the segments that repeat them, strongest first."""
+    table = evidence_table(found, found.judged, found.judged.order)
+    is_repeat = table.index.isin(list(found.repeats))
+    same_as = table["segment"][[found.repeats[i] for i in table.index[is_repeat]]]
+    folded = table[is_repeat].assign(same_as=same_as.to_numpy(object))
     return table[~is_repeat].reset_index(drop=True), folded.reset_index(drop=True)
 
 
+def class_table(found: Examination) -> pd.DataFrame | None:
+    """Return each class's most doubtful segment, strongest evidence first."""
+    if len(found.labels) == 1:
+        return None
+    rows, keys = [], []
+    for judged in found.by_output:
+        is_fine = judged.evidence.status != VIOLATED
+        at = judged.order[is_fine[judged.order].argmin()]
+        rows.append(evidence_table(found, judged, np.array([at])))
+        keys.append(judged.strength.log_p[at].round(7))
+    return pd.concat(
+        [rows[i] for i in np.argsort(keys, stable=True)], ignore_index=True
+    )
+
+
 def reliability_table(
-    sample: Sample, measured: Measurement, columns: Columns, n_points: int, level: float
+    measured: Measurement, columns: Columns, n_points: int, level: float
 ) -> pd.DataFrame:
     """Return the points of each group of one column, or of all rows."""
     curves = []
+    sample = measured.subject.sample
     for index, segment in enumerate(measured.segments):
         if segment.depth == len(columns) and segment.columns == columns:
             n = measured.uncertainty.effective_n[index]
@@ -50,12 +69,11 @@ def reliability_table(
     )
 
 
-def page_curves(
-    sample: Sample, measured: list[Measurement], judged: Judgement, level: float
-) -> dict[str, pd.DataFrame]:
+def page_curves(found: Examination, level: float) -> dict[str, pd.DataFrame]:
     """Return reliability curves for the columns with the strongest evidence."""
     curves: dict[str, pd.DataFrame] = {}
-    segments = measured[0].segments
+    sample, segments = found.sample, found.segments
+    measured, judged = found.measured, found.judged
     for index in judged.order:
         segment = segments[index]
         if segment not in measured[0].curves or (
@@ -65,10 +83,10 @@ def page_curves(
         output = judged.output[index]
         title = sample.codings[segment.columns[0]].name if segment.depth else "all rows"
         if len(measured) > 1:
-            title += f", class {sample.outcome.labels[output]}"
+            title += f", {class_name(found.labels[output])}"
         if title not in curves:
             curves[title] = reliability_table(
-                sample, measured[output], segment.columns, _POINTS_A_CURVE, level
+                measured[output], segment.columns, _POINTS_A_CURVE, level
             )
         if len(curves) == _N_CURVES:
             break

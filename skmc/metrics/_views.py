@@ -10,6 +10,7 @@ from skmc._data import Sample, brief, read_arguments
 from skmc._inference import (
     Judgement,
     Measurement,
+    Subject,
     cumulative_residuals,
     fit_noise,
     judge,
@@ -62,17 +63,19 @@ class View:
 
     def _measure(self, columns: Columns, by_score: bool = True) -> Measurement:
         wanted = list(dict.fromkeys([(), columns]))
-        return measure(self.sample, wanted, 0, fit_noise(self.sample), by_score, wanted)
+        return measure(self._subject(by_score), wanted, wanted)
 
-    def _judge(self, measured: Measurement, by_score: bool) -> Judgement:
-        level = self.settings.level
-        return judge(self.sample, [measured], by_score, np.zeros(1), level)
+    def _subject(self, by_score: bool) -> Subject:
+        return Subject(self.sample, 0, fit_noise(self.sample), by_score)
+
+    def _judge(self, measured: Measurement) -> Judgement:
+        return judge(measured, self.settings.level)
 
     def reliability(self, n_bins: int) -> pd.DataFrame:
         columns = tuple(range(len(self.sample.codings)))
         measured = self._measure(columns)
         level = self.settings.level
-        return reliability_table(self.sample, measured, columns, n_bins, level)
+        return reliability_table(measured, columns, n_bins, level)
 
     def grid(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return each pair of groups' gap and p-value; NaN where too small."""
@@ -83,7 +86,7 @@ class View:
                 "groups."
             )
         measured = self._measure((0, 1), by_score=False)
-        evidence = self._judge(measured, by_score=False).evidence
+        evidence = self._judge(measured).evidence
         gaps, p_values = np.full((2, *sizes), np.nan)
         for index, segment in enumerate(measured.segments):
             if segment.depth and not evidence.too_small[index]:
@@ -100,10 +103,10 @@ class View:
         """Return the running residual of the named segment, or of the worst one."""
         sample = self.sample
         intersections = self.settings.intersections(sample)
-        found = measure(sample, intersections, 0, fit_noise(sample), by_score=True)
+        found = measure(self._subject(by_score=True), intersections)
         names = [segment.describe(sample.codings) for segment in found.segments]
         if name is None:
-            name = names[self._judge(found, by_score=True).strength.log_p.argmin()]
+            name = names[self._judge(found).strength.log_p.argmin()]
         if name not in names:
             raise ValueError(
                 f"No segment is called {name!r}. There are {brief(names)}."

@@ -1,5 +1,6 @@
 """Rules for the ``refit=`` argument of a scikit-learn search."""
 
+import re
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +12,10 @@ import numpy as np
 from skmc._data import brief, check_between
 
 Rule = Callable[[dict[str, Any]], int]
+_UNDER_NOISE = (
+    "The limit {} lies under the noise between folds, {:.3g}, which cannot tell who "
+    "keeps to it. Raise the limit, or use more rows."
+)
 
 
 def lowest_loss_within(
@@ -18,13 +23,14 @@ def lowest_loss_within(
 ) -> Rule:
     """Pick the lowest loss among candidates whose violation is within a tolerance.
 
-    If no candidate is within it, the one with the lowest violation is picked, with a
-    warning.
+    If no candidate is within it, or it lies under the noise between folds, the rule
+    warns. It then accepts the candidates whose violation is within that noise of the
+    lowest, or of zero. The noise is two standard errors of a mean over folds.
 
     Parameters
     ----------
     tolerance : float
-        The largest mean violation to accept, in the units of y.
+        The largest mean violation to accept, in the units of the scorer's statistic.
     loss : str, default=None
         The key of the loss in the search's ``scoring`` dict; greater is better, as
         for ``"neg_log_loss"``. None is "loss", or the only other key.
@@ -54,17 +60,41 @@ def lowest_loss_within(
 def _lowest_loss_within(
     tolerance: float, loss: str | None, violation: str | None, results: dict[str, Any]
 ) -> int:
-    violations = -mean_scores(results, violation, "violation", besides=loss or "loss")
+    key = _scorer_key(results, violation, "violation", besides=loss or "loss")
+    violations = -mean_scores(results, key, "violation")
     scores = mean_scores(results, loss, "loss", besides=violation or "violation")
-    within = (violations <= tolerance) & ~np.isnan(scores)
-    if within.any():
-        return int(np.where(within, scores, -np.inf).argmax())
+    violations[np.isnan(scores)] = np.nan
+    if np.isnan(violations).all():
+        raise ValueError(
+            "No candidate has both scores. See the search's warnings for the cause."
+        )
+    lowest, noise = np.nanmin(violations), _noise_between_folds(results, key)
+
+    def best_within(limit: float) -> int:
+        return int(np.where(violations <= limit, scores, -np.inf).argmax())
+
+    if lowest <= tolerance and noise <= tolerance:
+        return best_within(tolerance)
+    limit = max(lowest, 0) + noise
+    faults = [f"No candidate has a violation within {tolerance}."] * int(
+        lowest > tolerance
+    )
+    faults += [_UNDER_NOISE.format(tolerance, noise)] * int(tolerance < noise)
     warnings.warn(
-        f"No candidate has a violation within {tolerance}. The lowest, "
-        f"{np.nanmin(violations):.3g}, was picked.",
+        f"{' '.join(faults)} The lowest violation is {lowest:.3g}, and the lowest loss "
+        f"within {limit:.3g} was picked.",
         stacklevel=2,
     )
-    return int(np.nanargmin(violations))
+    return best_within(limit)
+
+
+def _noise_between_folds(results: dict[str, Any], key: str) -> float:
+    """Return two standard errors of a typical candidate's mean; 0 with one fold."""
+    pattern = re.compile(rf"split\d+_test_{re.escape(key)}")
+    folds = np.array([results[name] for name in results if pattern.fullmatch(name)])
+    if len(folds) < 2:
+        return 0.0
+    return float(2 * np.nanmedian(folds.std(axis=0, ddof=1)) / np.sqrt(len(folds)))
 
 
 def lowest_regularized_loss(
@@ -139,6 +169,13 @@ def mean_scores(
     results: dict[str, Any], key: str | None, argument: str, besides: str | None = None
 ) -> np.ndarray:
     """Return one scorer's mean test scores from ``cv_results_``."""
+    key = _scorer_key(results, key, argument, besides)
+    return np.asarray(results[f"mean_test_{key}"], float)
+
+
+def _scorer_key(
+    results: dict[str, Any], key: str | None, argument: str, besides: str | None
+) -> str:
     keys = [
         name.removeprefix("mean_test_")
         for name in results
@@ -153,4 +190,4 @@ def mean_scores(
             f"The search has no scorer {key!r}; it has {brief(keys)}. Name one with "
             f"{argument}=."
         )
-    return np.asarray(results[f"mean_test_{key}"], float)
+    return key

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skmc._inference._kuiper import worst_ranges
+from skmc._inference._kuiper import largest_sums
+from skmc._inference._scan import strongest_runs
 from skmc._segments import add_by_cell, find_cells, sum_by_cluster
 from skmc.auditors._linear_kernels import add_effects, shrunken_effects, sweep_columns
 
@@ -20,22 +21,27 @@ def test_cells_and_their_sums(rng):
     assert_allclose(sums, expected)
 
 
-def test_worst_ranges_match_trying_every_range(rng):
-    sums = np.stack([rng.normal(size=(5, 12)), rng.uniform(1, 2, (5, 12))], axis=2)
-    found = worst_ranges(sums, 0.0)
-    for cell, (residual, weight) in enumerate(sums.transpose(0, 2, 1)):
-        for side, sign in enumerate([1, -1]):
-            ranges = [
-                (sign * residual[a : b + 1].sum(), weight[a : b + 1].sum(), a, b)
-                for a in range(12)
-                for b in range(a, 12)
-            ]
-            size, run, run_weight, first, last = found[:, side, cell]
-            assert_allclose(size, max(ranges)[0])
-            assert_allclose(
-                (run, run_weight), next(r[:2] for r in ranges if r[2:] == (first, last))
-            )
-            assert run**2 / run_weight >= size**2 / max(ranges)[1] - 1e-12
+RUNS = [(first, last) for first in range(12) for last in range(first, 12)]
+
+
+def test_largest_sums_match_trying_every_range(rng):
+    sums = rng.normal(size=(5, 12, 2))
+    every = np.array([sums[:, a : b + 1, 0].sum(axis=1) for a, b in RUNS])
+    assert_allclose(largest_sums(sums), [every.max(axis=0), -every.min(axis=0)])
+
+
+def test_strongest_runs_match_trying_every_range(rng):
+    terms, inflation = rng.uniform(size=(20, 12, 6)), rng.uniform(0.5, 2, 20)
+    terms[..., 0] -= 0.4
+
+    def z(cell, run):
+        total, model, jumps, floor, w, w2 = terms[cell, run[0] : run[1] + 1].sum(axis=0)
+        variance = max(model * inflation[cell], floor)
+        variance += np.sqrt(jumps / model) * abs(total) / 3
+        return total / np.sqrt(variance) * (w**2 / w2 >= 1.5)
+
+    expected = [max(RUNS, key=lambda run: z(cell, run)) for cell in range(20)]
+    assert_allclose(strongest_runs(terms, inflation, 1.5).T, expected)
 
 
 def test_cluster_sums_match_a_group_by(rng):
@@ -46,7 +52,7 @@ def test_cluster_sums_match_a_group_by(rng):
     values = rng.normal(size=(3, 200))
     a, b, c = (pd.Series(v).groupby([cells, clusters]).sum() for v in values)
     expected = [
-        term.groupby(level=0).sum() for term in (a * a, a * b, b * b, c * c, a**0)
+        term.groupby(level=0).sum() for term in (a * a, a * b, b * b, c * c, c**4, a**0)
     ]
     assert_allclose(sum_by_cluster(3, cells, clusters, values), np.transpose(expected))
 

@@ -310,3 +310,13 @@ def test_parts_of_a_crossing_are_folded_whichever_side_they_show():
     X, y = make_subgroup_gap(40_000, kind="crossing", return_X_y=True, random_state=0)
     top = audit(X, y, X["score"]).segments["segment"].head(10)
     assert top.str.startswith("sex = female and region = north").sum() == 1
+
+
+@pytest.mark.parametrize("scale", ["outcome", "rank"])
+def test_shifting_y_changes_nothing(scale, rng):
+    X, mean = rng.integers(3, size=(6000, 2)), rng.normal(size=6000)
+    y = mean + rng.normal(size=6000) + 0.3 * (X[:, 0] == 1)
+    near, far = (audit(X, y + by, mean + by, score_scale=scale) for by in (0, 1e8))
+    assert far.tolerance == pytest.approx(y.std() / 10)
+    kept = ["segment", "gap", "gap_low", "range_gap", "p_value", "status"]
+    assert_frame_equal(near.segments[kept], far.segments[kept], atol=1e-4)

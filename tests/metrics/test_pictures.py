@@ -74,7 +74,7 @@ def test_the_page_is_small_escaped_and_starts_with_the_verdict(hostile, gap):
         assert len(page.encode()) < 1e6 and html.escape("<b>x</b>") in page
         assert not re.search(r"<b>|<script|https?://", page)
     assert re.search("<p[^>]*>(.*)</p>", report.to_html())[1].startswith(
-        "The predictions are off"
+        "Violated: predictions are too"
     )
 
 

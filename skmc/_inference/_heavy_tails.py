@@ -1,0 +1,112 @@
+"""Allow for large outcomes that are too rare to have been seen.
+
+A heavy tail misleads in one direction. Rows that hold its large values also show a
+large variance, but rows that lack them look both over-predicted and quiet. No test
+holds there for every tail (Bahadur and Savage, 1956), so the tail is estimated.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from skmc._data import Rows, Sample
+from skmc._inference._totals import Totals
+from skmc._segments import Segment
+
+# Above this skewness, the tail is taken to carry a part of the mean.
+SKEWED = 2.0
+_MOST_KEPT = 1000
+_HEAVIEST = 0.95
+_SAFETY = 2.0
+_ERRORS = 1.645
+
+
+@dataclass(frozen=True)
+class _Largest:
+    """The largest of some values, descending. They add up across partitions."""
+
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "_Largest":
+        if len(values) > _MOST_KEPT:
+            values = np.partition(values, -_MOST_KEPT)[-_MOST_KEPT:]
+        return cls(np.sort(values)[::-1])
+
+    def __add__(self, other: "_Largest") -> "_Largest":
+        return self.of(np.concatenate([self.values, other.values]))
+
+
+def unseen_sums(sample: Sample, residuals: Callable[[Rows], np.ndarray]) -> np.ndarray:
+    """Return what the sum of all rows' residuals may lack: below, and then above.
+
+    So index 0 is what an upward gap must exceed, as everywhere.
+    """
+    moments, *largest = sample.rows.sum(partial(_tail_summary, residuals))
+    squares, cubes, *counts = moments
+    skewness = cubes * np.sqrt(sample.n_rows) / (squares**1.5 + 1e-300)
+    unseen = np.zeros(2)
+    if abs(skewness) > SKEWED:
+        side = int(skewness > 0)
+        unseen[side] = _SAFETY * unseen_sum(largest[side].values, int(counts[side]))
+    return unseen
+
+
+def _tail_summary(residuals: Callable[[Rows], np.ndarray], rows: Rows) -> list[object]:
+    r = residuals(rows)
+    below, above = -r[r < 0], r[r > 0]
+    moments = np.array([r @ r, (r * r) @ r, len(below), len(above)])
+    return [moments, _Largest.of(below), _Largest.of(above)]
+
+
+def unseen_sum(largest: np.ndarray, n_values: int) -> float:
+    """Return Mξ/(1 − ξ): what a sample typically lacks of a Pareto tail's sum.
+
+    That is the expected excess of all values over M, which one of them is expected to
+    pass. With X the descending values and k = √n, Hill (1975) gives the tail's index
+    ξ = mean of log(Xᵢ/Xₖ₊₁) over i ≤ k, and Weissman (1978) gives M = Xₖ₊₁·k^ξ. The
+    upper 95% limit of ξ is used, whose standard error is ξ/√k.
+    """
+    k = min(int(np.sqrt(n_values)), len(largest) - 1)
+    if k < 1:
+        return 0.0
+    index = np.log(largest[:k] / largest[k]).mean()
+    index = min(index * (1 + _ERRORS / np.sqrt(k)), _HEAVIEST)
+    return float(largest[k] * k**index * index / (1 - index))
+
+
+def lacking_variance(
+    segments: Sequence[Segment], totals: Totals, ranges: Totals, variance: np.ndarray
+) -> np.ndarray:
+    """Return each range's variance, by direction, if it lacks a skewed segment's tail.
+
+    ``variance`` is the usual one. The first range is the whole segment. A sum that is
+    D short may lack values of the size b = Σ (wr)³ / Σ (wr)². With them, its variance
+    would be V + bD. A segment has its own b, and is at least as noisy as any skewed
+    segment that it is part of. A range has their b too, but no more variance than its
+    whole segment.
+    """
+    jump = np.array([-1, 1])[:, None] * totals.residual3 / (totals.residual2 + 1e-300)
+    is_skewed = jump * np.sqrt(totals.effective_n) > SKEWED * np.sqrt(totals.residual2)
+    inflation = totals.sandwich_variance / (totals.variance + 1e-200)
+    jump, inflation = own = np.array([jump, [inflation] * 2]) * is_skewed
+    largest_jump, inflation = _with_ancestors(segments, own)[:, :, None]
+    short = np.array([ranges.residual, -ranges.residual]).clip(0)
+    inherited = np.maximum(variance, inflation * ranges.variance)
+    of_whole = np.maximum(inherited[:, :1], variance[0] + jump[:, None] * short[:, :1])
+    lacking = np.minimum(variance + largest_jump * short, of_whole)
+    return np.maximum(inherited, lacking)
+
+
+def _with_ancestors(segments: Sequence[Segment], values: np.ndarray) -> np.ndarray:
+    """Return the largest value of each segment and those that it is part of."""
+    values = values.copy()
+    index_of = {segment: index for index, segment in enumerate(segments)}
+    depths = np.array([segment.depth for segment in segments])
+    for depth in range(1, depths.max() + 1 if values.any() else 0):
+        at = np.flatnonzero(depths == depth).tolist()
+        parents = [[index_of.get(p, 0) for p in segments[i].parents()] for i in at]
+        values[..., at] = np.maximum(values[..., at], values[..., parents].max(axis=-1))
+    return values

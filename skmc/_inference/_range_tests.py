@@ -1,0 +1,143 @@
+"""Test the ranges that the scan chose, allowing for all that was searched."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri, ndtri_exp
+
+from skmc._inference._heavy_tails import lacking_variance
+from skmc._inference._measurement import Measurement
+from skmc._inference._scan import WHOLE
+from skmc._inference._tails import (
+    bennett_threshold,
+    bennett_z,
+    confidence_distance,
+    least_sum,
+)
+from skmc._inference._totals import Totals
+from skmc._inference._uncertainty import Uncertainty
+
+# The part of a segment's level that goes to its mean. Its ranges share the rest.
+_WHOLE_SHARE = 0.75
+# The z-score from which other rows count as being off the same way.
+_ALSO_OFF = 2.0
+
+
+class Caution(NamedTuple):
+    """For a gap in each direction, what heavy tails change."""
+
+    unseen: np.ndarray  # the part of Σ wr that may be only the lack of rare values
+    factor: np.ndarray  # on the variance
+
+
+class RangeTests(NamedTuple):
+    """Arrays in the shape of a ``Scan``. A range is tested in its gap's direction."""
+
+    side: np.ndarray
+    z: np.ndarray
+    log_p: np.ndarray  # adjusted, not capped at 0, and infinite if too small to judge
+    log_p_if_light: np.ndarray  # the same, if the tails were as light as they look
+    gap_at_least: np.ndarray  # for all ranges at once
+    own_bound: np.ndarray  # on the size of the gap, for this range alone
+    is_of_segment: np.ndarray  # whether its segment's gap explains it
+    is_of_all_rows: np.ndarray  # whether the gap of all rows at these scores does
+
+
+def on_side(side: np.ndarray, both: np.ndarray) -> np.ndarray:
+    """Pick from the leading axis of two."""
+    return np.where(side, both[1], both[0])
+
+
+def count_rivals(measured: Measurement, n_outputs: int) -> np.ndarray:
+    """Return the factor of each range's one-sided p-value, by Bonferroni (1936).
+
+    Outputs and directions share the level equally. So do intersections, and then the
+    segments of each. So a column of many levels takes no power from the others.
+    """
+    is_judged = ~measured.uncertainty.too_small
+    columns = [segment.columns for segment in measured.segments]
+    n_cells = Counter(c for c, judged in zip(columns, is_judged, strict=True) if judged)
+    of_segment = np.array([n_cells.get(each, 1) for each in columns])
+    n_ranges = measured.scan.n_ranges
+    of_range = np.empty(measured.scan.first_step.shape)
+    of_range[:] = np.maximum(n_ranges, 1) / (1 - _WHOLE_SHARE)
+    of_range[WHOLE] = np.where(n_ranges, 1 / _WHOLE_SHARE, 1)
+    return 2 * n_outputs * max(len(n_cells), 1) * of_segment * of_range
+
+
+def caution(measured: Measurement) -> Caution:
+    """Return arrays with a leading axis of two, and then the shape of the scan."""
+    ranges, error = measured.scan.totals, measured.range_uncertainty
+    shares = measured.subject.noise.unseen
+    if shares is None:
+        return Caution(np.zeros((2, *ranges.n.shape)), np.ones((2, *ranges.n.shape)))
+    usual = error.null_variance / error.design_effect
+    lacking = lacking_variance(measured.segments, measured.totals, ranges, usual)
+    return Caution(np.multiply.outer(shares, ranges.expected_spread), lacking / usual)
+
+
+def judge_ranges(
+    measured: Measurement, tails: Caution, rivals: np.ndarray, level: float
+) -> RangeTests:
+    """Test each range's Σ wr by Bennett's z, and bound its gap."""
+    ranges = measured.scan.totals
+    error = measured.range_uncertainty
+    side = (ranges.residual < 0).astype(int)
+    unseen, factor = (on_side(side, each) for each in tails)
+    size = abs(ranges.residual) - unseen
+    null_variance, variance = factor * error.null_variance, factor * error.variance
+    jump, opposite_jump = (
+        on_side(side, error.null_jumps),
+        on_side(1 - side, error.jumps),
+    )
+
+    z = bennett_z(size, null_variance, jump)
+
+    def log_p(z: np.ndarray) -> np.ndarray:
+        return np.where(error.too_small, np.inf, log_ndtr(-z) + np.log(rivals))
+
+    def bound(z: Any) -> np.ndarray:
+        if_zero = bennett_threshold(z, null_variance, jump)
+        least = least_sum(
+            size, if_zero, confidence_distance(z, variance, opposite_jump)
+        )
+        return np.where(error.too_small, 0, least / ranges.weight)
+
+    critical = -ndtri_exp(np.log(level / rivals))
+    inflation = measured.uncertainty.null_variance / (measured.totals.variance + 1e-200)
+    of_all_rows = measured.scan.of_all_rows
+    return RangeTests(
+        side=side,
+        z=z,
+        log_p=log_p(z),
+        log_p_if_light=log_p(bennett_z(size + unseen, error.null_variance, jump)),
+        gap_at_least=bound(critical),
+        own_bound=bound(ndtri(1 - level / 2)),
+        is_of_segment=_explains(measured.totals, inflation, ranges, error, critical),
+        is_of_all_rows=_explains(of_all_rows, inflation[0], ranges, error, critical),
+    )
+
+
+def _explains(
+    whole: Totals, inflation: Any, part: Totals, error: Uncertainty, critical: Any
+) -> np.ndarray:
+    """Tell whether a part's gap is only the whole's, and chance.
+
+    That is so if the rest is off the same way, the whole shows it more clearly, and
+    the z-test of the difference between part and rest stays below ``critical``.
+    """
+    sign = np.sign(part.residual)
+    rest = sign * (whole.residual - part.residual)
+    rest_weight = np.maximum(whole.weight - part.weight, 1e-9 * whole.weight)
+    rest_variance = inflation * np.maximum(whole.variance - part.variance, 0) + 1e-200
+    is_also_off = (whole.n > part.n) & (rest > _ALSO_OFF * np.sqrt(rest_variance))
+    is_clearer = (
+        whole.residual**2 * error.null_variance
+        >= part.residual**2 * inflation * whole.variance
+    )
+    share = part.weight / rest_weight
+    excess = abs(part.residual) - share * rest
+    jump = on_side(sign < 0, error.null_jumps)
+    z = bennett_z(excess, error.variance + share**2 * rest_variance, jump)
+    return is_also_off & is_clearer & (z < critical)

@@ -1,0 +1,121 @@
+"""Scan each segment's ranges of scores for those in which its gap stands out.
+
+Score bins are joined into *steps*, and a range is any run of steps. All ranges count
+in the adjustment for the search, but only a segment's most telling ones are tested.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmc._inference._noise import Noise
+from skmc._inference._tolerance import Tolerance
+from skmc._inference._totals import Totals
+from skmc._inference._uncertainty import MIN_EFFECTIVE_N
+from skmc._jit import kernel
+
+_EVEN_STEPS = 43
+# Along the first axis of a ``Scan``, after the whole segment: up and down, the range
+# whose gap is most clearly not zero, and then the one most clearly not accepted.
+WHOLE = 0
+CLEAREST = slice(0, 3)
+
+
+class Scan(NamedTuple):
+    """Five ranges of each segment, in arrays of shape (5, n_segments)."""
+
+    first_step: np.ndarray
+    last_step: np.ndarray
+    totals: Totals
+    of_all_rows: Totals  # in the same ranges
+    n_ranges: np.ndarray  # that each segment has, besides the whole
+
+
+def step_starts(n_bins: int) -> np.ndarray:
+    """Return each step's first bin. The ends, where models stray most, are finer."""
+    even = np.linspace(0, n_bins, _EVEN_STEPS, endpoint=False).astype(int)
+    ends = np.array([1, 3, n_bins - 3, n_bins - 1])
+    return np.union1d(even, ends.clip(0, n_bins - 1))
+
+
+def scan_ranges(by_step: np.ndarray, noise: Noise, tolerance: Tolerance) -> np.ndarray:
+    """Scan the cells of one intersection, given as (n_cells, n_steps, n_totals).
+
+    Return what ``as_scan`` reads, with the segments on the last axis.
+    """
+    steps = Totals(*np.moveaxis(by_step, 2, 0))
+    is_filled = steps.n > 0
+    n_steps = by_step.shape[1]
+    whole = [is_filled.argmax(axis=1), n_steps - 1 - is_filled[:, ::-1].argmax(axis=1)]
+    ends = np.array([whole, *_telling_ranges(steps, noise, tolerance)])
+    first, last = ends.transpose(1, 2, 0)[..., None]
+    inside = ((first <= np.arange(n_steps)) & (np.arange(n_steps) <= last)) * 1.0
+    n_filled = is_filled.sum(axis=1)[:, None, None]
+    n_ranges = np.broadcast_to(n_filled * (n_filled + 1) // 2 - 1, first.shape)
+    sums = inside @ by_step, inside @ by_step.sum(axis=0)
+    return np.concatenate([first, last, n_ranges, *sums], axis=2).T
+
+
+def as_scan(found: np.ndarray) -> Scan:
+    """Name the parts of the results of ``scan_ranges``."""
+    first, last, n_ranges = found[:3].astype(int)
+    own, of_all_rows = (Totals(*part) for part in np.split(found[3:], 2))
+    return Scan(first, last, own, of_all_rows, n_ranges[WHOLE])
+
+
+def _telling_ranges(steps: Totals, noise: Noise, tolerance: Tolerance) -> np.ndarray:
+    segments = Totals(*np.sum(steps, axis=2))
+    inflation = noise.variance(segments) / (segments.variance + 1e-200)
+    accepted = tolerance.accepted_within_band(steps.predicted / (steps.weight + 1e-300))
+    signed = np.array([steps.residual, -steps.residual])
+    jumps = np.array([steps.upward_jumps, steps.downward_jumps])
+    terms = np.empty((*steps.n.shape, 6))
+    terms[..., 1] = steps.variance
+    terms[..., 3] = steps.residual2 * noise.is_self_normalised
+    terms[..., 4] = steps.weight
+    terms[..., 5] = steps.weight2
+    found = []
+    for sums in signed, signed - accepted * steps.weight:
+        for side in range(2):
+            terms[..., 0] = sums[side]
+            terms[..., 2] = jumps[side] * (not noise.is_self_normalised)
+            found.append(strongest_runs(terms, inflation, MIN_EFFECTIVE_N - 1e-6))
+    return np.array(found)
+
+
+@kernel
+def strongest_runs(
+    terms: np.ndarray, inflation: np.ndarray, least_size: float
+) -> np.ndarray:
+    """Return the first and last step of each cell's run with the largest z-score.
+
+    That is S / √(V + bS/3), of Bernstein's inequality. ``terms[cell, step]`` holds S,
+    the model's variance, the squared jumps as in ``Totals``, a floor for V, Σ w and
+    Σ w². A cell that has no positive run of ``least_size`` gets all its steps.
+    """
+    n_cells, n_steps, _ = terms.shape
+    ends = np.zeros((2, n_cells), np.int64)
+    for cell in range(n_cells):
+        own = terms[cell]
+        best = 0.0
+        ends[1, cell] = n_steps - 1
+        for first in range(n_steps):
+            if own[first, 4] == 0:
+                continue
+            total, model, jumps, floor, weight, weight2 = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            for last in range(first, n_steps):
+                total += own[last, 0]
+                model += own[last, 1]
+                jumps += own[last, 2]
+                floor += own[last, 3]
+                weight += own[last, 4]
+                weight2 += own[last, 5]
+                variance = max(model * inflation[cell], floor) + 1e-200
+                if total * abs(total) <= best * variance:
+                    continue
+                variance += np.sqrt(jumps / (model + 1e-200)) * total / 3
+                is_large = weight * weight >= least_size * weight2
+                if is_large and total * total > best * variance:
+                    best = total * total / variance * (1 + 1e-9)  # ties keep the first
+                    ends[0, cell], ends[1, cell] = first, last
+    return ends

@@ -1,0 +1,78 @@
+"""An unbiased estimate of the mean squared gap, over many partitions of the rows.
+
+In a cell, let R and W be the sums of wr and w over each independent unit. Products of
+different units' residuals hold no noise in the mean, so::
+
+    ((Σ R)² − Σ R²) / ((Σ W)² − Σ W²)
+
+estimates the cell's squared gap. It is the U-statistic of Widmann, Lindsten and
+Zachariah (2019), with a kernel that is 1 within a cell. Cells count by their weight,
+and partitions and outputs alike.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from skmc._data import Rows, Sample, group_of_bin, quantile_starts
+from skmc._segments import Columns, cells_of, count_cells, sum_by_cluster
+
+_N_RANGES = 1, 2, 4, 8
+
+
+def mean_squared_gap(
+    sample: Sample, intersections: Sequence[Columns], by_score: bool
+) -> float:
+    """Average over the partitions by one or two columns, and by ranges of the score."""
+    chosen = [each for each in intersections if 1 <= len(each) <= 2] or [()]
+    estimates: list[float] = []
+    for output, bins in enumerate(sample.scores):
+        ranges = [
+            group_of_bin(quantile_starts(bins.shares, n_ranges))
+            for n_ranges in (_N_RANGES if by_score else [1])
+        ]
+        work = partial(_sums_by_cell, chosen, ranges, sample.sizes, output)
+        estimates += map(_of_partition, sample.rows.sum(work))
+    if np.isnan(estimates).all():
+        raise ValueError(
+            "No segment has two independent rows, which the squared gap needs. Use "
+            "more rows, or columns with fewer levels."
+        )
+    return float(np.nanmean(estimates))
+
+
+def _of_partition(sums: np.ndarray) -> float:
+    """Return the mean over the cells that have two units; NaN if none has."""
+    residual, weight, residual2, weight2 = sums[:, sums[1] ** 2 > sums[3] * (1 + 1e-9)]
+    if not len(weight):
+        return np.nan
+    return np.average((residual**2 - residual2) / (weight**2 - weight2), weights=weight)
+
+
+def _sums_by_cell(
+    intersections: list[Columns],
+    ranges: list[np.ndarray],
+    sizes: list[int],
+    output: int,
+    rows: Rows,
+) -> list[np.ndarray]:
+    """Return Σ R, Σ W, Σ R² and Σ W² by cell, for each partition."""
+    weight = rows.weight
+    residual = weight * (rows.y[output] - rows.prediction[output])
+    terms = np.array([residual, weight, weight])
+    units = np.arange(len(weight)) if rows.clusters is None else rows.clusters
+    range_of_row = [each[rows.bins[output]].astype(np.uint32) for each in ranges]
+    found = []
+    for columns in intersections:
+        groups = cells_of(rows, columns, sizes)
+        for of_bin, of_row in zip(ranges, range_of_row, strict=True):
+            n_ranges = int(of_bin[-1]) + 1
+            cells, n_cells = (
+                groups * n_ranges + of_row,
+                count_cells(columns, sizes) * n_ranges,
+            )
+            squares = sum_by_cluster(n_cells, cells, units, terms)
+            sums = (np.bincount(cells, each, n_cells) for each in terms[:2])
+            found.append(np.array([*sums, squares[:, 0], squares[:, 2]]))
+    return found

@@ -1,0 +1,188 @@
+"""The measures of a validation study, for one group of rows, with Wald intervals.
+
+Van Calster et al. (2016) define the calibration intercept and slope, and Vickers and
+Elkin (2006) net benefit. Each interval is of one measure, with no adjustment.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from skmc._inference._tails import effective_size
+
+# A prediction at the very end of its range has no link value.
+_LEAST = 1e-15
+_MAX_STEPS = 100
+
+Function = Callable[[np.ndarray], np.ndarray]
+
+
+class Link(NamedTuple):
+    """The canonical link of a generalised linear model."""
+
+    of_mean: Function
+    mean: Function
+    variance: Function  # given the mean
+    cumulant: Function  # whose derivative is the mean
+
+
+_LINKS = {
+    "binary": Link(
+        lambda mean: logit(mean.clip(_LEAST, 1 - _LEAST)),
+        expit,
+        lambda mean: mean * (1 - mean),
+        lambda eta: np.logaddexp(0, eta),
+    ),
+    "count": Link(lambda mean: np.log(mean.clip(_LEAST)), np.exp, np.positive, np.exp),
+    "continuous": Link(np.positive, np.positive, np.ones_like, lambda eta: eta**2 / 2),
+}
+
+
+class Group(NamedTuple):
+    """One group's rows."""
+
+    y: np.ndarray
+    prediction: np.ndarray
+    score: np.ndarray  # which orders the rows; the prediction, unless it is a rank
+    weight: np.ndarray
+    clusters: np.ndarray | None
+
+
+def group_measures(group: Group, kind: str, level: float) -> dict[str, np.ndarray]:
+    """Return each measure's estimate, low and high; NaN where the rows give none."""
+    z = ndtri(1 - level / 2)
+
+    def with_interval(value: float, error: float) -> np.ndarray:
+        return np.array([value, value - z * error, value + z * error])
+
+    offset = _LINKS[kind].of_mean(group.prediction)
+    centred = offset - np.average(offset, weights=group.weight)
+    ones = np.ones(len(offset))
+    intercept = _last_coefficient(group, kind, offset, ones[None])
+    found = {"intercept": with_interval(*intercept), "slope": np.full(3, np.nan)}
+    if np.ptp(offset) > 1e-12 * np.abs(offset).max():
+        scale = np.abs(centred).max()
+        extra = _last_coefficient(
+            group, kind, offset, np.array([ones, centred / scale])
+        )
+        found["slope"] = 1 + with_interval(*extra) / scale
+    if kind == "binary":
+        brier = _mean(group, (group.y - group.prediction) ** 2)
+        found["brier"] = with_interval(*brier).clip(0, 1)
+        found["auc"] = with_interval(*_auc(group)).clip(0, 1)
+    return found
+
+
+def net_benefit(group: Group, threshold: float, level: float) -> list[float]:
+    """Return the net benefit, its interval, and the net benefit of treating all.
+
+    A treated row gains y − (1 − y)·t/(1 − t), and any other row 0.
+    """
+    gain = group.y - (1 - group.y) * threshold / (1 - threshold)
+    benefit, error = _mean(group, gain * (group.prediction >= threshold))
+    half_width = ndtri(1 - level / 2) * error
+    of_all = np.average(gain, weights=group.weight)
+    return [benefit, benefit - half_width, benefit + half_width, float(of_all)]
+
+
+def _standard_error(group: Group, influence: np.ndarray) -> float:
+    """Return √(Σ I² · m/(m − 1)) over m independent units, of influence I each."""
+    weight = group.weight
+    if group.clusters is not None:
+        _, units = np.unique(group.clusters, return_inverse=True)
+        influence, weight = np.bincount(units, influence), np.bincount(units, weight)
+    m = effective_size(weight.sum(), weight @ weight)
+    return float(np.sqrt(influence @ influence * m / (m - 1))) if m >= 2 else np.nan
+
+
+def _mean(group: Group, values: np.ndarray) -> tuple[float, float]:
+    shares = group.weight / group.weight.sum()
+    mean = float(shares @ values)
+    return mean, _standard_error(group, shares * (values - mean))
+
+
+def _auc(group: Group) -> tuple[float, float]:
+    """Return the AUC, and its standard error by DeLong et al. (1988).
+
+    A row's placement is the share of the other class that it is rightly ranked
+    against, with ties as halves. The AUC is the mean placement in either class.
+    """
+    is_event = group.y == 1
+    if is_event.all() or not is_event.any():
+        return np.nan, np.nan
+    _, rank = np.unique(group.score, return_inverse=True)
+    shares = [
+        group.weight * own / group.weight[own].sum() for own in (~is_event, is_event)
+    ]
+    others, events = (np.bincount(rank, each) for each in shares)
+    placement = np.where(
+        is_event,
+        (others.cumsum() - others / 2)[rank],
+        (1 - events.cumsum() + events / 2)[rank],
+    )
+    auc = float(shares[1] @ placement)
+    if min(is_event.sum(), (~is_event).sum()) < 2:
+        return auc, np.nan
+    # Each class's variance has its own n − 1.
+    influence = sum(each / np.sqrt(1 - each @ each + 1e-300) for each in shares)
+    influence = influence * (placement - auc)
+    if group.clusters is None:
+        return auc, float(np.sqrt(influence @ influence))
+    return auc, _standard_error(group, influence)
+
+
+def _last_coefficient(
+    group: Group, kind: str, offset: np.ndarray, design: np.ndarray
+) -> tuple[float, float]:
+    """Regress y on ``design``, beside an offset. Return a coefficient and its error.
+
+    Independent, unweighted labels get the model's own standard error. Other rows get
+    the sandwich of White (1982), which assumes nothing of their variance.
+    """
+    link, y, weight = _LINKS[kind], group.y, group.weight
+    unit = 1.0
+    if kind == "continuous":  # so that neither a shift nor the units cost digits
+        unit = np.abs(y - offset).max() or 1.0
+        y, offset = (y - offset) / unit, 0 * offset
+    coefficients = _maximise_likelihood(link, y, weight, offset, design)
+    if coefficients is None:
+        return np.nan, np.nan
+    mean = link.mean(offset + coefficients @ design)
+    inverse = np.linalg.inv((design * weight * link.variance(mean)) @ design.T)
+    if kind == "binary" and group.clusters is None and not np.ptp(weight):
+        return coefficients[-1], np.sqrt(inverse[-1, -1] * weight[0])
+    influence = inverse[-1] @ design * weight * (y - mean)
+    return unit * coefficients[-1], unit * _standard_error(group, influence)
+
+
+def _maximise_likelihood(
+    link: Link,
+    y: np.ndarray,
+    weight: np.ndarray,
+    offset: np.ndarray,
+    design: np.ndarray,
+) -> np.ndarray | None:
+    """Take Newton's steps, halved as need be. None means that no maximum exists."""
+
+    def loss(coefficients: np.ndarray) -> float:
+        eta = offset + coefficients @ design
+        with np.errstate(over="ignore"):
+            return weight @ (link.cumulant(eta) - y * eta)
+
+    found = np.zeros(len(design))
+    least = loss(found)
+    for _ in range(_MAX_STEPS):
+        mean = link.mean(offset + found @ design)
+        hessian = (design * weight * link.variance(mean)) @ design.T
+        # Where the classes are separated, the curvature dies away.
+        if np.linalg.eigvalsh(hessian)[0] < 1e-10 * weight.mean():
+            return None
+        step = np.linalg.solve(hessian, design @ (weight * (y - mean)))
+        if np.abs(step).max() <= 1e-8 * (1 + np.abs(found).max()):
+            return found + step
+        while (new := loss(found + step)) > least + 1e-12 * abs(least):
+            step /= 2
+        found, least = found + step, new
+    return None

@@ -1,0 +1,148 @@
+"""A report's verdict in words. Each sentence claims only what was shown."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skmc._data import PREDICTED_CLASS
+from skmc._render._words import class_name, mean, number, ratio, rounded_down
+
+
+def confidence(report: Any) -> str:
+    return f"{100 * (1 - report.level):g}%"
+
+
+def scale_of(report: Any) -> float:
+    """Return a gap that matters, which says how many decimals to write."""
+    own = report.segments.get("tolerance", pd.Series([0.0])).median()
+    return own or report.tolerance or report.smallest_gap
+
+
+def violated_first(segments: pd.DataFrame) -> pd.DataFrame:
+    return segments.sort_values("status", key=lambda s: s != "violated", kind="stable")
+
+
+def leading_row(report: Any) -> Any:
+    """Return the finding to name: that of the confidence, if it is violated."""
+    if report.by_class is not None:
+        for row in report.by_class.to_dict("records"):
+            if (row["class"], row["status"]) == (PREDICTED_CLASS, "violated"):
+                return row
+    return violated_first(report.segments).iloc[0]
+
+
+def verdict_sentence(report: Any) -> str:
+    """Say what the audit found in one sentence."""
+    if report.leans_on is not None:
+        if report.verdict == "violated":
+            return (
+                "Violated: an auditor trained on half of the rows found errors in the "
+                "other half."
+            )
+        return "Inconclusive: the auditor showed no violation on held-out rows."
+    if report.verdict == "violated":
+        violated = report.segments[report.segments["status"] == "violated"]
+        n_own = len(violated) - np.sum(violated.get("shared", 0))
+        others = f", one of {n_own:,} distinct violations" * int(n_own > 1)
+        return f"Violated: {finding(leading_row(report))}{others}."
+    if report.verdict == "within_tolerance":
+        return (
+            "Within tolerance: each group's mean gap was shown to lie within it, and "
+            "no segment is violated."
+        )
+    return (
+        "Inconclusive: no segment is violated, but not every group was shown to lie "
+        "within the tolerance."
+    )
+
+
+def next_step(report: Any) -> str:
+    """Say what to do about the verdict."""
+    if report.verdict == "violated":
+        is_overall = report.leans_on is None and leading_row(report)["depth"] == 0
+        repair = (
+            "Recalibrate" if is_overall else "Check the data of these groups, repair"
+        )
+        return f"{repair} the model, and audit the result on other rows."
+    if report.leans_on is not None:
+        return "This is no pass: a stronger auditor, or more rows, might show one."
+    advice = "Audit again when the model or the population changes."
+    if report.verdict == "inconclusive":
+        advice = (
+            "This is no pass: add rows, or join the smallest groups, and audit again."
+        )
+    if report.p_value < report.level:
+        row = report.segments.iloc[0]
+        is_small = row["status"] == "within_tolerance" and is_whole(row)
+        faults = "Smaller faults" if is_small else "Some faults"
+        real = f"{faults} are real, so decide whether they matter: {finding(row)}."
+        advice = f"{real} {advice}"
+    return advice
+
+
+def finding(row: Any) -> str:
+    """Describe a significant gap by its bound, which holds despite the search."""
+    is_low = row["range_gap"] > 0
+    subject = f"predictions are too {'low' if is_low else 'high'}"
+    if row.get("class") == PREDICTED_CLASS:
+        side = "under" if is_low else "over"
+        subject = f"the model is {side}confident in the predicted class"
+    elif "class" in row:
+        subject = subject.replace(" are", f" of {class_name(row['class'])} are", 1)
+    least = row.get("gap_at_least")
+    size = f" by at least {rounded_down(least)}" if least else ""
+    scores = "" if is_whole(row) else f" at scores {score_range(row)}"
+    return f"{subject}{scores}{size} for {row['segment']}"
+
+
+def is_whole(row: Any) -> bool:
+    """Tell whether the range at fault is the whole segment."""
+    return abs(row["range_gap"] - row["gap"]) <= 1e-9 * abs(row["gap"])
+
+
+def estimate(row: Any, scale: float) -> str:
+    """Give a finding's estimates, which being chosen has made a little too large."""
+    predicted, observed = (mean(row[key], scale) for key in ("predicted", "observed"))
+    words = f"{predicted} predicted and {observed} observed"
+    if of_means := ratio(row.get("ratio", float("nan"))):
+        words += f", a ratio of {of_means}"
+    if is_whole(row):
+        return words
+    return f"a gap of {number(row['range_gap'], sign='+')}; over all scores, {words}"
+
+
+def score_range(row: Any) -> str:
+    low, high = (
+        f"{v:,.0f}" if abs(v) >= 1000 else f"{v:.3g}"
+        for v in (row["score_low"], row["score_high"])
+    )
+    return low if low == high else f"{low} to {high}"
+
+
+def tolerance_words(report: Any) -> str:
+    """Say which gaps were accepted, and how that was tested."""
+    options = report.options
+    is_automatic = options.get("tolerance") == "auto"
+    words = f"a gap of {number(report.tolerance)}"
+    if (share := options.get("relative_tolerance")) is not None:
+        base = "the smaller of p and 1 − p" if report.classes else "the mean prediction"
+        relative = f"{100 * share:g}% of {base}"
+        words = (
+            f"a gap of {relative}"
+            if is_automatic
+            else f"{words} or {relative}, if more"
+        )
+    elif is_automatic:
+        if report.outcome == "multiclass":
+            words = "for each class, a gap of a tenth of its standard deviation"
+        else:
+            words += " (a tenth of the outcome's standard deviation)"
+        if band := options["ratio_band"]:
+            words += (
+                f", at a ratio of observed to predicted from {band[0]} to {band[1]}"
+            )
+    rule = "is beyond chance, and its estimate exceeds that"
+    if options.get("test_against") == "tolerance":
+        rule = "is shown to exceed that"
+    return f"{words}. A segment is violated if its gap {rule}"

@@ -1,0 +1,154 @@
+"""The rows that a report keeps, for the measures that are computed on request."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skmc._data import Arguments, Rows, as_numbers, refuse_rows
+from skmc._inference import Group, group_measures, net_benefit
+from skmc._render import _notes
+from skmc._versions import Record
+from skmc.metrics._examination import Examination
+
+# Of partitioned rows, about this many are brought together.
+_MAX_GATHERED = 1_000_000
+_ENDS = "", "_low", "_high"
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedRows(Record, tag="grouped_rows"):
+    """Rows, with the one-column groups that they fall in."""
+
+    kind: str
+    level: float
+    names: list[str]  # "all", and then each group, by column and by code
+    counts: np.ndarray  # of each one's rows in the audit
+    ratios: np.ndarray  # the audit's, with their intervals: (n_groups, 3)
+    places: np.ndarray  # the column and code of each group but "all"
+    codes: np.ndarray
+    y: np.ndarray
+    prediction: np.ndarray
+    score: np.ndarray | None  # if it is not the prediction
+    weight: np.ndarray | None  # None is equal weights
+    clusters: np.ndarray | None
+
+    def measures(self) -> pd.DataFrame:
+        rows = []
+        for n, ratio, group in zip(
+            self.counts, self.ratios, self._groups(), strict=True
+        ):
+            found = {"ratio": ratio}
+            if len(group.y):
+                found |= group_measures(group, self.kind, self.level)
+            cells = (zip(_ENDS, each, strict=True) for each in found.values())
+            rows.append(
+                {"n": n}
+                | {
+                    k + end: v
+                    for k, own in zip(found, cells, strict=True)
+                    for end, v in own
+                }
+            )
+        return pd.DataFrame(rows, self.names)
+
+    def net_benefit(self, thresholds: Any) -> pd.DataFrame:
+        thresholds = as_numbers(np.ravel(thresholds), "thresholds")
+        is_bad = (thresholds < 0) | (thresholds >= 1)
+        refuse_rows(thresholds, is_bad, "thresholds", "Give risks from 0 to below 1.")
+        if not len(thresholds):
+            raise ValueError("thresholds is empty. Give risks from 0 to below 1.")
+        parts = ["net_benefit", "low", "high", "treat_all"]
+        columns = pd.MultiIndex.from_product([thresholds, parts])
+        rows = [
+            np.ravel([net_benefit(group, t, self.level) for t in thresholds])
+            if len(group.y)
+            else np.full(len(columns), np.nan)
+            for group in self._groups()
+        ]
+        return pd.DataFrame(rows, self.names, columns)
+
+    def _groups(self) -> Iterator[Group]:
+        score = self.prediction if self.score is None else self.score
+        weight = np.ones(len(self.y)) if self.weight is None else self.weight
+        everyone = Group(
+            self.y.astype(float), self.prediction, score, weight, self.clusters
+        )
+        yield everyone
+        for column in np.unique(self.places[:, 0]):
+            # One sort for a column, and not a pass over the rows for each level.
+            order = np.argsort(self.codes[column], kind="stable")
+            ordered = self.codes[column, order]
+            for code in self.places[self.places[:, 0] == column, 1].astype(
+                ordered.dtype
+            ):
+                own = order[
+                    ordered.searchsorted(code) : ordered.searchsorted(code, "right")
+                ]
+                yield Group._make(None if a is None else a[own] for a in everyone)
+
+
+def keep_rows(
+    arguments: Arguments, found: Examination, level: float
+) -> tuple[GroupedRows | None, list[str]]:
+    """Copy the rows of the only output, or of the predicted class. Return notes too."""
+    sample = found.measured[-1].subject.sample
+    if len(sample.scores) > 1:
+        return None, []
+    share = 1.0 if sample.rows.in_memory else min(_MAX_GATHERED / sample.n_rows, 1)
+    pieces = sample.rows
+    if sample.is_rank:
+        read = partial(sample.outcome.read_scores, is_rank=True, wording=sample.wording)
+        pieces = pieces.zip(arguments.pieces).map(partial(_with_scores, read))
+    (parts,) = pieces.sum(partial(_drawn, share))
+    rows = _joined(parts)
+    at = [index for index, each in enumerate(found.segments) if each.depth < 2]
+    groups = [found.segments[index] for index in at[1:]]
+    evidence = found.by_output[-1].evidence
+    kept = GroupedRows(
+        sample.outcome.kind,
+        level,
+        names=["all", *(each.describe(sample.codings) for each in groups)],
+        counts=evidence.n[at],
+        ratios=np.c_[evidence.ratio, evidence.ratio_low, evidence.ratio_high][at],
+        places=np.array([each.conditions[0][:2] for each in groups], int).reshape(
+            -1, 2
+        ),
+        codes=rows.codes,
+        y=rows.y[0].astype(bool) if sample.outcome.classes else rows.y[0],
+        prediction=rows.prediction[0],
+        score=rows.prediction[1] if sample.is_rank else None,
+        weight=rows.weight if np.ptp(rows.weight) else None,
+        clusters=rows.clusters,
+    )
+    return kept, _notes.sampled_measures(len(rows.weight)) if share < 1 else []
+
+
+def _with_scores(read: Any, pair: tuple[Rows, Any]) -> Rows:
+    """Put the score itself below its rank's prediction."""
+    rows, piece = pair
+    score = read(piece.scores)[:, piece.order()]
+    return replace(rows, prediction=np.concatenate([rows.prediction, score]))
+
+
+def _drawn(share: float, rows: Rows) -> list[tuple[Rows]]:
+    """Draw a share of the clusters or rows, in a tuple: tuples add up by joining."""
+    if share < 1:
+        n_rows = len(rows.weight)
+        units = np.arange(n_rows) if rows.clusters is None else rows.clusters
+        luck = np.random.default_rng(0).random(units.max(initial=0) + 1)
+        rows = rows.take(luck[units] < share)
+    return [(rows,)]
+
+
+def _joined(parts: tuple[Rows, ...]) -> Rows:
+    """Join partitions in new arrays, so that the caller's may change."""
+    *arrays, clusters = zip(*(vars(each).values() for each in parts), strict=True)
+    ids = None
+    if clusters[0] is not None:
+        ids = np.concatenate([own * len(parts) + at for at, own in enumerate(clusters)])
+    codes, bins, y, prediction, weight = (np.concatenate(a, axis=-1) for a in arrays)
+    return Rows(codes, bins, y, prediction, weight, ids)
