@@ -178,8 +178,12 @@ class Trial:
 
     def is_mostly(self, name: str) -> bool:
         """Tell whether most rows of the named segment are in the planted one."""
-        rows = np.ones(len(self.inside), bool)
-        for part in name.split(" and ") if name != "all rows" else []:
-            column, level = part.split(" = ")
-            rows &= (self.world.X[column] == level).to_numpy()
-        return bool(self.inside[rows].mean() > 0.5)
+        return bool(self.inside[rows_of(self.world.X, name)].mean() > 0.5)
+
+
+def rows_of(X: pd.DataFrame, segment: str) -> np.ndarray:
+    rows = np.ones(len(X), bool)
+    for part in segment.split(" and ") if segment != "all rows" else []:
+        column, level = part.split(" = ")
+        rows &= (X[column] == level).to_numpy()
+    return rows

@@ -1,11 +1,16 @@
 """How often the audit raises a false alarm, finds a planted gap, and covers γ."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.tree import DecisionTreeRegressor
 
 import skmc
+from benchmarks._claims import CLAIMS, GAPS
+from benchmarks._hard_worlds import HARD_WORLDS
 from benchmarks._tools import parser, show
 from benchmarks._worlds import CASES, draw
 
@@ -66,41 +71,72 @@ def against_mcgrad(errors: float, seed: int) -> dict:
     return {"skmc": trial.audit().p_value < 0.05, "MCGrad, five sigma": sigma > 5}
 
 
+def hard_alarm(world: str, seed: int) -> bool:
+    return (
+        skmc.audit(**HARD_WORLDS[world](np.random.default_rng([seed, 1]))).p_value
+        < 0.05
+    )
+
+
+def rate(run: Callable[[int], object], n_runs: int) -> pd.Series:
+    """Return the mean of each of a run's results, over seeds."""
+    return pd.DataFrame(
+        Parallel(-1)(delayed(run)(seed) for seed in range(n_runs))
+    ).mean()
+
+
+def segments_part(n: int) -> tuple[str, pd.DataFrame]:
+    rows = {case: study(case, "segments", n, max(n * 3 // 10, 2), -1) for case in CASES}
+    return "The segments family", pd.DataFrame(rows).T
+
+
+def learned_part(n: int) -> tuple[str, pd.DataFrame]:
+    n = max(n * 3 // 10, 2)
+    rows = {
+        name: study("balanced labels", family, n, n, -1)
+        for name, family in learned_families().items()
+    }
+    table = pd.DataFrame(rows).T.drop(columns=["heads table", "width / sd"])
+    return "Learned families, on balanced labels", table
+
+
+def mcgrad_part(n: int) -> tuple[str, pd.DataFrame]:
+    rows = {e: rate(partial(against_mcgrad, e), n // 10) for e in (4, 4.5, 5)}
+    return "Share of gaps found, by their size in standard errors", pd.DataFrame(rows).T
+
+
+def power_part(n: int) -> tuple[str, pd.Series]:
+    return "Share of gaps found", pd.concat(rate(run, n) for run in GAPS)
+
+
+def hard_part(n: int) -> tuple[str, pd.Series]:
+    rows = {name: rate(partial(hard_alarm, name), n // 5)[0] for name in HARD_WORLDS}
+    return "False alarms in hard worlds", pd.Series(rows)
+
+
+def claims_part(n: int) -> tuple[str, pd.Series]:
+    return "False claims", pd.concat(rate(run, n // 5) for run in CLAIMS)
+
+
+PARTS = {
+    "segments": segments_part,
+    "hard": hard_part,
+    "claims": claims_part,
+    "power": power_part,
+    "learned": learned_part,
+    "mcgrad": mcgrad_part,
+}
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument(
-        "--runs", type=int, default=1000, help="runs a case; learned auditors get 30%%"
+        "--runs", type=int, default=1000, help="runs a case; most parts take a share"
     )
-    arguments.add_argument(
-        "--part", choices=["segments", "learned", "mcgrad"], help="run one part only"
-    )
+    arguments.add_argument("--part", choices=PARTS, help="run one part only")
     options = arguments.parse_args()
-    n, fewer = options.runs, max(options.runs * 3 // 10, 2)
-    if options.part in (None, "segments"):
-        rows = {case: study(case, "segments", n, fewer, -1) for case in CASES}
-        show("The segments family", pd.DataFrame(rows).T)
-    if options.part in (None, "learned"):
-        rows = {
-            name: study("balanced labels", family, fewer, fewer, -1)
-            for name, family in learned_families().items()
-        }
-        show(
-            "Learned families, on balanced labels",
-            pd.DataFrame(rows).T.drop(columns=["heads table", "width / sd"]),
-        )
-    if options.part in (None, "mcgrad"):
-        rows = {
-            errors: pd.DataFrame(
-                Parallel(-1)(
-                    delayed(against_mcgrad)(errors, seed) for seed in range(n // 10)
-                )
-            ).mean()
-            for errors in (4, 4.5, 5)
-        }
-        show(
-            "Share of gaps found, by their size in standard errors",
-            pd.DataFrame(rows).T,
-        )
+    for name in [options.part] if options.part else PARTS:
+        show(*PARTS[name](options.runs))
 
 
 if __name__ == "__main__":

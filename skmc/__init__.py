@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from skmc import _moved, datasets, losses, metrics, theory
+from skmc import _moved, _versions, datasets, losses, metrics, theory
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.metrics import AuditReport, MCAuditor, audit, compare
 from skmc.model_selection import (
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         SizeRegularizedMLPClassifier,
     )
 
-__version__ = "0.1.0"
+__version__ = _versions.RELEASE
 
 _moved.keep_old_names()
 

@@ -8,6 +8,7 @@ import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning
 
+RELEASE = "0.1.0"
 # Of pickles, and of the files of ``skmc.save``, which hold the same records.
 VERSION = 2
 

@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor, audit, compare
 from skmc.calibration import _shards
 from skmc.cli import main
+from skmc.metrics import _grouped_rows
 
 COLUMNS = ["sex", "region", "age", "score"]
 
@@ -52,6 +53,7 @@ def lazy(frame):
         {"sample_weight": "w", "outcome": "count"},
         {"groups": "person", "outcome": "continuous"},
         {"score_scale": "rank"},
+        {"relative_tolerance": 0.1, "test_against": "tolerance", "groups": "person"},
     ],
     ids=str,
 )
@@ -66,6 +68,32 @@ def test_an_audit_equals_the_one_in_memory(options, rows):
     )
     assert_frame_equal(found.segments, expected.segments, atol=1e-10)
     assert found.upper_bound == pytest.approx(expected.upper_bound)
+    assert_frame_equal(found.measures, expected.measures)
+
+
+def test_measures_of_many_rows_come_from_a_sample_and_say_so(rows, monkeypatch):
+    monkeypatch.setattr(_grouped_rows, "_MAX_GATHERED", 5000)
+    expected, found = (
+        audit(f[["sex"]], f["y"], f["score"]) for f in (rows, lazy(rows))
+    )
+    assert "drawn at random" in found.notes[-1]
+    assert_frame_equal(
+        found.measures[["n", "ratio"]], expected.measures[["n", "ratio"]]
+    )
+    assert_allclose(found.measures["auc"], expected.measures["auc"], atol=0.03)
+
+
+def test_heavy_tails_and_several_classes_are_judged_as_in_memory(rows):
+    rng = np.random.default_rng(0)
+    rows["amount"] = rows["score"] * rng.pareto(1.5, 20_000)
+    rows["grade"] = rows["y"] * rng.integers(1, 3, 20_000)
+    rows["p0"], rows["p1"], rows["p2"] = 1 - rows["score"], *[rows["score"] / 2] * 2
+    for y, score in ("amount", "score"), ("grade", ["p0", "p1", "p2"]):
+        expected, found = (
+            audit(f[["sex"]], f[y], f[score]) for f in (rows, lazy(rows))
+        )
+        assert_frame_equal(found.segments, expected.segments, atol=1e-10)
+        assert found.notes == expected.notes
 
 
 @pytest.mark.slow

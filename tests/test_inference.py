@@ -9,6 +9,7 @@ from scipy import stats
 from skmc import audit, compare
 from skmc._data import read_arguments
 from skmc._inference import _tails, combine_halves, fit_noise
+from skmc._inference._heavy_tails import unseen_sum
 from skmc._inference._kuiper import count_tests, largest_sums
 from skmc._inference._totals import ClusterTotals, RowNoise, Totals
 from skmc._inference._uncertainty import cluster_robust_variance
@@ -49,6 +50,31 @@ def test_the_threshold_is_a_poisson_quantile(mean):
 def test_the_confidence_distance_nears_the_exact_poisson_limit(count):
     exact = stats.gamma.ppf(0.975, count + 1) - count
     assert _tails.confidence_distance(Z, count, 1) == pytest.approx(exact, abs=0.3)
+
+
+def test_the_threshold_inverts_bennetts_z(rng):
+    z, variance, jump = rng.uniform([[0.5], [0.01], [0]], [[7], [100], [5]], (3, 200))
+    total = _tails.bennett_threshold(z, variance, jump)
+    assert_allclose(_tails.bennett_z(total, variance, jump), z, rtol=1e-4)
+
+
+def test_the_least_sum_is_the_score_limit_of_a_poisson_count():
+    least = _tails.least_sum(121 - 40, 3 * np.sqrt(40), 3 * np.sqrt(121))
+    assert (121 - 40 - least) / np.sqrt(40 + least) == pytest.approx(3)
+    assert _tails.least_sum(5, 6, 7) == 0
+
+
+def test_the_unseen_sum_is_a_pareto_tails_excess():
+    n, index = 1_000_000, 2.5
+    largest = stats.pareto.isf(np.arange(1, 1002) / n, index)
+    excess = n * stats.pareto.expect(lambda x: x - largest[0], (index,), lb=largest[0])
+    assert excess < unseen_sum(largest, n) < 1.3 * excess
+
+
+def test_a_huge_cluster_does_not_hide_the_correlation(rng):
+    ids = np.r_[np.zeros(3000, int), 1 + np.arange(3000) // 3]
+    y = rng.normal(size=6000) + np.append(0, rng.normal(size=1000))[ids]
+    assert one_segment(y, 0.0, groups=ids)["effective_n"] < 1000
 
 
 def test_the_effective_size_gives_the_variance_of_a_weighted_mean(rng):

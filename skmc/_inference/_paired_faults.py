@@ -23,9 +23,9 @@ _MOST_LEFT = 0.75
 
 def fault_is_smaller(
     measured: Measurement,
+    other: Measurement,
     judged: Judgement,
     at: np.ndarray,
-    other: Subject,
     n_chosen: int,
     level: float,
 ) -> np.ndarray:
@@ -34,22 +34,42 @@ def fault_is_smaller(
     A − B has the z-score (A − B) / √Σ d², over the differences d of rows or clusters.
     It gets the same adjustment for the search as the fault did.
 
-    A + B guards against a fault that has only changed its sign. It is tested given that
-    A was significant, by the truncated normal of Lee et al. (2016).
+    A + B guards against a fault that has only changed its sign. It may pass with the
+    same adjustment, or given that A was violated, by the truncated normal of Lee et al.
+    (2016).
     """
     if not len(at):
         return np.zeros(0, bool)
-    own, others, squares = _paired_sums(measured, judged, at, other)
+    own, others, squares = _paired_sums(measured, judged, at, other.subject)
     left = others / own
     critical = -ndtri(level / judged.strength.rivals[at])
-    has_moved = abs(own) * (1 - left) > critical * np.sqrt(squares)
+    is_less = abs(own) * (1 - left) > critical * np.sqrt(squares)
     z = judged.strength.z[at]
     z_of_sum = z * (1 + left) / 2
-    log_p = log_ndtr(-z_of_sum) - log_ndtr(z - critical - z_of_sum)
+    # How much smaller z could have been, with the segment still violated.
+    share = judged.evidence.tolerance[at] / abs(judged.evidence.range_gap[at])
+    margin = z - np.maximum(critical, np.where(share < 1, z * share, 0))
+    log_p = log_ndtr(-z_of_sum) - log_ndtr(margin - z_of_sum)
     # Repairs and worsenings share the level.
-    return (
-        has_moved & (log_p < np.log(level / 2 / n_chosen)) & (abs(left) <= _MOST_LEFT)
-    )
+    has_shrunk = (z_of_sum > critical) | (log_p < np.log(level / 2 / n_chosen))
+    is_smaller = is_less & has_shrunk & (abs(left) <= _MOST_LEFT)
+    return is_smaller & ~_is_at_other_scores(judged, at, other, level)
+
+
+def _is_at_other_scores(
+    judged: Judgement, at: np.ndarray, other: Measurement, level: float
+) -> np.ndarray:
+    """Tell whether the other has a like fault in another range of the segment.
+
+    That is one of half the gap or more, whose z-score is not clearly lower. The
+    difference of two z-scores has a standard deviation of at most 2.
+    """
+    ranges = other.scan.totals
+    z = (abs(ranges.residual) / np.sqrt(other.range_uncertainty.null_variance))[:, at]
+    is_as_clear = z > judged.strength.z[at] + 2 * ndtri(level)
+    is_as_large = abs(ranges.gap[:, at]) > abs(judged.evidence.range_gap[at]) / 2
+    is_range = judged.strength.at_fault[at] != WHOLE
+    return is_range & (is_as_clear & is_as_large).any(axis=0)
 
 
 def _paired_sums(

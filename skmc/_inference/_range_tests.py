@@ -1,6 +1,7 @@
 """Test the ranges that the scan chose, allowing for all that was searched."""
 
 from collections import Counter
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class RangeTests(NamedTuple):
     gap_at_least: np.ndarray  # for all ranges at once
     own_bound: np.ndarray  # on the size of the gap, for this range alone
     is_of_segment: np.ndarray  # whether its segment's gap explains it
-    is_of_all_rows: np.ndarray  # whether the gap of all rows at these scores does
+    is_of_all_rows: np.ndarray  # whether that of all rows does, here or at all scores
 
 
 def on_side(side: np.ndarray, both: np.ndarray) -> np.ndarray:
@@ -106,7 +107,10 @@ def judge_ranges(
 
     critical = -ndtri_exp(np.log(level / rivals))
     inflation = measured.uncertainty.null_variance / (measured.totals.variance + 1e-200)
-    of_all_rows = measured.scan.of_all_rows
+    explains = partial(_explains, ranges, error, critical)
+    all_rows = Totals(*(values[0] for values in measured.totals))
+    is_of_all_rows = explains(measured.scan.of_all_rows, inflation[0])
+    is_of_all_rows[:, 1:] |= explains(all_rows, inflation[0])[:, 1:]
     return RangeTests(
         side=side,
         z=z,
@@ -114,13 +118,13 @@ def judge_ranges(
         log_p_if_light=log_p(bennett_z(size + unseen, error.null_variance, jump)),
         gap_at_least=bound(critical),
         own_bound=bound(ndtri(1 - level / 2)),
-        is_of_segment=_explains(measured.totals, inflation, ranges, error, critical),
-        is_of_all_rows=_explains(of_all_rows, inflation[0], ranges, error, critical),
+        is_of_segment=explains(measured.totals, inflation),
+        is_of_all_rows=is_of_all_rows,
     )
 
 
 def _explains(
-    whole: Totals, inflation: Any, part: Totals, error: Uncertainty, critical: Any
+    part: Totals, error: Uncertainty, critical: Any, whole: Totals, inflation: Any
 ) -> np.ndarray:
     """Tell whether a part's gap is only the whole's, and chance.
 

@@ -69,7 +69,6 @@ def report_page(report: Any, whole: bool) -> str:
         facts=_text.facts(report),
         record=_text.method_facts(report) | _record(report),
         notes=report.notes,
-        is_tested=report.options.get("test_against") == "tolerance",
         confidence=_verdicts.confidence(report),
         picture=_picture(partial(_pictures.segments, report, _N_DRAWN), 7, height),
         rows=_text.segment_cells(leading, report),

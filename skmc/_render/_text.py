@@ -116,8 +116,8 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
         # Every segment has a worst range. It is news only if chance cannot explain it.
         if row["p_value"] >= report.level:
             return ""
-        scores = "all" if is_whole(row) else score_range(row)
-        return f"{signed(row['range_gap'])} at {scores}"
+        scores = "overall" if is_whole(row) else f"at {score_range(row)}"
+        return f"{signed(row['range_gap'])} {scores}"
 
     def signed(value: float) -> str:
         return number(value, scale, "+")

@@ -122,8 +122,8 @@ def _smaller_faults(
     found = []
     for output, at in enumerate(chosen):
         judged = faulty.by_output[output]
-        measured, subject = faulty.measured[output], other.measured[output].subject
-        at = at[fault_is_smaller(measured, judged, at, subject, n_chosen, level)]
+        pair = faulty.measured[output], other.measured[output]
+        at = at[fault_is_smaller(*pair, judged, at, n_chosen, level)]
         found += [(judged.strength.log_p[i].round(7), output, i) for i in at]
     ranked = np.array([each[1:] for each in sorted(found)], int).reshape(-1, 2)
     return ranked[:, 0], ranked[:, 1]

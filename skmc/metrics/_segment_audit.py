@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-import skmc
 from skmc import _inference
 from skmc._data import Arguments, Sample
 from skmc._inference import INCONCLUSIVE, VIOLATED, WITHIN
 from skmc._render import _notes
 from skmc._segments import Segment
+from skmc._versions import RELEASE
 from skmc.metrics._examination import Examination
 from skmc.metrics._settings import Settings
 from skmc.metrics._tables import class_table, page_curves, segment_tables
@@ -68,7 +68,7 @@ def record_fields(
         "title": settings.title,
         "columns": [coding.name for coding in sample.codings],
         "options": settings.recorded() | given,
-        "version": skmc.__version__,
+        "version": RELEASE,
     }
 
 

@@ -44,6 +44,39 @@ def test_exit_codes(table, skmc):
     assert "region = NA" in Path("page.html").read_text(encoding="utf-8")
 
 
+def test_the_page_repeats_what_was_left_out(table, skmc):
+    table.assign(
+        row=np.arange(1200), outcome=table["outcome"].mask(table.index < 3)
+    ).to_csv("in.csv", index=False)
+    flags = (
+        "--skip-missing --title Q4 --relative-tolerance 0.1 --test-against tolerance"
+    )
+    _, report, _ = skmc(f"audit in.csv {COLUMNS} {flags} --json --html page.html")
+    page = Path("page.html").read_text(encoding="utf-8")
+    for part in "<h1>Q4</h1>", "3 row(s) lack a value", "look like ids", "in.csv":
+        assert part in page
+    assert report["options"]["relative_tolerance"] == 0.1
+    assert report["options"]["test_against"] == "tolerance"
+
+
+def test_compare_reads_two_scores(gap, skmc):
+    table = gap.data.assign(outcome=gap.target, new=gap.probability)
+    table.assign(points=table["score"] * 100).to_csv("in.csv", index=False)
+    command = (
+        "compare in.csv --label outcome --subgroups sex region --fail-on-violation"
+    )
+    code, result, _ = skmc(
+        f"{command} --before score --after new --json --html page.html"
+    )
+    assert (code, result["worsened"]) == (0, [])
+    assert result["repaired"][0]["segment"] == "sex = female and region = north"
+    assert "Repaired" in Path("page.html").read_text(encoding="utf-8")
+    assert skmc(f"{command} --before new --after score")[0] == 1
+    assert "use --rank before" in skmc(f"{command} --before points --after new")[2]
+    assert skmc(f"{command} --before points --after new --rank")[0] == 0
+    assert "must all differ" in skmc(f"{command} --before new --after new")[2]
+
+
 def test_ids_are_left_out_with_a_line_that_says_so(table, skmc):
     ids = {
         "patientId": np.arange(1200) // 3,

@@ -2,8 +2,10 @@
 
 import pytest
 
+from benchmarks._claims import CLAIMS, doubled_amounts
+from benchmarks._hard_worlds import HARD_WORLDS
 from benchmarks._worlds import CASES
-from benchmarks.false_alarms import study
+from benchmarks.false_alarms import hard_alarm, study
 
 pytestmark = pytest.mark.slow
 
@@ -22,3 +24,18 @@ def test_alarms_are_rarely_false_and_gaps_are_found(case, auditors):
     assert result["found"] >= 0.8
     assert min(result["covered, no gap"], result["covered, gap"]) >= 0.9
     assert auditors != "segments" or result["heads table"] >= 0.7
+
+
+@pytest.mark.parametrize("world", HARD_WORLDS)
+def test_alarms_are_rarely_false_in_hard_worlds(world):
+    n_runs = 10 if world == "100 classes" else 40
+    assert sum(hard_alarm(world, seed) for seed in range(n_runs)) <= 0.1 * n_runs
+
+
+@pytest.mark.parametrize("run", CLAIMS)
+def test_claims_are_rarely_false(run):
+    assert sum(any(run(seed).values()) for seed in range(20)) <= 2
+
+
+def test_caution_about_tails_is_not_blindness():
+    assert sum(all(doubled_amounts(seed).values()) for seed in range(20)) >= 18

@@ -141,3 +141,66 @@ def test_margins_and_unbounded_regressors_can_be_scored(rng):
 def test_a_bad_option_is_refused_before_any_search():
     with pytest.raises(ValueError, match="notion"):
         MCAuditor(notion="nope")
+
+
+class FirstColumn(BaseEstimator):
+    def predict(self, X):
+        return X[:, 0]
+
+
+def test_the_squared_gap_is_the_mean_product_of_independent_pairs(rng):
+    X = np.c_[rng.permutation(160), rng.integers(2, size=(160, 2)), np.arange(160) // 2]
+    y, w = X[:, 0] + rng.normal(1, 1, 160), np.ones(160)
+    products, apart = np.outer(y - X[:, 0], y - X[:, 0]), X[:, 3, None] != X[:, 3]
+    estimates = []
+    for group in X[:, 1], X[:, 2], 2 * X[:, 1] + X[:, 2]:
+        for n_ranges in 1, 2, 4, 8:
+            cell = group * 8 + X[:, 0] * n_ranges // 160
+            cells = [np.ix_(*[cell == each] * 2) for each in set(cell)]
+            found = [
+                (products[c][apart[c]].mean(), c[0].size)
+                for c in cells
+                if apart[c].any()
+            ]
+            estimates.append(
+                np.average(np.array(found)[:, 0], weights=np.array(found)[:, 1])
+            )
+    scorer = MCAuditor([1, 2], statistic="squared_gap", groups=3)
+    assert -scorer(FirstColumn(), X, y, w) == pytest.approx(np.mean(estimates))
+
+
+@pytest.mark.parametrize("gap", [0, 0.3])
+def test_the_squared_gap_is_unbiased_on_small_folds(gap):
+    rng, scorer = np.random.default_rng(0), MCAuditor([1], statistic="squared_gap")
+    scores = []
+    for _ in range(300):
+        X = np.c_[rng.normal(size=100), rng.integers(3, size=100)]
+        y = X[:, 0] + gap + rng.normal(size=100)
+        scores.append(-scorer(FirstColumn(), X, y, rng.lognormal(0, 0.5, 100)))
+    assert np.mean(scores) == pytest.approx(gap**2, abs=3 * np.std(scores) / 300**0.5)
+    assert min(scores) < 0
+
+
+def test_the_squared_gap_is_of_segments_only():
+    with pytest.raises(ValueError, match="auditors='segments'"):
+        MCAuditor(statistic="squared_gap", auditors="trees")
+    with pytest.raises(ValueError, match="statistic"):
+        MCAuditor(statistic="nope")
+
+
+def test_a_limit_under_the_noise_does_not_pick_by_noise():
+    folds = np.array([[1, 2, 30], [-2, -1, 33], [1, 2, 27]]) / 1000
+    results = {f"split{i}_test_violation": -fold for i, fold in enumerate(folds)}
+    results |= {"mean_test_violation": -folds.mean(0), "mean_test_loss": [-3, -2, -1]}
+    with pytest.warns(UserWarning, match="under the noise"):
+        assert lowest_loss_within(0.0001)(results) == 1
+    assert lowest_loss_within(0.01)(results) == 1
+
+
+def test_a_scorer_of_the_first_release_gains_the_new_options():
+    state = MCAuditor().__getstate__() | {"_skmc_state_version": 1}
+    for name in "statistic", "relative_tolerance", "test_against", "title":
+        del state[name]
+    scorer = MCAuditor.__new__(MCAuditor)
+    scorer.__setstate__(state)
+    assert scorer.get_params() == MCAuditor().get_params()
