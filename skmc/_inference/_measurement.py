@@ -13,7 +13,7 @@ from skmc._inference._kuiper import largest_sums
 from skmc._inference._noise import Noise
 from skmc._inference._scan import Scan, as_scan, scan_ranges, step_starts
 from skmc._inference._tolerance import Tolerance
-from skmc._inference._totals import BinSums, ClusterTotals, Totals
+from skmc._inference._totals import ClusterTotals, Curve, Totals
 from skmc._inference._uncertainty import (
     Uncertainty,
     estimate_uncertainty,
@@ -52,7 +52,8 @@ class Measurement(NamedTuple):
     scan: Scan
     uncertainty: Uncertainty
     range_uncertainty: Uncertainty  # in the shape of the scan
-    curves: dict[Segment, BinSums]  # of some segments, for pictures
+    curves: dict[Segment, Curve]  # of some segments, for pictures
+    residual_by_bin: np.ndarray  # Σ wr of all rows
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,7 @@ class _Terms:
 
     def of_rows(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         totals = self.totals(rows)
-        by_bin = [getattr(totals, name) for name in BinSums._fields]
-        return np.array(by_bin), np.array(totals)
+        return totals.residual[None], np.array(totals)
 
     def of_clusters(self, rows: Rows) -> np.ndarray:
         return self.totals(rows).cluster_terms()
@@ -104,26 +104,37 @@ def measure(
     subject: Subject,
     intersections: Sequence[Columns],
     with_curves: Container[Columns] = (),
+    is_fine: bool = False,
 ) -> Measurement:
-    """Measure the segments of ``intersections``, of which the first is ``()``."""
+    """Measure the segments of ``intersections``, of which the first is ``()``.
+
+    Curves have a point for each step, or if they are fine, for each bin.
+    """
     sample, output, noise, by_score, tolerance = subject
     terms = _Terms(output, noise)
+    starts = np.arange(subject.n_bins) if is_fine else step_starts(subject.n_bins)
+    scanned = np.searchsorted(starts, subject.steps[:-1])
     parts = {}
-    by_bin: dict[Segment, np.ndarray] = {}
+    by_step: dict[Segment, np.ndarray] = {}
     for sums in sum_by_segment(
         sample,
         intersections,
         output,
         terms.of_rows,
-        step_of_bin=group_of_bin(subject.steps[:-1]),
+        step_of_bin=group_of_bin(starts),
         cluster_terms=terms.of_clusters if sample.has_clusters else None,
     ):
         # The sums by bin and step are too large to keep for every segment.
-        found = scan_ranges(sums.by_step, noise, tolerance)
+        steps = sums.by_step
+        if len(scanned) < len(starts):
+            steps = np.add.reduceat(steps, scanned, axis=1)
+        found = scan_ranges(steps, noise, tolerance)
         largest = _largest(sums.by_bin, by_score)
         parts[sums.columns] = sums.segments, largest, found, sums.by_cluster
         if sums.columns in with_curves:
-            by_bin.update(zip(sums.segments, sums.by_bin, strict=True))
+            by_step.update(zip(sums.segments, sums.by_step, strict=True))
+        if not sums.columns:
+            by_bin = sums.by_bin[0, :, 0]
     listed, largests, scans, by_cluster = zip(
         *map(parts.get, intersections), strict=True
     )
@@ -137,12 +148,12 @@ def measure(
     uncertainty = estimate_uncertainty(noise, totals, clusters, correlation)
     inflation = uncertainty.null_variance / (totals.variance + 1e-200)
     curves = {
-        segment: BinSums(*(by_bin[segment] * [1, 1, 1, factor]).T)
+        segment: Totals(*by_step[segment].T).curve(factor)
         for segment, factor in zip(segments, inflation.tolist(), strict=True)
-        if segment in by_bin
+        if segment in by_step
     }
     largest = np.concatenate(largests, axis=1)
     of_ranges = uncertainty_of_ranges(noise, scan.totals, totals, uncertainty)
     return Measurement(
-        subject, segments, totals, largest, scan, uncertainty, of_ranges, curves
+        subject, segments, totals, largest, scan, uncertainty, of_ranges, curves, by_bin
     )

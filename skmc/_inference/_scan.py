@@ -47,7 +47,8 @@ def scan_ranges(by_step: np.ndarray, noise: Noise, tolerance: Tolerance) -> np.n
     is_filled = steps.n > 0
     n_steps = by_step.shape[1]
     whole = [is_filled.argmax(axis=1), n_steps - 1 - is_filled[:, ::-1].argmax(axis=1)]
-    ends = np.array([whole, *_telling_ranges(steps, noise, tolerance)])
+    segments = Totals(*by_step.sum(axis=1).T)
+    ends = np.array([whole, *_telling_ranges(steps, segments, noise, tolerance)])
     first, last = ends.transpose(1, 2, 0)[..., None]
     inside = ((first <= np.arange(n_steps)) & (np.arange(n_steps) <= last)) * 1.0
     n_filled = is_filled.sum(axis=1)[:, None, None]
@@ -63,8 +64,9 @@ def as_scan(found: np.ndarray) -> Scan:
     return Scan(first, last, own, of_all_rows, n_ranges[WHOLE])
 
 
-def _telling_ranges(steps: Totals, noise: Noise, tolerance: Tolerance) -> np.ndarray:
-    segments = Totals(*np.sum(steps, axis=2))
+def _telling_ranges(
+    steps: Totals, segments: Totals, noise: Noise, tolerance: Tolerance
+) -> np.ndarray:
     inflation = noise.variance(segments) / (segments.variance + 1e-200)
     accepted = tolerance.accepted_within_band(steps.predicted / (steps.weight + 1e-300))
     signed = np.array([steps.residual, -steps.residual])

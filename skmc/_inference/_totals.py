@@ -76,6 +76,12 @@ class Totals(NamedTuple):
         )
         return squares / np.maximum(1 - 1 / self.effective_n, 0.5)
 
+    def curve(self, inflation: float) -> "Curve":
+        """Return the sums of a curve, from totals along the score."""
+        return Curve(
+            self.residual, self.weight, self.predicted, inflation * self.variance
+        )
+
     def cluster_terms(self) -> np.ndarray:
         """Return the terms of each row that give ``ClusterTotals``."""
         return np.array([self.residual, self.weight, np.sqrt(self.variance)])
@@ -92,8 +98,8 @@ class ClusterTotals(NamedTuple):
     n: np.ndarray
 
 
-class BinSums(NamedTuple):
-    """The totals that are also kept for each score bin."""
+class Curve(NamedTuple):
+    """One segment's totals along the score."""
 
     residual: np.ndarray
     weight: np.ndarray

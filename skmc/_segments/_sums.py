@@ -1,9 +1,9 @@
 """Sum terms by segment and score bin. The sums add up across partitions."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -159,16 +159,25 @@ def _sum_cubes(
         for cube in cubes
     ]
 
-    def add(chunk: Rows, own_steps: np.ndarray, terms: Any, index: int) -> None:
-        cells = cells_of(chunk, cubes[index], sizes)
-        add_by_cell(sums[index][0], cells, chunk.bins[output], terms[0])
-        add_by_cell(sums[index][1], cells, own_steps, terms[1])
+    def prepare(start: int) -> list[Callable[[], None]]:
+        """Return the jobs that add one chunk of rows."""
+        chunk = rows.take(slice(start, start + _CHUNK))
+        bins, terms = chunk.bins[output], terms_of(chunk)
+        codes = bins, steps.take(bins)
+        cells = [cells_of(chunk, cube, sizes) for cube in cubes]
+        return [
+            partial(add_by_cell, own[kind], own_cells, codes[kind], terms[kind])
+            for kind in range(2)
+            for own, own_cells in zip(sums, cells, strict=True)
+        ]
 
     with Threads(n_jobs if len(rows.weight) >= MANY_ROWS else 1) as threads:
+        jobs = prepare(0)
         for start in range(0, len(rows.weight), _CHUNK):
-            chunk = rows.take(slice(start, start + _CHUNK))
-            work = partial(add, chunk, steps.take(chunk.bins[output]), terms_of(chunk))
-            threads.map(work, range(len(cubes)))
+            # The next chunk's terms are computed while this one's are added. The two
+            # ends of the list start first, so the longest jobs go there.
+            ahead = partial(prepare, start + _CHUNK)
+            jobs = threads.map(operator.call, [ahead, *jobs])[0]
     return sums
 
 

@@ -47,8 +47,7 @@ def report_fields(found: Examination, settings: Settings) -> dict[str, Any]:
         "n_unjudged": int((evidence.status == INCONCLUSIVE).sum()),
         "smallest_gap": float(evidence.detectable_gap.min()),
         "expected_calibration_error": max(
-            _inference.expected_calibration_error(each.curves[Segment()])
-            for each in of_classes
+            _inference.expected_calibration_error(each) for each in of_classes
         ),
         "_curves": page_curves(found, settings.level),
     }

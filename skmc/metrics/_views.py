@@ -63,7 +63,7 @@ class View:
 
     def _measure(self, columns: Columns, by_score: bool = True) -> Measurement:
         wanted = list(dict.fromkeys([(), columns]))
-        return measure(self._subject(by_score), wanted, wanted)
+        return measure(self._subject(by_score), wanted, wanted, is_fine=by_score)
 
     def _subject(self, by_score: bool) -> Subject:
         return Subject(self.sample, 0, fit_noise(self.sample), by_score)
