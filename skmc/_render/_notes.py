@@ -26,7 +26,7 @@ def units(outcome: Outcome) -> str:
 def searched_segments(
     names: list[str], depth: int, n_segments: int, n_rows: int, by_score: bool
 ) -> str:
-    ranges = "in every range of scores" if by_score else "at all scores together"
+    ranges = "as a whole and in ranges of scores" if by_score else "at all scores together"
     if depth == 0:
         return f"all {count(n_rows, 'row')} as one group, {ranges}"
     joined = f" and intersections of up to {depth} of them" if depth > 1 else ""
