@@ -27,6 +27,8 @@ from skmc._data._table import read_column
 from skmc._threads import MANY_ROWS, Threads
 
 ScoreReader = Callable[[np.ndarray], np.ndarray]
+# Fourth powers of residuals must not overflow.
+_WIDEST = 1e60
 # What stands for a class's label where the confidence is audited.
 PREDICTED_CLASS = "predicted class"
 
@@ -138,6 +140,10 @@ def prepare_sample(
         rows = rows.map(partial(_map_ranks, list(map(_rank_outcomes, scores, by_bin))))
     weight, total = by_bin.sum(axis=2).T
     squares, n_negative = rows.sum(partial(_deviations, total / weight))
+    if not (squares < _WIDEST**2 * weight).all():
+        raise ValueError(
+            f"{wording.y} spreads by over {_WIDEST:g}. Give it larger units."
+        )
     if arguments.n_scores == 1 and _falls_with_score(by_bin[0], squares[0]):
         _warn_of_reversal(resolved, is_rank, pos_label)
     return Sample(

@@ -92,9 +92,11 @@ def judge(
     at_fault = _range_at_fault(tests, is_violated), np.arange(len(totals.n))
     side = tests.side[at_fault]
     log_p = tests.log_p.min(axis=0)
-    heavy_tail = (tests.log_p_if_light.min(axis=0) < np.log(level)) & (
-        log_p >= np.log(level)
-    )
+    is_significant = log_p < np.log(level)
+    heavy_tail = _only_if_light(measured, tests, level) & ~is_significant
+    has_violation = is_violated[at_fault]
+    # A part that is violated where all rows are not has a finding of its own.
+    shared = tests.is_of_all_rows[at_fault] & (has_violation[0] | ~has_violation)
 
     predicted = totals.predicted / totals.weight
     gaps = _gap_with_interval(measured, tails, level)
@@ -115,9 +117,7 @@ def judge(
         gap_high=gaps[2],
         violation=measured.largest.max(axis=0) / subject.sample.total_weight,
         p_value=np.exp(np.minimum(log_p, 0)),
-        status=np.select(
-            [is_violated[at_fault], is_within], [VIOLATED, WITHIN], INCONCLUSIVE
-        ),
+        status=np.select([has_violation, is_within], [VIOLATED, WITHIN], INCONCLUSIVE),
         score_low=bins.lows[subject.steps[measured.scan.first_step[at_fault]]],
         score_high=bins.highs[subject.steps[measured.scan.last_step[at_fault] + 1] - 1],
         range_gap=measured.scan.totals.gap[at_fault],
@@ -128,7 +128,7 @@ def judge(
         ratio_low=ratios[1],
         ratio_high=ratios[2],
         tolerance=accepted,
-        shared=tests.is_of_all_rows[at_fault] & (log_p < np.log(level)),
+        shared=shared & is_significant,
         heavy_tail=heavy_tail,
     )
     sign = 1 - 2 * side
@@ -182,19 +182,35 @@ def _violations(
     """
     tolerance = measured.subject.tolerance
     ranges = measured.scan.totals
-    predicted = ranges.predicted / ranges.weight
-    within_band = on_side(tests.side, tolerance.accepted_within_band(predicted))
+    within_band = _accepted_in_ranges(measured, tests)
     is_significant = tests.log_p < np.log(level)
     is_beyond = tests.own_bound > within_band
     is_violated = is_significant & (tests.gap_at_least > within_band)
     if not tolerance.is_tested:
-        is_large = is_beyond | (abs(ranges.gap) > tolerance.accepted(predicted))
+        accepted = tolerance.accepted(ranges.predicted / ranges.weight)
+        is_large = is_beyond | (abs(ranges.gap) > accepted)
         counts = is_significant & is_large & ~tests.is_of_segment
         if not (is_violated[:, 0].any() or counts[CLEAREST, 0].any()):
             counts &= ~tests.is_of_all_rows
         is_violated[CLEAREST] |= counts[CLEAREST]
     is_own = is_significant & ~tests.is_of_segment & ~tests.is_of_all_rows
     return is_violated, is_beyond[WHOLE] | (is_beyond & is_own).any(axis=0)
+
+
+def _accepted_in_ranges(measured: Measurement, tests: RangeTests) -> np.ndarray:
+    ranges = measured.scan.totals
+    predicted = ranges.predicted / ranges.weight
+    return on_side(
+        tests.side, measured.subject.tolerance.accepted_within_band(predicted)
+    )
+
+
+def _only_if_light(
+    measured: Measurement, tests: RangeTests, level: float
+) -> np.ndarray:
+    """Mark the segments with a large gap that light tails would make significant."""
+    is_large = abs(measured.scan.totals.gap) > _accepted_in_ranges(measured, tests)
+    return (is_large & (tests.log_p_if_light < np.log(level))).any(axis=0)
 
 
 def _range_at_fault(tests: RangeTests, is_violated: np.ndarray) -> np.ndarray:

@@ -18,8 +18,7 @@ from skmc._segments import Segment
 # Above this skewness, the tail is taken to carry a part of the mean.
 SKEWED = 2.0
 _MOST_KEPT = 1000
-_HEAVIEST = 0.95
-_SAFETY = 2.0
+_MOST_UNSEEN = 2.0
 _ERRORS = 1.645
 
 
@@ -50,7 +49,7 @@ def unseen_sums(sample: Sample, residuals: Callable[[Rows], np.ndarray]) -> np.n
     unseen = np.zeros(2)
     if abs(skewness) > SKEWED:
         side = int(skewness > 0)
-        unseen[side] = _SAFETY * unseen_sum(largest[side].values, int(counts[side]))
+        unseen[side] = unseen_sum(largest[side].values, int(counts[side]))
     return unseen
 
 
@@ -62,19 +61,24 @@ def _tail_summary(residuals: Callable[[Rows], np.ndarray], rows: Rows) -> list[o
 
 
 def unseen_sum(largest: np.ndarray, n_values: int) -> float:
-    """Return Mξ/(1 − ξ): what a sample typically lacks of a Pareto tail's sum.
+    """Return 2Mξ/(1 − ξ): twice what a sample typically lacks of a Pareto tail's sum.
 
     That is the expected excess of all values over M, which one of them is expected to
     pass. With X the descending values and k = √n, Hill (1975) gives the tail's index
     ξ = mean of log(Xᵢ/Xₖ₊₁) over i ≤ k, and Weissman (1978) gives M = Xₖ₊₁·k^ξ. The
     upper 95% limit of ξ is used, whose standard error is ξ/√k.
+
+    As ξ nears 1 that has no bound, and a poor estimate would blind the audit. So it is
+    at most twice the sum of the k values, about what a tail of ξ = 0.87 lacks.
     """
     k = min(int(np.sqrt(n_values)), len(largest) - 1)
     if k < 1:
         return 0.0
-    index = np.log(largest[:k] / largest[k]).mean()
-    index = min(index * (1 + _ERRORS / np.sqrt(k)), _HEAVIEST)
-    return float(largest[k] * k**index * index / (1 - index))
+    most = _MOST_UNSEEN * largest[:k].sum()
+    index = np.log(largest[:k] / largest[k]).mean() * (1 + _ERRORS / np.sqrt(k))
+    if index >= 1:
+        return float(most)
+    return float(min(2 * largest[k] * k**index * index / (1 - index), most))
 
 
 def lacking_variance(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from skmc._inference._tails import effective_size
+from skmc._inference._uncertainty import MIN_EFFECTIVE_N
 
 # A prediction at the very end of its range has no link value.
 _LEAST = 1e-15
@@ -88,13 +89,20 @@ def net_benefit(group: Group, threshold: float, level: float) -> list[float]:
 
 
 def _standard_error(group: Group, influence: np.ndarray) -> float:
-    """Return √(Σ I² · m/(m − 1)) over m independent units, of influence I each."""
+    """Return √(Σ I² · m/(m − 1)) over m independent units, of influence I each.
+
+    From too few units it would be far too small, and so is NaN.
+    """
     weight = group.weight
     if group.clusters is not None:
         _, units = np.unique(group.clusters, return_inverse=True)
         influence, weight = np.bincount(units, influence), np.bincount(units, weight)
     m = effective_size(weight.sum(), weight @ weight)
-    return float(np.sqrt(influence @ influence * m / (m - 1))) if m >= 2 else np.nan
+    return (
+        float(np.sqrt(influence @ influence * m / (m - 1)))
+        if m >= MIN_EFFECTIVE_N - 1e-6
+        else np.nan
+    )
 
 
 def _mean(group: Group, values: np.ndarray) -> tuple[float, float]:

@@ -104,7 +104,7 @@ def _record(report: Any) -> dict[str, str]:
 
 def comparison_page(comparison: Any, whole: bool) -> str:
     """Return a whole page, or the part of it that a notebook shows."""
-    tolerance = _verdicts.scale_of(comparison.before)
+    scale = _verdicts.scale_of(comparison.before)
     n_drawn = min(len(comparison.segments), _N_DRAWN)
     old, new = comparison.before.options, comparison.after.options
     changed = {name: value for name, value in old.items() if value != new[name]}
@@ -122,6 +122,10 @@ def comparison_page(comparison: Any, whole: bool) -> str:
         record=record,
         notes=list(dict.fromkeys(comparison.before.notes + comparison.after.notes)),
         picture=n_drawn and _picture(draw, 7, _axes.list_height(n_drawn)),
-        repaired=_text.change_cells(comparison.repaired.head(_N_LISTED), tolerance),
-        worsened=_text.change_cells(comparison.worsened.head(_N_LISTED), tolerance),
+        repaired=_text.change_cells(
+            comparison.repaired.head(_N_LISTED), scale, "before"
+        ),
+        worsened=_text.change_cells(
+            comparison.worsened.head(_N_LISTED), scale, "after"
+        ),
     )

@@ -26,7 +26,9 @@ def units(outcome: Outcome) -> str:
 def searched_segments(
     names: list[str], depth: int, n_segments: int, n_rows: int, by_score: bool
 ) -> str:
-    ranges = "as a whole and in ranges of scores" if by_score else "at all scores together"
+    ranges = (
+        "as a whole and in ranges of scores" if by_score else "at all scores together"
+    )
     if depth == 0:
         return f"all {count(n_rows, 'row')} as one group, {ranges}"
     joined = f" and intersections of up to {depth} of them" if depth > 1 else ""
@@ -143,3 +145,11 @@ def sampled_measures(n_rows: int) -> list[str]:
         f"Intercept, slope, Brier score, AUC and net benefit come from {n_rows:,} rows "
         "drawn at random. All else comes from all rows."
     ]
+
+
+def wrongly_certain(n_rows: int) -> list[str]:
+    note = (
+        f"In {count(n_rows, 'row')}, the outcome was one that had been given no chance "
+        "at all. Such rows sway the calibration slope."
+    )
+    return [note] if n_rows else []

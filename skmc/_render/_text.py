@@ -90,6 +90,7 @@ def method_facts(report: Any) -> dict[str, str]:
     bounds = f"at least {number(report.lower_bound, report.violation)}"
     if report.upper_bound is not None:
         bounds += f" and at most {number(report.upper_bound, report.violation)}"
+    of_class = ", in one class" * (report.outcome == "multiclass")
     found = {
         "Units": report.units,
         "Searched": report.searched,
@@ -97,7 +98,7 @@ def method_facts(report: Any) -> dict[str, str]:
             f"{gap(report.smallest_gap)} at best, and {gap(typical)} in a "
             "typical segment"
         ),
-        "Largest gap × share of rows": (
+        f"Largest gap × share of rows{of_class}": (
             f"{number(report.violation)} ({bounds}, with {confidence(report)} "
             "confidence). This is γ, which the tolerance does not apply to"
         ),
@@ -114,10 +115,7 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
 
     def fault(row: Any) -> str:
         # Every segment has a worst range. It is news only if chance cannot explain it.
-        if row["p_value"] >= report.level:
-            return ""
-        scores = "overall" if is_whole(row) else f"at {score_range(row)}"
-        return f"{signed(row['range_gap'])} {scores}"
+        return _range_words(row, scale) if row["p_value"] < report.level else ""
 
     def signed(value: float) -> str:
         return number(value, scale, "+")
@@ -152,8 +150,8 @@ def measure_cells(measures: pd.DataFrame) -> list[dict[str, str]]:
         value, low, high = (
             row.get(name + end, math.nan) for end in ("", "_low", "_high")
         )
-        if math.isnan(value + low + high):
-            return ""
+        if math.isnan(high - low):
+            return "" if math.isnan(value) else f"{value:.3g}"
         value, low, high = (number(each, high - low) for each in (value, low, high))
         return f"{value} ({low} to {high})"
 
@@ -191,13 +189,17 @@ def comparison_sentence(comparison: Any) -> str:
     moved = (
         "fell" if high < 0 else "rose" if low > 0 else "did not clearly change, going"
     )
+    counts = (
+        f"{count(len(comparison.repaired), 'segment')} repaired, "
+        f"{len(comparison.worsened):,} worse."
+    )
+    if comparison.after.leans_on is not None:
+        counts = "Learned auditors have no segments in common, so none are compared."
     return (
         f"The {comparison.loss} {moved} from {comparison.loss_before:.5g} to "
         f"{comparison.loss_after:.5g} "
         f"(change {number(comparison.loss_change, high - low, '+')}, interval "
-        f"{number(low, high - low, '+')} to {number(high, high - low, '+')}). "
-        f"{count(len(comparison.repaired), 'segment')} repaired, "
-        f"{len(comparison.worsened):,} worse."
+        f"{number(low, high - low, '+')} to {number(high, high - low, '+')}). {counts}"
     )
 
 
@@ -209,20 +211,31 @@ def comparison_facts(comparison: Any) -> dict[str, str]:
     }
 
 
-def change_cells(changes: pd.DataFrame, tolerance: float) -> list[dict[str, str]]:
-    return [
-        {
+def change_cells(
+    changes: pd.DataFrame, scale: float, side: str
+) -> list[dict[str, str]]:
+    """Return the cells of segments whose fault was before, or is after."""
+
+    def cells(row: Any) -> dict[str, str]:
+        own = {name.removesuffix(f"_{side}"): value for name, value in row.items()}
+        has_range = "range_gap" in own and not is_whole(own)
+        return {
             "segment": row["segment"],
-            **({"class": str(row["class"])} if "class" in row else {}),
+            "class": str(row.get("class", "")),
             "rows": f"{row['n']:,}",
-            "gap before": number(row["gap_before"], tolerance, "+"),
-            "gap after": number(row["gap_after"], tolerance, "+"),
-            "γ before": number(row["violation_before"], tolerance / 10),
-            "γ after": number(row["violation_after"], tolerance / 10),
+            "gap before": number(row["gap_before"], scale, "+"),
+            "gap after": number(row["gap_after"], scale, "+"),
+            f"at worst scores {side}": _range_words(own, scale) if has_range else "",
+            "status before": row["status_before"].replace("_", " "),
             "status after": row["status_after"].replace("_", " "),
         }
-        for row in changes.to_dict("records")
-    ]
+
+    return without_empty_columns([cells(row) for row in changes.to_dict("records")])
+
+
+def _range_words(row: Any, scale: float) -> str:
+    scores = "overall" if is_whole(row) else f"at {score_range(row)}"
+    return f"{number(row['range_gap'], scale, '+')} {scores}"
 
 
 def comparison_text(comparison: Any) -> str:
@@ -230,12 +243,15 @@ def comparison_text(comparison: Any) -> str:
     parts.append(paragraph(comparison_sentence(comparison)))
     lines = (f"{title}: {text}" for title, text in comparison_facts(comparison).items())
     parts.append("\n".join(paragraph(line, "  ") for line in lines))
-    for title, changes in (
-        ("Repaired", comparison.repaired),
-        ("Worse", comparison.worsened),
+    for title, changes, side in (
+        ("Repaired", comparison.repaired, "before"),
+        ("Worse", comparison.worsened, "after"),
     ):
         if len(changes):
-            rows = change_cells(changes.head(_N_PRINTED), scale_of(comparison.before))
-            titles = [name for name in rows[0] if name not in ("rows", "status after")]
+            scale = scale_of(comparison.before)
+            rows = change_cells(changes.head(_N_PRINTED), scale, side)
+            titles = [
+                name for name in rows[0] if not name.startswith(("rows", "status"))
+            ]
             parts.append(f"{title}:\n{text_table(rows, titles)}")
     return "\n\n".join(parts)

@@ -40,7 +40,8 @@ def verdict_sentence(report: Any) -> str:
                 "Violated: an auditor trained on half of the rows found errors in the "
                 "other half."
             )
-        return "Inconclusive: the auditor showed no violation on held-out rows."
+        shown = "error" if report.p_value >= report.level else "gap above the tolerance"
+        return f"Inconclusive: on held-out rows, the auditor showed no {shown}."
     if report.verdict == "violated":
         violated = report.segments[report.segments["status"] == "violated"]
         n_own = len(violated) - np.sum(violated.get("shared", 0))
@@ -145,4 +146,6 @@ def tolerance_words(report: Any) -> str:
     rule = "is beyond chance, and its estimate exceeds that"
     if options.get("test_against") == "tolerance":
         rule = "is shown to exceed that"
+    elif report.leans_on is not None:
+        return f"{words}. That is for the table: the verdict counts any real error"
     return f"{words}. A segment is violated if its gap {rule}"

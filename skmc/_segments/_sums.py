@@ -1,9 +1,9 @@
 """Sum terms by segment and score bin. The sums add up across partitions."""
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -159,7 +159,7 @@ def _sum_cubes(
         for cube in cubes
     ]
 
-    def prepare(start: int) -> list[Callable[[], None]]:
+    def prepare(start: int) -> list[Any]:
         """Return the jobs that add one chunk of rows."""
         chunk = rows.take(slice(start, start + _CHUNK))
         bins, terms = chunk.bins[output], terms_of(chunk)
@@ -177,7 +177,7 @@ def _sum_cubes(
             # The next chunk's terms are computed while this one's are added. The two
             # ends of the list start first, so the longest jobs go there.
             ahead = partial(prepare, start + _CHUNK)
-            jobs = threads.map(operator.call, [ahead, *jobs])[0]
+            jobs = threads.map(lambda job: job(), [ahead, *jobs])[0]
     return sums
 
 

@@ -17,7 +17,8 @@ from skmc.metrics._examination import Examination
 from skmc.metrics._settings import Settings
 
 RANK_BEFORE = "pass score_scale=('rank', 'outcome'), for before and after"
-_PAIRED = "gap", "gap_low", "gap_high", "violation", "status", "tolerance"
+_PAIRED = ["gap", "gap_low", "gap_high", "violation", "status", "tolerance"]
+_PAIRED += ["range_gap", "score_low", "score_high"]
 _LOSS_NAMES = {
     "log_loss": "log loss",
     "poisson": "Poisson deviance",

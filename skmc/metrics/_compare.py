@@ -50,9 +50,9 @@ class Comparison(Versioned):
     loss_change_high : float
         The upper end.
     segments : DataFrame
-        Each segment's gap, violation and status, before and after; with several
-        classes, those of its most doubtful ``class``. It is empty for learned auditors,
-        which find other regions each time.
+        Each segment's gap, violation, status and range at fault, before and after;
+        with several classes, those of its most doubtful ``class``. It is empty for
+        learned auditors, which find other regions each time.
     repaired : DataFrame
         The findings that were violated and are not now, class by class. A paired test,
         adjusted for the search, shows that their fault has shrunk.

@@ -53,7 +53,11 @@ class GroupedRows(Record, tag="grouped_rows"):
                     for end, v in own
                 }
             )
-        return pd.DataFrame(rows, self.names)
+        table = pd.DataFrame(rows, self.names)
+        if self.score is not None:
+            # A rank was mapped to the outcomes of all rows, so these hold by design.
+            table.loc["all", "ratio":"slope_high"] = np.nan
+        return table
 
     def net_benefit(self, thresholds: Any) -> pd.DataFrame:
         thresholds = as_numbers(np.ravel(thresholds), "thresholds")
@@ -124,7 +128,11 @@ def keep_rows(
         weight=rows.weight if np.ptp(rows.weight) else None,
         clusters=rows.clusters,
     )
-    return kept, _notes.sampled_measures(len(rows.weight)) if share < 1 else []
+    notes = _notes.sampled_measures(len(rows.weight)) if share < 1 else []
+    if sample.outcome.kind != "continuous":
+        is_certain = np.isin(kept.prediction, sample.outcome.support)
+        notes += _notes.wrongly_certain((kept.y != kept.prediction)[is_certain].sum())
+    return kept, notes
 
 
 def _with_scores(read: Any, pair: tuple[Rows, Any]) -> Rows:

@@ -1,5 +1,6 @@
 """An audit as a scikit-learn scorer."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -150,6 +151,12 @@ class MCAuditor(Versioned, BaseEstimator):
             return -run_audit(arguments, settings).violation
         sample = settings.prepare(arguments)
         intersections = settings.intersections(sample)
+        if sample.is_rank and self.statistic == "squared_gap":
+            warnings.warn(
+                "A rank is mapped to the outcomes of the rows that are scored, so its "
+                "squared gap is too low on small folds. Score probabilities instead.",
+                stacklevel=2,
+            )
         return -_STATISTICS[self.statistic](sample, intersections, settings.by_score)
 
     def report(

@@ -161,3 +161,16 @@ def test_measures_outlast_changes_to_the_inputs_and_a_pickle(rows):
 def test_a_learned_audit_has_the_same_measures(rows):
     learned = report_of(rows, auditors="linear", random_state=0)
     assert_frame_equal(learned.measures, report_of(rows).measures)
+
+
+def test_measures_that_hold_by_design_or_lack_units_are_missing(rows):
+    slopes = report_of(rows, score_scale="rank").measures["slope"]
+    assert slopes.isna().tolist() == [True, False, False, False]
+    with pytest.warns(UserWarning, match="only 3"):
+        few = report_of(rows, groups=rows["id"] % 3).measures
+    assert few["slope"].notna().all() and few["slope_low"].isna().all()
+
+
+def test_outcomes_that_were_given_no_chance_are_counted():
+    report = audit(None, [1, 0, 0, 1, 1], [0, 1, 0, 1, 0.5])
+    assert report.notes[-1].startswith("In 2 rows, the outcome")

@@ -205,3 +205,18 @@ def test_the_page_records_what_was_done(gap):
     ):
         assert part in page
     assert "Expected calibration error" not in page
+
+
+def test_a_part_is_not_called_shared_if_it_alone_is_violated(rng):
+    is_low = np.arange(100_000) < 5000
+    p = np.where(is_low, 0.02, 0.4)
+    report = audit(is_low, rng.binomial(1, p + 0.03), p, notion="multiaccuracy")
+    assert row_of(report, "x0 = True")[["status", "shared"]].tolist() == [
+        "violated",
+        False,
+    ]
+
+
+def test_even_a_pareto_tail_does_not_hide_a_huge_overprediction(rng):
+    world = worlds.pareto(1.5, rng)
+    assert audit(**world | {"y_pred": 4 * world["y_pred"]}).verdict == "violated"
