@@ -13,12 +13,12 @@ from skmc.cli._messages import note
 MAX_CLASSES = 200
 
 
-def read_labels(cells: Cells) -> Any:
+def read_labels(cells: Cells, has_classes: bool) -> Any:
     """Return numbers, or classes if there is a score for each. One class becomes 1."""
     options = cells.options
     if options.positive is None and (options.outcome or cells.share_of_numbers == 1):
         return cells.numbers()
-    if len(options.score) > 1:
+    if has_classes:
         return cells.levels(exact=False).astype(object)
     labels = cells.levels()
     found = list(labels.categories)

@@ -84,7 +84,7 @@ class Scored:
 
     def read(self, cells: Cells) -> Any:
         if cells.name == self.label:
-            return read_labels(cells)
+            return read_labels(cells, self.has_classes)
         if cells.name in (*self.scores, self.weight):
             return cells.numbers()
         is_text = cells.name in (*self.text, self.groups)

@@ -77,6 +77,26 @@ def test_compare_reads_two_scores(gap, skmc):
     assert "must all differ" in skmc(f"{command} --before new --after new")[2]
 
 
+def test_compare_reads_labels_as_audit_does(gap, skmc):
+    old, new = gap.data["score"], gap.probability
+    gap.data.assign(
+        number=gap.target,
+        word=np.where(gap.target, "yes", "no"),
+        state=np.where(gap.target, "ill", "well"),
+        **{"old_ill": old, "old_well": 1 - old, "new_ill": new, "new_well": 1 - new},
+    ).to_csv("in.csv", index=False)
+    one_each = "--before old_ill --after new_ill"
+    for flags in [
+        f"--label number {one_each}",
+        f"--label word {one_each}",
+        f"--label state --positive ill {one_each}",
+        "--label state --before old_well old_ill --after new_ill new_well",
+    ]:
+        code, result, _ = skmc(f"compare in.csv --subgroups sex region --json {flags}")
+        assert (code, result["worsened"]) == (0, [])
+        assert result["repaired"][0]["segment"] == "sex = female and region = north"
+
+
 def test_ids_are_left_out_with_a_line_that_says_so(table, skmc):
     ids = {
         "patientId": np.arange(1200) // 3,
