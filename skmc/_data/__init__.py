@@ -34,6 +34,7 @@ from skmc._data._coding import (
     numbers_of,
     score_coding,
 )
+from skmc._data._columns import Levels, Numbers, plain, read_column
 from skmc._data._counts import (
     SKETCH_SIZE,
     LevelCounts,
@@ -81,13 +82,4 @@ from skmc._data._sample import (
     prepare_sample,
 )
 from skmc._data._subgroups import Subgroups
-from skmc._data._table import (
-    Levels,
-    Numbers,
-    Table,
-    brief,
-    check_has_columns,
-    close_match,
-    plain,
-    read_column,
-)
+from skmc._data._table import Table, brief, check_has_columns, close_match

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skmc._data._columns import Column, Levels, Numbers
 from skmc._data._counts import LevelCounts, NumberCounts, ValueCounts, quantile_starts
 from skmc._data._kernels import find_bins, sum_runs
-from skmc._data._table import Column, Levels, Numbers
 from skmc._versions import Fields, Record
 
 MAX_BINS = 254

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from skmc._data._columns import Column, Levels
 from skmc._data._kernels import sum_runs
-from skmc._data._table import Column, Levels
 from skmc._jit import announce_compiling
 
 # How many values of a column a partition reports.

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from skmc._data._coding import MAX_OWN_GROUPS
+from skmc._data._columns import read_column
 from skmc._data._counts import SKETCH_SIZE, LevelCounts, ValueCounts, count_values
-from skmc._data._table import read_column
 from skmc._data._text import simplified
 
 _FEW_LEVELS = 20

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmc._data._checks import Wording, as_numbers, refuse_rows
+from skmc._data._columns import plain
 from skmc._data._counts import NumberCounts, ValueCounts
 from skmc._data._predictions import check_probabilities, class_numbers, sorted_labels
-from skmc._data._table import brief, plain
+from skmc._data._table import brief
 
 
 class Kind(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from skmc._data._arguments import Arguments, Piece
 from skmc._data._checks import Wording, check_not_empty, check_total_weight
 from skmc._data._coding import Coding, score_coding
+from skmc._data._columns import read_column
 from skmc._data._counts import (
     SKETCH_SIZE,
     NumberCounts,
@@ -23,7 +24,6 @@ from skmc._data._outcomes import KINDS, Outcome, resolve_outcome
 from skmc._data._partitions import Partitions
 from skmc._data._ranks import FALLING_RANK, fit_rank_map
 from skmc._data._subgroups import Subgroups, choose_subgroups
-from skmc._data._table import read_column
 from skmc._threads import MANY_ROWS, Threads
 
 ScoreReader = Callable[[np.ndarray], np.ndarray]

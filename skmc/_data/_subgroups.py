@@ -6,9 +6,9 @@ from typing import Any
 
 from skmc._data._arguments import Arguments, Piece
 from skmc._data._coding import Coding, group_coding
+from skmc._data._columns import Numbers
 from skmc._data._counts import SKETCH_SIZE, LevelCounts, ValueCounts, count_values
 from skmc._data._ids import looks_like_ids
-from skmc._data._table import Numbers
 from skmc._threads import MANY_ROWS, Threads
 
 MAX_NAMED_LEVELS = 10_000
