@@ -34,7 +34,14 @@ from skmc._data._coding import (
     numbers_of,
     score_coding,
 )
-from skmc._data._columns import Levels, Numbers, plain, read_column
+from skmc._data._columns import (
+    Levels,
+    Numbers,
+    check_clock,
+    plain,
+    read_column,
+    settled,
+)
 from skmc._data._counts import (
     SKETCH_SIZE,
     LevelCounts,

@@ -1,5 +1,6 @@
 """Check outcomes, scores, weights and options, and say what is wrong with them."""
 
+import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -73,6 +74,15 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     advice = "Fill in or remove rows with NaN or infinity."
+    if array.dtype.kind in "mM":
+        refuse_rows(array, pd.isna(array), name, advice)
+        warnings.warn(
+            f"{name} holds times, which were read as nanoseconds. For another unit, "
+            "divide by it first, as in y / pd.Timedelta(days=1).",
+            stacklevel=2,
+        )
+        origin = np.zeros(1, f"{array.dtype.kind}8[s]")
+        return (array - origin) / np.timedelta64(1, "s") * 1e9
     if array.dtype.kind not in "biuf":
         refuse_rows(array, pd.isna(array), name, advice)
         is_number = np.frompyfunc(lambda value: hasattr(value, "__float__"), 1, 1)

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data._columns import Column, Levels, Numbers
+from skmc._data._columns import LARGEST_EXACT, Column, Levels, Numbers
 from skmc._data._counts import LevelCounts, NumberCounts, ValueCounts, quantile_starts
 from skmc._data._kernels import find_bins, sum_runs
+from skmc._data._levels import Twins, merge_twins
 from skmc._versions import Fields, Record
 
 MAX_BINS = 254
@@ -24,6 +25,7 @@ UNKNOWN_BIN = 255
 # An ordered column with this many values or fewer has a group for each value.
 MAX_OWN_GROUPS = 24
 N_RANGES = 5
+_FLOAT32_ROUNDING = 2.0**-23
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,21 +93,41 @@ class LevelCoding(Record, tag="levels"):
         codes = dict.fromkeys(self.pooled, len(self.levels))
         return codes | {level: code for code, level in enumerate(self.levels)}
 
+    @cached_property
+    def _twin_of(self) -> Twins:
+        return Twins(self._code_of)
+
     def encode(self, column: Column | None) -> np.ndarray:
         if isinstance(column, Numbers):
-            codes, levels = pd.factorize(column.values)
-            column = Levels(codes, levels.tolist())
+            column = self._as_levels(column)
         code_of = self._code_of
-        if column is None or _types_differ(column.levels, self.levels):
+        found = [] if column is None else column.levels
+        found = [each if each in code_of else self._twin_of(each) for each in found]
+        if column is None or _types_differ(found, code_of):
             raise ValueError(
-                f"Column {self.name!r} held levels such as {self.levels[0]!r} at fit, "
-                "and now holds values of another type. Give it the type that it had."
+                f"Column {self.name!r} held levels such as {next(iter(code_of))!r} at "
+                "fit, and now holds values of another type. Give it its old type."
             )
         other = code_of.get(None, -1)  # None stands for levels too rare to list
-        table = [code_of.get(level, other) for level in column.levels]
+        table = [code_of.get(level, other) for level in found]
         table.append(self.n_values if len(self.shares) > self.n_values else -1)
         kind = np.uint8 if len(self.shares) <= UNKNOWN_BIN else np.int16
         return np.array(table).astype(kind).take(column.codes)
+
+    def _as_levels(self, column: Numbers) -> Levels:
+        if column.exact is not None:
+            return column.exact
+        codes, values = pd.factorize(column.values)
+        if column.kind != "number":
+            return Levels(codes, [show_number(each, column.kind) for each in values])
+        if (np.isfinite(values) & (np.abs(values) >= LARGEST_EXACT)).any() and any(
+            isinstance(level, int) and level != float(level) for level in self._code_of
+        ):
+            raise ValueError(
+                f"Column {self.name!r} held whole numbers at fit, and now holds "
+                "floats, which lack their last digits. Read it as Int64 or as text."
+            )
+        return Levels(codes, values.tolist())
 
     @property
     def group_starts(self) -> np.ndarray:
@@ -118,15 +140,18 @@ class LevelCoding(Record, tag="levels"):
             return f"{self.name} is missing"
         if start == len(self.levels):
             return f"{self.name} is a rare level"
-        return f"{self.name} = {self.levels[start]}"
+        level = self.levels[start]
+        shown = show_number(level) if isinstance(level, float) else level
+        return f"{self.name} = {shown}"
 
 
 Coding = RangeCoding | LevelCoding
 
 
-def _types_differ(new: Any, known: list[Any]) -> bool:
+def _types_differ(new: Any, known: Any) -> bool:
     new_types = {isinstance(level, str) for level in new}
-    return bool(new_types) and not any(isinstance(k, str) in new_types for k in known)
+    fits = (level is None or isinstance(level, str) in new_types for level in known)
+    return bool(new_types) and not any(fits)
 
 
 def numbers_of(column: Column | None, name: str, kind: str) -> np.ndarray:
@@ -157,9 +182,11 @@ def show_number(value: float, kind: str = "number") -> str:
     if kind == "duration":
         return str(pd.Timedelta(seconds=value))
     value = float(value)
-    return (
-        str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.12g}"
-    )
+    if value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    short = f"{value:.6g}"  # 0.1 was meant, if this is 0.1 as a float32
+    is_short = abs(value) < 1e30 and float(np.float32(short)) == value
+    return f"{float(short) if is_short else value:.12g}"
 
 
 def _shares(weights: Any, missing: float) -> np.ndarray:
@@ -189,7 +216,7 @@ def fine_coding(name: str, counts: ValueCounts) -> Coding:
     lows = counts.values[starts]
     edges = np.empty(len(starts[1:]))
     edges[np.searchsorted(starts, fine_starts[1:]) - 1] = fine_edges
-    edges[groups[1:] - 1] = lows[groups[1:]] = cuts
+    edges[groups[1:] - 1], lows[groups[1:]] = _edges_at(cuts, counts), cuts
     return _range_coding(name, counts, starts, edges, lows, groups)
 
 
@@ -209,7 +236,8 @@ def group_coding(name: str, counts: ValueCounts, max_levels: int) -> Coding:
     if isinstance(counts, LevelCounts):
         return _level_coding(name, counts, max_levels)
     starts, cuts = _group_cuts(counts)
-    return _range_coding(name, counts, starts, cuts, np.append(counts.values[:1], cuts))
+    lows = np.append(counts.values[:1], cuts)
+    return _range_coding(name, counts, starts, _edges_at(cuts, counts), lows)
 
 
 def _group_cuts(counts: NumberCounts) -> tuple[np.ndarray, np.ndarray]:
@@ -226,8 +254,23 @@ def _group_cuts(counts: NumberCounts) -> tuple[np.ndarray, np.ndarray]:
         low = values[min(first, start - 1)]
         high = values[max(last, start)]
         cuts.append(_roundest(low, high, values[start], counts.kind))
-    starts, kept = np.unique(np.searchsorted(values, cuts), return_index=True)
+    edges = _edges_at(np.array(cuts, float), counts)
+    starts, kept = np.unique(np.searchsorted(values, edges), return_index=True)
     return np.append(0, starts), np.array(cuts, float)[kept]
+
+
+def _edges_at(cuts: np.ndarray, counts: NumberCounts) -> np.ndarray:
+    """Lower the cuts by a float32's rounding, so that 0.7 is 0.7 in either type."""
+    if counts.kind != "number" or not len(cuts):
+        return cuts
+    with np.errstate(invalid="ignore"):
+        lowered = cuts - _FLOAT32_ROUNDING * np.abs(cuts) * (cuts % 1 > 0)
+    # Not past a value, unless it is the cut itself, rounded.
+    below = counts.values[np.searchsorted(counts.values, cuts) - 1]
+    with np.errstate(over="ignore"):
+        is_cut = (below == cuts.astype(np.float32)) & (below > counts.values[0])
+    is_cut &= len(counts) > MAX_OWN_GROUPS
+    return np.where(lowered > below, lowered, np.where(is_cut, below, cuts))
 
 
 def _roundest(low: float, high: float, near: float, kind: str) -> float:
@@ -274,7 +317,7 @@ def _range_coding(
 
 
 def _level_coding(name: str, counts: LevelCounts, max_levels: int) -> LevelCoding:
-    weights = counts.weights
+    weights = merge_twins(counts.weights)
     cutoff = 0.0
     if len(weights) > max_levels:
         # Levels that tie at the cutoff are all pooled, so row order cannot matter.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data._columns import Column, Levels
+from skmc._data._columns import Column, Levels, settled
 from skmc._data._kernels import sum_runs
 from skmc._jit import announce_compiling
 
@@ -88,6 +88,7 @@ def as_levels(counts: ValueCounts) -> LevelCounts:
 
 def count_values(column: Column | None, weight: np.ndarray | None) -> ValueCounts:
     """Sum the weight of each value. Values with no weight count as never seen."""
+    column = settled(column)
     if column is None:  # nested values, of which none can be listed
         return LevelCounts({None: 1.0}, 0.0)
     if not isinstance(column, Levels):

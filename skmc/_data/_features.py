@@ -1,17 +1,21 @@
 """The columns that an auditor may read, as one small array of bins."""
 
+import math
 import warnings
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from skmc._data._coding import UNKNOWN_BIN, Coding, RangeCoding, fine_coding
+from skmc._data._columns import check_clock, clock_of
 from skmc._data._counts import ValueCounts, count_values, quantile_starts
 from skmc._data._table import Table, brief
 from skmc._threads import MANY_ROWS, Threads
-from skmc._versions import Record
+from skmc._versions import Fields, Record
 
 _MAX_STAND_INS = 32
+_MAX_COMBINATIONS = _MAX_STAND_INS**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +24,11 @@ class Features(Record, tag="features"):
 
     positions: list[int]
     codings: list[Coding]
+    clocks: list[str]  # of each column at fit
+
+    @classmethod
+    def from_stored(cls, stored: Fields, version: int) -> Fields:
+        return {"clocks": ["utc"] * len(stored["codings"])} | stored
 
     def encode(self, table: Table, threads: Threads) -> np.ndarray:
         """Return uint8 bins of shape (n_columns, n_rows)."""
@@ -28,6 +37,7 @@ class Features(Record, tag="features"):
         def fill(index: int) -> None:
             column = table.column(self.positions[index])
             codes[index] = self.codings[index].encode(column)
+            check_clock(self.codings[index].name, self.clocks[index], column)
 
         run = threads.map if table.n_rows >= MANY_ROWS else map
         list(run(fill, range(len(codes))))
@@ -48,12 +58,21 @@ class Features(Record, tag="features"):
     def stand_ins(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return known bins, shaped (n_columns, n_choices), and each choice's weight.
 
-        An unknown value gets the weighted mean of its stand-ins' predictions.
+        An unknown value gets the weighted mean of its stand-ins' predictions. With
+        several columns, the choices are all their combinations, or a Latin hypercube
+        sample of them if they are too many.
         """
-        choices = [_stand_ins(self.codings[column]) for column in columns]
-        stops = np.unique(np.concatenate([own_stops for _, own_stops in choices]))
-        bins = [own[np.searchsorted(own_stops, stops)] for own, own_stops in choices]
-        return np.array(bins, np.uint8), np.diff(stops, prepend=0)
+        bins, shares = zip(*(_stand_ins(self.codings[c]) for c in columns), strict=True)
+        if math.prod(map(len, bins)) <= _MAX_COMBINATIONS:
+            grid = np.array(np.meshgrid(*bins, indexing="ij"), np.uint8)
+            return grid.reshape(len(bins), -1), reduce(np.kron, shares)
+        rng = np.random.default_rng(0)
+        points = (np.arange(_MAX_COMBINATIONS) + 0.5) / _MAX_COMBINATIONS
+        drawn = [
+            rng.permutation(own[np.searchsorted(np.cumsum(share), points)])
+            for own, share in zip(bins, shares, strict=True)
+        ]
+        return np.array(drawn, np.uint8), np.full(len(points), 1 / len(points))
 
 
 def _stand_ins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
@@ -65,8 +84,7 @@ def _stand_ins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
     else:
         bins = np.sort(np.argsort(-shares.round(12), kind="stable")[:_MAX_STAND_INS])
         shares = shares[bins]
-    cumulative = np.cumsum(shares)
-    return bins, cumulative / cumulative[-1]
+    return bins, shares / shares.sum()
 
 
 def count_columns(
@@ -81,4 +99,8 @@ def make_features(table: Table, counts: dict[int, ValueCounts]) -> Features:
     """Bin those of the counted columns that can be read."""
     codings = {at: fine_coding(table.label(at), own) for at, own in counts.items()}
     usable = {at: coding for at, coding in codings.items() if not coding.is_all_pooled}
-    return Features(list(usable), list(usable.values()))
+    clocks = [
+        clock_of(table.column(at)) if getattr(coding, "kind", "") == "date" else "utc"
+        for at, coding in usable.items()
+    ]
+    return Features(list(usable), list(usable.values()), clocks)

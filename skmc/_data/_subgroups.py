@@ -59,7 +59,11 @@ def choose_subgroups(
     chosen = Subgroups([], [], found_none=is_auto and not table.default_positions())
     for position, survey in zip(wanted, surveys, strict=True):
         name = table.label(position)
-        if is_auto and (reason := _why_unusable(survey, n_rows)):
+        coding = group_coding(name, survey.counts, max_levels)
+        reason = _why_unusable(survey, n_rows) if is_auto else None
+        if reason is None and coding.is_all_pooled:
+            reason = f"over {max_levels:,} levels of one size"
+        if reason:
             chosen.left_out.setdefault(reason, []).append(name)
         elif survey.is_nested:
             raise ValueError(
@@ -67,7 +71,7 @@ def choose_subgroups(
             )
         else:
             chosen.positions.append(position)
-            chosen.codings.append(group_coding(name, survey.counts, max_levels))
+            chosen.codings.append(coding)
     return chosen
 
 

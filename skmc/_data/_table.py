@@ -1,5 +1,6 @@
 """Read the columns of whatever a user passes as X, without changing it."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral
@@ -37,7 +38,7 @@ class Table:
         elif self.has_columns:
             self.names = list(X.columns if self.is_frame else range(X.shape[1]))
         if len(set(self.names)) < len(self.names):
-            twice = next(name for name in self.names if self.names.count(name) > 1)
+            twice = Counter(self.names).most_common(1)[0][0]
             raise ValueError(f"X has two columns named {twice!r}. Rename one of them.")
 
     def label(self, position: int) -> str:
@@ -60,7 +61,8 @@ class Table:
 
     def positions(self, names: Any, argument: str) -> list[int]:
         """Find one column or a list of them."""
-        if isinstance(names, str) or not isinstance(names, Iterable):
+        is_one = isinstance(names, tuple) and names in self.names  # of a MultiIndex
+        if is_one or isinstance(names, str) or not isinstance(names, Iterable):
             names = [names]
         names = list(names)
         if any(isinstance(name, bool | np.bool_) for name in names):
@@ -78,7 +80,7 @@ class Table:
         if isinstance(self._data, pd.DataFrame):
             return _pandas_column(self._data, position, self.names[position])
         if self.is_frame:
-            return self._data.get_column(self.names[position]).to_numpy()
+            return _other_column(self._data.get_column(self.names[position]))
         if sparse.issparse(self._data):
             return self._data[:, [position]].toarray().ravel()
         return self._data[:, position]
@@ -112,7 +114,26 @@ def _pandas_column(frame: pd.DataFrame, position: int, name: Hashable) -> Any:
         if isinstance(value, np.number) and -(2.0**53) < float(value.real) < 2.0**53:
             return np.array([value])
     series = frame[name] if isinstance(name, str) else frame.iloc[:, position]
-    return series.values if isinstance(series.dtype, np.dtype) else series.array
+    if isinstance(series.dtype, np.dtype):
+        return series.values
+    if isinstance(series.dtype, pd.ArrowDtype) and "dictionary<" in series.dtype.name:
+        return pd.Categorical(series.to_numpy(object, na_value=None))
+    return series.array
+
+
+def _other_column(series: nw.Series) -> Any:
+    """Keep what ``to_numpy`` would lose: nulls, long digits, zones and nesting."""
+    dtype = series.dtype
+    if dtype == nw.Categorical and series.implementation.is_pyarrow():
+        return series.to_pandas().array
+    if dtype.is_nested() or dtype == nw.Int128:
+        return pd.Series(series.to_list(), dtype=object).to_numpy()
+    if dtype.is_integer() and series.null_count():
+        is_null = series.is_null().to_numpy()
+        return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), is_null)
+    if zone := getattr(dtype, "time_zone", None):
+        return pd.to_datetime(series.to_numpy(), utc=True).tz_convert(zone).array
+    return series.to_numpy()
 
 
 def check_has_columns(table: Table) -> None:

@@ -80,9 +80,11 @@ class Repair(Record, tag="repair"):
         patterns, which = np.unique(unknown[:, affected], axis=1, return_inverse=True)
         for index, pattern in enumerate(patterns.T):
             rows = affected[which.ravel() == index]
-            for part in np.array_split(rows, len(rows) // 4096 + 1):
+            stand_ins = self.features.stand_ins(np.flatnonzero(pattern))
+            n_parts = len(rows) * len(stand_ins[1]) // (4 * _CHUNK) + 1
+            for part in np.array_split(rows, n_parts):
                 result[:, part] = self._neutral(
-                    raw[:, part], codes[:, part], pattern, threads, n_stages
+                    raw[:, part], codes[:, part], stand_ins, threads, n_stages
                 )
         return result
 
@@ -90,12 +92,13 @@ class Repair(Record, tag="repair"):
         self,
         raw: np.ndarray,
         codes: np.ndarray,
-        unknown: np.ndarray,
+        stand_ins: tuple[np.ndarray, np.ndarray],
         threads: Threads,
         n_stages: int,
     ) -> np.ndarray:
         """Average the predictions over the known values of the unknown columns."""
-        bins, shares = self.features.stand_ins(np.flatnonzero(unknown))
+        bins, shares = stand_ins
+        unknown = codes[:, 0] == UNKNOWN_BIN
         repeated = np.tile(codes, len(shares))
         repeated[unknown] = np.repeat(bins, codes.shape[1], axis=1)
         mean = self._average(np.tile(raw, len(shares)), repeated, threads, n_stages)

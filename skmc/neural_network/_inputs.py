@@ -9,7 +9,7 @@ from scipy import sparse
 
 from skmc import _data
 from skmc._data import LevelCoding, Levels, Numbers, Table
-from skmc._versions import Record
+from skmc._versions import Fields, Record
 
 # A level with fewer rows is pooled with the other rare ones.
 _COMMON_LEVEL = 10
@@ -25,6 +25,11 @@ class Inputs(Record, tag="inputs"):
     fills: dict[int, float] = field(default_factory=dict)  # for missing values
     gapped: list[int] = field(default_factory=list)  # had missing values at fit
     codings: dict[int, LevelCoding] = field(default_factory=dict)
+    clocks: dict[int, str] = field(default_factory=dict)  # of the dates
+
+    @classmethod
+    def from_stored(cls, stored: Fields, version: int) -> Fields:
+        return {"clocks": {}} | stored
 
     @classmethod
     def of_numbers(cls, labels: list[str]) -> "Inputs":
@@ -88,6 +93,7 @@ class Inputs(Record, tag="inputs"):
         for index, (at, kind) in enumerate(self.kinds.items()):
             column = table.column(at)
             numbers[:, index] = _data.numbers_of(column, self.labels[at], kind)
+            _data.check_clock(self.labels[at], self.clocks.get(at, "utc"), column)
         return numbers
 
     def _filled(self, numbers: Any) -> Any:
@@ -139,12 +145,14 @@ def learn_inputs(X: Any, table: Table, weight: np.ndarray) -> Inputs:
         return Inputs.of_numbers(labels)
     inputs, counted = Inputs(labels, {}), weight > 0
     for at, label in enumerate(labels):
-        column = table.column(at)
+        column = _data.settled(table.column(at))
         if isinstance(column, Levels) and {*map(type, column.levels)} <= {bool}:
             column = Numbers(_data.numbers_of(column, label, "number"))
         if isinstance(column, Numbers):
             values = column.values[counted]
             inputs.kinds[at], inputs.fills[at] = column.kind, _median(values)
+            if column.kind == "date":
+                inputs.clocks[at] = column.clock
             if np.isnan(values).any():
                 inputs.gapped.append(at)
         elif column is not None and (coding := _level_coding(label, column, counted)):

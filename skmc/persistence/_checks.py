@@ -89,7 +89,10 @@ def check_repair(repair: Repair, n_features: int) -> None:
         all(0 <= p < n_features for p in source.positions + features.positions),
         "a column's position",
     )
-    require(len(features.positions) == len(features.codings), "the list of columns")
+    require(
+        len(features.positions) == len(features.codings) == len(features.clocks),
+        "the list of columns",
+    )
     for coding in features.codings:
         _check_coding(coding)
     require(
