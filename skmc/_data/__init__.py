@@ -57,6 +57,12 @@ from skmc._data._features import Features, count_columns, make_features
 from skmc._data._folds import Split, deal_folds, hold_out_quarter, splits_of
 from skmc._data._ids import cells_look_like_ids, looks_like_ids
 from skmc._data._kernels import find_bins, sum_by_bin
+from skmc._data._models import (
+    class_scorer,
+    is_classifier,
+    seeded_clone,
+    weight_argument,
+)
 from skmc._data._outcomes import AMOUNTS, KINDS, Outcome
 from skmc._data._partitions import (
     InMemory,
@@ -74,9 +80,7 @@ from skmc._data._predictions import (
     check_probabilities,
     class_columns,
     class_numbers,
-    class_scorer,
     find_classes,
-    is_classifier,
     sorted_labels,
 )
 from skmc._data._ranks import FALLING_RANK, RankMap, fit_rank_map

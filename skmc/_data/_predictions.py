@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import base
 
 from skmc._data._checks import Wording, as_numbers, check_length, refuse_rows
 from skmc._data._table import brief
@@ -83,22 +82,3 @@ def check_probabilities(scores: np.ndarray, wording: Wording) -> np.ndarray:
         advice = f"The classes' probabilities must sum to 1. {remedy}"
         refuse_rows(total, wrong, f"{wording.y_pred}, summed over classes,", advice)
     return scores
-
-
-def class_scorer(estimator: Any) -> tuple[str, bool]:
-    """Return the method that scores classes, and whether it only ranks."""
-    if hasattr(estimator, "predict_proba"):
-        return "predict_proba", False
-    if not hasattr(estimator, "decision_function"):
-        raise ValueError(
-            f"{type(estimator).__name__} has neither predict_proba nor "
-            "decision_function. Give a classifier that scores its classes."
-        )
-    return "decision_function", True
-
-
-def is_classifier(estimator: Any) -> bool:
-    """Tell whether a model predicts labels, even if it has no scikit-learn tags."""
-    if hasattr(estimator, "__sklearn_tags__"):
-        return bool(base.is_classifier(estimator))
-    return hasattr(estimator, "predict_proba") or hasattr(estimator, "classes_")

@@ -4,37 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
-from skmc._data import Coding, RangeCoding
+from skmc._data import Coding, RangeCoding, seeded_clone, weight_argument
 from skmc._threads import out_of_turn
 from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Layout, standardised
 
 _MAX_ONE_HOT = 64
 _RATE = 0.5
-
-
-def weight_argument(estimator: Any) -> str | None:
-    """Return the keyword by which ``fit`` takes weights, if it does."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        inner = weight_argument(last)
-        return inner and f"{name}__{inner}"
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
-
-
-def seeded_clone(estimator: Any, seed: int) -> Any:
-    """Clone an estimator, and seed each of its generators that has no seed."""
-    fresh = clone(estimator)
-    unseeded = [
-        name
-        for name, value in fresh.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    ]
-    return fresh.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else fresh
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,27 +21,22 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from skmc import _data
-from skmc._data import Features, InMemory, Partitions, brief
+from skmc._data import Features, InMemory, Partitions, brief, seeded_clone
 from skmc._progress import progress_bar
 from skmc._render._repairs import repair_notes
 from skmc._threads import Threads
 from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
-from skmc.auditors._regressor import seeded_clone
 from skmc.calibration._columns import ColumnRoles, assign_roles
 from skmc.calibration._learning import Task, with_total_matched
 from skmc.calibration._pieces import Survey, read_pieces, survey
 from skmc.calibration._plan import Plan
 from skmc.calibration._repair import Repair
 from skmc.calibration._shards import Dealt, Rows, Shard, deal_at_random, encode
-from skmc.calibration._sources import (
-    ScoreSource,
-    is_frozen,
-    out_of_fold_scores,
-    with_weights,
-)
+from skmc.calibration._sources import ScoreSource, is_frozen
 from skmc.calibration._splits import keep_rows, make_splits
 from skmc.calibration._targets import Target
+from skmc.calibration._wrapped import out_of_fold_scores, with_weights
 
 
 class BaseMulticalibrated(
