@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,6 +20,12 @@ MANY_ROWS = 50_000
 _count_cores = functools.cache(joblib.cpu_count)
 
 
+@functools.cache
+def _openmp() -> ThreadpoolController:
+    """Return the libraries whose limit scikit-learn's own threads obey."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
 def count_threads(n_jobs: int | None) -> int:
     """Return how many threads to use; None is all that this process may take."""
     cores = _count_cores()
@@ -26,7 +33,8 @@ def count_threads(n_jobs: int | None) -> int:
         return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
     # joblib sets this variable in its workers, to share the cores among them.
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, max(int(limit), 1)) if limit.isdigit() else cores
+    limits = [library.num_threads for library in _openmp().lib_controllers]
+    return max(min(cores, *limits, int(limit) if limit.isdigit() else cores), 1)
 
 
 class _ThreadState(threading.local):

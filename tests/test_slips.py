@@ -35,7 +35,10 @@ def test_a_rank_that_falls_is_pointed_out(gap):
     with pytest.warns(UserWarning, match="negate the score"):
         audit(X, gap.target, X["score"], score_scale="rank")
     model = MulticalibratedClassifier(score_column="score", score_scale="rank")
-    assert "negate" in model.fit(X, gap.target).summary()
+    with pytest.warns(UserWarning, match="read in reverse"):
+        assert "negate" in model.set_params(random_state=0).fit(X, gap.target).summary()
+    found, X = model.predict_proba(X), X.assign(score=-X["score"])
+    assert np.abs(found - model.fit(X, gap.target).predict_proba(X)).mean() < 0.01
 
 
 def test_the_outcome_left_in_the_frame_gives_a_warning(gap):

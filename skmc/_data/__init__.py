@@ -7,6 +7,7 @@ from skmc._data._checks import (
     Wording,
     as_array,
     as_numbers,
+    as_rates,
     as_target,
     as_unit_interval,
     as_vector,
@@ -42,6 +43,7 @@ from skmc._data._columns import (
     read_column,
     settled,
 )
+from skmc._data._copies import find_copies
 from skmc._data._counts import (
     SKETCH_SIZE,
     LevelCounts,
@@ -58,8 +60,14 @@ from skmc._data._folds import Split, deal_folds, hold_out_quarter, splits_of
 from skmc._data._ids import cells_look_like_ids, looks_like_ids
 from skmc._data._kernels import find_bins, sum_by_bin
 from skmc._data._models import (
+    check_predicts_means,
+    check_scores_classes,
     class_scorer,
+    final_model,
+    has_tags,
     is_classifier,
+    is_search,
+    layers,
     seeded_clone,
     weight_argument,
 )
@@ -80,10 +88,17 @@ from skmc._data._predictions import (
     check_probabilities,
     class_columns,
     class_numbers,
+    class_order,
     find_classes,
     sorted_labels,
 )
-from skmc._data._ranks import FALLING_RANK, RankMap, fit_rank_map
+from skmc._data._ranks import (
+    FALLING_RANK,
+    REVERSED_RANK,
+    RankMap,
+    falls_with_score,
+    fit_rank_map,
+)
 from skmc._data._reader import TableReaderMixin
 from skmc._data._sample import (
     PREDICTED_CLASS,
@@ -92,5 +107,18 @@ from skmc._data._sample import (
     confidence_sample,
     prepare_sample,
 )
+from skmc._data._slips import (
+    COUNTS_FOR_RATES,
+    MARKERS,
+    DoubtfulInput,
+    can_restate_y,
+    doubt_about_amounts,
+    find_reordered,
+    follows_y,
+    look_like_counts,
+    warn_of_order,
+    weight_moments,
+)
 from skmc._data._subgroups import Subgroups
 from skmc._data._table import Table, brief, check_has_columns, close_match
+from skmc._data._text import match_names

@@ -13,6 +13,7 @@ from skmc._data._checks import (
     USUAL_WORDING,
     Wording,
     as_array,
+    as_rates,
     as_vector,
     check_not_empty,
     check_weights,
@@ -23,6 +24,7 @@ from skmc._data._partitions import (
     is_partitioned,
     line_up,
     local_columns,
+    number_ids,
     only_piece,
 )
 from skmc._data._predictions import as_scores
@@ -57,11 +59,16 @@ class Arguments:
 
     pieces: Partitions
     columns: Table  # for its names
-    n_scores: int
+    score_titles: list[Any]  # of the columns of the predictions
     reserved: list[int]  # columns of X that hold the weights or the ids
     weight_name: str | None  # for the record: a column's name, or "given"
     groups_name: str | None
+    exposure_name: str | None
     wording: Wording
+
+    @property
+    def n_scores(self) -> int:
+        return len(self.score_titles)
 
     @property
     def has_clusters(self) -> bool:
@@ -75,11 +82,19 @@ def read_arguments(
     sample_weight: Any = None,
     groups: Any = None,
     wording: Wording = USUAL_WORDING,
+    *,
+    exposure: Any = None,
+    subgroups: Any = "auto",
 ) -> Arguments:
-    """Line the arguments up. Weights and ids may be names of columns of X."""
+    """Line the arguments up. Weights, exposure and ids may be names of columns of X.
+
+    Of a partitioned X, only those columns and the ``subgroups`` are read.
+    """
     if X is None and is_partitioned(y):
         X = y  # a copy of y is no subgroup
-    given = line_up(X=X, y=y, y_pred=y_pred, sample_weight=sample_weight, groups=groups)
+    named = {"sample_weight": sample_weight, "exposure": exposure, "groups": groups}
+    needed = _needed(X, subgroups, named)
+    given = line_up({"X": X, "y": y, "y_pred": y_pred, **named}, needed)
     if groups is not None and not given.in_memory:
         # A cluster's sums need its rows in one place.
         given = given.regroup(partial(_split_by_cluster, wording), _join, len(given))
@@ -93,12 +108,28 @@ def read_arguments(
     else:
         table = _as_table(local_columns(X), None)
         n_scores = 1 if y_pred.ndim == 1 else y_pred.shape[1]
-    named = {"sample_weight": sample_weight, "groups": groups}
     reserved = [table.position(v, key) for key, v in named.items() if _is_name(v)]
-    weight_name, groups_name = map(_name_of, named.values())
+    weight_name, exposure_name, groups_name = map(_name_of, named.values())
+    titles = list(getattr(y_pred, "columns", range(n_scores)))
     return Arguments(
-        pieces, table, n_scores, reserved, weight_name, groups_name, wording
+        pieces,
+        table,
+        titles,
+        reserved,
+        weight_name,
+        groups_name,
+        exposure_name,
+        wording,
     )
+
+
+def _needed(X: Any, subgroups: Any, named: dict[str, Any]) -> list[int] | None:
+    """Return the positions of the columns to read from partitions; None is all."""
+    if not is_partitioned(X) or (isinstance(subgroups, str) and subgroups == "auto"):
+        return None
+    table = _as_table(local_columns(X), None)
+    others = [table.position(v, key) for key, v in named.items() if _is_name(v)]
+    return table.positions(subgroups, "subgroups") + others
 
 
 def _name_of(value: Any) -> str | None:
@@ -118,7 +149,7 @@ def _values(table: Table, given: Any, argument: str) -> Any:
 
 
 def _read_piece(wording: Wording, given: list[Any]) -> Piece:
-    X, y, y_pred, weight, groups = given
+    X, y, y_pred, weight, exposure, groups = given
     table = _as_table(X, y)
     n_rows = table.n_rows
     if (
@@ -133,9 +164,11 @@ def _read_piece(wording: Wording, given: list[Any]) -> Piece:
     scores = as_scores(y_pred, n_rows, wording.y_pred)
     weight = _values(table, weight, "sample_weight")
     weight = check_weights(weight, n_rows, wording.sample_weight)
+    if exposure is not None:
+        y, weight = as_rates(y, weight, _values(table, exposure, "exposure"), wording.y)
     if groups is not None:
         groups = as_vector(_values(table, groups, "groups"), n_rows, "groups")
-        groups = pd.factorize(groups)[0]
+        groups = number_ids(groups)
     return Piece(table, y, scores, weight, groups)
 
 

@@ -17,9 +17,11 @@ class Wording(NamedTuple):
     y: str = "y"
     y_pred: str = "y_pred"
     sample_weight: str = "sample_weight"
+    exposure: str = "exposure="
     max_depth: str = "max_depth"
     auto_depth: str = "max_depth='auto'"
     use_rank: str = "pass score_scale='rank'"
+    use_amounts: str = "pass outcome='continuous'"
 
 
 USUAL_WORDING = Wording()
@@ -129,6 +131,19 @@ def check_weights(
     weight = as_numbers(as_vector(weights, n_rows, name), name)
     refuse_rows(weight, weight < 0, name, "A weight cannot be negative.")
     return weight
+
+
+def as_rates(
+    y: np.ndarray, weight: np.ndarray | None, exposure: Any, y_name: str = "y"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Turn counts or totals into rates, which their exposure weighs."""
+    y = as_numbers(y, y_name)
+    exposure = as_numbers(as_vector(exposure, len(y), "exposure"), "exposure")
+    refuse_rows(exposure, exposure < 0, "exposure", "It cannot be negative.")
+    advice = "Its exposure is 0, so it has no rate. Correct or remove the row."
+    refuse_rows(y, (exposure == 0) & (y != 0), y_name, advice)
+    rates = np.divide(y, exposure, out=y.copy(), where=exposure > 0)
+    return rates, exposure if weight is None else exposure * weight
 
 
 def resolve_weights(weights: Any, n_rows: int) -> np.ndarray:

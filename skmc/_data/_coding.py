@@ -94,15 +94,19 @@ class LevelCoding(Record, tag="levels"):
         return codes | {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
-    def _twin_of(self) -> Twins:
+    def _twins(self) -> Twins:
         return Twins(self._code_of)
+
+    def twin_of(self, level: Any) -> Any:
+        """Return the known level that this is in any storage, or else itself."""
+        return level if level in self._code_of else self._twins(level)
 
     def encode(self, column: Column | None) -> np.ndarray:
         if isinstance(column, Numbers):
             column = self._as_levels(column)
         code_of = self._code_of
         found = [] if column is None else column.levels
-        found = [each if each in code_of else self._twin_of(each) for each in found]
+        found = [each if each in code_of else self._twins(each) for each in found]
         if column is None or _types_differ(found, code_of):
             raise ValueError(
                 f"Column {self.name!r} held levels such as {next(iter(code_of))!r} at "

@@ -9,7 +9,6 @@ from typing import Any
 
 import dask
 import dask.array
-import numpy as np
 
 _FAN_IN = 4
 
@@ -33,10 +32,6 @@ def _add(first: Any, second: Any) -> Any:
 
 def _add_all(*values: Any) -> Any:
     return reduce(_add, values)
-
-
-def _as_list(*values: Any) -> list[Any]:
-    return list(values)
 
 
 def _as_tuple(*values: Any) -> tuple[Any, ...]:
@@ -117,60 +112,3 @@ class DaskPartitions:
         for index, piece in enumerate(self.inputs):
             state = _task(_call, shared, piece, index, state)
         return dask.compute(state)[0]
-
-
-def _blocks(values: Any) -> list[Any]:
-    if isinstance(values, dask.array.Array) and values.ndim > 1:
-        values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
-    # Optimising may merge partitions, and differently for each argument.
-    blocks = values.to_delayed(optimize_graph=False)
-    return list(blocks.ravel()) if isinstance(blocks, np.ndarray) else blocks
-
-
-def line_up(arguments: dict[str, Any], on_dask: list[str]) -> DaskPartitions:
-    """Return each partition's arguments as a list. None and names pass as they are."""
-    blocks = {name: _blocks(arguments[name]) for name in on_dask}
-    for name, value in arguments.items():
-        if name not in blocks and not isinstance(value, str | int | None):
-            raise ValueError(
-                f"{' and '.join(blocks)} lie on Dask, but {name} is in memory. Give "
-                "all of them as Dask collections with the same partitions."
-            )
-    counts = {name: len(parts) for name, parts in blocks.items()}
-    if len(set(counts.values())) > 1:
-        raise ValueError(
-            f"The numbers of partitions differ: {counts}. Take all from one Dask frame."
-        )
-    return DaskPartitions(
-        [
-            _task(
-                _as_list,
-                *(
-                    blocks[name][index] if name in blocks else value
-                    for name, value in arguments.items()
-                ),
-            )
-            for index in range(max(counts.values()))
-        ]
-    )
-
-
-def empty_like(X: Any) -> Any:
-    if isinstance(X, dask.array.Array):
-        return np.empty((0, *X.shape[1:]), X.dtype)
-    from dask.dataframe.utils import make_meta
-
-    return make_meta(X)
-
-
-def map_to_array(
-    function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray
-) -> Any:
-    blocks = DaskPartitions(_blocks(X)).tasks(
-        lambda part: function(part) if len(part) else like
-    )
-    arrays = [
-        dask.array.from_delayed(block, (np.nan, *like.shape[1:]), meta=like)
-        for block in blocks
-    ]
-    return dask.array.concatenate(arrays)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
-from skmc._data._partitions import hash_ids, is_partitioned
+from skmc._data._partitions import hash_ids, is_partitioned, number_ids
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -21,7 +21,7 @@ def deal_folds(
 ) -> np.ndarray:
     """Give each row a fold at random, with each stratum spread evenly."""
     if groups is not None:
-        return _deal_groups(n_folds, strata, pd.factorize(groups)[0], seed)
+        return _deal_groups(n_folds, strata, number_ids(groups), seed)
     if len(strata) < 2:
         raise ValueError("X has 1 sample with weight. A repair needs at least 2.")
     order = np.random.default_rng(seed).permutation(len(strata))

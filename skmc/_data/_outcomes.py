@@ -1,6 +1,6 @@
 """Work out what kind of outcome is audited, and which class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,12 @@ import numpy as np
 from skmc._data._checks import Wording, as_numbers, refuse_rows
 from skmc._data._columns import plain
 from skmc._data._counts import NumberCounts, ValueCounts
-from skmc._data._predictions import check_probabilities, class_numbers, sorted_labels
+from skmc._data._predictions import (
+    check_probabilities,
+    class_numbers,
+    class_order,
+    sorted_labels,
+)
 from skmc._data._table import brief
 
 
@@ -42,6 +47,14 @@ class Outcome:
     kind: str
     classes: list[Any]
     audited: list[int]  # positions in ``classes``
+    columns: list[int] | None = (
+        None  # of each class in the predictions, if not in order
+    )
+
+    def with_titles(self, titles: list[Any]) -> "Outcome":
+        """Match the classes with the columns that are named after them."""
+        order = class_order(self.classes, None, titles)
+        return self if order == sorted(order) else replace(self, columns=order)
 
     @property
     def labels(self) -> list[Any]:
@@ -62,6 +75,7 @@ class Outcome:
     def read_scores(
         self, scores: np.ndarray, is_rank: bool, wording: Wording
     ) -> np.ndarray:
+        scores = scores if self.columns is None else scores[self.columns]
         if self.classes and not is_rank:
             scores = check_probabilities(scores, wording)
         elif not is_rank:

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from skmc._data._slips import find_reordered, warn_of_order
+
 
 class Partitions(Protocol):
     """Pieces of data, which functions visit where they lie."""
@@ -75,33 +77,53 @@ def is_partitioned(values: Any) -> bool:
     return hasattr(type(values), "to_delayed")
 
 
-def line_up(**arguments: Any) -> Partitions:
-    """Return pieces that each hold a list of the arguments' own rows."""
-    if not any(map(is_partitioned, arguments.values())):
-        return InMemory(list(arguments.values()))
-    from skmc._data import _dask
+def line_up(arguments: dict[str, Any], needed: list[int] | None = None) -> Partitions:
+    """Return pieces that each hold a list of the arguments' own rows, X first.
 
-    return _dask.line_up(
-        arguments, [k for k in arguments if is_partitioned(arguments[k])]
-    )
+    ``needed`` holds the positions of the columns of X to read; None is all.
+    """
+    if not any(map(is_partitioned, arguments.values())):
+        values = list(arguments.values())
+        warn_of_order(list(arguments), find_reordered(values))
+        return InMemory(values)
+    from skmc._data import _dask_rows
+
+    return _dask_rows.line_up(arguments, needed)
 
 
 def local_columns(X: Any) -> Any:
     """Return X, or if it is partitioned, something with its columns and no rows."""
     if not is_partitioned(X):
         return X
-    from skmc._data import _dask
+    from skmc._data import _dask_rows
 
-    return _dask.empty_like(X)
+    return _dask_rows.empty_like(X)
 
 
 def map_lazily(function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray) -> Any:
     """Return a lazy array of each partition's result. ``like`` is an empty result."""
-    from skmc._data import _dask
+    from skmc._data import _dask_rows
 
-    return _dask.map_to_array(function, X, like)
+    return _dask_rows.map_to_array(function, X, like)
 
 
 def hash_ids(ids: Any) -> np.ndarray:
-    """Hash ids alike in every partition, whether they are categories or not."""
-    return pd.util.hash_array(np.asarray(ids), categorize=False)
+    """Hash ids alike in every partition, whether 7 is stored as 7, 7.0 or "7"."""
+    ids = np.asarray(ids)
+    if ids.dtype.kind in "iub":
+        return pd.util.hash_array(ids.astype(np.int64))
+    codes, distinct = pd.factorize(ids, use_na_sentinel=False)
+    texts = pd.Series(distinct, dtype=object).astype(str).str.removesuffix(".0")
+    hashes = pd.util.hash_array(texts.to_numpy(object), categorize=False)
+    is_whole = texts.str.fullmatch("-?[1-9][0-9]{0,18}|0").to_numpy(
+        bool, na_value=False
+    )
+    whole = [int(text) % 2**64 for text in texts[is_whole]]
+    hashes[is_whole] = pd.util.hash_array(np.array(whole, np.uint64))
+    return hashes[codes]
+
+
+def number_ids(ids: np.ndarray) -> np.ndarray:
+    """Number the different ids, which may be stored in several types."""
+    is_mixed = pd.api.types.infer_dtype(ids).startswith("mixed")
+    return pd.factorize(hash_ids(ids) if is_mixed else ids)[0]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from skmc._data._checks import Wording, as_numbers, check_length, refuse_rows
 from skmc._data._table import brief
+from skmc._data._text import match_names
 
 
 def sorted_labels(labels: Any) -> np.ndarray:
@@ -49,6 +50,20 @@ def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def class_order(classes: list[Any], named: Any, titles: list[Any]) -> list[int]:
+    """Return the score column of each class: as ``named``, by title, or in order."""
+    if named is not None:
+        if len(named) != len(titles) or {*named} != {*classes}:
+            raise ValueError(
+                f"classes must name the class of each of the {len(titles)} score "
+                f"columns, and all of {brief(classes)}; got {brief(list(named))}."
+            )
+        return [list(named).index(label) for label in classes]
+    if len(titles) == len(classes) > 1 and all(isinstance(t, str) for t in titles):
+        return [titles.index(t) for t in match_names(classes, titles) or titles]
+    return list(range(len(titles)))
+
+
 def class_columns(numbers: np.ndarray, n_classes: int) -> np.ndarray:
     """Return a row of indicators for each class; for two, for the second alone."""
     return (numbers == np.arange(n_classes == 2, n_classes)[:, None]).astype(float)
@@ -72,7 +87,9 @@ def check_probabilities(scores: np.ndarray, wording: Wording) -> np.ndarray:
     """Return scores in [0, 1], which sum to 1 if there is one for each class."""
     remedy = f"If the score only ranks rows, as deciles do, {wording.use_rank}."
     outside = (scores < -1e-6) | (scores > 1 + 1e-6)
-    advice = f"A probability lies between 0 and 1. {remedy}"
+    is_percent = outside.any() and scores.min() >= 0 and 10 < scores.max() <= 100
+    hint = " If it is in percent, divide it by 100." * bool(is_percent)
+    advice = f"A probability lies between 0 and 1.{hint} {remedy}"
     refuse_rows(scores.T, outside.T, wording.y_pred, advice)
     scores = scores.clip(0, 1)
     if len(scores) > 1:

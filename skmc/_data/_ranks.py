@@ -12,11 +12,15 @@ FALLING_RANK = (
     "The outcome does not rise with the score, so as a rank it predicts next to "
     "nothing. If a low score means a high outcome, negate the score."
 )
+REVERSED_RANK = (
+    "The outcome falls as the score rises, so the score was read in reverse. If that "
+    "is meant, negate the score."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class RankMap(Record, tag="rank_map"):
-    """A rising, piecewise linear function, which is flat past its ends."""
+    """A monotone, piecewise linear function, which is flat past its ends."""
 
     scores: np.ndarray
     outcomes: np.ndarray
@@ -46,3 +50,15 @@ def fit_rank_map(
         starts = starts[:-1]
     weight, *sums = np.add.reduceat([weights, weights * scores, totals], starts, axis=1)
     return RankMap(*(sums / weight)), group_of_bin(starts)[: len(scores)]
+
+
+def falls_with_score(sums: np.ndarray, squares: float) -> bool:
+    """Tell whether Σ w·y·(rank − ½) is 4 standard errors below zero.
+
+    ``sums`` holds Σ w and Σ wy of each bin, with weights whose mean is 1. A rank is
+    uniform on [0, 1], so that sum has the variance ``squares`` / 12: Σ w(y − ȳ)² / 12.
+    """
+    weight, total = sums
+    rank = (np.cumsum(weight) - weight / 2) / weight.sum()
+    rounding = 1e-12 * np.abs(total).sum()
+    return bool((rank - 0.5) @ total < -4 * np.sqrt(squares / 12) - rounding)

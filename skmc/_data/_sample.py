@@ -20,9 +20,17 @@ from skmc._data._counts import (
     count_values,
 )
 from skmc._data._kernels import find_bins
-from skmc._data._outcomes import KINDS, Outcome, resolve_outcome
+from skmc._data._outcomes import AMOUNTS, KINDS, Outcome, resolve_outcome
 from skmc._data._partitions import Partitions
-from skmc._data._ranks import FALLING_RANK, fit_rank_map
+from skmc._data._ranks import FALLING_RANK, falls_with_score, fit_rank_map
+from skmc._data._slips import (
+    COUNTS_FOR_RATES,
+    DoubtfulInput,
+    count_totals,
+    doubt_about_amounts,
+    look_like_counts,
+    weight_moments,
+)
 from skmc._data._subgroups import Subgroups, choose_subgroups
 from skmc._threads import MANY_ROWS, Threads
 
@@ -79,6 +87,7 @@ class Sample:
     has_ratios: bool  # whether y is never negative
     n_jobs: int | None
     wording: Wording
+    doubts: tuple[str, ...] = ()  # of whether y is what it was taken for
 
     @property
     def codings(self) -> list[Coding]:
@@ -95,7 +104,10 @@ class _Overview(NamedTuple):
     n_rows: int
     n_weightless: int
     weight: float
-    n_improbable: int  # scores outside [0, 1]
+    n_below: int  # scores under 0
+    n_above: int  # scores over 1
+    moments: np.ndarray  # of y and the weights
+    totals: np.ndarray  # how many of weight × y are 0, are 1 or 2, and are no counts
 
 
 def prepare_sample(
@@ -112,18 +124,24 @@ def prepare_sample(
     pieces = arguments.pieces
     wording = arguments.wording
     is_rank = score_scale == "rank"
-    overview = _Overview(*pieces.sum(_overview))
+    has_exposure = arguments.exposure_name is not None
+    survey = partial(_overview, outcome == "count" and not has_exposure, has_exposure)
+    overview = _Overview(*pieces.sum(survey))
     check_not_empty(overview.n_rows)
     check_total_weight(overview.weight)
     resolved = resolve_outcome(
-        outcome,
+        _kind_of_rates(outcome, arguments, overview) if has_exposure else outcome,
         overview.labels,
         arguments.n_scores,
-        is_rank or not overview.n_improbable,
+        is_rank or not overview.n_below + overview.n_above,
         classes,
         pos_label,
         wording,
     )
+    if classes is None:
+        resolved = resolved.with_titles(arguments.score_titles)
+    is_guessed = outcome == "auto" and not has_exposure
+    doubts = _doubts(overview, resolved, is_guessed, wording)
     chosen = choose_subgroups(arguments, subgroups, overview.n_rows, n_jobs)
     read_scores = partial(resolved.read_scores, is_rank=is_rank, wording=wording)
     counts = pieces.sum(partial(_count_scores, read_scores, pieces.in_memory))
@@ -144,7 +162,7 @@ def prepare_sample(
         raise ValueError(
             f"{wording.y} spreads by over {_WIDEST:g}. Give it larger units."
         )
-    if arguments.n_scores == 1 and _falls_with_score(by_bin[0], squares[0]):
+    if arguments.n_scores == 1 and falls_with_score(by_bin[0], squares[0]):
         _warn_of_reversal(resolved, is_rank, pos_label)
     return Sample(
         rows=rows,
@@ -160,7 +178,38 @@ def prepare_sample(
         has_ratios=not n_negative,
         n_jobs=n_jobs,
         wording=wording,
+        doubts=doubts,
     )
+
+
+def _kind_of_rates(outcome: str, arguments: Arguments, overview: _Overview) -> str:
+    """Settle the noise model of a y that comes with its exposure."""
+    if outcome not in ("auto", *AMOUNTS):
+        raise ValueError(f"exposure is for counts and totals, not outcome={outcome!r}.")
+    n_zeros, n_small, n_others = overview.totals
+    # Whole amounts of money leap from 0 to large values, and counts do not.
+    leaps = n_zeros > 0 and n_small < (overview.n_rows - n_zeros) / 100
+    are_counts = not n_others and not leaps and arguments.weight_name is None
+    return outcome if outcome != "auto" else "count" if are_counts else "continuous"
+
+
+def _doubts(
+    overview: _Overview, outcome: Outcome, is_guessed: bool, wording: Wording
+) -> tuple[str, ...]:
+    """Warn of a y that seems to be something else, and return the warnings."""
+    doubts = []
+    is_open = is_guessed and not outcome.classes
+    if is_open and (
+        doubt := doubt_about_amounts(
+            overview.labels, overview.n_below, overview.n_above / overview.n_rows
+        )
+    ):
+        doubts.append(f"{wording.y} {doubt}. If it is amounts, {wording.use_amounts}.")
+    if look_like_counts(overview.moments):
+        doubts.append(COUNTS_FOR_RATES.format(**wording._asdict()))
+    for doubt in doubts:
+        warnings.warn(doubt, DoubtfulInput, stacklevel=5)
+    return tuple(doubts)
 
 
 def confidence_sample(sample: Sample) -> Sample:
@@ -196,7 +245,7 @@ def _rebinned(bins: ScoreBins, rows: Rows) -> Rows:
     return replace(rows, bins=find_bins(rows.prediction[0], bins.edges, 0)[None])
 
 
-def _overview(piece: Piece) -> list[Any]:
+def _overview(has_counts: bool, has_exposure: bool, piece: Piece) -> list[Any]:
     column = read_column(piece.y)
     if column is None:
         raise ValueError("y must hold numbers or labels.")
@@ -206,7 +255,10 @@ def _overview(piece: Piece) -> list[Any]:
         n_rows=len(piece.y),
         n_weightless=0 if weight is None else int((weight == 0).sum()),
         weight=float(len(piece.y) if weight is None else weight.sum()),
-        n_improbable=int(((piece.scores < 0) | (piece.scores > 1)).sum()),
+        n_below=int((piece.scores < 0).sum()),
+        n_above=int((piece.scores > 1).sum()),
+        moments=weight_moments(piece.y, weight if has_counts else None),
+        totals=count_totals(piece.y, weight if has_exposure else None),
     )
     return list(overview)
 
@@ -284,17 +336,6 @@ def _map_ranks(outcomes: list[np.ndarray], rows: Rows) -> Rows:
     return replace(
         rows, prediction=np.take_along_axis(np.array(outcomes), rows.bins, axis=1)
     )
-
-
-def _falls_with_score(sums: np.ndarray, squares: float) -> bool:
-    """Tell whether Σ w·y·(rank − ½) is 4 standard errors below zero.
-
-    A rank is uniform on [0, 1], so that sum has the variance Σ w(y − ȳ)² / 12.
-    """
-    weight, total = sums
-    rank = (np.cumsum(weight) - weight / 2) / weight.sum()
-    rounding = 1e-12 * np.abs(total).sum()
-    return bool((rank - 0.5) @ total < -4 * np.sqrt(squares / 12) - rounding)
 
 
 def _warn_of_reversal(outcome: Outcome, is_rank: bool, pos_label: Any) -> None:

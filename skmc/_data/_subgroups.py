@@ -9,6 +9,7 @@ from skmc._data._coding import Coding, group_coding
 from skmc._data._columns import Numbers
 from skmc._data._counts import SKETCH_SIZE, LevelCounts, ValueCounts, count_values
 from skmc._data._ids import looks_like_ids
+from skmc._data._slips import can_restate_y, follows_y
 from skmc._threads import MANY_ROWS, Threads
 
 MAX_NAMED_LEVELS = 10_000
@@ -32,6 +33,7 @@ class _Survey:
     counts: ValueCounts
     is_nested: bool
     is_y: bool
+    follows_y: bool
     is_score: bool
 
     def __add__(self, other: "_Survey") -> "_Survey":
@@ -39,6 +41,7 @@ class _Survey:
             self.counts + other.counts,
             self.is_nested or other.is_nested,
             self.is_y and other.is_y,
+            self.follows_y and other.follows_y,
             self.is_score and other.is_score,
         )
 
@@ -81,12 +84,13 @@ def _survey(
     def survey(position: int) -> _Survey:
         column = piece.table.column(position)
         if column is None:
-            return _Survey(LevelCounts({}, 0.0), True, False, False)
+            return _Survey(LevelCounts({}, 0.0), True, False, False, False)
         counts = count_values(column, piece.weight)
         return _Survey(
             counts if whole else counts.thinned(SKETCH_SIZE),
             is_nested=False,
             is_y=piece.table.holds(position, piece.y),
+            follows_y=follows_y(piece.table, position, piece.y),
             is_score=isinstance(column, Numbers)
             and any(piece.table.holds(position, score) for score in piece.scores),
         )
@@ -99,7 +103,7 @@ def _why_unusable(survey: _Survey, n_rows: int) -> str | None:
     counts = survey.counts
     if survey.is_nested:
         return "nested values"
-    if survey.is_y:
+    if survey.is_y or (survey.follows_y and can_restate_y(counts, n_rows)):
         return "a copy of y"
     if survey.is_score:
         return "a copy of the score"

@@ -1,7 +1,7 @@
 """Read the columns of whatever a user passes as X, without changing it."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skmc._data._columns import Column, Levels, read_column
+from skmc._data._columns import Column, Levels, Numbers, read_column
 
 # Wider sparse matrices hold words or one-hot codes, and are read only by name.
 MAX_SPARSE_COLUMNS = 200
@@ -85,6 +85,15 @@ class Table:
             return self._data[:, [position]].toarray().ravel()
         return self._data[:, position]
 
+    def whole_rows(self) -> Iterator[Column | None]:
+        """Yield columns that tell any two different rows apart, whatever X holds."""
+        if sparse.issparse(self._data):
+            yield Numbers(self._data @ np.random.default_rng(0).random(len(self.names)))
+        elif self.has_columns:
+            yield from map(self.column, range(len(self.names)))
+        elif self._data.ndim == 1:
+            yield read_column(self._data)
+
     def holds(self, position: int, values: np.ndarray) -> bool:
         """Tell whether a column equals ``values``. Most differ in the first rows."""
         column = self.raw(position)
@@ -125,7 +134,7 @@ def _other_column(series: nw.Series) -> Any:
     """Keep what ``to_numpy`` would lose: nulls, long digits, zones and nesting."""
     dtype = series.dtype
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
-        return series.to_pandas().array
+        return series.to_native().to_pandas().array
     if dtype.is_nested() or dtype == nw.Int128:
         return pd.Series(series.to_list(), dtype=object).to_numpy()
     if dtype.is_integer() and series.null_count():

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from skmc._data import KINDS, LevelCoding, Outcome, Subgroups, Wording, brief
+from skmc._data import KINDS, LevelCoding, Outcome, Sample, Wording, brief
 from skmc._render._words import count, number
 from skmc._segments import AUTO_DEPTH, Columns
 
@@ -47,9 +47,10 @@ def searched_by_halves(
     )
 
 
-def left_out(subgroups: Subgroups, n_weightless: int) -> list[str]:
+def left_out(sample: Sample) -> list[str]:
     """Say which levels, columns and rows were not audited as they came."""
-    notes = [
+    subgroups, n_weightless = sample.subgroups, sample.n_weightless
+    notes = [*sample.doubts] + [
         f"{coding.name!r} has too many levels: all but its {len(coding.levels):,} "
         "commonest were audited as one group."
         for coding in subgroups.codings

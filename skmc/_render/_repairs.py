@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from skmc._data import FALLING_RANK, brief
+from skmc._data import FALLING_RANK, REVERSED_RANK, brief
 
 
 def repair_text(history: Any) -> str:
@@ -33,7 +33,11 @@ def _attempts(attempts: list[Any]) -> list[str]:
 
 
 def repair_notes(
-    repair: Any, left_out: list[str], has_columns: bool, n_unscored: int
+    repair: Any,
+    left_out: list[str],
+    has_columns: bool,
+    n_unscored: int,
+    is_total_unmatched: bool,
 ) -> list[str]:
     """Say what a fit could not read, and what it did besides its corrections."""
     notes = []
@@ -46,12 +50,18 @@ def repair_notes(
         )
     if repair.start.rank_maps:
         notes.append("The score was read as a rank, and mapped to outcomes first.")
+    if any(each.outcomes[0] > each.outcomes[-1] for each in repair.start.rank_maps):
+        notes.append(REVERSED_RANK)
     if any(len(each.scores) == 1 for each in repair.start.rank_maps):
         notes.append(FALLING_RANK)
     if n_unscored:
         notes.append(
-            f"{n_unscored} rows were never held out by cv, so they trained the wrapped "
-            "model only."
+            f"{n_unscored} rows were never held out by cv, or only with all of their "
+            "class, so they trained the wrapped model only."
+        )
+    if is_total_unmatched:
+        notes.append(
+            "No last factor matches the observed total: it raised the held-out loss."
         )
     if repair.total_factor != 1:
         notes.append(

@@ -21,22 +21,28 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from skmc import _data
-from skmc._data import Features, InMemory, Partitions, brief, seeded_clone
+from skmc._data import InMemory, Partitions, Table, brief, only_piece, seeded_clone
 from skmc._progress import progress_bar
 from skmc._render._repairs import repair_notes
 from skmc._threads import Threads
 from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
+from skmc.calibration._cautions import about_outcomes, about_scores, warn_of
 from skmc.calibration._columns import ColumnRoles, assign_roles
-from skmc.calibration._learning import Task, with_total_matched
-from skmc.calibration._pieces import Survey, read_pieces, survey
+from skmc.calibration._learning import Task
+from skmc.calibration._pieces import Piece, Survey, read_pieces, survey
 from skmc.calibration._plan import Plan
 from skmc.calibration._repair import Repair
-from skmc.calibration._shards import Dealt, Rows, Shard, deal_at_random, encode
-from skmc.calibration._sources import ScoreSource, is_frozen
-from skmc.calibration._splits import keep_rows, make_splits
+from skmc.calibration._shards import Dealt, Reading, Rows, Shard, deal_at_random
+from skmc.calibration._sources import is_frozen, snapshot
+from skmc.calibration._splits import keep_rows, make_splits, scorable_rows
 from skmc.calibration._targets import Target
-from skmc.calibration._wrapped import out_of_fold_scores, with_weights
+from skmc.calibration._wrapped import (
+    Training,
+    is_pairwise,
+    out_of_fold_scores,
+    with_metadata,
+)
 
 
 class BaseMulticalibrated(
@@ -63,7 +69,15 @@ class BaseMulticalibrated(
     def _read_target(self, y: np.ndarray, weight: np.ndarray) -> Target:
         """Check the outcomes, and the options that depend on the task."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        **params: Any,
+    ) -> Self:
         """Fit the wrapped model, unless it is frozen, and then its corrections.
 
         Parameters
@@ -75,8 +89,10 @@ class BaseMulticalibrated(
         y : array-like of shape (n_samples,)
             The outcomes.
         sample_weight : array-like of shape (n_samples,), default=None
-            Only their ratios matter. For counts, give rates as ``y`` and the
-            exposure here.
+            Only their ratios matter.
+        exposure : array-like of shape (n_samples,), default=None
+            For the regressor. With it, ``y`` holds counts or totals, and predictions
+            are rates. The wrapped model is trained on rates, weighted by exposure.
         **params : dict
             ``groups`` holds ids for the splitter: rows that share one stay on one
             side of each split. The rest goes to the wrapped model's ``fit``.
@@ -92,36 +108,43 @@ class BaseMulticalibrated(
         if _data.is_partitioned(X):
             self._check_partitioned(params)
         table = self._read_table(_data.local_columns(X), reset=True)
-        roles = assign_roles(
-            table, self.score_column, self.features, self.repair_groups
-        )
-        given = {"X": X, "y": y, "sample_weight": sample_weight}
+        roles = self._roles(table)
+        training = Training(self.estimator, y, sample_weight, exposure, params)
         pieces = read_pieces(
-            type(self).__name__, table, **given, groups=params.get("groups")
+            type(self).__name__,
+            table,
+            None if self.estimator is not None else roles.score + roles.wanted,
+            X=X,
+            y=training.flat_y(),
+            sample_weight=sample_weight,
+            exposure=self._exposure(training),
+            groups=params.get("groups"),
         )
 
         with progress_bar(self.verbose, "Repairing", "step") as bar:
             found = survey(pieces, roles.wanted, self.n_jobs)
             target = self._read_target(found.y, found.weight)
-            roles.warn_of_outcome(table, target.labels)
+            warn_of(roles.copies_of_y(found), about_outcomes(found, target))
             features = roles.make_features(table, found.counts, found.n_rows)
-            source = target.score_source(roles.score, found.weight)
+            named = getattr(self, "classes", None)
+            source = target.score_source(table, roles.score, named, found.weight)
+            reading = Reading(source, target, features)
             if pieces.in_memory:
-                dealt = self._split_by_cv(
-                    pieces, found, target, source, features, params, seed
-                )
+                dealt = self._split_by_cv(only_piece(pieces), reading, training, seed)
             else:
-                self.estimator_ = self.estimator
-                rows_of = partial(encode, self.estimator, source, target, features)
-                dealt = deal_at_random(
-                    pieces, rows_of, found.n_rows, int(self.cv), seed
-                )
-            task = self._task(target, source, roles, features, seed)
-            repair = task.learn(dealt.shards, bar.update)
-            repair = with_total_matched(repair, dealt.rows, self.n_jobs)
+                dealt = self._split_at_random(pieces, reading, found, params, seed)
+            task = self._task(reading, roles, seed)
+            repair, is_total_unmatched = task.learn(dealt, bar.update)
 
-        left_out = roles.left_out(features)
-        notes = repair_notes(repair, left_out, bool(roles.wanted), dealt.n_unscored)
+        if not self._trains_model:
+            warn_of(about_scores(repair, found, target, self.estimator, dealt.rows))
+        notes = repair_notes(
+            repair,
+            roles.left_out(features),
+            bool(roles.wanted),
+            dealt.n_unscored,
+            is_total_unmatched,
+        )
         self._install(replace(repair, history=replace(repair.history, notes=notes)))
         return self
 
@@ -163,6 +186,16 @@ class BaseMulticalibrated(
     def _trains_model(self) -> bool:
         return self.estimator is not None and not is_frozen(self.estimator)
 
+    def _roles(self, table: Table) -> ColumnRoles:
+        # A kernel's columns stand for rows, and so are no features.
+        is_kernel = self.features is None and is_pairwise(self.estimator)
+        features = [] if is_kernel else self.features
+        return assign_roles(table, self.score_column, features, self.repair_groups)
+
+    @abstractmethod
+    def _exposure(self, training: Training) -> Any:
+        """Return the exposure by which y is divided, if there is one."""
+
     def _route(
         self, params: dict[str, Any], weight: np.ndarray | None, n_rows: int
     ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -175,7 +208,9 @@ class BaseMulticalibrated(
             to_model = dict(params)
             to_splitter = {"groups": to_model.pop("groups", None)}
             if self._trains_model:
-                to_model = with_weights(self.estimator, to_model, weight)
+                to_model = with_metadata(
+                    self.estimator, to_model, weight, **to_splitter
+                )
             else:
                 _refuse_params(list(to_model))
         if to_splitter.get("groups") is not None:
@@ -185,26 +220,22 @@ class BaseMulticalibrated(
         return to_model, to_splitter
 
     def _split_by_cv(
-        self,
-        pieces: Partitions,
-        found: Survey,
-        target: Target,
-        source: ScoreSource,
-        features: Features,
-        params: dict[str, Any],
-        seed: int,
+        self, piece: Piece, reading: Reading, training: Training, seed: int
     ) -> Dealt:
         """Set ``estimator_``. Return one shard, whose scores never saw their own y."""
-        piece = _data.only_piece(pieces)
-        X, y = piece.X, target.labels
-        fit_params, split_params = self._route(params, piece.given_weight, len(y))
-        splits = make_splits(
-            self.cv, X, y, target.strata, found.weight, split_params, seed
+        source, target, features = reading
+        X, weight = piece.X, piece.weight
+        y, model_weight, params = training.for_model(piece, target)
+        fit_params, split_params = self._route(params, model_weight, len(y))
+        copies = _data.find_copies(
+            reading.telling_columns(piece, self._trains_model), piece.y
         )
-        usable = np.full(len(y), not self._trains_model)
-        for train, test in splits:
-            usable[test] |= len(train) > 0
-        usable &= found.weight > 0
+        splits = make_splits(
+            self.cv, X, target.labels, target.strata, weight, split_params, copies, seed
+        )
+        usable = weight > 0
+        if self._trains_model:
+            usable &= scorable_rows(splits, target.strata, len(y), self.cv)
         own_splits = keep_rows(splits, usable, self.cv)
         if self._trains_model:
             scores = out_of_fold_scores(
@@ -220,13 +251,31 @@ class BaseMulticalibrated(
             self.estimator_ = seeded_clone(self.estimator, seed)
             self.estimator_.fit(X, y, **fit_params)
         else:
-            self.estimator_ = self.estimator
+            self.estimator_ = snapshot(self.estimator)
             scores = source.read(self.estimator, X, piece.table)
+        _data.check_predicts_means(self.estimator_)
         with Threads(self.n_jobs) as threads:
             codes = features.encode(piece.table, threads)
-        rows = Rows(codes, scores, target.outcomes, found.weight).take(usable)
-        n_unscored = found.n_rows - int(usable.sum())
+        rows = Rows(codes, scores, target.outcomes, weight).take(usable)
+        n_unscored = np.count_nonzero(weight) - np.count_nonzero(usable)
         return Dealt(InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored)
+
+    def _split_at_random(
+        self,
+        pieces: Partitions,
+        reading: Reading,
+        found: Survey,
+        params: dict[str, Any],
+        seed: int,
+    ) -> Dealt:
+        """Set ``estimator_``, which is fitted, and deal the rows into shards."""
+        _data.check_predicts_means(self.estimator)
+        self.estimator_ = snapshot(self.estimator)
+        rows_of = partial(reading.encode, self.estimator)
+        has_groups = params.get("groups") is not None
+        return deal_at_random(
+            pieces, rows_of, found.n_rows, int(self.cv), has_groups, seed
+        )
 
     def _check_partitioned(self, params: dict[str, Any]) -> None:
         if self._trains_model or not isinstance(self.cv, Integral):
@@ -236,14 +285,8 @@ class BaseMulticalibrated(
             )
         _refuse_params([name for name in params if name != "groups"])
 
-    def _task(
-        self,
-        target: Target,
-        source: ScoreSource,
-        roles: ColumnRoles,
-        features: Features,
-        seed: int,
-    ) -> Task:
+    def _task(self, reading: Reading, roles: ColumnRoles, seed: int) -> Task:
+        source, target, features = reading
         plan = Plan(
             resolve_family(self.auditors),
             *roles.among(features),
@@ -253,9 +296,19 @@ class BaseMulticalibrated(
         is_rank = self.score_scale == "rank"
         if target.classes is not None and self.estimator_ is not None:
             is_rank |= _data.class_scorer(self.estimator_)[1]
+        # Out-of-fold scores of a weak model fall, by a leak that new rows lack.
+        may_fall = not self._trains_model
         names = target.output_names
         return Task(
-            source, target.objective, is_rank, features, plan, names, seed, self.n_jobs
+            source,
+            target.objective,
+            is_rank,
+            may_fall,
+            features,
+            plan,
+            names,
+            seed,
+            self.n_jobs,
         )
 
     def _install(self, repair: Repair) -> None:
@@ -292,6 +345,12 @@ class BaseMulticalibrated(
         check_is_fitted(self)
         with Threads(self.n_jobs) as threads:
             return self._repair.predict(*self._inputs(X, threads), threads)
+
+    def _uncorrected(self) -> Self:
+        """Return a copy that predicts what the corrections start from."""
+        start = copy.copy(self)
+        start._repair = replace(self._repair, chains=[[]], total_factor=1.0)
+        return start
 
     def _lazily(self, method: str, X: Any, like: np.ndarray) -> Any:
         """Return a Dask array that applies a method to each partition."""
@@ -330,10 +389,11 @@ class BaseMulticalibrated(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # Corrections accept anything, so the wrapped model sets the limits.
-        has_tags = hasattr(self.estimator, "__sklearn_tags__")
+        has_tags = _data.has_tags(self.estimator)
         inner = get_tags(self.estimator).input_tags if has_tags else None
         for name in ("sparse", "allow_nan", "string"):
             setattr(tags.input_tags, name, getattr(inner, name, True))
+        tags.input_tags.pairwise = self._trains_model and is_pairwise(self.estimator)
         return tags
 
 

@@ -4,12 +4,22 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import by_class, class_scorer, find_classes, is_partitioned
+from skmc._data import (
+    brief,
+    by_class,
+    class_scorer,
+    find_classes,
+    is_partitioned,
+    sorted_labels,
+)
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._targets import Target, class_target
+from skmc.calibration._wrapped import Training
 
 
 class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
@@ -25,7 +35,11 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         rows that it has not seen. None is the constant model.
     score_column : column or list of columns, default=None
         In place of ``estimator``: the column of X that scores ``classes_[1]``, or
-        one column for each class, in sorted order.
+        one column for each class. Columns whose names each hold a label are matched
+        by name, and others in sorted order.
+    classes : list, default=None
+        The class of each of the score columns. For one column, the last label is the
+        one that it scores. ``classes_`` is sorted all the same.
     score_scale : {"outcome", "rank"}, default="outcome"
         "rank" accepts any score that rises with the outcome, such as deciles or
         margins, and first maps it to outcomes.
@@ -93,6 +107,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         estimator: Any = None,
         *,
         score_column: Any = None,
+        classes: Any = None,
         score_scale: str = "outcome",
         auditors: Any = "trees",
         features: Any = None,
@@ -108,6 +123,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
     ) -> None:
         self.estimator = estimator
         self.score_column = score_column
+        self.classes = classes
         self.score_scale = score_scale
         self.auditors = auditors
         self.features = features
@@ -121,14 +137,42 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        if self.classes is not None and self.score_column is None:
+            raise ValueError(
+                "classes names the class of each score_column, and there is none. A "
+                "model's own classes_ names its columns."
+            )
+        if self.classes is not None and not (
+            is_list_like(self.classes) and len(self.classes)
+        ):
+            raise ValueError(f"classes must be a list of labels; got {self.classes!r}.")
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        self.classes = None
+
+    def _exposure(self, training: Training) -> None:
+        if training.exposure is not None:
+            raise ValueError(
+                "exposure is for counts and totals. Use MulticalibratedRegressor."
+            )
+        training.implied_exposure(is_log_link=False)
+
     def _read_target(self, y: np.ndarray, weight: np.ndarray) -> Target:
-        if self.estimator is not None:
+        known = None
+        if self.estimator is not None and not self._trains_model:
             class_scorer(self.estimator)
-        # A frozen model may know classes that these rows lack.
-        known = (
-            None if self._trains_model else getattr(self.estimator, "classes_", None)
-        )
+            # A frozen model may know classes that these rows lack.
+            known = getattr(self.estimator, "classes_", None)
+        elif self.classes is not None and len(self.classes) > 1:
+            known = sorted_labels(pd.Series(list(self.classes)).to_numpy())
         classes = find_classes(y, weight) if known is None else np.array(known)
+        if self.classes is not None and list(self.classes)[-1] not in classes.tolist():
+            raise ValueError(
+                f"classes={self.classes!r} names none of {brief(classes.tolist())}."
+            )
         return class_target(y, classes, self.loss)
 
     def predict_proba(self, X: Any) -> np.ndarray:

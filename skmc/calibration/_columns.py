@@ -1,19 +1,19 @@
 """Which columns of X hold the score, and which the corrections may read."""
 
-import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from skmc._data import (
     Features,
     Table,
     ValueCounts,
     brief,
+    can_restate_y,
     looks_like_ids,
     make_features,
 )
+from skmc.calibration._pieces import Survey
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,19 @@ class ColumnRoles:
             )
         return features
 
-    def warn_of_outcome(self, table: Table, y: np.ndarray) -> None:
+    def copies_of_y(self, found: Survey) -> Iterator[str]:
         """Catch the outcome being left in a frame, where corrections would read it."""
-        for position in self.features if table.is_frame else []:
-            if position not in self.named and table.holds(position, y):
-                warnings.warn(
-                    f"Column {self.labels[position]!r} is a copy of y, and corrections "
-                    "will learn from it. Drop it from X, or name the features.",
-                    stacklevel=3,
+        for at, own, differs in zip(
+            self.wanted, found.counts, found.unlike_y, strict=True
+        ):
+            if (
+                not differs
+                and at not in self.named
+                and can_restate_y(own, found.n_rows)
+            ):
+                yield (
+                    f"Column {self.labels[at]!r} is a copy of y, and corrections will "
+                    "learn from it. Drop it from X, or name the features."
                 )
 
     def among(self, features: Features) -> tuple[list[int], list[int]]:

@@ -9,6 +9,7 @@ from skmc._data import (
     RangeCoding,
     Split,
     count_numbers,
+    find_bins,
     score_coding,
     sum_by_bin,
 )
@@ -24,6 +25,7 @@ _LEAST_GAIN = 1.0
 LEAST_LATER_GAIN = 4.0
 _LEAST_STEP_GAIN = 1.0
 _CLEAR_LOSS = 3.0
+_HARMLESS_RISE = 0.01
 
 
 def unreported() -> None:
@@ -57,16 +59,17 @@ def weight_of_one_row(folds: Sequence[Fold]) -> float:
     two sides of a split differ in each bin's mean outcome by chance alone, and by
     how much tells the sample size: for survey weights and repeated people too.
     """
-    between = within = n_compared = 0.0
+    between = within = n_compared = n_filled = 0.0
     for fold in folds:
         outcome = (fold.y * np.arange(1, len(fold.y) + 1)[:, None]).sum(axis=0)
         outcome -= np.average(outcome, weights=fold.weight)
         moments = np.column_stack(
             [fold.weight, fold.weight * outcome, fold.weight * outcome**2]
         )
-        train = sum_by_bin(fold.codes, moments[: fold.n_train])
+        codes = fold.codes if len(fold.codes) else _score_bins(fold)[None]
+        train = sum_by_bin(codes, moments[: fold.n_train])
         test = sum_by_bin(
-            np.ascontiguousarray(fold.codes[:, fold.n_train :]), moments[fold.n_train :]
+            np.ascontiguousarray(codes[:, fold.n_train :]), moments[fold.n_train :]
         )
         shared = (train[..., 0] > 0) & (test[..., 0] > 0)
         (w_a, sum_a, squares_a) = train[shared].T
@@ -77,12 +80,22 @@ def weight_of_one_row(folds: Sequence[Fold]) -> float:
             (squares_a + squares_b) / total - ((sum_a + sum_b) / total) ** 2
         ).sum()
         n_compared += shared.sum()
+        n_filled += np.count_nonzero(test[..., 0])
         if n_compared > 500:
             break
     total_weight = folds[0].weight.sum()
+    if n_compared < n_filled / 2:  # rows are so few that most bins hold one
+        fold = folds[0]
+        rows = np.vstack([fold.codes, fold.y, fold.raw])
+        return total_weight / np.unique(rows, axis=1).shape[1]
     if not within > 1e-9 * n_compared * moments[:, 2].sum() / moments[:, 0].sum():
-        return total_weight / 10_000  # no columns, or no noise: any size will do
+        return total_weight / 10_000  # no noise: any size will do
     return float(np.clip(between / within, total_weight * 1e-9, total_weight / 2))
+
+
+def _score_bins(fold: Fold) -> np.ndarray:
+    score = np.ascontiguousarray(fold.raw[-1])
+    return find_bins(score, score_coding(count_numbers(score, fold.weight)).edges, 0)
 
 
 class Ensemble:
@@ -152,6 +165,23 @@ class Ensemble:
 
         gains = scale.dispersion * np.array([_LEAST_STEP_GAIN, least_gain, _CLEAR_LOSS])
         return self._boost(start, Schedule(family.max_steps, family.patience, *gains))
+
+    def factor_harms(self) -> bool:
+        """Tell whether matching the training rows' total raises held-out loss.
+
+        Totals are wanted for their own sake, so a small rise is accepted. The median
+        over the folds is used, since one outlier can hide the harm in their sum.
+        """
+        rises = []
+        for fold in self.folds:
+            mean, n = self.objective.predict(fold.raw), fold.n_train
+            factor = (fold.y[0, :n] @ fold.weight[:n]) / (mean[0, :n] @ fold.weight[:n])
+            scaled = self.objective.bound(max(factor, 1e-6) * mean)
+            before, after = (
+                fold.held_out_loss(self.objective, m) for m in (mean, scaled)
+            )
+            rises.append(after - (1 + _HARMLESS_RISE) * before)
+        return bool(np.median(rises) > 0)
 
     def _boost(
         self, start: Callable[[int], Learner], schedule: Schedule

@@ -13,7 +13,7 @@ from skmc.calibration._ensemble import Ensemble, make_folds, unreported
 from skmc.calibration._history import Change, History, largest_changes
 from skmc.calibration._plan import Plan
 from skmc.calibration._repair import Repair, run_chain
-from skmc.calibration._shards import Rows, Shard
+from skmc.calibration._shards import Dealt, Rows, Shard
 from skmc.calibration._sources import ScoreSource
 from skmc.calibration._start import fit_start
 from skmc.losses._objective import Objective
@@ -28,17 +28,27 @@ class Task:
     source: ScoreSource
     objective: Objective
     is_rank: bool
+    may_fall: bool  # whether a rank may be read in reverse
     features: Features
     plan: Plan
     output_names: list[str]
     seed: int
     n_jobs: int | None
 
-    def learn(self, shards: Partitions, on_step: Callable[[], object]) -> Repair:
-        """Boost one model for each split, on each shard in turn."""
+    def learn(self, dealt: Dealt, on_step: Callable[[], object]) -> tuple[Repair, bool]:
+        """Boost one model for each split, on each shard in turn.
+
+        Also tell whether a factor that matches the total was refused.
+        """
+        shards = dealt.shards
         if not shards.in_memory:
             on_step = unreported  # a progress bar cannot travel to a worker
-        return shards.relay(partial(self._learn_from, len(shards), on_step))
+        repair, is_refused = shards.relay(
+            partial(self._learn_from, len(shards), on_step)
+        )
+        if self.objective.link_name == "log" and not is_refused:
+            repair = _with_total_matched(repair, dealt.rows, self.n_jobs)
+        return repair, is_refused
 
     def _learn_from(
         self,
@@ -46,16 +56,22 @@ class Task:
         on_step: Callable[[], object],
         shard: Shard,
         index: int,
-        repair: Repair | None,
-    ) -> Repair:
+        state: tuple[Repair, bool] | None,
+    ) -> tuple[Repair, bool]:
         rows, splits = shard
-        repair = repair or self._untrained(shard)
+        repair = self._untrained(shard) if state is None else state[0]
         history = repair.history
         mean = repair.start.mean(rows.scores)
         with Threads(self.n_jobs) as threads:
             run = partial(run_chain, repair.start.raw(mean), rows.codes)
             raws = threads.map(run, repair.chains)
-            folds = make_folds(rows.codes, rows.y, rows.weight, raws, splits)
+            folds = make_folds(
+                rows.codes,
+                _with_absent_classes(rows.y, mean, self.objective),
+                rows.weight,
+                raws,
+                splits,
+            )
             seed = self.seed + len(history.attempts)
             ensemble = Ensemble(
                 folds, self.features.codings, self.objective, seed, threads, on_step
@@ -66,13 +82,21 @@ class Task:
             before = np.hstack([mean[:, test] for _, test in splits])
             history = replace(history, changes=self._changes(folds, before))
         chains = [old + f.stages for old, f in zip(repair.chains, folds, strict=True)]
-        return replace(repair, chains=chains, history=history)
+        is_refused = self.objective.link_name == "log" and ensemble.factor_harms()
+        return replace(repair, chains=chains, history=history), is_refused
 
     def _untrained(self, shard: Shard) -> Repair:
         rows, splits = shard
         return Repair(
             self.source,
-            fit_start(rows.scores, rows.y, rows.weight, self.objective, self.is_rank),
+            fit_start(
+                rows.scores,
+                rows.y,
+                rows.weight,
+                self.objective,
+                self.is_rank,
+                self.may_fall,
+            ),
             self.features,
             chains=[[] for _ in splits],
             history=History(
@@ -90,11 +114,24 @@ class Task:
         )
 
 
-def with_total_matched(repair: Repair, rows: Partitions, n_jobs: int | None) -> Repair:
-    """Under a log link, scale predictions so that they add up to the outcomes."""
+def _with_absent_classes(
+    y: np.ndarray, mean: np.ndarray, objective: Objective
+) -> np.ndarray:
+    """Give each class that no row has its predicted share of every label.
+
+    The labels then say nothing for or against it, and so cannot wipe it out.
+    """
+    if objective.link_name == "logit" and y.min() == y.max() and y.min() in (0, 1):
+        return mean
+    absent = ~y.any(axis=1)
+    if objective.link_name != "softmax" or not absent.any():
+        return y
+    return np.where(absent[:, None], mean, y * (1 - mean[absent].sum(axis=0)))
+
+
+def _with_total_matched(repair: Repair, rows: Partitions, n_jobs: int | None) -> Repair:
+    """Scale predictions so that they add up to the outcomes."""
     objective = repair.start.objective
-    if objective.link_name != "log":
-        return repair
     predicted = rows.map(partial(_with_predictions, repair, n_jobs))
     is_unbounded = objective.low <= 0 and objective.high == np.inf
     factor = 1.0

@@ -19,7 +19,7 @@ class Piece:
 
     X: Any
     table: Table
-    y: np.ndarray
+    y: np.ndarray  # with an exposure: rates, and it is part of the weights
     given_weight: np.ndarray | None
     groups: Any
 
@@ -35,32 +35,41 @@ class Survey(NamedTuple):
     y: np.ndarray  # of one piece, itself; of several, its distinct values
     weight: np.ndarray
     counts: list[ValueCounts]  # of each column
+    unlike_y: np.ndarray  # for each column: whether it is other than y, recoded
+    moments: np.ndarray  # of y and the weights
 
 
-def read_pieces(owner: str, table: Table, **given: Any) -> Partitions:
-    """Line up X, y, the weights and the groups. ``table`` has X's columns."""
-    lined_up = _data.line_up(**given)
+def read_pieces(
+    owner: str, table: Table, needed: list[int] | None, **given: Any
+) -> Partitions:
+    """Line up X, y, weights, exposure and groups. ``table`` has X's columns."""
+    lined_up = _data.line_up(given, needed)
     return lined_up.map(partial(_read, owner, table if lined_up.in_memory else None))
 
 
 def _read(owner: str, table: Table | None, given: list[Any]) -> Piece:
-    X, y, weight, groups = given
+    X, y, weight, exposure, groups = given
     if table is None:
         table = Table(X)
     else:
         _data.check_not_empty(table.n_rows)
     y = _data.as_target(y, table.n_rows, owner)
-    return Piece(X, table, y, _data.check_weights(weight, table.n_rows), groups)
+    weight = _data.check_weights(weight, table.n_rows)
+    if exposure is not None:
+        y, weight = _data.as_rates(y, weight, exposure)
+    return Piece(X, table, y, weight, groups)
 
 
 def survey(pieces: Partitions, positions: list[int], n_jobs: int | None) -> Survey:
     """Count the rows, the labels, and the values of the columns at ``positions``."""
-    n_rows, *counts = pieces.sum(partial(_count, positions, pieces.in_memory, n_jobs))
+    n_rows, unlike_y, moments, *counts = pieces.sum(
+        partial(_count, positions, pieces.in_memory, n_jobs)
+    )
     _data.check_total_weight(n_rows)
     if pieces.in_memory:
         piece = _data.only_piece(pieces)
-        return Survey(n_rows, piece.y, piece.weight, counts)
-    return Survey(n_rows, *_distinct(counts.pop()), counts)
+        return Survey(n_rows, piece.y, piece.weight, counts, unlike_y, moments)
+    return Survey(n_rows, *_distinct(counts.pop()), counts, unlike_y, moments)
 
 
 def _count(positions: list[int], whole: bool, n_jobs: int | None, piece: Piece) -> list:
@@ -69,7 +78,12 @@ def _count(positions: list[int], whole: bool, n_jobs: int | None, piece: Piece) 
         weight = np.maximum(piece.weight, _NO_WEIGHT)
         counts.append(_data.count_values(_data.read_column(piece.y), weight))
         counts = [each.thinned(_data.SKETCH_SIZE) for each in counts]
-    return [np.count_nonzero(piece.weight), *counts]
+    table, y = piece.table, piece.y
+    unlike_y = [
+        not (table.is_frame and _data.follows_y(table, at, y)) for at in positions
+    ]
+    moments = _data.weight_moments(y, piece.given_weight)
+    return [np.count_nonzero(piece.weight), np.array(unlike_y), moments, *counts]
 
 
 def _distinct(labels: ValueCounts) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Repair a model of amounts, rates or soft labels."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,8 +9,13 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skmc._data import is_classifier, is_partitioned
+from skmc._threads import Threads
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._targets import Target, regression_target
+from skmc.calibration._wrapped import Training
+from skmc.losses._proper import resolve_loss
+
+_FAR_ABOVE_ONE = 1.25
 
 
 class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
@@ -43,7 +49,8 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
     loss : str or Loss, default="squared_error"
         "squared_error", "log_loss" (for y in [0, 1]), "poisson", "gamma", or a loss
         such as ``Tweedie(1.5)``. Under the last three, corrections multiply, and a
-        last factor makes the predicted total equal the observed one.
+        last factor makes the predicted total equal the observed one, unless it
+        raises the held-out loss by over 1%.
     bounds : "auto", (low, high) or None, default="auto"
         The range of predictions. "auto" is [0, 1] or [0, inf) if every y lies there.
     handle_unknown : {"neutral", "warn", "error"}, default="neutral"
@@ -129,6 +136,9 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _exposure(self, training: Training) -> Any:
+        return training.implied_exposure(resolve_loss(self.loss)._link == "log")
+
     def _read_target(self, y: np.ndarray, weight: np.ndarray) -> Target:
         if is_classifier(self.estimator):
             raise ValueError(
@@ -136,6 +146,21 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
                 "MulticalibratedClassifier, or put its probabilities in a score_column."
             )
         return regression_target(y, weight, self.loss, self.bounds)
+
+    def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
+        scores, codes = super()._inputs(X, threads)
+        start = self._repair.start
+        if (
+            start.objective.is_high_guessed
+            and not start.rank_maps
+            and scores.max() > _FAR_ABOVE_ONE
+        ):
+            warnings.warn(
+                f"A score of {scores.max():.3g} was cut to 1, because every y at fit "
+                "was below 1. If y is no probability or share, set bounds=(0, None).",
+                stacklevel=4,
+            )
+        return scores, codes
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the repaired predictions.

@@ -5,7 +5,7 @@ bounded size, on the workers. The fold models travel from shard to shard.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -57,18 +57,31 @@ class Dealt(NamedTuple):
     n_unscored: int = 0  # rows with weight that no split could score
 
 
-def encode(
-    model: Any, source: ScoreSource, target: Target, features: Features, piece: Piece
-) -> Rows:
-    """Score and bin a piece's rows that have weight, with a model that is fitted."""
-    if not len(piece.y):
-        nothing = np.empty((len(target.outcomes), 0))
-        codes = np.empty((len(features.codings), 0), np.uint8)
-        return Rows(codes, nothing, nothing, piece.weight)
-    scores = source.read(model, piece.X, piece.table)
-    codes = features.encode(piece.table, Threads(1))
-    rows = Rows(codes, scores, target.outcomes_of(piece.y), piece.weight)
-    return rows.take(piece.weight > 0)
+class Reading(NamedTuple):
+    """How a piece becomes rows."""
+
+    source: ScoreSource
+    target: Target
+    features: Features
+
+    def encode(self, model: Any, piece: Piece) -> Rows:
+        """Score and bin the rows that have weight, with a model that is fitted."""
+        if not len(piece.y):
+            nothing = np.empty((len(self.target.outcomes), 0))
+            codes = np.empty((len(self.features.codings), 0), np.uint8)
+            return Rows(codes, nothing, nothing, piece.weight)
+        scores = self.source.read(model, piece.X, piece.table)
+        codes = self.features.encode(piece.table, Threads(1))
+        rows = Rows(codes, scores, self.target.outcomes_of(piece.y), piece.weight)
+        return rows.take(piece.weight > 0)
+
+    def telling_columns(self, piece: Piece, trains_model: bool) -> Iterator[Any]:
+        """Return the columns by which a model or a correction could recall a row."""
+        table = piece.table
+        positions = self.source.positions + self.features.positions
+        if trains_model and not positions:
+            return table.whole_rows()
+        return map(table.column, positions)
 
 
 def deal_at_random(
@@ -76,12 +89,15 @@ def deal_at_random(
     rows_of: Callable[[Piece], Rows],
     n_rows: int,
     n_folds: int,
+    has_groups: bool,
     seed: int,
 ) -> Dealt:
     """Give each row, or each group of rows, a shard and a fold."""
     n_shards = math.ceil(n_rows / SHARD_ROWS)
     shards = pieces.regroup(partial(_deal, rows_of, n_folds, seed), _join, n_shards)
-    return Dealt(shards.map(partial(_with_splits, n_folds)), pieces.map(rows_of))
+    return Dealt(
+        shards.map(partial(_with_splits, n_folds, has_groups)), pieces.map(rows_of)
+    )
 
 
 def _deal(
@@ -112,8 +128,17 @@ def _join(parts: list[tuple[Rows, np.ndarray]]) -> tuple[Rows, np.ndarray]:
     return Rows(*joined), folds
 
 
-def _with_splits(n_folds: int, dealt: tuple[Rows, np.ndarray]) -> Shard:
+def _with_splits(
+    n_folds: int, has_groups: bool, dealt: tuple[Rows, np.ndarray]
+) -> Shard:
     rows, folds = dealt
+    columns = [
+        *map(_data.Numbers, rows.scores),
+        *(_data.Levels(c, []) for c in rows.codes),
+    ]
+    labels = rows.y[0] if len(rows.y) == 1 else rows.y.argmax(axis=0)
+    if not has_groups and (copies := _data.find_copies(columns, labels)) is not None:
+        folds = folds[copies]
     if len(np.unique(folds)) < n_folds:
         raise ValueError(
             f"There are too few rows or groups for {n_folds} random folds. Lower cv, "

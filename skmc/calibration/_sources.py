@@ -1,5 +1,6 @@
 """Where the scores to repair come from: a model, or columns of X."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from skmc._data import Table, as_scores, brief, class_numbers, class_scorer
-from skmc._versions import Record
+from skmc._versions import Fields, Record
 
 
 def is_frozen(estimator: Any) -> bool:
@@ -21,6 +22,16 @@ def is_frozen(estimator: Any) -> bool:
     return isinstance(estimator, FrozenEstimator)
 
 
+def snapshot(model: Any) -> Any:
+    """Copy a frozen model, so that training it again cannot change the repair."""
+    if isinstance(model, FrozenEstimator):
+        return FrozenEstimator(snapshot(model.estimator))
+    try:
+        return copy.deepcopy(model)
+    except (TypeError, ValueError, RuntimeError):  # it holds a session or a lock
+        return model
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreSource(Record, tag="source"):
     """Reads scores of shape (n_columns, n_rows).
@@ -31,13 +42,18 @@ class ScoreSource(Record, tag="source"):
     classes: np.ndarray | None
     positions: list[int]
     constant: np.ndarray
+    is_of_first: bool = False  # whether one column scores the first of two classes
+
+    @classmethod
+    def from_stored(cls, stored: Fields, version: int) -> Fields:
+        return {"is_of_first": False} | stored
 
     def read(self, model: Any, X: Any, table: Table) -> np.ndarray:
         if model is not None:
             return model_scores(model, X, table.n_rows, self.classes)
         if not self.positions:
             return np.repeat(self.constant[:, None], table.n_rows, axis=1)
-        return np.vstack(
+        scores = np.vstack(
             [
                 as_scores(
                     table.raw(position),
@@ -47,6 +63,8 @@ class ScoreSource(Record, tag="source"):
                 for position in self.positions
             ]
         )
+        # As a rank too, 1 − score keeps the reversed order.
+        return 1 - scores if self.is_of_first else scores
 
 
 def model_scores(
@@ -65,12 +83,10 @@ def model_scores(
     known = class_numbers(np.asarray(getattr(model, "classes_", classes)), classes)
     if len(scores) == 1 and len(known) == 2:
         scores = np.vstack([-scores if is_rank else 1 - scores, scores])
-    one_against_one = getattr(model, "decision_function_shape", None) == "ovo"
-    if len(scores) != len(known) or (is_rank and one_against_one and len(known) > 2):
+    if len(scores) != len(known):
         raise ValueError(
             f"{name} must give one column for each of the classes "
-            f"{brief(classes[known].tolist())}. For an SVC, use "
-            "decision_function_shape='ovr'."
+            f"{brief(classes[known].tolist())}."
         )
     # A fold may lack a rare class, which then gets the lowest score.
     aligned = np.full((len(classes), n_rows), scores.min() if is_rank else 0.0)

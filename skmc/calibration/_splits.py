@@ -1,9 +1,13 @@
 """One set of splits, which serves the wrapped model and the corrections."""
 
+import warnings
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 
 from skmc._data import Split, deal_folds, splits_of
@@ -19,12 +23,18 @@ def make_splits(
     strata: np.ndarray | None,
     weight: np.ndarray,
     split_params: dict[str, Any],
+    copies: np.ndarray | None,
     seed: int,
 ) -> list[Split]:
-    """Return (train, test) rows. ``strata`` holds any class numbers."""
+    """Return (train, test) rows. ``strata`` holds any class numbers.
+
+    ``copies`` holds the first row that each is a copy of. Copies share a side.
+    """
     if isinstance(cv, Integral):
         rows = np.flatnonzero(weight > 0)
         groups = split_params.get("groups")
+        if copies is not None:
+            groups = copies if groups is None else _joined(groups, copies)
         folds = deal_folds(
             int(cv),
             np.zeros(len(rows), int) if strata is None else strata[rows],
@@ -47,7 +57,51 @@ def make_splits(
                 f"cv={describe_cv(cv)} puts a row on both sides of a split, so no "
                 "loss would be held out. Use splits whose two sides do not overlap."
             )
-    return splits
+    if copies is None or not hasattr(cv, "split"):  # a list of splits is meant as it is
+        return splits
+    order = np.random.default_rng(seed).permutation(len(y))
+    return [_kept_together(split, copies, order) for split in splits]
+
+
+def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Join the groups that share a copy, unless too few groups would be left."""
+    ids = pd.factorize(groups)[0]
+    n_ids = ids.max() + 1
+    links = sparse.coo_array((np.ones(len(ids)), (ids, ids[copies])), (n_ids, n_ids))
+    joined = connected_components(links, directed=False)[1][ids]
+    return joined if np.bincount(joined).max() < len(ids) / 4 else ids
+
+
+def _kept_together(split: Split, copies: np.ndarray, order: np.ndarray) -> Split:
+    """Move copies that lie on both sides to that of the first of them in ``order``."""
+    side = np.zeros(len(copies), np.int8)
+    side[split[0]], side[split[1]] = 1, 2
+    used = order[side[order] > 0]
+    _, first, which = np.unique(copies[used], return_index=True, return_inverse=True)
+    side[used] = side[used[first]][which]
+    return np.flatnonzero(side == 1), np.flatnonzero(side == 2)
+
+
+def scorable_rows(
+    splits: list[Split], strata: np.ndarray | None, n_rows: int, cv: Any
+) -> np.ndarray:
+    """Mark the held-out rows whose model has rows, and their class, to train on."""
+    scorable, waiting = np.zeros(n_rows, bool), np.ones(n_rows, bool)
+    n_of_new_class = 0
+    for train, test in splits:
+        if len(train):
+            test = test[waiting[test]]
+            waiting[test] = False
+            scorable[test] = strata is None or np.isin(strata[test], strata[train])
+            n_of_new_class = max(n_of_new_class, np.count_nonzero(~scorable[test]))
+    if n_of_new_class > 1:
+        warnings.warn(
+            f"One split of cv={describe_cv(cv)} holds out all {n_of_new_class} rows of "
+            "a class, so its model lacks that class, and those rows cannot train the "
+            "corrections. Shuffle or stratify the splits.",
+            stacklevel=4,
+        )
+    return scorable
 
 
 def keep_rows(splits: list[Split], usable: np.ndarray, cv: Any) -> list[Split]:
@@ -65,4 +119,6 @@ def keep_rows(splits: list[Split], usable: np.ndarray, cv: Any) -> list[Split]:
 
 
 def describe_cv(cv: Any) -> str:
+    if isinstance(cv, Integral):
+        return str(cv)
     return type(cv).__name__ if hasattr(cv, "split") else f"<{type(cv).__name__}>"

@@ -9,6 +9,7 @@ from skmc._data import (
     Wording,
     check_probabilities,
     count_numbers,
+    falls_with_score,
     find_bins,
     fit_rank_map,
     score_coding,
@@ -64,11 +65,18 @@ def _outcome_scale(
     return scores
 
 
-def _rank_map(score: np.ndarray, y: np.ndarray, weight: np.ndarray) -> RankMap:
+def _rank_map(
+    score: np.ndarray, y: np.ndarray, weight: np.ndarray, may_fall: bool = False
+) -> RankMap:
+    weight = weight / weight.mean()
     coding = score_coding(count_numbers(score, weight))
     bins = find_bins(np.ascontiguousarray(score), coding.edges, 0)
-    sums = np.bincount(bins, weight), np.bincount(bins, weight * y)
-    return fit_rank_map(coding.means, *sums, certain=(y.min(), y.max()))[0]
+    sums = np.array([np.bincount(bins, weight), np.bincount(bins, weight * y)])
+    squares = weight @ (y - np.average(y, weights=weight)) ** 2
+    if may_fall and falls_with_score(sums, squares):
+        rising = _rank_map(-score, y, weight)
+        return RankMap(-rising.scores[::-1], rising.outcomes[::-1].copy())
+    return fit_rank_map(coding.means, sums[0], sums[1], (y.min(), y.max()))[0]
 
 
 def fit_start(
@@ -77,12 +85,15 @@ def fit_start(
     weight: np.ndarray,
     objective: Objective,
     is_rank: bool,
+    may_fall: bool = False,
 ) -> Start:
     """Learn the map from rows that all have weight."""
     maps = []
     if is_rank:
         outputs = zip(scores[-len(y) :], y, strict=True)
-        maps = [_rank_map(score, outcome, weight) for score, outcome in outputs]
+        maps = [
+            _rank_map(score, outcome, weight, may_fall) for score, outcome in outputs
+        ]
     if objective.link_name == "identity":
         return Start(objective, maps, 0.0)
     link = objective.link

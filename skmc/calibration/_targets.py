@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import as_numbers, brief, class_columns, class_numbers, resolve_bounds
+from skmc._data import (
+    Table,
+    as_numbers,
+    brief,
+    class_columns,
+    class_numbers,
+    class_order,
+    resolve_bounds,
+)
 from skmc.calibration._sources import ScoreSource
 from skmc.losses._links import LINKS
 from skmc.losses._objective import Objective
@@ -28,6 +36,11 @@ class Target:
             return [""]
         return [f", class {label}" for label in self.classes]
 
+    def absent(self, weight: np.ndarray) -> np.ndarray:
+        """Return the numbers of the classes that no row with weight has."""
+        assert self.classes is not None and self.strata is not None
+        return np.flatnonzero(np.bincount(self.strata, weight, len(self.classes)) == 0)
+
     def outcomes_of(self, y: np.ndarray) -> np.ndarray:
         """Read more outcomes of the same task."""
         if self.classes is not None:
@@ -36,21 +49,27 @@ class Target:
         self.objective.loss._check_outcomes(y)
         return y[None]
 
-    def score_source(self, positions: list[int], weight: np.ndarray) -> ScoreSource:
-        """Return a reader of the given score columns, or of a model's scores."""
-        n_classes = 1 if self.classes is None else len(self.classes)
-        if positions and len(positions) not in (len(self.outcomes), n_classes):
+    def score_source(
+        self, table: Table, positions: list[int], named: Any, weight: np.ndarray
+    ) -> ScoreSource:
+        """Return a reader of the given score columns, or of a model's scores.
+
+        ``named`` lists the classes in the order of the columns, if the user did.
+        """
+        constant = np.average(self.outcomes, axis=1, weights=weight)
+        classes = [None] if self.classes is None else self.classes.tolist()
+        if positions and len(positions) not in (len(self.outcomes), len(classes)):
             needed = "one column"
-            if self.classes is not None and n_classes > 2:
-                needed = (
-                    f"a column for each of the classes {brief(self.classes.tolist())}, "
-                    "in order"
-                )
+            if len(classes) > 2:
+                needed = f"a column for each of the classes {brief(classes)}"
             raise ValueError(
                 f"score_column must name {needed}; it names {len(positions)}."
             )
-        constant = np.average(self.outcomes, axis=1, weights=weight)
-        return ScoreSource(self.classes, positions, constant)
+        if named is not None and len(positions) == 1:
+            is_of_first = bool(list(named)[-1] == classes[0])
+            return ScoreSource(self.classes, positions, constant, is_of_first)
+        order = class_order(classes, named, [table.names[at] for at in positions])
+        return ScoreSource(self.classes, [positions[i] for i in order], constant)
 
 
 def regression_target(
@@ -68,7 +87,8 @@ def regression_target(
         raise ValueError(
             f"bounds={bounds!r} lie outside the range of the loss {loss!r}."
         )
-    return Target(y, y[None], Objective(loss, link.name, low, high))
+    is_guessed = isinstance(bounds, str) and link.high > high > counted.max()
+    return Target(y, y[None], Objective(loss, link.name, low, high, is_guessed))
 
 
 def class_target(y: np.ndarray, classes: np.ndarray, loss: Any) -> Target:

@@ -1,18 +1,106 @@
 """Train the wrapped model on each split, as it would be trained alone."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter
 
-from skmc._data import Split, seeded_clone, weight_argument
+from skmc._data import (
+    Split,
+    as_numbers,
+    check_scores_classes,
+    check_weights,
+    final_model,
+    has_tags,
+    is_search,
+    seeded_clone,
+    weight_argument,
+)
+from skmc.calibration._pieces import Piece
 from skmc.calibration._sources import model_scores
+from skmc.calibration._targets import Target
+
+_OFFSETS = "init_score", "base_margin", "baseline", "offset", "exposure"
 
 
-def with_weights(estimator: Any, params: dict[str, Any], weight: Any) -> dict[str, Any]:
-    """Add the weights to a model's fit arguments, or warn that it cannot take them."""
+@dataclass(frozen=True)
+class Training:
+    """What ``fit`` was given for the wrapped model, as it was given."""
+
+    estimator: Any
+    y: Any
+    weight: Any
+    exposure: Any
+    params: dict[str, Any]
+
+    def flat_y(self) -> Any:
+        """Return y, without the second axis that only a skorch net has a use for."""
+        is_column = self._is_net and np.shape(self.y)[1:] == (1,)
+        return np.ravel(self.y) if is_column else self.y
+
+    def implied_exposure(self, is_log_link: bool) -> Any:
+        """Return the exposure, which an offset for the model may stand for.
+
+        A model that is trained with an offset predicts without it.
+        """
+        if self.exposure is not None or (name := self._offset) is None:
+            return self.exposure
+        if name.endswith("exposure"):
+            return self.params[name]
+        if is_log_link:
+            return np.exp(as_numbers(self.params[name], name))
+        warnings.warn(
+            f"The wrapped model is trained with the offset {name}, but predicts "
+            "without it, so the repair learns the offset too. For counts, use "
+            "loss='poisson'. Else put whole predictions in a score_column.",
+            stacklevel=4,
+        )
+        return None
+
+    def for_model(
+        self, piece: Piece, target: Target
+    ) -> tuple[Any, Any, dict[str, Any]]:
+        """Return the y, the weights and the other arguments for the model's fit."""
+        params = self.params
+        if self.exposure is not None and has_fit_parameter(self.estimator, "exposure"):
+            params = params | {"exposure": self.exposure}
+        if params is not self.params or self._offset:  # it divides by itself
+            return np.ravel(self.y), check_weights(self.weight, len(piece.y)), params
+        y = target.labels
+        if self._is_net:
+            given = np.asarray(self.y)
+            kind = np.float32 if self.exposure is not None else given.dtype
+            y = y.astype(kind).reshape(given.shape)
+        return y, piece.given_weight, params
+
+    @property
+    def _offset(self) -> str | None:
+        given = (name for name, value in self.params.items() if value is not None)
+        return next((n for n in given if n.split("__")[-1] in _OFFSETS), None)
+
+    @property
+    def _is_net(self) -> bool:
+        # A torch loss needs y in the shape and the type of the net's output.
+        final = final_model(self.estimator)
+        return hasattr(final, "module") and hasattr(final, "criterion")
+
+
+def is_pairwise(estimator: Any) -> bool:
+    """Tell whether X is a kernel or distances, with a column for each row."""
+    return has_tags(estimator) and get_tags(estimator).input_tags.pairwise
+
+
+def with_metadata(
+    estimator: Any, params: dict[str, Any], weight: Any, groups: Any
+) -> dict[str, Any]:
+    """Add weights and groups to a model's fit arguments, as far as it takes them."""
+    if groups is not None and is_search(estimator) and _splits_by_group(estimator.cv):
+        params = params | {"groups": groups}
     if weight is None or any(name.endswith("sample_weight") for name in params):
         return params
     if keyword := weight_argument(estimator):
@@ -23,6 +111,10 @@ def with_weights(estimator: Any, params: dict[str, Any], weight: Any) -> dict[st
         stacklevel=5,
     )
     return params
+
+
+def _splits_by_group(cv: Any) -> bool:
+    return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
 def out_of_fold_scores(
@@ -75,7 +167,10 @@ def _fit_and_score(
         else value
         for name, value in params.items()
     }
+    if is_pairwise(model):
+        X = _safe_indexing(X, train, axis=1)
     model.fit(_safe_indexing(X, train), y[train], **cut)
+    check_scores_classes(model)
     return model_scores(model, _safe_indexing(X, test), len(test), classes)
 
 

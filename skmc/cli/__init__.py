@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from skmc._data import DoubtfulInput
 from skmc.cli import _apply, _audit, _fit
 from skmc.cli._flags import make_parser
 from skmc.cli._messages import note
@@ -43,12 +44,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = lambda message, *_, **__: note(str(message))
+            if getattr(options, "fail_on_violation", False):
+                warnings.simplefilter("error", DoubtfulInput)
             return _COMMANDS[options.command](options)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except ImportError as error:
         note(f"error: {error}. Install skmc with its 'parquet' and 'dask' extras.")
+        return 2
+    except DoubtfulInput as error:
+        note(f"error: {error} --fail-on-violation gives no verdict on doubtful input.")
         return 2
     except (ValueError, OSError, MemoryError) as error:
         note(f"error: {str(error) or type(error).__name__}")

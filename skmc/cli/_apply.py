@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import Coding, LevelCoding, Table, brief
-from skmc._data._text import match_levels, simplified
+from skmc._data import Coding, LevelCoding, Table, brief, local_columns
+from skmc._data._text import simplified
 from skmc._files import check_output, staging
 from skmc._progress import progress_bar
 from skmc.cli._cells import Cells, usual_decimal
@@ -50,6 +50,7 @@ class _Scorer:
         if len(self.scores) > 1:
             self.new_names = [f"{options.name}_{label}" for label in model.classes_]
         self.n_unknown: Counter[str] = Counter()
+        self.date_orders: dict[str, str] = {}
 
     def check(self, sheet: Sheet) -> None:
         for name in self.codings:
@@ -61,7 +62,7 @@ class _Scorer:
         columns = dict.fromkeys(self.model._names, np.nan)
         for name, coding in self.codings.items():
             cells = Cells(str(name), chunk[sheet.find(str(name))], self.options, usual)
-            columns[name] = _read(cells, coding)
+            columns[name] = self._read(cells, coding)
         X = pd.DataFrame(columns, index=chunk.index)
         scored = X[self.scores].notna().all(axis=1).to_numpy()
         if not scored.all() and not self.options.skip_missing:
@@ -75,16 +76,16 @@ class _Scorer:
             self.n_unknown.update(self.model._repair.count_unknown(Table(X)))
         return new
 
-
-def _read(cells: Cells, coding: Coding | None) -> Any:
-    """Read cells as what the column held at fit, whatever they look like here."""
-    if isinstance(coding, LevelCoding):
-        found = cells.levels()
-        values = match_levels(found.categories, coding.pooled + coding.levels)
-        return np.array([*values, None], object)[found.codes]
-    if coding is not None and coding.kind == "date":
-        return cells.dates()
-    return cells.cells.array if cells.cells.dtype.kind == "m" else cells.numbers()
+    def _read(self, cells: Cells, coding: Coding | None) -> Any:
+        """Read cells as what the column held at fit, whatever they look like here."""
+        if isinstance(coding, LevelCoding):
+            return cells.known_levels(coding)
+        if coding is not None and coding.kind == "date":
+            dates = cells.dates(self.date_orders.get(cells.name))
+            if cells.cells.dtype.kind != "M" and cells.date_order:
+                self.date_orders.setdefault(cells.name, cells.date_order)
+            return dates
+        return cells.cells.array if cells.cells.dtype.kind == "m" else cells.numbers()
 
 
 def _write_file(scorer: _Scorer, options: Namespace) -> None:
@@ -108,8 +109,11 @@ def _with_new_columns(part: pd.DataFrame, scorer: _Scorer) -> pd.DataFrame:
 
 
 def _write_folder(scorer: _Scorer, options: Namespace) -> None:
-    with opened_folder(options) as frame, staging(options.output) as folder:
+    with (
+        opened_folder(options, is_copied=True) as frame,
+        staging(options.output) as folder,
+    ):
         scorer.check(Sheet(list(frame.columns)))
-        meta = frame.head(0).assign(**dict.fromkeys(scorer.new_names, 0.0))
+        meta = local_columns(frame).assign(**dict.fromkeys(scorer.new_names, 0.0))
         copy = frame.map_partitions(_with_new_columns, scorer, meta=meta)
         copy.to_parquet(folder, write_index=False)

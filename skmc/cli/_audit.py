@@ -59,6 +59,7 @@ def _settings(scored: Scored, is_rank: bool) -> Settings:
         relative_tolerance=options.relative_tolerance,
         test_against=options.test_against,
         title=options.title,
+        classes=scored.classes,
     )
 
 

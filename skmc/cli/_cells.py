@@ -2,23 +2,32 @@
 
 import re
 from argparse import Namespace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skmc._data import MAX_OWN_GROUPS
+from skmc._data import MAX_OWN_GROUPS, LevelCoding, plain
+from skmc._data._dates import (
+    FIRST_OLD_YEAR,
+    Parts,
+    as_times,
+    look_like_dates,
+    proven_order,
+    split_date,
+)
 from skmc._data._text import (
     CODE,
-    ISO_DATE,
     NO_NUMBER,
     as_text,
+    match_levels,
     parse_number,
     proven_marks,
     tidy,
 )
-from skmc.cli._messages import note
+from skmc.cli._messages import doubt, note
 from skmc.cli._sheets import Sheet
 
 
@@ -34,6 +43,13 @@ def usual_decimal(sheet: Sheet, chunk: pd.DataFrame) -> str:
     return marks.pop() if len(marks) == 1 else ""
 
 
+def _from_arrow(cells: pd.Series) -> pd.Series:
+    if cells.dtype.kind in "iu":  # beside a null, they would become floats
+        return cells
+    plain = cells.array.__arrow_array__().to_pandas()
+    return plain.astype(float) if cells.dtype.type is Decimal else plain
+
+
 class Cells:
     """One column. Each distinct cell is looked at once, and the last is missing."""
 
@@ -43,7 +59,7 @@ class Cells:
         self.is_typed = isinstance(cells.dtype, pd.ArrowDtype)
         self.cells = cells
         if self.is_typed:
-            self.cells = cells.array.__arrow_array__().to_pandas()
+            self.cells = _from_arrow(cells)
         self.options = options
         self.usual = usual
         self.has_numbers = self.cells.dtype.kind in "iuf"
@@ -100,14 +116,59 @@ class Cells:
         self._refuse(np.isnan(numbers), f"which is no number like the others. {advice}")
         return self._spread(numbers)
 
-    def dates(self) -> Any:
-        """Return UTC times, from cells that are dates or ISO 8601 text."""
+    @cached_property
+    def _dates(self) -> list[Parts | None]:
+        return list(map(split_date, self._texts))
+
+    @cached_property
+    def date_order(self) -> str | None:
+        """Whether the day or the month is first; "" if it is moot, None if open."""
+        return self.options.date_order or proven_order(filter(None, self._dates))
+
+    def dates(self, earlier_order: str | None = None) -> Any:
+        """Return times. ``earlier_order`` is what the rows above have shown."""
         if self.cells.dtype.kind == "M":
             return self.cells.array
-        texts = [text if ISO_DATE.fullmatch(text) else None for text in self._texts]
-        times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-        self._refuse(times.isna(), "which is not a date like 2024-12-31. Mend it.")
-        return self._spread(times.tz_localize(None))
+        if (order := earlier_order or self.date_order) is None:
+            raise ValueError(self._open_order)
+        times = as_times(self._dates, order)
+        advice = "Mend it, or see --date-order, --missing and --text."
+        self._refuse(times.isna(), f"which is not a date like the others. {advice}")
+        dates = list(filter(None, self._dates))
+        if len({"zone" in parts for parts in dates}) > 1:
+            doubt(f"Only some times in {self.name!r} have a zone. Others count as UTC.")
+        short = {int(parts["year"]) for parts in dates if len(parts["year"]) == 2}
+        if short & {*range(50, FIRST_OLD_YEAR)}:
+            doubt(
+                f"The dates in {self.name!r} have years of two digits, and those under "
+                f"{FIRST_OLD_YEAR} were read as after 2000. Write all four digits."
+            )
+        return times.array.take(self._distinct[0])
+
+    @property
+    def _open_order(self) -> str:
+        text = next(
+            t
+            for t, d in zip(self._texts, self._dates, strict=True)
+            if d and "first" in d
+        )
+        return (
+            f"In {self.name!r}, dates such as {text} may have the day or the month "
+            "first. Set --date-order."
+        )
+
+    def known_levels(self, coding: LevelCoding) -> np.ndarray:
+        """Return each cell as the level of a fit that it is: exactly, or loosely."""
+        levels = coding.pooled + coding.levels
+        known = {*levels} if self.is_typed else {*levels} - {""}
+        spelled = match_levels(self._texts, levels)
+        values = [
+            twin if (twin := coding.twin_of(cell)) in known else level if text else None
+            for cell, text, level in zip(
+                plain(self._distinct[1]), self._texts, spelled, strict=True
+            )
+        ]
+        return self._spread(np.array([*values[:-1], None], object))
 
     def levels(self, exact: bool = True) -> pd.Categorical:
         """Return text. Unless ``exact``, spellings that differ only in case are one."""
@@ -127,6 +188,9 @@ class Cells:
         if self.has_numbers:
             return 1.0
         found = [any(parse_number(t, m) is not None for m in ".,") for t in self._texts]
+        return self._share_of(found)
+
+    def _share_of(self, found: list[bool]) -> float:
         return self._spread(found).sum() / max(self._spread(self._is_filled).sum(), 1)
 
     def by_content(self) -> Any:
@@ -134,12 +198,19 @@ class Cells:
         if self.cells.dtype.kind in "Mm":
             return self.cells.array
         if self.has_numbers:
-            return self.numbers()
+            return self.numbers() if self.options.missing else self.cells.array
         filled = [text for text in self._texts if text.casefold() not in NO_NUMBER]
-        if filled and all(map(ISO_DATE.fullmatch, filled)):
-            return self.dates()
-        if self.is_typed or any(map(CODE.fullmatch, filled)):
-            return self.levels(exact=False)
         # One stray word must not turn a column of many numbers into as many levels.
         enough = 0.95 if len(filled) > MAX_OWN_GROUPS else 1
+        if look_like_dates(pd.Series(filled, dtype=object)) and (
+            self._share_of([parts is not None for parts in self._dates]) >= enough
+        ):
+            if self.date_order is not None:
+                return self.dates()
+            tell = doubt if len(filled) > MAX_OWN_GROUPS else note
+            tell(f"{self._open_order} Until then, each is a level of its own.")
+        # What a file has typed as text is meant so, unless it would form no groups.
+        is_text = self.is_typed and len(filled) <= len(self.cells) / 2
+        if is_text or any(map(CODE.fullmatch, filled)):
+            return self.levels(exact=False)
         return self.numbers() if self.share_of_numbers >= enough else self.levels(False)

@@ -44,6 +44,7 @@ def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
     model = kind(
         score_column=scored.score,
         score_scale=scale,
+        **({"classes": scored.classes} if scored.has_classes else {}),
         features=None if scored.is_default else scored.chosen,
         repair_groups=scored.repair_groups or None,
         loss=KINDS[outcome].loss,
@@ -51,21 +52,26 @@ def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
         verbose=sys.stderr.isatty(),
     )
     X = frame[list(dict.fromkeys(scored.scores + scored.chosen + scored.repair_groups))]
-    weight, groups = (name and frame[name] for name in (scored.weight, scored.groups))
-    return model.fit(X, frame[scored.label], weight, groups=groups)
+    weight, exposure, groups = scored.row_arguments(frame).values()
+    return model.fit(X, frame[scored.label], weight, exposure=exposure, groups=groups)
 
 
 def _compared(model: Any, scored: Scored, test: Any, outcome: str) -> Comparison:
     X = test[list(model.feature_names_in_)]
+    before, after = test[scored.score], _predictions(model, X)
+    if model.score_scale == "rank":  # a map from the test rows would flatter it
+        before = _predictions(model._uncorrected(), X)
     return compare(
         X,
         test[scored.label],
-        test[scored.score],
-        getattr(model, "predict_proba", model.predict)(X),
+        before,
+        after,
         subgroups=[name for name in model.features_ if name not in scored.scores],
-        sample_weight=scored.weight and test[scored.weight],
-        groups=scored.groups and test[scored.groups],
         outcome=outcome,
         classes=getattr(model, "classes_", None),
-        score_scale=(model.score_scale, "outcome"),
+        **scored.row_arguments(test),
     )
+
+
+def _predictions(model: Any, X: Any) -> Any:
+    return getattr(model, "predict_proba", model.predict)(X)

@@ -8,7 +8,14 @@ from skmc import __version__
 from skmc._data import AMOUNTS, Wording
 
 WORDING = Wording(
-    "The label", "The score", "--weight", "--max-depth", "The search", "use --rank"
+    y="The label",
+    y_pred="The score",
+    sample_weight="--weight",
+    exposure="--exposure",
+    max_depth="--max-depth",
+    auto_depth="The search",
+    use_rank="use --rank",
+    use_amounts="give --outcome continuous; else see --missing and --positive",
 )
 _COLUMN = {"metavar": "COL"}
 _COLUMNS = _COLUMN | {"nargs": "+", "default": []}
@@ -24,6 +31,11 @@ _SCORED: list[Any] = [
     ("--label", "the outcome: 0/1, yes/no, a class or an amount", _COLUMN | _REQUIRED),
     ("--positive", "the label whose chance the score gives", {"metavar": "LABEL"}),
     ("--weight", "survey weights, or the exposure of rates", _COLUMN),
+    (
+        "--exposure",
+        "the label is a count over this exposure; scores are rates",
+        _COLUMN,
+    ),
     ("--groups", "ids that mark rows of one person", _COLUMN),
     ("--outcome", "the label is a rate of events, or an amount", {"choices": AMOUNTS}),
     ("--skip-missing", "leave out rows that lack a label, score or weight", _SWITCH),
@@ -77,6 +89,7 @@ _APPLY: list[Any] = [
 _READING: list[Any] = [
     ("--delimiter", "what separates cells; 'tab' for a tab", {"metavar": "CHAR"}),
     ("--decimal", "the decimal mark", {"choices": [*".,"]}),
+    ("--date-order", "how to read 01/02/2024", {"choices": ["dmy", "mdy"]}),
     ("--encoding", "such as utf-8, cp1252 or cp1251", {"metavar": "NAME"}),
     ("--sheet", "the sheet of an xlsx file", {"metavar": "NAME"}),
     ("--missing", "more ways to write a missing value", _COLUMNS | {"metavar": "TEXT"}),

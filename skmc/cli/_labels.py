@@ -1,22 +1,37 @@
 """Read the column of outcomes, and match classes with columns of scores."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from skmc._data import brief
-from skmc._data._text import YES_OR_NO, label_key, match_names
+from skmc._data import MARKERS, brief
+from skmc._data._text import (
+    NO_NUMBER,
+    YES_OR_NO,
+    as_text,
+    label_key,
+    match_names,
+    parse_number,
+    tidy,
+)
 from skmc.cli._cells import Cells
-from skmc.cli._messages import note
+from skmc.cli._messages import doubt, note
 
 MAX_CLASSES = 200
+_UNKNOWN = NO_NUMBER | {"unknown", "missing", "not known"}
+# Beside "minor" and "major", "none" is an outcome.
+_MAY_MEAN_NO = {"none", "nil", "-", "--", "–", "—"}
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|average|mean):?", re.I)
 
 
 def read_labels(cells: Cells, has_classes: bool) -> Any:
     """Return numbers, or classes if there is a score for each. One class becomes 1."""
     options = cells.options
-    if options.positive is None and (options.outcome or cells.share_of_numbers == 1):
+    if options.positive is None and (
+        options.outcome or options.exposure or cells.share_of_numbers == 1
+    ):
         return cells.numbers()
     if has_classes:
         return cells.levels(exact=False).astype(object)
@@ -39,9 +54,47 @@ def label_meanings(labels: Sequence[Any], name: str, positive: str | None) -> di
             f"Column {name!r} holds {brief(labels)}. Say with --positive which of them "
             "the score predicts, or give --score a column for each class."
         )
-    if len(others := sorted({*keys.values()} - {label_key(positive)})) > 1:
-        note(f"In {name!r}, all of {brief(others)} count as not {positive!r}.")
-    return {label: float(key == label_key(positive)) for label, key in keys.items()}
+    wanted = label_key(positive)
+    others = {*keys.values()} - {wanted}
+    is_yes_or_no = YES_OR_NO.get(wanted) == 1 and any(
+        YES_OR_NO.get(k) == 0 for k in others
+    )
+    unknown = others & (_UNKNOWN if is_yes_or_no else _UNKNOWN - _MAY_MEAN_NO)
+    if len(others := sorted(others - unknown)) > 1:
+        is_marked = (
+            any(label_key(marker) in others for marker in MARKERS) and len(others) == 2
+        )
+        tell = doubt if is_yes_or_no and (is_marked or wanted != "1") else note
+        tell(
+            f"In {name!r}, all of {brief(others)} count as not {positive!r}. If one "
+            "means unknown, name it with --missing."
+        )
+    return {
+        label: np.nan if key in unknown else float(key == wanted)
+        for label, key in keys.items()
+    }
+
+
+def is_totals_row(cells: Any, last: Any, summed: list[str], decimal: str) -> bool:
+    """Tell whether the last row says that it is a total, or holds the columns' sums.
+
+    ``last`` has all its cells, and ``cells`` only the columns that are read.
+    """
+    words = {text for text in map(str, last) if _TOTAL.fullmatch(tidy(text))}
+    if words and not cells.iloc[:-1].isin(words).any(axis=None):
+        return True
+    return len(cells) > 10 and all(_ends_in_sum(cells[c], decimal) for c in summed)
+
+
+def _ends_in_sum(cells: Any, decimal: str) -> bool:
+    def number(cell: Any) -> float:
+        mark = "," if decimal == "," and isinstance(cell, str) else "."
+        return parse_number(as_text(cell), mark) or 0.0
+
+    total = number(cells.iloc[-1])
+    if abs(total) <= max(abs(number(cell)) for cell in cells.iloc[:-1][:10]):
+        return False
+    return bool(np.isclose(sum(map(number, cells.iloc[:-1])), total, rtol=0.002))
 
 
 def order_scores(labels: Any, scores: list[str]) -> list[str]:

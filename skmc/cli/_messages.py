@@ -1,13 +1,14 @@
 """Notes, on standard error so that standard output stays data."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
 
-from skmc._data import RowError
+from skmc._data import DoubtfulInput, RowError
 from skmc._render._words import printable
 
 _records: list[list[str]] = []
@@ -17,6 +18,11 @@ def note(text: str) -> None:
     for record in _records:
         record.append(text)
     tqdm.write(f"skmc: {printable(text)}", file=sys.stderr)
+
+
+def doubt(text: str) -> None:
+    """Note that the file may not be read as it was meant. A gate stops at this."""
+    warnings.warn(text, DoubtfulInput, stacklevel=2)
 
 
 @contextmanager

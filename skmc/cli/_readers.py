@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import itertools
 import re
 import sys
@@ -16,7 +15,7 @@ from typing import IO, Any
 import charset_normalizer
 import pandas as pd
 
-from skmc._data import brief
+from skmc._data import DoubtfulInput, brief
 from skmc.cli._messages import note
 from skmc.cli._sheets import MAX_TITLE_ROWS, Sheet, best_header, sheet_of
 
@@ -58,6 +57,8 @@ def _reading(options: Namespace, kind: str, advice: str = "") -> Iterator[None]:
     """Readers raise errors of many types on a damaged file."""
     try:
         yield
+    except DoubtfulInput:
+        raise
     except Exception as error:
         message = f"{options.file} cannot be read as {kind}: {error}"
         raise ValueError(f"{message.rstrip('.')}. {advice}") from None
@@ -76,8 +77,12 @@ def _open_text(options: Namespace, wanted: Sequence[str]) -> Sheet:
     csv.field_size_limit(MAX_LINE)
     merits = {
         d: best_header((next(csv.reader([x], delimiter=d)) for x in first), wanted)
-        for d in given or ",;\t|"
+        for d in given or ",;\t| "
     }
+    if not given and (
+        merits[" "][0] < len(wanted) or {*first[-merits[" "][2]]} & {*",;\t|"}
+    ):
+        del merits[" "]  # a name may have spaces in it
     sep = max(merits, key=lambda delimiter: merits[delimiter][:2])
     header = first[-merits[sep][2]] if first else ""
     rows = _rows(itertools.chain(first, lines), sep, f"{sep} " in header)
@@ -125,29 +130,28 @@ def _rows(lines: Iterator[str], sep: str, spaced: bool) -> Iterator[Any]:
 
 
 def _open_xlsx(options: Namespace, wanted: Sequence[str]) -> Sheet:
-    import openpyxl
+    from skmc.cli._workbooks import Workbook
 
     def rows(title: str) -> Iterator[list[Any]]:
         with _reading(options, "xlsx"):
-            book[title].reset_dimensions()  # some programs write wrong ones
-            for row in book[title].values:
-                yield ["" if cell is None else cell for cell in row]
+            yield from book.rows(title)
 
     with _reading(options, "xlsx"), warnings.catch_warnings(action="ignore"):
-        file = io.BytesIO(options.file.read_bytes())  # or its name would have to fit
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-    titles = [options.sheet] if options.sheet else [p.title for p in book.worksheets]
+        book = Workbook(options.file.read_bytes())
+    titles = [options.sheet] if options.sheet else book.titles
     merits = {title: best_header(rows(title), wanted)[:2] for title in titles}
     if len(fitting := [t for t in titles if merits[t][0] == len(wanted)]) > 1:
         raise ValueError(f"{brief(fitting)} all have these columns. Set --sheet.")
     title = max(merits, key=merits.__getitem__)
-    if len(book.worksheets) > 1:
+    if len(book.titles) > 1:
         note(f"Only the sheet {title!r} was read.")
     return sheet_of(enumerate(rows(title), start=1), wanted, "row")
 
 
 def _open_parquet(options: Namespace, wanted: Sequence[str]) -> Sheet:
     from pyarrow import dataset
+
+    from skmc.cli._folders import open_dataset
 
     def chunks(start: int = 1) -> Iterator[pd.DataFrame]:
         with _reading(options, "Parquet"):
@@ -159,13 +163,14 @@ def _open_parquet(options: Namespace, wanted: Sequence[str]) -> Sheet:
                 yield pd.DataFrame(dict(enumerate(columns)), places)
 
     with _reading(options, "Parquet"):
-        partitioning = "hive" if options.file.is_dir() else None
-        files = dataset.dataset(options.file, partitioning=partitioning)
+        files = (open_dataset if options.file.is_dir() else dataset.dataset)(
+            options.file
+        )
         return Sheet(files.schema.names, chunks(), schema=files.schema)
 
 
 @contextmanager
-def opened_folder(options: Namespace) -> Iterator[Any]:
+def opened_folder(options: Namespace, is_copied: bool = False) -> Iterator[Any]:
     """Connect to the scheduler, if there is one, and yield FILE as a Dask frame."""
     for flag in ("decimal", "missing", "text"):
         if getattr(options, flag, None):
@@ -174,10 +179,22 @@ def opened_folder(options: Namespace) -> Iterator[Any]:
     from dask.diagnostics import ProgressBar
     from distributed import Client, KilledWorker
 
+    from skmc.cli._folders import open_dataset, parts_of, read_part
+
     local = ProgressBar(2, out=sys.stderr) if sys.stderr.isatty() else nullcontext()
     with Client(options.scheduler) if options.scheduler else local:
         with _reading(options, "a folder of Parquet files"):
-            frame = dask.dataframe.read_parquet(options.file.resolve(), index=False)
+            files = open_dataset(options.file)
+            args = [files.schema, is_copied]
+            # Or Dask would turn decimals, lists and the like into text.
+            with dask.config.set({"dataframe.convert-string": False}):
+                frame = dask.dataframe.from_map(
+                    read_part,
+                    parts_of(files),
+                    args=args,
+                    meta=read_part(None, *args),
+                    enforce_metadata=False,
+                )
         try:
             yield frame
         except KilledWorker as error:

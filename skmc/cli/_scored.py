@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from skmc import _data
+from skmc._data._dates import look_like_dates
 from skmc._data._text import tidy
 from skmc._progress import progress_bar
 from skmc.cli._cells import Cells, usual_decimal
 from skmc.cli._flags import WORDING
-from skmc.cli._labels import label_meanings, order_scores, read_labels
+from skmc.cli._labels import is_totals_row, label_meanings, order_scores, read_labels
 from skmc.cli._messages import naming_places, note
 from skmc.cli._readers import kind_of, open_sheet, opened_folder
 from skmc.cli._sheets import Sheet
@@ -25,28 +26,29 @@ class Scored:
     """A pandas or Dask ``frame``, and the columns that the flags name in it."""
 
     frame: Any
+    classes: list[Any] | None = None  # sorted, if there is a score for each
 
     def __init__(self, sheet: Sheet, options: Namespace, chosen: Any) -> None:
         def find(*names: str | None) -> list[Any]:
             return [name and tidy(sheet.header[sheet.find(name)]) for name in names]
 
         self.options = options
-        self.label, self.weight, self.groups = find(
-            options.label, options.weight, options.groups
+        self.label, self.weight, self.exposure, self.groups = find(
+            options.label, options.weight, options.exposure, options.groups
         )
         # The columns of each prediction, in the order of the classes once read.
         self.predictions = [find(*names) for names in _score_flags(options).values()]
-        named = [self.label, self.weight, self.groups, *self.scores]
+        named = [self.label, self.weight, self.exposure, self.groups, *self.scores]
         self.needed = [name for name in named if name]  # which no row may lack
         self.repair_groups = find(*getattr(options, "repair_groups", []))
         self.text = find(*options.text)
         self.is_default = chosen is None
         others = [t for t in sheet.header if tidy(t) not in ["", *self.needed]]
-        self.chosen = find(*(others if chosen is None else chosen))
+        self.chosen = [*dict.fromkeys(find(*(others if chosen is None else chosen)))]
         if len(set(self.needed)) < len(self.needed):
             flags = ", ".join(_score_flags(options))
             raise ValueError(
-                f"--label, {flags}, --weight and --groups must all differ."
+                f"--label, {flags}, --weight, --exposure and --groups must all differ."
             )
         if self.label in self.chosen + self.repair_groups:
             raise ValueError(f"{self.label!r} is the label, so it cannot form groups.")
@@ -72,9 +74,18 @@ class Scored:
 
     def arguments(self, prediction: int = 0, wording: Any = WORDING) -> _data.Arguments:
         score = _one_or_all(self.predictions[prediction])
-        names = self.chosen, self.label, score, self.weight, self.groups
-        X, y, y_pred, weight, groups = (self.frame[n] if n else None for n in names)
-        return _data.read_arguments(X, y, y_pred, weight, groups, wording)
+        X = self.frame[self.chosen] if self.chosen else None
+        y, y_pred = self.frame[self.label], self.frame[score]
+        given = self.row_arguments(self.frame)
+        return _data.read_arguments(X, y, y_pred, wording=wording, **given)
+
+    def row_arguments(self, frame: Any) -> dict[str, Any]:
+        names = {
+            "sample_weight": self.weight,
+            "exposure": self.exposure,
+            "groups": self.groups,
+        }
+        return {argument: name and frame[name] for argument, name in names.items()}
 
     def leave_out_ids(self, columns: Any) -> None:
         unnamed = self.chosen if self.is_default else []
@@ -85,7 +96,7 @@ class Scored:
     def read(self, cells: Cells) -> Any:
         if cells.name == self.label:
             return read_labels(cells, self.has_classes)
-        if cells.name in (*self.scores, self.weight):
+        if cells.name in (*self.scores, self.weight, self.exposure):
             return cells.numbers()
         is_text = cells.name in (*self.text, self.groups)
         return cells.levels() if is_text else cells.by_content()
@@ -107,6 +118,7 @@ class Scored:
             self.predictions = [order_scores(classes, p) for p in self.predictions]
             if all(isinstance(each, float) and each.is_integer() for each in classes):
                 self.frame = self.frame.astype({self.label: int})
+            self.classes = sorted(_classes(self.frame[self.label]))
 
 
 def _score_flags(options: Namespace) -> dict[str, list[str]]:
@@ -151,6 +163,11 @@ def _read_file(options: Namespace, chosen: Sequence[str] | None) -> Scored:
     if not parts:
         raise ValueError("The file has a header, but no rows.")
     cells = pd.concat(parts).set_axis(scored.used, axis=1)
+    if is_totals_row(
+        cells, chunk.iloc[-1], [scored.label, *scored.scores], options.decimal or usual
+    ):
+        note(f"Left out, as a row of totals: {cells.index.name} {cells.index[-1]}.")
+        cells = cells.iloc[:-1]
     scored.leave_out_ids(cells)
     columns = {c: scored.read(Cells(c, cells[c], options, usual)) for c in scored.used}
     scored.keep(pd.DataFrame(columns, index=cells.index))
@@ -160,10 +177,24 @@ def _read_file(options: Namespace, chosen: Sequence[str] | None) -> Scored:
 def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
     scored = Scored(Sheet(list(frame.columns)), options, chosen)
     frame = frame.rename(columns={title: tidy(title) for title in frame.columns})
-    scored.leave_out_ids(frame[scored.chosen].to_delayed()[0].compute())
+    first = frame[scored.chosen].to_delayed()[0].compute()
+    scored.leave_out_ids(first)
+    for name in scored.chosen:
+        if first[name].dtype.kind in "OU" and look_like_dates(
+            first[name].dropna().astype(str)
+        ):
+            order = Cells(name, first[name], options, "").date_order
+            frame[name] = frame[name].map_partitions(
+                _as_dates, options, order, meta=(name, "M8[us]")
+            )
     labels = frame[name := scored.label]
     if not scored.has_classes and (options.positive or labels.dtype.kind not in "iuf"):
         meanings = label_meanings(_classes(labels), name, options.positive)
         frame[name] = labels.astype(object).map(meanings, meta=(name, float))
     scored.keep(frame[scored.used])
     return scored
+
+
+def _as_dates(texts: pd.Series, options: Namespace, order: str | None) -> pd.Series:
+    cells = Cells(str(texts.name), texts.rename_axis("row"), options, "")
+    return pd.Series(cells.dates(order), texts.index, name=texts.name)

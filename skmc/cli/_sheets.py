@@ -16,6 +16,10 @@ MAX_TITLE_ROWS = 50
 _CELLS_A_CHUNK = 1_000_000
 
 
+class Formula(str):
+    """A workbook's formula that was saved without its result."""
+
+
 @dataclass
 class Sheet:
     """A table. A chunk has numbered columns, and places in the file as its index."""
@@ -31,15 +35,15 @@ class Sheet:
         self._positions: dict[str, list[int]] = {}
         for position, title in enumerate(self.header):
             self._positions.setdefault(simplified(title), []).append(position)
+        self._found: dict[int, list[int]] = {}  # with the others of the same name
+        self.chunks = map(self._checked, self.chunks)
 
     def find(self, name: str) -> int:
         """Return a column's position; spaces and letter case matter only in a tie."""
         alike = self._positions.get(simplified(name), [])
         found = [at for at in alike if self.header[at].strip() == name.strip()] or alike
-        if len(found) > 1:
-            both = f"The columns {found[0] + 1} and {found[1] + 1} are both"
-            raise ValueError(f"{both} called {name!r}. Rename one.")
         if found:
+            self._found[found[0]] = found[1:]
             return found[0]
         titles = [tidy(title)[:40] for title in self.header]
         hint = f"The header seems to be {brief(titles, 20)}."
@@ -50,6 +54,21 @@ class Sheet:
         else:
             hint = close_match(name, titles) or hint
         raise ValueError(f"The file has no column {name!r}. {hint}")
+
+    def _checked(self, chunk: pd.DataFrame) -> pd.DataFrame:
+        """Refuse what makes a column that was asked for unclear."""
+        for at, others in self._found.items():
+            name = self.header[at].strip()
+            for other in others:
+                if not chunk[at].equals(chunk[other]):
+                    both = f"The columns {at + 1} and {other + 1} differ, but are both"
+                    raise ValueError(f"{both} called {name!r}. Rename one.")
+            if not self.dialect and not self.schema and Formula in map(type, chunk[at]):
+                raise ValueError(
+                    f"Column {name!r} has formulas that were never calculated. Open "
+                    "the file in a spreadsheet program, and save it again."
+                )
+        return chunk
 
 
 def best_header(rows: Iterable[Any], wanted: Sequence[str]) -> tuple[int, int, int]:

@@ -32,6 +32,15 @@ def open_writer(path: Path, sheet: Sheet, names: list[str]) -> Iterator[Any]:
         yield write
 
 
+class _Lines(io.TextIOWrapper):
+    """Ends each row as the file did. A csv writer quotes only its own line ending."""
+
+    ending = "\n"
+
+    def write(self, row: str) -> int:
+        return super().write(row.removesuffix("\r\n") + self.ending)
+
+
 @contextmanager
 def _text(file: Any, sheet: Sheet, names: list[str], ending: str) -> Iterator[Any]:
     def write(chunk: pd.DataFrame, new: Any, decimal: str) -> None:
@@ -40,15 +49,23 @@ def _text(file: Any, sheet: Sheet, names: list[str], ending: str) -> Iterator[An
         changed.append(any(map(operator.is_not, safe.flat, cells.flat)))
         table = pd.DataFrame(safe, dtype=object).join(pd.DataFrame(new), rsuffix="+")
         mark = "," if decimal == "," and sheet.dialect else "."
-        table.to_csv(text, header=False, index=False, decimal=mark, **dialect)
+        table.to_csv(
+            text,
+            header=False,
+            index=False,
+            decimal=mark,
+            sep=sep,
+            lineterminator="\r\n",
+        )
 
     changed: list[bool] = []
     dialect = {"sep": ",", "lineterminator": "\n", **(sheet.dialect or {})}
     sep = dialect["sep"]
-    dialect["sep"] = {".tsv": "\t", ".csv": sep.replace("\t", ",")}.get(ending[:4], sep)
+    sep = {".tsv": "\t", ".csv": "," if sep.isspace() else sep}.get(ending[:4], sep)
     is_zipped = ending.endswith(".gz")
     with gzip.GzipFile("", "wb", 6, file, 0) if is_zipped else nullcontext(file) as out:
-        text = io.TextIOWrapper(out, dialect.pop("encoding", "utf-8"), newline="")
+        text = _Lines(out, dialect.get("encoding", "utf-8"), newline="")
+        text.ending = dialect["lineterminator"]
         write(pd.DataFrame([sheet.header]), [list(map(text_cell, names))], ".")
         yield write
         text.detach()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skmc._versions import Record
+from skmc._versions import Fields, Record
 from skmc.losses._links import LINKS, Link
 from skmc.losses._proper import LogLoss, Loss
 
@@ -20,6 +20,11 @@ class Objective(Record, tag="objective"):
     link_name: str
     low: float = -np.inf
     high: float = np.inf
+    is_high_guessed: bool = False  # from amounts that happened to lie below it
+
+    @classmethod
+    def from_stored(cls, stored: Fields, version: int) -> Fields:
+        return {"is_high_guessed": False} | stored
 
     @property
     def link(self) -> Link:
@@ -37,6 +42,8 @@ class Objective(Record, tag="objective"):
         if len(y) == 1:
             return self.loss(y[0], mean[0])
         if isinstance(self.loss, LogLoss):
+            if np.count_nonzero(y) > y.shape[1]:  # soft labels
+                return (y * self.loss(1.0, mean)).sum(axis=0)
             return self.loss(1.0, (y * mean).sum(axis=0))
         return self.loss(y, mean).sum(axis=0)
 

@@ -27,6 +27,7 @@ def audit(
     *,
     subgroups: Any = "auto",
     sample_weight: Any = None,
+    exposure: Any = None,
     groups: Any = None,
     auditors: Any = "segments",
     notion: str = "multicalibration",
@@ -59,7 +60,9 @@ def audit(
         The columns to look at. "auto" is every usable one, and ``[]`` audits plain
         calibration.
     sample_weight : array-like of shape (n_samples,) or column, default=None
-        Survey weights, of which only the ratios matter. For counts, the exposure.
+        Survey weights, of which only the ratios matter. For rates, their exposure.
+    exposure : array-like of shape (n_samples,) or column, default=None
+        With it, y holds counts or totals, and ``y_pred`` and the report hold rates.
     groups : array-like of shape (n_samples,) or column, default=None
         Ids that mark rows which are not independent, such as one patient's visits.
     auditors : {"segments", "trees", "linear"} or regressor, default="segments"
@@ -68,12 +71,13 @@ def audit(
     notion : {"multicalibration", "multiaccuracy"}, default="multicalibration"
         "multiaccuracy" looks at each group's mean only, not at ranges of scores.
     outcome : {"auto", "binary", "multiclass", "count", "continuous"}, default="auto"
-        The noise model. "auto" never picks "count".
+        The noise model. "auto" picks "count" only for counts with ``exposure``.
     score_scale : {"outcome", "rank"}, default="outcome"
         "rank" maps the score to outcomes over all rows, and so asks whether one
         score means the same in every group.
     classes : list, default=None
-        The labels, in the order of the columns of ``y_pred``. None sorts those in y.
+        The labels, in the order of the columns of ``y_pred``. None sorts those in y,
+        unless the columns are named after them.
     pos_label : label, default=None
         The one class to audit. None is the second of two classes, or all of more.
     max_depth : int or "auto", default="auto"
@@ -130,7 +134,10 @@ def audit(
         n_jobs=n_jobs,
         random_state=random_state,
     )
-    return run_audit(read_arguments(X, y, y_pred, sample_weight, groups), settings)
+    arguments = read_arguments(
+        X, y, y_pred, sample_weight, groups, exposure=exposure, subgroups=subgroups
+    )
+    return run_audit(arguments, settings)
 
 
 def run_audit(

@@ -142,6 +142,7 @@ def compare(
     after: Any,
     *,
     sample_weight: Any = None,
+    exposure: Any = None,
     groups: Any = None,
     score_scale: str | tuple[str, str] = "outcome",
     loss: str | Loss = "auto",
@@ -162,6 +163,8 @@ def compare(
     after : array-like of shape (n_samples,) or (n_samples, n_classes)
         The second predictions.
     sample_weight : array-like of shape (n_samples,) or column, default=None
+        See :func:`audit`.
+    exposure : array-like of shape (n_samples,) or column, default=None
         See :func:`audit`.
     groups : array-like of shape (n_samples,) or column, default=None
         See :func:`audit`.
@@ -195,7 +198,16 @@ def compare(
         )
     settings = [Settings(score_scale=scale, **options) for scale in scales]
     arguments = [
-        read_arguments(X, y, y_pred, sample_weight, groups, wording)
+        read_arguments(
+            X,
+            y,
+            y_pred,
+            sample_weight,
+            groups,
+            wording,
+            exposure=exposure,
+            subgroups=settings[0].subgroups,
+        )
         for y_pred, wording in zip((before, after), _WORDINGS, strict=True)
     ]
     return run_comparison(arguments, settings, loss, both_ranked=score_scale == "rank")

@@ -4,33 +4,35 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmc._data import class_scorer, is_classifier
+from skmc._data import check_predicts_means, class_scorer, is_classifier, is_partitioned
 
 
 def predictions_of(
     estimator: Any, X: Any, options: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """Return what to audit of an estimator, and the options that say how to read it."""
+    check_predicts_means(estimator)
     if not is_classifier(estimator):
         y_pred = estimator.predict(X)
         # Labels of 0 and 1 do not oblige a regressor to predict a probability.
-        is_open = (
-            options.get("outcome", "auto") == "auto"
-            and options.get("pos_label") is None
+        is_open = options.get("outcome", "auto") == "auto" and all(
+            options.get(name) is None
+            for name in ("pos_label", "classes", "exposure", "exposure_column")
         )
-        if (
-            is_open
-            and options.get("classes") is None
-            and (np.min(y_pred) < 0 or np.max(y_pred) > 1)
-        ):
+        if is_open and (np.min(y_pred) < 0 or np.max(y_pred) > 1):
             return y_pred, options | {"outcome": "continuous"}
         return y_pred, options
     method, is_rank = class_scorer(estimator)
-    y_pred = np.asarray(getattr(estimator, method)(X))
-    if y_pred.size == len(y_pred):
-        y_pred = np.column_stack([-y_pred if is_rank else 1 - y_pred, y_pred])
-    if options.get("classes") is None:
-        options = options | {"classes": getattr(estimator, "classes_", None)}
+    y_pred = getattr(estimator, method)(X)
+    y_pred = y_pred if is_partitioned(y_pred) else np.asarray(y_pred)
+    if y_pred.shape[1:] in ((), (1,)):
+        score = y_pred.reshape(-1, 1)
+        y_pred = np.hstack([-score if is_rank else 1 - score, score])
+    own = getattr(estimator, "classes_", None)
+    if (classes := options.get("classes")) is None:
+        options = options | {"classes": own}
+    elif own is not None and len(own) == len(classes) and {*own} == {*classes}:
+        y_pred = y_pred[:, [list(own).index(label) for label in classes]]
     return y_pred, options | ({"score_scale": "rank"} if is_rank else {})
 
 

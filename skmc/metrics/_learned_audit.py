@@ -105,7 +105,7 @@ def audit_by_halves(
         ),
         "n_rows": sample.n_rows,
         "notes": [
-            *_notes.left_out(sample.subgroups, sample.n_weightless),
+            *_notes.left_out(sample),
             *regions["notes"],
             _notes.ABOUT_REGIONS,
         ],

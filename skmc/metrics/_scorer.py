@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skmc._data import Arguments, Table, as_array, check_option, read_arguments
+from skmc._data import (
+    Arguments,
+    Table,
+    as_array,
+    check_option,
+    is_partitioned,
+    local_columns,
+    read_arguments,
+)
 from skmc._inference import largest_violation, mean_squared_gap
 from skmc._versions import Versioned
 from skmc.metrics._audit import AuditReport, run_audit
@@ -33,6 +41,9 @@ class MCAuditor(Versioned, BaseEstimator):
     weight_column : column, default=None
         The column of X that holds the weights. ``cross_val_score`` hands a scorer no
         weights unless metadata routing is on.
+    exposure_column : column, default=None
+        The column of X that holds the exposure. Then y holds counts or totals, and
+        the estimator predicts rates.
     groups : column, default=None
         The column of X whose ids mark rows that are not independent.
     auditors : {"segments", "trees", "linear"} or regressor, default="segments"
@@ -44,7 +55,8 @@ class MCAuditor(Versioned, BaseEstimator):
     score_scale : {"outcome", "rank"}, default="outcome"
         See :func:`audit`. A ``decision_function`` is always read as a rank.
     classes : list, default=None
-        See :func:`audit`. None is the estimator's ``classes_``.
+        See :func:`audit`. None is the estimator's ``classes_``. The same labels in
+        another order are matched with those by name.
     pos_label : label, default=None
         See :func:`audit`.
     max_depth : int or "auto", default="auto"
@@ -84,6 +96,7 @@ class MCAuditor(Versioned, BaseEstimator):
         *,
         statistic: str = "violation",
         weight_column: Any = None,
+        exposure_column: Any = None,
         groups: Any = None,
         auditors: Any = "segments",
         notion: str = "multicalibration",
@@ -103,6 +116,7 @@ class MCAuditor(Versioned, BaseEstimator):
         self.subgroups = subgroups
         self.statistic = statistic
         self.weight_column = weight_column
+        self.exposure_column = exposure_column
         self.groups = groups
         self.auditors = auditors
         self.notion = notion
@@ -196,7 +210,8 @@ class MCAuditor(Versioned, BaseEstimator):
 
     def _settings(self, **changes: Any) -> Settings:
         options = self.get_params(deep=False) | changes
-        del options["statistic"], options["weight_column"], options["groups"]
+        for name in "statistic", "weight_column", "exposure_column", "groups":
+            del options[name]
         settings = Settings(**options)
         check_option(self.statistic, "statistic", tuple(_STATISTICS))
         if settings.is_learned and self.statistic != "violation":
@@ -207,23 +222,35 @@ class MCAuditor(Versioned, BaseEstimator):
 
     def _migrate(self, version: int) -> None:
         self.statistic, self.test_against = "violation", "zero"
-        self.relative_tolerance = self.title = None
+        self.relative_tolerance = self.title = self.exposure_column = None
 
     def _read(
         self, estimator: Any, X: Any, y: Any, weight: Any, groups: Any
     ) -> tuple[Arguments, Settings]:
         y_pred, options = predictions_of(estimator, X, self.get_params(deep=False))
         if self.weight_column is not None:
-            table = Table(X)
-            column = table.raw(table.position(self.weight_column, "weight_column"))
-            if weight is not None and not np.array_equal(
-                as_array(weight, "sample_weight"), column
-            ):
-                raise ValueError(
-                    "sample_weight differs from weight_column. Give only one of them."
-                )
+            self._check_weight_column(X, weight)
             weight = self.weight_column
         arguments = read_arguments(
-            X, y, y_pred, weight, self.groups if groups is None else groups
+            X,
+            y,
+            y_pred,
+            weight,
+            self.groups if groups is None else groups,
+            exposure=self.exposure_column,
+            subgroups=self.subgroups,
         )
         return arguments, self._settings(**options)
+
+    def _check_weight_column(self, X: Any, weight: Any) -> None:
+        table = Table(local_columns(X))
+        position = table.position(self.weight_column, "weight_column")
+        if weight is not None and (
+            is_partitioned(X)
+            or not np.array_equal(
+                as_array(weight, "sample_weight"), table.raw(position)
+            )
+        ):
+            raise ValueError(
+                "sample_weight differs from weight_column. Give only one of them."
+            )

@@ -61,6 +61,7 @@ def record_fields(
     given = {
         "ratio_band": list(_inference.RATIO_BAND) if has_band else None,
         "sample_weight": arguments.weight_name,
+        "exposure": arguments.exposure_name,
         "groups": arguments.groups_name,
     }
     return {
@@ -80,7 +81,7 @@ def _verdict(segments: list[Segment], status: np.ndarray) -> str:
 
 def _notes_of(found: Examination, settings: Settings) -> list[str]:
     sample, noise = found.sample, found.measured[0].subject.noise
-    notes = _notes.left_out(sample.subgroups, sample.n_weightless)
+    notes = _notes.left_out(sample)
     if settings.max_depth == "auto":
         n_columns = len(sample.sizes)
         notes += _notes.cut_search(found.intersections, n_columns, sample.wording)

@@ -23,6 +23,7 @@ from skmc.metrics._tables import reliability_table
 _MAX_SIDE = 60
 _OPTIONS = {
     "sample_weight",
+    "exposure",
     "groups",
     "outcome",
     "score_scale",
@@ -50,9 +51,11 @@ class View:
                 f"{brief(sorted(_OPTIONS))}."
             )
         options = dict(options)
-        weight = options.pop("sample_weight", None)
-        arguments = read_arguments(X, y, y_pred, weight, options.pop("groups", None))
+        rows = {
+            k: options.pop(k, None) for k in ("sample_weight", "exposure", "groups")
+        }
         settings = Settings(**options, **chosen)
+        arguments = read_arguments(X, y, y_pred, **rows, subgroups=settings.subgroups)
         sample = settings.prepare(arguments)
         if len(sample.scores) > 1:
             raise ValueError(

@@ -20,6 +20,8 @@ class BaseNetwork(_data.TableReaderMixin, Versioned, BaseEstimator):
         """Learn how to read X, and return its inputs, y and the weights."""
         table = self._read_columns(X, reset=True)
         _data.check_not_empty(table.n_rows)
+        is_reordered = _data.find_reordered([X, y, sample_weight])
+        _data.warn_of_order(["X", "y", "sample_weight"], is_reordered)
         y = _data.as_target(y, table.n_rows, type(self).__name__)
         weight = _data.resolve_weights(sample_weight, table.n_rows)
         self._inputs = learn_inputs(X, table, weight)

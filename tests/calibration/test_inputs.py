@@ -25,7 +25,7 @@ def mixed(gap):
 @pytest.mark.parametrize(
     "convert",
     [
-        lambda X: X.set_axis(np.random.default_rng(0).permutation(len(X))),
+        lambda X: X.set_axis(np.random.default_rng(0).permutation(len(X)) + 1),
         lambda X: X.convert_dtypes(),
         lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
         lambda X: X.astype(object),
@@ -33,7 +33,7 @@ def mixed(gap):
         lambda X: X.to_numpy(),
         lambda X: X.to_numpy().tolist(),
     ],
-    ids=["shuffled index", "nullable", "arrow", "object", "polars", "array", "lists"],
+    ids=["other index", "nullable", "arrow", "object", "polars", "array", "lists"],
 )
 def test_every_container_gives_the_same_result(convert, mixed, gap):
     model, X = MulticalibratedRegressor(score_column=0, random_state=0), convert(mixed)

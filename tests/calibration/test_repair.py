@@ -162,7 +162,8 @@ def test_scores_of_exactly_zero_and_one_are_repaired(gap):
 
 def test_the_global_slope_is_never_negative(gap):
     X = gap.data.assign(score=1 - gap.data["score"])
-    model = classifier(max_rounds=0).fit(X, gap.target)
+    with pytest.warns(UserWarning, match="does not rise with the score"):
+        model = classifier(max_rounds=0).fit(X, gap.target)
     assert np.ptp(model.predict_proba(X)[:, 1]) < 1e-9
 
 

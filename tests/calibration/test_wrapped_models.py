@@ -62,9 +62,10 @@ def test_a_frozen_model_is_never_refitted(rows):
 def test_a_frozen_classifier_keeps_classes_that_the_rows_lack(rows):
     X, y = rows[0], np.digitize(rows[1], [-1, 1])
     frozen = FrozenEstimator(LogisticRegression(max_iter=500).fit(X, y))
-    assert MulticalibratedClassifier(frozen).fit(X[y > 0], y[y > 0]).predict_proba(
-        X
-    ).shape == (1000, 3)
+    with pytest.warns(UserWarning, match="No row has the class 0"):
+        model = MulticalibratedClassifier(frozen).fit(X[y > 0], y[y > 0])
+    before, after = (each.predict_proba(X)[:, 0] for each in (frozen, model))
+    assert_allclose(after, before, atol=0.05)
 
 
 def test_an_overfitted_tree_is_repaired_from_held_out_scores(rng):
