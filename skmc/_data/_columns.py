@@ -53,7 +53,7 @@ def read_column(values: Any) -> Column | None:
         return Levels(np.zeros(1, int), plain([text]))  # one row, as a server sends it
     if kind == "O" and not isinstance(values.dtype, pd.StringDtype):
         cells = np.asarray(values, object)
-        values = np.where(pd.isna(cells), None, cells)
+        values = np.where(pd.isna(cells), np.array(None), cells)
         inferred = pd.api.types.infer_dtype(values, skipna=True)
         if inferred in _NUMBER_KINDS or _are_all_numbers(values, inferred):
             return _read_numbers(values, is_whole=inferred in ("integer", "decimal"))

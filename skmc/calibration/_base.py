@@ -257,7 +257,7 @@ class BaseMulticalibrated(
         with Threads(self.n_jobs) as threads:
             codes = features.encode(piece.table, threads)
         rows = Rows(codes, scores, target.outcomes, weight).take(usable)
-        n_unscored = np.count_nonzero(weight) - np.count_nonzero(usable)
+        n_unscored = int((weight > 0).sum() - usable.sum())
         return Dealt(InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored)
 
     def _split_at_random(

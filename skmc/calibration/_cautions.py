@@ -58,7 +58,7 @@ def about_scores(
             ):
                 yield f"y {doubt}."
     lines = [c[0] for c in repair.chains if c and isinstance(c[0], Line)]
-    slope = np.mean([line.slope for line in lines]) if lines else 1.0
+    slope = float(np.mean([line.slope for line in lines])) if lines else 1.0
     if any(each.outcomes[0] > each.outcomes[-1] for each in maps):
         yield _data.REVERSED_RANK
     elif any(len(each.scores) == 1 for each in maps) and len(maps) == 1:

@@ -1,6 +1,7 @@
 """Fold models that learn corrections together, stage by stage."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _LEAST_GAIN = 1.0
 LEAST_LATER_GAIN = 4.0
 _LEAST_STEP_GAIN = 1.0
 _CLEAR_LOSS = 3.0
+_FEW_ROWS = 160
 _HARMLESS_RISE = 0.01
 
 
@@ -118,9 +120,8 @@ class Ensemble:
     def add_line(self, fit_slope: bool) -> tuple[float, float]:
         """Try global calibration. Return the mean held-out loss before and after."""
         scale = self._scale()
-        schedule = Schedule(
-            20, 2, 0.1 * scale.dispersion, _LEAST_GAIN * scale.dispersion
-        )
+        least_gain = self._least_gain(_LEAST_GAIN, scale)
+        schedule = Schedule(20, 2, 0.1 * scale.dispersion, least_gain)
         return self._boost(
             lambda index: LineLearner(self.folds[index], fit_slope), schedule
         )
@@ -163,8 +164,14 @@ class Ensemble:
             fold, link = self.folds[index], self.objective.link_name
             return RoundLearner(fold, family, layouts, link, scale, int(seeds[index]))
 
-        gains = scale.dispersion * np.array([_LEAST_STEP_GAIN, least_gain, _CLEAR_LOSS])
-        return self._boost(start, Schedule(family.max_steps, family.patience, *gains))
+        schedule = Schedule(
+            family.max_steps,
+            family.patience,
+            _LEAST_STEP_GAIN * scale.dispersion,
+            self._least_gain(least_gain, scale),
+            _CLEAR_LOSS * scale.dispersion,
+        )
+        return self._boost(start, schedule)
 
     def factor_harms(self) -> bool:
         """Tell whether matching the training rows' total raises held-out loss.
@@ -172,6 +179,8 @@ class Ensemble:
         Totals are wanted for their own sake, so a small rise is accepted. The median
         over the folds is used, since one outlier can hide the harm in their sum.
         """
+        if self.n_informative < 1 / _HARMLESS_RISE and not self.folds[0].stages:
+            return True  # its noise alone would add about 1 / n of the loss
         rises = []
         for fold in self.folds:
             mean, n = self.objective.predict(fold.raw), fold.n_train
@@ -182,6 +191,24 @@ class Ensemble:
             )
             rises.append(after - (1 + _HARMLESS_RISE) * before)
         return bool(np.median(rises) > 0)
+
+    @cached_property
+    def n_informative(self) -> float:
+        """The number of independent rows, less those that rare outcomes leave idle."""
+        y, weight = self.folds[0].y, self.folds[0].weight
+        rarer = min(weight @ (y != end).any(axis=0) for end in (0, 1))
+        if len(y) > 1:  # the rows of an average class, but for the commonest
+            rarer = (weight.sum() - (y @ weight).max()) / len(y)
+        return float(np.clip(2 * rarer, 1e-9, weight.sum()))
+
+    def _least_gain(self, usual: float, scale: ResidualScale) -> float:
+        """Ask more of few rows, where a stage that passes by chance does real harm."""
+        y, dispersion = self.folds[0].y, scale.dispersion
+        if self.objective.link.high == 1 and not (y % 1).any():
+            # A few labels may all agree with their scores, and show no noise.
+            hessian = self.objective.loss.curvature(np.array(0.5)) / 4
+            dispersion = max(dispersion, float(hessian))
+        return usual * scale.dispersion + _FEW_ROWS / self.n_informative * dispersion
 
     def _boost(
         self, start: Callable[[int], Learner], schedule: Schedule

@@ -123,7 +123,7 @@ def _with_absent_classes(
     """
     if objective.link_name == "logit" and y.min() == y.max() and y.min() in (0, 1):
         return mean
-    absent = ~y.any(axis=1)
+    absent = y.sum(axis=1) == 0
     if objective.link_name != "softmax" or not absent.any():
         return y
     return np.where(absent[:, None], mean, y * (1 - mean[absent].sum(axis=0)))

@@ -132,10 +132,8 @@ def _with_splits(
     n_folds: int, has_groups: bool, dealt: tuple[Rows, np.ndarray]
 ) -> Shard:
     rows, folds = dealt
-    columns = [
-        *map(_data.Numbers, rows.scores),
-        *(_data.Levels(c, []) for c in rows.codes),
-    ]
+    columns: list[Any] = [*map(_data.Numbers, rows.scores)]
+    columns += [_data.Levels(codes, []) for codes in rows.codes]
     labels = rows.y[0] if len(rows.y) == 1 else rows.y.argmax(axis=0)
     if not has_groups and (copies := _data.find_copies(columns, labels)) is not None:
         folds = folds[copies]

@@ -93,7 +93,7 @@ def scorable_rows(
             test = test[waiting[test]]
             waiting[test] = False
             scorable[test] = strata is None or np.isin(strata[test], strata[train])
-            n_of_new_class = max(n_of_new_class, np.count_nonzero(~scorable[test]))
+            n_of_new_class = max(n_of_new_class, int((~scorable[test]).sum()))
     if n_of_new_class > 1:
         warnings.warn(
             f"One split of cv={describe_cv(cv)} holds out all {n_of_new_class} rows of "

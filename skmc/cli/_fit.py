@@ -44,13 +44,14 @@ def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
     model = kind(
         score_column=scored.score,
         score_scale=scale,
-        **({"classes": scored.classes} if scored.has_classes else {}),
         features=None if scored.is_default else scored.chosen,
         repair_groups=scored.repair_groups or None,
         loss=KINDS[outcome].loss,
         random_state=scored.options.seed,
         verbose=sys.stderr.isatty(),
     )
+    if scored.has_classes:
+        model.set_params(classes=scored.classes)
     X = frame[list(dict.fromkeys(scored.scores + scored.chosen + scored.repair_groups))]
     weight, exposure, groups = scored.row_arguments(frame).values()
     return model.fit(X, frame[scored.label], weight, exposure=exposure, groups=groups)

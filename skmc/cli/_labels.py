@@ -60,14 +60,14 @@ def label_meanings(labels: Sequence[Any], name: str, positive: str | None) -> di
         YES_OR_NO.get(k) == 0 for k in others
     )
     unknown = others & (_UNKNOWN if is_yes_or_no else _UNKNOWN - _MAY_MEAN_NO)
-    if len(others := sorted(others - unknown)) > 1:
+    if len(others := others - unknown) > 1:
         is_marked = (
             any(label_key(marker) in others for marker in MARKERS) and len(others) == 2
         )
         tell = doubt if is_yes_or_no and (is_marked or wanted != "1") else note
         tell(
-            f"In {name!r}, all of {brief(others)} count as not {positive!r}. If one "
-            "means unknown, name it with --missing."
+            f"In {name!r}, all of {brief(sorted(others))} count as not {positive!r}. "
+            "If one means unknown, name it with --missing."
         )
     return {
         label: np.nan if key in unknown else float(key == wanted)
