@@ -11,7 +11,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 
-from skmc import MulticalibratedClassifier, MulticalibratedRegressor, audit, compare
+from skmc import (
+    MCAuditor,
+    MulticalibratedClassifier,
+    MulticalibratedRegressor,
+    audit,
+    compare,
+)
 from skmc.calibration import _shards
 from skmc.cli import main
 from skmc.metrics import _grouped_rows
@@ -213,3 +219,65 @@ def test_a_folder_with_classes_and_gaps(rows, tmp_path, monkeypatch, capsys):
     expected = audit(table["sex"][7:], table["y"][7:], table[["p_a", "p_b", "p_c"]][7:])
     assert json.loads(out)["violation"] == pytest.approx(expected.violation)
     assert "7 row(s) lack a value" in err
+
+
+def test_rows_that_moved_apart_are_pointed_out(rows):
+    frame = lazy(rows)
+    moved = frame.map_partitions(lambda part: part[::-1])
+    with pytest.warns(UserWarning, match="X and y differ in their index"):
+        audit(moved[COLUMNS], frame["y"], moved["score"])
+    shuffled = frame.shuffle("person")
+    with pytest.warns(UserWarning, match="one run of a shuffle"):
+        audit(shuffled, shuffled["y"], shuffled["score"].values, subgroups=[])
+
+
+def test_columns_of_one_shuffled_frame_stay_in_step(rows):
+    frame = lazy(rows).shuffle("person")
+    found = audit(frame, frame["y"], frame["score"], subgroups=["sex"])
+    expected = audit(rows, rows["y"], rows["score"], subgroups=["sex"])
+    assert found.violation == pytest.approx(expected.violation)
+
+
+def test_columns_that_nothing_needs_are_not_read(rows):
+    asked = set()
+
+    def read(start, columns=None):
+        asked.update(columns or rows)
+        return rows[start::2][columns or list(rows)]
+
+    frame = dd.from_map(read, [0, 1], meta=rows[:0])
+    audit(frame, frame["y"], frame["score"], subgroups=[0], sample_weight="w")
+    model = MulticalibratedClassifier(score_column="score", features=["sex"])
+    assert model.fit(frame, frame["y"]).n_features_in_ == rows.shape[1]
+    assert asked == {"sex", "y", "score", "w"}
+
+
+@pytest.mark.parametrize("other", [float, str])
+def test_a_value_is_one_value_in_partitions_of_other_types(other, rows):
+    rows = rows.assign(plan=rows["person"] % 3)
+    parts = [rows[::2], rows[1::2].astype({"person": other, "plan": other})]
+    frame = dd.from_map(
+        lambda at: parts[at], [0, 1], meta=rows[:0], enforce_metadata=False
+    )
+    found, expected = (
+        audit(X, X["y"], X["score"], subgroups=["plan"], groups="person").segments
+        for X in (frame, rows)
+    )
+    assert_allclose(np.sort(found["effective_n"]), np.sort(expected["effective_n"]))
+
+
+def test_the_scorer_gives_what_it_gives_in_memory(rows):
+    X = rows[[*COLUMNS, "w"]]
+    model = MulticalibratedClassifier(score_column="score").fit(X, rows["y"])
+    scorer = MCAuditor(["sex"], weight_column="w", classes=[1, 0])
+    expected = scorer(model, X, rows["y"])
+    assert scorer(model, lazy(X), lazy(rows["y"])) == pytest.approx(expected)
+
+
+def test_copies_share_a_fold(fresh):
+    X = fresh.data[:500].assign(score=fresh.probability[:500], noise=range(500))
+    X, y = pd.concat([X] * 6), pd.Series(np.tile(fresh.target[:500], 6))
+    X = X.reset_index(drop=True)
+    model = MulticalibratedClassifier(score_column="score", random_state=0)
+    found = model.fit(lazy(X), lazy(y)).predict_proba(X)[:, 1]
+    assert np.abs(found - X["score"]).mean() < 0.05

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
 
-from skmc import MulticalibratedClassifier, audit
+from skmc import MulticalibratedClassifier, _threads, audit
 from skmc._threads import MANY_ROWS, Threads, is_only_thread
 from skmc.datasets import make_subgroup_gap
 
@@ -83,3 +84,14 @@ def test_a_repair_is_the_same_on_any_number_of_threads(auditors, many, shared):
     several = model.set_params(n_jobs=3).fit(*many).predict_proba(many[0])
     assert_array_equal(several, one)
     assert shared
+
+
+def test_a_limit_of_threadpoolctl_is_obeyed(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(_threads, "_count_cores", lambda: 8)
+    for limit in 1, 3:
+        with threadpool_limits(limit, "openmp"):
+            assert (_threads.count_threads(None), _threads.count_threads(2)) == (
+                limit,
+                2,
+            )

@@ -188,9 +188,13 @@ def show_number(value: float, kind: str = "number") -> str:
     value = float(value)
     if value.is_integer() and abs(value) < 1e16:
         return str(int(value))
-    short = f"{value:.6g}"  # 0.1 was meant, if this is 0.1 as a float32
-    is_short = abs(value) < 1e30 and float(np.float32(short)) == value
-    return f"{float(short) if is_short else value:.12g}"
+    return f"{_as_typed(value):.12g}"
+
+
+def _as_typed(value: float) -> float:
+    """Return 0.1 for the float32 that stands for 0.1, and other numbers as they are."""
+    short = float(f"{value:.6g}")
+    return short if abs(value) < 1e30 and float(np.float32(short)) == value else value
 
 
 def _shares(weights: Any, missing: float) -> np.ndarray:
@@ -282,6 +286,7 @@ def _roundest(low: float, high: float, near: float, kind: str) -> float:
     if not np.isfinite(near):
         return near
     if kind == "number":
+        low, high, near = map(_as_typed, (low, high, near))
         rounded = [float(f"{near:.{digits}g}") for digits in range(1, 13)]
     else:
         rounded = [round(near / unit) * float(unit) for unit in (86400, 3600, 60, 1)]

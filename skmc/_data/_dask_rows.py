@@ -1,5 +1,6 @@
 """Take the rows of Dask collections in step, partition by partition."""
 
+import re
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +14,8 @@ import pandas as pd
 from skmc._data._dask import DaskPartitions
 from skmc._data._partitions import is_partitioned
 
+# The tasks of a frame's shuffle. Picking an array's columns has like names.
+_SHUFFLE = re.compile("shuffle(?!-(split|sorter|taker))", re.IGNORECASE)
 _ONE_FRAME = "Put all of them into one frame first, and take them from that."
 
 
@@ -117,7 +120,7 @@ def _shuffles(values: Any) -> set[str]:
     names = (
         key[0] if isinstance(key, tuple) else key for key in _blocks(values)[0].dask
     )
-    return {name for name in names if "shuffle" in name.lower()}
+    return {name for name in names if _SHUFFLE.search(name)}
 
 
 def _warn_of_other_indexes(on_dask: dict[str, Any], pieces: DaskPartitions) -> None:
