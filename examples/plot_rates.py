@@ -16,8 +16,8 @@ from skmc import MulticalibratedRegressor, compare
 from skmc.datasets import load_rand_hie
 
 data = load_rand_hie()
-X, X_test, rate, rate_test, exposure, exposure_test = train_test_split(
-    data.data, data.target / data.exposure, data.exposure, test_size=0.5, random_state=0
+X, X_test, visits, visits_test, exposure, exposure_test = train_test_split(
+    data.data, data.target, data.exposure, test_size=0.5, random_state=0
 )
 
 known = ["coins", "idp", "disea", "physlm"]
@@ -26,7 +26,7 @@ model = make_pipeline(
 )
 repaired = MulticalibratedRegressor(
     model, loss="poisson", features=known, repair_groups=["xage"], random_state=0
-).fit(X, rate, sample_weight=exposure)
+).fit(X, visits, exposure=exposure)
 print(repaired.summary())
 
 # %%
@@ -34,12 +34,11 @@ print(repaired.summary())
 # does not say which rows are one person's, so the intervals are somewhat too narrow.
 result = compare(
     X_test,
-    rate_test,
+    visits_test,
     repaired.estimator_.predict(X_test),
     repaired.predict(X_test),
     subgroups=["xage", "female"],
     max_depth=1,
-    outcome="count",
-    sample_weight=exposure_test,
+    exposure=exposure_test,
 )
 result.plot()

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -84,6 +86,19 @@ def test_a_repair_is_the_same_on_any_number_of_threads(auditors, many, shared):
     several = model.set_params(n_jobs=3).fit(*many).predict_proba(many[0])
     assert_array_equal(several, one)
     assert shared
+
+
+def test_importing_skmc_changes_nothing_outside_it():
+    code = """
+import os, sys, warnings, numba.experimental, numpy, pandas, sklearn.ensemble
+def state():
+    return dict(os.environ), warnings.filters[:], numpy.geterr(), sklearn.get_config()
+before = state()
+import skmc
+assert state() == before and not {"torch", "dask", "matplotlib"} & {*sys.modules}
+assert numba.njit(eval("lambda x: x + 1", {}))(1) == 2
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_limit_of_threadpoolctl_is_obeyed(monkeypatch):
