@@ -15,6 +15,8 @@ _GROUPED = re.compile(
     r"[+-]?[1-9][0-9]{0,2}([, '’])(?:[0-9]{2}\1)*[0-9]{3}(?:\1[0-9]{3})*(?:\.[0-9]*)?"
 )
 _SWAP_MARKS = str.maketrans(".,", ",.")
+# Keyboards for Chinese and Japanese type ASCII characters at full width.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
 # Digits that would lose something as a number, as 007 does.
 CODE = re.compile("0[0-9]+|[0-9]{16,}")
@@ -28,6 +30,7 @@ YES_OR_NO |= dict.fromkeys(NO_NUMBER, np.nan)
 
 def parse_number(text: str, decimal: str = ".") -> float | None:
     """Return the number that ``text`` is with this decimal mark, if it is one."""
+    text = text if text.isascii() else text.translate(_NARROW)
     text = text.translate(_SWAP_MARKS) if decimal == "," else text
     if _PLAIN.fullmatch(text):
         return float(text)
@@ -51,10 +54,15 @@ def proven_marks(cells: Iterable[object]) -> set[str]:
     return {marks[0] for marks in working if len(marks) == 1}
 
 
+def spelling(text: str) -> str:
+    """Return a word without its letter case, its width and a full stop after it."""
+    return re.sub(r"(?<=[^\W\d])\.$", "", text.translate(_NARROW).casefold())
+
+
 def _loosely(text: str) -> float | str:
     """Ignore letter case, and how a number is spelled, unless it is a code."""
     number = None if CODE.fullmatch(text) else parse_number(text)
-    return text.casefold() if number is None else number
+    return spelling(text) if number is None else number
 
 
 def tidy(text: str) -> str:

@@ -25,6 +25,7 @@ from skmc._data._text import (
     match_levels,
     parse_number,
     proven_marks,
+    spelling,
     tidy,
 )
 from skmc.cli._messages import doubt, note
@@ -171,15 +172,15 @@ class Cells:
         return self._spread(np.array([*values[:-1], None], object))
 
     def levels(self, exact: bool = True) -> pd.Categorical:
-        """Return text. Unless ``exact``, spellings that differ only in case are one."""
+        """Return text. Unless ``exact``, two spellings of a word are one."""
         texts = self._texts
         if not exact:
             counts = pd.Series(self._spread(texts)).value_counts(ascending=True)
-            usual = {"": ""} | {text.casefold(): text for text in counts.index}
-            if rare := next((t for t in texts if usual[t.casefold()] != t), None):
-                read = f"{rare!r} was read as {usual[rare.casefold()]!r}, and so on"
+            usual = {"": ""} | {spelling(text): text for text in counts.index}
+            if rare := next((t for t in texts if usual[spelling(t)] != t), None):
+                read = f"{rare!r} was read as {usual[spelling(rare)]!r}, and so on"
                 note(f"In {self.name!r}, {read}. --text keeps them apart.")
-            texts = [usual[text.casefold()] for text in texts]
+            texts = [usual[spelling(text)] for text in texts]
         return pd.Categorical([text or None for text in texts]).take(self._distinct[0])
 
     @cached_property

@@ -55,6 +55,13 @@ VARIANTS = {
         )
     ).encode(),
     "percent": lambda t: text(t.assign(score=t["score"].map("{:.2%}".format))).encode(),
+    "full stop and width": lambda t: (
+        text(t)
+        .replace("\nmale", "\nmale.", 1)
+        .replace(",EU,", ",ＥＵ,", 1)
+        .replace(",0.", ",０．", 1)
+        .encode()
+    ),
     "row numbers": lambda t: t.to_csv().encode(),
 }
 
