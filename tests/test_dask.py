@@ -281,3 +281,21 @@ def test_copies_share_a_fold(fresh):
     model = MulticalibratedClassifier(score_column="score", random_state=0)
     found = model.fit(lazy(X), lazy(y)).predict_proba(X)[:, 1]
     assert np.abs(found - X["score"]).mean() < 0.05
+
+
+def test_a_fraction_is_one_group_in_partitions_of_either_width():
+    rows = pd.DataFrame({"dose": [0.1, 0.7] * 50, "y": [0, 1, 1, 0] * 25, "score": 0.5})
+    parts = [rows, rows.astype({"dose": "float32"})]
+    both = dd.from_map(
+        lambda at: parts[at], [0, 1], meta=rows[:0], enforce_metadata=False
+    )
+    segments = audit(both[["dose"]], both.y, both.score).segments
+    assert sorted(segments.n) == [100, 100, 200]
+
+
+def test_the_scorer_takes_a_model_that_knows_no_dask(rng):
+    frame = pd.DataFrame({"a": rng.integers(4, size=900), "y": rng.random(900) > 0.5})
+    model = LogisticRegression().fit(frame[["a"]], frame.y)
+    on_dask, scorer = dd.from_pandas(frame, 3), MCAuditor()
+    expected = scorer(model, frame[["a"]], frame.y)
+    assert scorer(model, on_dask[["a"]], on_dask.y) == pytest.approx(expected)

@@ -115,7 +115,9 @@ from skmc._data._slips import (
     doubt_about_amounts,
     find_reordered,
     follows_y,
+    gives_away_y,
     look_like_counts,
+    warn_of_counts,
     warn_of_order,
     weight_moments,
 )

@@ -11,6 +11,7 @@ from skmc._jit import announce_compiling
 
 # How many values of a column a partition reports.
 SKETCH_SIZE = 50_000
+_FEW_VALUES = 100
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class NumberCounts:
         if isinstance(other, LevelCounts):
             return other + self
         both = count_numbers(
-            np.concatenate([self.values, other.values]),
+            _without_float32_twins(np.concatenate([self.values, other.values])),
             np.concatenate([self.weights, other.weights]),
         )
         kind = self.kind if len(self) else other.kind
@@ -76,6 +77,16 @@ class LevelCounts:
 
 
 ValueCounts = NumberCounts | LevelCounts
+
+
+def _without_float32_twins(values: np.ndarray) -> np.ndarray:
+    """Take one partition's float32 for the fraction that another holds in full."""
+    if len(values) > _FEW_VALUES:
+        return values
+    with np.errstate(over="ignore", invalid="ignore"):
+        pairs = zip(values.astype(np.float32).tolist(), values.tolist(), strict=True)
+    in_full = {short: full for short, full in pairs if short != full and short % 1 > 0}
+    return np.array([in_full.get(value, value) for value in values.tolist()])
 
 
 def as_levels(counts: ValueCounts) -> LevelCounts:

@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from skmc._data._dask import DaskPartitions
-from skmc._data._partitions import is_partitioned
 
 # The tasks of a frame's shuffle. Picking an array's columns has like names.
 _SHUFFLE = re.compile("shuffle(?!-(split|sorter|taker))", re.IGNORECASE)
 _ONE_FRAME = "Put all of them into one frame first, and take them from that."
 
 
-def line_up(arguments: dict[str, Any], needed: list[int] | None) -> DaskPartitions:
+def line_up(
+    arguments: dict[str, Any], on_dask: dict[str, Any], needed: list[int] | None
+) -> DaskPartitions:
     """Return each partition's arguments as a list. None and names pass as they are."""
-    on_dask = {name: each for name, each in arguments.items() if is_partitioned(each)}
     _check_partitions(arguments, on_dask)
     if any(isinstance(each, dask.array.Array) for each in on_dask.values()):
         _warn_of_other_shuffles(on_dask)

@@ -88,7 +88,8 @@ def line_up(arguments: dict[str, Any], needed: list[int] | None = None) -> Parti
         return InMemory(values)
     from skmc._data import _dask_rows
 
-    return _dask_rows.line_up(arguments, needed)
+    on_dask = {name: each for name, each in arguments.items() if is_partitioned(each)}
+    return _dask_rows.line_up(arguments, on_dask, needed)
 
 
 def local_columns(X: Any) -> Any:

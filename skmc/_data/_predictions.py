@@ -1,13 +1,15 @@
 """Read class labels, and models' predictions, in whatever shape they come."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from skmc._data._checks import Wording, as_numbers, check_length, refuse_rows
+from skmc._data._slips import DoubtfulInput
 from skmc._data._table import brief
-from skmc._data._text import match_names
+from skmc._data._text import match_names, names_by_word
 
 
 def sorted_labels(labels: Any) -> np.ndarray:
@@ -59,9 +61,28 @@ def class_order(classes: list[Any], named: Any, titles: list[Any]) -> list[int]:
                 f"columns, and all of {brief(classes)}; got {brief(list(named))}."
             )
         return [list(named).index(label) for label in classes]
-    if len(titles) == len(classes) > 1 and all(isinstance(t, str) for t in titles):
-        return [titles.index(t) for t in match_names(classes, titles) or titles]
+    if len(titles) == len(classes) > 1:
+        if {*titles} == {*classes}:
+            return [titles.index(label) for label in classes]
+        if all(isinstance(title, str) for title in titles):
+            if matched := match_names(classes, titles):
+                return [titles.index(title) for title in matched]
+            warn_of_other_titles(classes, titles)
     return list(range(len(titles)))
+
+
+def warn_of_other_titles(classes: list[Any], titles: list[str]) -> None:
+    """Warn if a column, taken in order, is named after a class that it does not get."""
+    words = [label for label in classes if isinstance(label, str)]
+    for label, title in names_by_word(words, titles).items():
+        if (taken_for := classes[titles.index(title)]) != label:
+            warnings.warn(
+                f"Not every score is named after a class, so they were taken in order, "
+                f"and {title!r} scores {taken_for!r}. Name each after its class.",
+                DoubtfulInput,
+                stacklevel=2,
+            )
+            return
 
 
 def class_columns(numbers: np.ndarray, n_classes: int) -> np.ndarray:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from skmc._data._columns import Column, Levels, read_column
 from skmc._data._counts import NumberCounts, ValueCounts
+from skmc._data._models import final_model
 from skmc._data._table import Table, brief
 
 _FIRST_ROWS = 100
@@ -37,7 +38,9 @@ def _is_reordered(ours: pd.Index | None, theirs: pd.Index | None) -> bool:
         or ours.equals(theirs)
     ):
         return False
-    return bool(ours.nlevels == theirs.nlevels and theirs.isin(ours).all())
+    return ours.nlevels == theirs.nlevels and bool(
+        theirs.isin(ours).all() and ours.isin(theirs).all()
+    )
 
 
 def warn_of_order(names: list[str], is_reordered: np.ndarray) -> None:
@@ -58,6 +61,32 @@ def follows_y(table: Table, position: int, y: np.ndarray) -> bool:
     return _settle_each_other(first, read_column(y[:_FIRST_ROWS])) and (
         _settle_each_other(table.column(position), read_column(y))
     )
+
+
+def gives_away_y(table: Table, position: int, y: np.ndarray) -> bool:
+    """Tell whether a few levels, or a value being missing, settle a y of two values."""
+    for rows in slice(_FIRST_ROWS), slice(None):
+        column = read_column(table.raw(position)[rows])
+        labels, distinct = pd.factorize(y[rows])
+        if column is None or len(distinct) > 2:
+            return False
+        codes = column.codes if isinstance(column, Levels) else np.isnan(column.values)
+        codes, levels = pd.factorize(codes)
+        if len(levels) > _MAX_CLASS_IDS or len({*2 * codes + labels}) > len(levels):
+            return False
+    return bool(np.bincount(labels, minlength=2).min() >= _ENOUGH_ROWS)
+
+
+def warn_of_counts(model: Any, y: Any, way_out: str) -> None:
+    """Warn if a model that was fitted with an exposure is scored against counts."""
+    if getattr(final_model(model), "_predicts_rates", False) and not bool(
+        np.any(np.asarray(y, float) % 1)
+    ):
+        warnings.warn(
+            "The model was fitted with an exposure, so it predicts rates, but y holds "
+            f"whole numbers. If they are counts, {way_out}.",
+            stacklevel=3,
+        )
 
 
 def can_restate_y(counts: ValueCounts, n_rows: int) -> bool:

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from numbers import Integral
+from pickle import PicklingError
 from typing import Any
 
+import joblib
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
@@ -90,9 +92,11 @@ class Table:
         if sparse.issparse(self._data):
             yield Numbers(self._data @ np.random.default_rng(0).random(len(self.names)))
         elif self.has_columns:
-            yield from map(self.column, range(len(self.names)))
-        elif self._data.ndim == 1:
-            yield read_column(self._data)
+            for at in range(len(self.names)):
+                yield self.column(at) or _digests(self.raw(at))
+        else:
+            column = read_column(self._data) if self._data.ndim == 1 else None
+            yield column or _digests(self._data)
 
     def holds(self, position: int, values: np.ndarray) -> bool:
         """Tell whether a column equals ``values``. Most differ in the first rows."""
@@ -113,6 +117,14 @@ class Table:
         if isinstance(column, Levels):  # text is slow to read, and is often read twice
             self._levels[position] = column
         return column
+
+
+def _digests(cells: Iterable[Any]) -> Column | None:
+    """Read dicts, lists or images as levels."""
+    try:
+        return read_column(np.array([joblib.hash(cell) for cell in cells], object))
+    except PicklingError:
+        return None
 
 
 def _pandas_column(frame: pd.DataFrame, position: int, name: Hashable) -> Any:

@@ -76,15 +76,35 @@ def simplified(title: object) -> str:
 
 
 def match_names(labels: Sequence[object], names: Sequence[str]) -> list[str] | None:
-    """Return the name that holds each label as a word; None unless each has one."""
-    words = [simplified(f"{x:g}" if isinstance(x, float) else x) for x in labels]
+    """Return the name that holds each label; None unless each has one."""
+    texts = [f"{x:g}" if isinstance(x, float) else str(x) for x in labels]
+    for fold in str, str.casefold:
+        name_of = {fold(name): name for name in names}
+        for name in name_of:  # as in p_A+, p_A and p_A-, where words do not help
+            for found in re.finditer(re.escape(fold(texts[0])), name):
+                before, after = name[: found.start()], name[found.end() :]
+                wanted = [before + fold(text) + after for text in texts]
+                if sorted(wanted) == sorted(name_of):
+                    return [name_of[each] for each in wanted]
+    by_word = names_by_word(texts, names)
+    return [by_word[text] for text in texts] if len(by_word) == len(texts) else None
+
+
+def names_by_word(labels: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """Map each label that is a word of just one name to that name."""
+    words = {n: simplified(re.sub("(?<=[a-z])(?=[A-Z])", " ", n)) for n in names}
     name_of: dict[str, str] = {}
-    for word in sorted(words, key=len, reverse=True):  # "very high" before "high"
-        pattern = re.compile(rf"(?<![^\W\d]){re.escape(word)}(?!\w)")
-        free = [name for name in names if name not in name_of.values()]
-        if len(found := [s for s in free if pattern.search(simplified(s))]) == 1:
-            name_of[word] = found[0]
-    return [name_of[word] for word in words] if len(name_of) == len(words) else None
+    for label in sorted(labels, key=len, reverse=True):  # "very high" before "high"
+        pattern = re.compile(rf"(?<![^\W\d]){re.escape(simplified(label))}(?!\w)")
+        found = [
+            name
+            for name in words
+            if pattern.search(words[name]) or pattern.search(simplified(name))
+        ]
+        if len(found) == 1:
+            name_of[label] = found[0]
+            del words[found[0]]
+    return name_of
 
 
 def as_text(cell: Any) -> str:

@@ -90,7 +90,7 @@ class BaseMulticalibrated(
             The outcomes.
         sample_weight : array-like of shape (n_samples,), default=None
             Only their ratios matter.
-        exposure : array-like of shape (n_samples,), default=None
+        exposure : array-like of shape (n_samples,) or column name, default=None
             For the regressor. With it, ``y`` holds counts or totals, and predictions
             are rates. The wrapped model is trained on rates, weighted by exposure.
         **params : dict
@@ -110,16 +110,7 @@ class BaseMulticalibrated(
         table = self._read_table(_data.local_columns(X), reset=True)
         roles = self._roles(table)
         training = Training(self.estimator, y, sample_weight, exposure, params)
-        pieces = read_pieces(
-            type(self).__name__,
-            table,
-            None if self.estimator is not None else roles.score + roles.wanted,
-            X=X,
-            y=training.flat_y(),
-            sample_weight=sample_weight,
-            exposure=self._exposure(training),
-            groups=params.get("groups"),
-        )
+        pieces = self._pieces(X, table, roles, training)
 
         with progress_bar(self.verbose, "Repairing", "step") as bar:
             found = survey(pieces, roles.wanted, self.n_jobs)
@@ -128,6 +119,7 @@ class BaseMulticalibrated(
             features = roles.make_features(table, found.counts, found.n_rows)
             named = getattr(self, "classes", None)
             source = target.score_source(table, roles.score, named, found.weight)
+            source = replace(source, is_rate=exposure is not None)
             reading = Reading(source, target, features)
             if pieces.in_memory:
                 dealt = self._split_by_cv(only_piece(pieces), reading, training, seed)
@@ -192,6 +184,27 @@ class BaseMulticalibrated(
         features = [] if is_kernel else self.features
         return assign_roles(table, self.score_column, features, self.repair_groups)
 
+    def _pieces(
+        self, X: Any, table: Table, roles: ColumnRoles, training: Training
+    ) -> Partitions:
+        needed = roles.score + roles.wanted
+        if isinstance(training.exposure, str):
+            needed.append(table.position(training.exposure, "exposure"))
+        return read_pieces(
+            type(self).__name__,
+            table,
+            None if self.estimator is not None else needed,
+            X=X,
+            y=training.flat_y(),
+            sample_weight=training.weight,
+            exposure=self._exposure(training),
+            groups=training.params.get("groups"),
+        )
+
+    @property
+    def _predicts_rates(self) -> bool:
+        return self._repair.source.is_rate
+
     @abstractmethod
     def _exposure(self, training: Training) -> Any:
         """Return the exposure by which y is divided, if there is one."""
@@ -227,9 +240,7 @@ class BaseMulticalibrated(
         X, weight = piece.X, piece.weight
         y, model_weight, params = training.for_model(piece, target)
         fit_params, split_params = self._route(params, model_weight, len(y))
-        copies = _data.find_copies(
-            reading.telling_columns(piece, self._trains_model), piece.y
-        )
+        copies = reading.copies(piece, self.estimator is not None)
         splits = make_splits(
             self.cv, X, target.labels, target.strata, weight, split_params, copies, seed
         )
@@ -248,7 +259,7 @@ class BaseMulticalibrated(
                 seed,
                 self.n_jobs,
             )
-            self.estimator_ = seeded_clone(self.estimator, seed)
+            self.estimator_ = snapshot(seeded_clone(self.estimator, seed))
             self.estimator_.fit(X, y, **fit_params)
         else:
             self.estimator_ = snapshot(self.estimator)

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from skmc.calibration._pieces import Survey
 from skmc.calibration._repair import Repair
 from skmc.calibration._shards import Rows
 from skmc.calibration._stages import Line
+from skmc.calibration._start import Start
 from skmc.calibration._targets import Target
 
 _MANY_OUTCOMES = 20
+_FLATTENED = 0.9
 
 
 def warn_of(*cautions: Iterator[str]) -> None:
@@ -63,13 +66,19 @@ def about_scores(
         yield _data.REVERSED_RANK
     elif any(len(each.scores) == 1 for each in maps) and len(maps) == 1:
         yield _data.FALLING_RANK
+    elif slope < _FLATTENED and (n_wild := _count_wild(found, target, repair, rows)):
+        yield (
+            f"{n_wild:,} score(s) lie far outside the range of y, and the repair "
+            "flattens all others to make up for them. If they are errors, or mark an "
+            "unknown score, remove their rows."
+        )
     elif slope == 0:
         yield (
             "The outcome does not rise with the score. Check its sign and, for "
             "classes, which one it scores: classes= names that."
         )
     if fixed_model is not None and _has_memorised(
-        repair, found, target, fixed_model, slope
+        repair, found, target, fixed_model, slope, rows
     ):
         yield (
             "The frozen model is right on these rows far more often than it claims, as "
@@ -78,18 +87,58 @@ def about_scores(
         )
 
 
+def _count_wild(found: Survey, target: Target, repair: Repair, rows: Partitions) -> int:
+    """Count the scores more than y's range beyond that range, if they are few."""
+    if repair.start.rank_maps or target.objective.link.high == 1:
+        return 0
+    low, high = target.outcomes.min(), target.outcomes.max()
+    n_wild = rows.sum(partial(_count_outside, 2 * low - high, 2 * high - low))
+    return int(n_wild) if n_wild < found.n_rows / _MANY_OUTCOMES else 0
+
+
+def _count_outside(low: float, high: float, rows: Rows) -> int:
+    return int(((rows.scores < low) | (rows.scores > high)).sum())
+
+
 def _count_improbable(rows: Rows) -> np.ndarray:
     return np.array([(rows.scores < 0).sum(), (rows.scores > 1).sum()])
 
 
 def _has_memorised(
-    repair: Repair, found: Survey, target: Target, model: Any, slope: float
+    repair: Repair,
+    found: Survey,
+    target: Target,
+    model: Any,
+    slope: float,
+    rows: Partitions,
 ) -> bool:
-    """Tell whether stretching a flexible model's score makes it nearly perfect."""
-    if hasattr(_data.final_model(model), "coef_") or slope < 1.1:
-        return False
+    """Tell whether a flexible model's score gains from a stretch, as on its own rows.
+
+    A timid model gains too. But on new rows it does not become nearly perfect, and its
+    total is off by about one standard error, where training leaves next to none.
+    """
     line = repair.history.attempts[0]
+    if hasattr(_data.final_model(model), "coef_") or slope < 1.05 or not line.kept:
+        return False
     constant = np.broadcast_to(repair.source.constant[:, None], target.outcomes.shape)
     losses = target.objective.row_losses(target.outcomes, constant)
     with_no_model = np.average(losses, weights=found.weight)
-    return bool(line.after < 0.8 * line.before and line.after < 0.15 * with_no_model)
+    gain = 1 - line.after / line.before
+    if gain > 0.2 and slope > 1.1 and line.after < 0.15 * with_no_model:
+        return True
+    if gain < 0.03 or repair.start.rank_maps:
+        return False
+    total, variance = rows.sum(partial(_sum_residuals, repair.start))
+    # Bagging leaves more of the total than boosting, but tells how many rows it had.
+    n_errors = 0.35 if gain > 0.15 and _n_bagged(model) == found.n_rows else 0.02
+    return bool((total**2 < n_errors**2 * variance).all())
+
+
+def _n_bagged(model: Any) -> int | None:
+    bags = getattr(_data.final_model(model), "estimators_samples_", None)
+    return len(bags[0]) if bags else None
+
+
+def _sum_residuals(start: Start, rows: Rows) -> np.ndarray:
+    residuals = (rows.y - start.mean(rows.scores)) * rows.weight
+    return np.array([residuals.sum(axis=1), (residuals**2).sum(axis=1)])

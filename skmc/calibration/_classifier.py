@@ -70,7 +70,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         Threads for the corrections; None is every core that the process may use.
         A number also fits the wrapped model's folds in parallel.
     random_state : int, RandomState or None, default=None
-        Seeds the folds, the trees, and any wrapped model that has no seed.
+        Seeds the trees, the folds of an integer ``cv``, and each ``random_state``
+        among the wrapped model's parameters that is None.
     verbose : int, default=0
         Show a progress bar if it is not 0.
 

@@ -56,8 +56,13 @@ def _read(owner: str, table: Table | None, given: list[Any]) -> Piece:
     y = _data.as_target(y, table.n_rows, owner)
     weight = _data.check_weights(weight, table.n_rows)
     if exposure is not None:
-        y, weight = _data.as_rates(y, weight, exposure)
+        y, weight = _data.as_rates(y, weight, named_or_given(table, exposure))
     return Piece(X, table, y, weight, groups)
+
+
+def named_or_given(table: Table, exposure: Any) -> Any:
+    is_name = isinstance(exposure, str)
+    return table.raw(table.position(exposure, "exposure")) if is_name else exposure
 
 
 def survey(pieces: Partitions, positions: list[int], n_jobs: int | None) -> Survey:
@@ -79,9 +84,8 @@ def _count(positions: list[int], whole: bool, n_jobs: int | None, piece: Piece) 
         counts.append(_data.count_values(_data.read_column(piece.y), weight))
         counts = [each.thinned(_data.SKETCH_SIZE) for each in counts]
     table, y = piece.table, piece.y
-    unlike_y = [
-        not (table.is_frame and _data.follows_y(table, at, y)) for at in positions
-    ]
+    signs = (_data.follows_y, _data.gives_away_y) if table.is_frame else ()
+    unlike_y = [not any(sign(table, at, y) for sign in signs) for at in positions]
     moments = _data.weight_moments(y, piece.given_weight)
     return [np.count_nonzero(piece.weight), np.array(unlike_y), moments, *counts]
 

@@ -8,7 +8,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import is_classifier, is_partitioned
+from skmc._data import (
+    as_rates,
+    check_weights,
+    is_classifier,
+    is_partitioned,
+    warn_of_counts,
+)
 from skmc._threads import Threads
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._targets import Target, regression_target
@@ -65,7 +71,8 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         Threads for the corrections; None is every core that the process may use.
         A number also fits the wrapped model's folds in parallel.
     random_state : int, RandomState or None, default=None
-        Seeds the folds, the trees, and any wrapped model that has no seed.
+        Seeds the trees, the folds of an integer ``cv``, and each ``random_state``
+        among the wrapped model's parameters that is None.
     verbose : int, default=0
         Show a progress bar if it is not 0.
 
@@ -179,6 +186,36 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
             check_is_fitted(self)
             return self._lazily("predict", X, np.empty(0))
         return self._predict(X)[0]
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None
+    ) -> float:
+        """Return the R² of the predictions.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_samples, ...)
+            Rows with the columns that fit saw.
+        y : array-like of shape (n_samples,)
+            The outcomes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Only their ratios matter.
+        exposure : array-like of shape (n_samples,), default=None
+            With it, ``y`` holds counts or totals, and the R² is that of the rates.
+
+        Returns
+        -------
+        score : float
+            1 at best.
+        """
+        if exposure is not None:
+            weight = check_weights(sample_weight, len(y))
+            y, sample_weight = as_rates(y, weight, exposure)
+        elif sample_weight is None:
+            warn_of_counts(
+                self, y, "give exposure=, or use MCAuditor's exposure_column"
+            )
+        return float(super().score(X, y, sample_weight))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Yield the predictions before any correction, and after each one.

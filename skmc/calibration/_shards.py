@@ -5,7 +5,7 @@ bounded size, on the workers. The fold models travel from shard to shard.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -75,13 +75,15 @@ class Reading(NamedTuple):
         rows = Rows(codes, scores, self.target.outcomes_of(piece.y), piece.weight)
         return rows.take(piece.weight > 0)
 
-    def telling_columns(self, piece: Piece, trains_model: bool) -> Iterator[Any]:
-        """Return the columns by which a model or a correction could recall a row."""
-        table = piece.table
+    def copies(self, piece: Piece, has_model: bool) -> np.ndarray | None:
+        """Find the rows that a model, or else the corrections, cannot tell apart."""
+        table, found = piece.table, None
+        if has_model:
+            found = _data.find_copies(table.whole_rows(), piece.y)
         positions = self.source.positions + self.features.positions
-        if trains_model and not positions:
-            return table.whole_rows()
-        return map(table.column, positions)
+        if found is None and (positions or not has_model):
+            found = _data.find_copies(map(table.column, positions), piece.y)
+        return found
 
 
 def deal_at_random(

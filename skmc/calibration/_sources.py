@@ -23,7 +23,7 @@ def is_frozen(estimator: Any) -> bool:
 
 
 def snapshot(model: Any) -> Any:
-    """Copy a frozen model, so that training it again cannot change the repair."""
+    """Copy a model, so that training its frozen parts cannot change the repair."""
     if isinstance(model, FrozenEstimator):
         return FrozenEstimator(snapshot(model.estimator))
     try:
@@ -43,10 +43,11 @@ class ScoreSource(Record, tag="source"):
     positions: list[int]
     constant: np.ndarray
     is_of_first: bool = False  # whether one column scores the first of two classes
+    is_rate: bool = False  # whether fit was given an exposure
 
     @classmethod
     def from_stored(cls, stored: Fields, version: int) -> Fields:
-        return {"is_of_first": False} | stored
+        return {"is_of_first": False, "is_rate": False} | stored
 
     def read(self, model: Any, X: Any, table: Table) -> np.ndarray:
         if model is not None:

@@ -68,7 +68,9 @@ class Target:
         if named is not None and len(positions) == 1:
             is_of_first = bool(list(named)[-1] == classes[0])
             return ScoreSource(self.classes, positions, constant, is_of_first)
-        order = class_order(classes, named, [table.names[at] for at in positions])
+        is_numbered = table.names == list(range(len(table.names)))
+        titles = [None if is_numbered else table.names[at] for at in positions]
+        order = class_order(classes, named, titles)
         return ScoreSource(self.classes, [positions[i] for i in order], constant)
 
 

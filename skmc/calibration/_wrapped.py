@@ -21,7 +21,7 @@ from skmc._data import (
     seeded_clone,
     weight_argument,
 )
-from skmc.calibration._pieces import Piece
+from skmc.calibration._pieces import Piece, named_or_given
 from skmc.calibration._sources import model_scores
 from skmc.calibration._targets import Target
 
@@ -68,7 +68,7 @@ class Training:
         """Return the y, the weights and the other arguments for the model's fit."""
         params = self.params
         if self.exposure is not None and has_fit_parameter(self.estimator, "exposure"):
-            params = params | {"exposure": self.exposure}
+            params = params | {"exposure": named_or_given(piece.table, self.exposure)}
         if params is not self.params or self._offset:  # it divides by itself
             return np.ravel(self.y), check_weights(self.weight, len(piece.y)), params
         y = target.labels

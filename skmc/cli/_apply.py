@@ -85,7 +85,9 @@ class _Scorer:
             if cells.cells.dtype.kind != "M" and cells.date_order:
                 self.date_orders.setdefault(cells.name, cells.date_order)
             return dates
-        return cells.cells.array if cells.cells.dtype.kind == "m" else cells.numbers()
+        if coding is not None and coding.kind == "duration":
+            return cells.durations()
+        return cells.numbers()
 
 
 def _write_file(scorer: _Scorer, options: Namespace) -> None:

@@ -146,6 +146,15 @@ class Cells:
             )
         return times.array.take(self._distinct[0])
 
+    def durations(self) -> Any:
+        if self.cells.dtype.kind == "m":
+            return self.cells.array
+        # A bare number has no unit.
+        texts = [text if parse_number(text) is None else "" for text in self._texts]
+        spans = pd.to_timedelta(texts, errors="coerce")
+        self._refuse(spans.isna(), "which is no duration, such as '2 days 03:00:00'.")
+        return spans.array.take(self._distinct[0])
+
     @property
     def _open_order(self) -> str:
         text = next(
@@ -161,7 +170,8 @@ class Cells:
     def known_levels(self, coding: LevelCoding) -> np.ndarray:
         """Return each cell as the level of a fit that it is: exactly, or loosely."""
         levels = coding.pooled + coding.levels
-        known = {*levels} if self.is_typed else {*levels} - {""}
+        blank_is_missing = not self.is_typed and len(coding.shares) > coding.n_values
+        known = {*levels} - {""} if blank_is_missing else {*levels}
         spelled = match_levels(self._texts, levels)
         values = [
             twin if (twin := coding.twin_of(cell)) in known else level if text else None

@@ -1,20 +1,17 @@
 """Read the column of outcomes, and match classes with columns of scores."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from skmc._data import MARKERS, brief
+from skmc._data._predictions import warn_of_other_titles
 from skmc._data._text import (
     NO_NUMBER,
     YES_OR_NO,
-    as_text,
     label_key,
     match_names,
-    parse_number,
-    tidy,
 )
 from skmc.cli._cells import Cells
 from skmc.cli._messages import doubt, note
@@ -23,7 +20,6 @@ MAX_CLASSES = 200
 _UNKNOWN = NO_NUMBER | {"unknown", "missing", "not known"}
 # Beside "minor" and "major", "none" is an outcome.
 _MAY_MEAN_NO = {"none", "nil", "-", "--", "–", "—"}
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|average|mean):?", re.I)
 
 
 def read_labels(cells: Cells, has_classes: bool) -> Any:
@@ -75,28 +71,6 @@ def label_meanings(labels: Sequence[Any], name: str, positive: str | None) -> di
     }
 
 
-def is_totals_row(cells: Any, last: Any, summed: list[str], decimal: str) -> bool:
-    """Tell whether the last row says that it is a total, or holds the columns' sums.
-
-    ``last`` has all its cells, and ``cells`` only the columns that are read.
-    """
-    words = {text for text in map(str, last) if _TOTAL.fullmatch(tidy(text))}
-    if words and not cells.iloc[:-1].isin(words).any(axis=None):
-        return True
-    return len(cells) > 10 and all(_ends_in_sum(cells[c], decimal) for c in summed)
-
-
-def _ends_in_sum(cells: Any, decimal: str) -> bool:
-    def number(cell: Any) -> float:
-        mark = "," if decimal == "," and isinstance(cell, str) else "."
-        return parse_number(as_text(cell), mark) or 0.0
-
-    total = number(cells.iloc[-1])
-    if abs(total) <= max(abs(number(cell)) for cell in cells.iloc[:-1][:10]):
-        return False
-    return bool(np.isclose(sum(map(number, cells.iloc[:-1])), total, rtol=0.002))
-
-
 def order_scores(labels: Any, scores: list[str]) -> list[str]:
     """Return the score columns in the order of the sorted classes."""
     classes = sorted(labels)
@@ -104,6 +78,8 @@ def order_scores(labels: Any, scores: list[str]) -> list[str]:
         found = f"--score names {len(scores)} columns, for the classes {brief(classes)}"
         raise ValueError(f"{found}. Give one for each; the limit is {MAX_CLASSES}.")
     named = match_names(classes, scores)
+    if not named:
+        warn_of_other_titles(classes, scores)
     pairs = (f"{c} = {s}" for c, s in zip(classes, named or scores, strict=True))
     how = "by their names" if named else "in the order given"
     note(f"Classes and scores were matched {how}: {', '.join(pairs)}.")

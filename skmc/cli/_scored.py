@@ -16,10 +16,11 @@ from skmc._data._text import tidy
 from skmc._progress import progress_bar
 from skmc.cli._cells import Cells, usual_decimal
 from skmc.cli._flags import WORDING
-from skmc.cli._labels import is_totals_row, label_meanings, order_scores, read_labels
+from skmc.cli._labels import label_meanings, order_scores, read_labels
 from skmc.cli._messages import naming_places, note
 from skmc.cli._readers import kind_of, open_sheet, opened_folder
 from skmc.cli._sheets import Sheet
+from skmc.cli._totals import find_totals
 
 
 class Scored:
@@ -163,11 +164,12 @@ def _read_file(options: Namespace, chosen: Sequence[str] | None) -> Scored:
     if not parts:
         raise ValueError("The file has a header, but no rows.")
     cells = pd.concat(parts).set_axis(scored.used, axis=1)
-    if is_totals_row(
-        cells, chunk.iloc[-1], [scored.label, *scored.scores], options.decimal or usual
-    ):
-        note(f"Left out, as a row of totals: {cells.index.name} {cells.index[-1]}.")
-        cells = cells.iloc[:-1]
+    summed = [scored.label, *scored.scores]
+    totals = find_totals(cells, chunk.tail(), summed, options.decimal or usual)
+    if totals.any():
+        places = f"{cells.index.name} {_data.brief(cells.index[totals].tolist())}"
+        note(f"Left out, as a row of totals: {places}.")
+        cells = cells[~totals]
     scored.leave_out_ids(cells)
     columns = {c: scored.read(Cells(c, cells[c], options, usual)) for c in scored.used}
     scored.keep(pd.DataFrame(columns, index=cells.index))

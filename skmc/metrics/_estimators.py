@@ -4,7 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmc._data import check_predicts_means, class_scorer, is_classifier, is_partitioned
+from skmc._data import (
+    check_predicts_means,
+    class_scorer,
+    is_classifier,
+    is_partitioned,
+    map_lazily,
+)
 
 
 def predictions_of(
@@ -13,7 +19,7 @@ def predictions_of(
     """Return what to audit of an estimator, and the options that say how to read it."""
     check_predicts_means(estimator)
     if not is_classifier(estimator):
-        y_pred = estimator.predict(X)
+        y_pred = _predicted(estimator, "predict", X)
         # Labels of 0 and 1 do not oblige a regressor to predict a probability.
         is_open = options.get("outcome", "auto") == "auto" and all(
             options.get(name) is None
@@ -23,7 +29,7 @@ def predictions_of(
             return y_pred, options | {"outcome": "continuous"}
         return y_pred, options
     method, is_rank = class_scorer(estimator)
-    y_pred = getattr(estimator, method)(X)
+    y_pred = _predicted(estimator, method, X)
     y_pred = y_pred if is_partitioned(y_pred) else np.asarray(y_pred)
     if y_pred.shape[1:] in ((), (1,)):
         score = y_pred.reshape(-1, 1)
@@ -34,6 +40,15 @@ def predictions_of(
     elif own is not None and len(own) == len(classes) and {*own} == {*classes}:
         y_pred = y_pred[:, [list(own).index(label) for label in classes]]
     return y_pred, options | ({"score_scale": "rank"} if is_rank else {})
+
+
+def _predicted(estimator: Any, name: str, X: Any) -> Any:
+    method = getattr(estimator, name)
+    knows_dask = hasattr(estimator, "_lazily") or "dask" in type(estimator).__module__
+    if knows_dask or not is_partitioned(X):
+        return method(X)
+    first = X.head(1, npartitions=-1) if hasattr(X, "head") else X.blocks[0].compute()
+    return map_lazily(method, X, np.asarray(method(first))[:0])
 
 
 class Display:

@@ -14,6 +14,7 @@ from skmc._data import (
     is_partitioned,
     local_columns,
     read_arguments,
+    warn_of_counts,
 )
 from skmc._inference import largest_violation, mean_squared_gap
 from skmc._versions import Versioned
@@ -231,6 +232,8 @@ class MCAuditor(Versioned, BaseEstimator):
         if self.weight_column is not None:
             self._check_weight_column(X, weight)
             weight = self.weight_column
+        if weight is None and self.exposure_column is None:
+            warn_of_counts(estimator, y, "set exposure_column")
         arguments = read_arguments(
             X,
             y,

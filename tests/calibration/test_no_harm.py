@@ -10,6 +10,8 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor
@@ -132,3 +134,21 @@ def test_a_class_that_one_split_lacks_is_named_and_kept():
     with pytest.warns(UserWarning, match="Shuffle or stratify"):
         model = MulticalibratedClassifier(LogisticRegression(), cv=KFold(3)).fit(X, y)
     assert model.predict_proba(X)[:, 2].mean() > (y == 2).mean() / 3
+
+
+@pytest.mark.parametrize("kind", ["other features", "dicts", "images"])
+def test_copies_are_found_in_whatever_the_model_reads(kind, rng):
+    rows = rng.permutation(np.repeat(np.arange(150), 4))
+    values, y = rng.normal(size=(150, 4))[rows], rng.normal(size=150)[rows]
+    values[:, 0] = rows % 2
+    X, unpack = {
+        "other features": (values, None),
+        "dicts": ([dict(enumerate(row)) for row in values], pd.DataFrame),
+        "images": (values.reshape(-1, 2, 2), lambda X: X.reshape(-1, 4)),
+    }[kind]
+    tree = make_pipeline(FunctionTransformer(unpack), DecisionTreeRegressor())
+    features = None if unpack else [0]
+    model = MulticalibratedRegressor(tree, features=features, random_state=0)
+    firsts = np.unique(rows, return_index=True)[1][rows]
+    expected = model.fit(X, y, groups=firsts).predict(X)
+    assert_array_equal(model.fit(X, y).predict(X), expected)

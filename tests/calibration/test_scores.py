@@ -286,3 +286,77 @@ def test_distances_are_cut_by_rows_and_columns(line):
         cross_val_score(on_distances, cdist(X, X), y, cv=2),
         cross_val_score(on_columns, X, y, cv=2),
     )
+
+
+@pytest.mark.parametrize(
+    ("labels", "titles"),
+    [
+        (["O+", "O", "O-"], ["pr O+", "pr O", "pr O-"]),
+        (["b", "B", "a"], ["b", "B", "a"]),
+        ([1, -1, 0], ["q_1", "q_-1", "q_0"]),
+        ([20, 2, 3], [20, 2, 3]),
+        ([20, 2, 3], ["q20", "q2", "q3"]),
+        (["tram", "bus", "car"], ["ByTram", "BusShare", "ByCar"]),
+    ],
+)
+def test_titles_are_matched_whatever_the_classes_are_called(labels, titles, rng):
+    scores = pd.DataFrame(np.eye(3)[rng.integers(3, size=90)], columns=titles)
+    y = np.array(labels)[scores.to_numpy().argmax(axis=1)]
+    model = classifier(score_column=titles, max_rounds=0).fit(scores, y)
+    assert_array_equal(model.predict(scores), y)
+
+
+def test_titles_that_contradict_their_order_are_pointed_out(rng):
+    y = rng.choice(["bus", "car", "tramway"], 90)
+    scores = pd.DataFrame(1 / 3, range(90), ["car", "bus", "tram"])
+    with pytest.warns(UserWarning, match="taken in order"):
+        audit(None, y, scores)
+
+
+def test_a_column_that_settles_the_label_is_pointed_out(gap, rng):
+    state = np.where(gap.target, "lost", rng.choice(["open", "won"], 6000))
+    closed = np.where(gap.target, rng.random(6000), np.nan)
+    for column in state, closed:
+        model = classifier(score_column="score", max_rounds=0)
+        with pytest.warns(UserWarning, match="'later' is a copy of y"):
+            model.fit(gap.data.assign(later=column), gap.target)
+
+
+def test_boosting_on_its_own_rows_is_pointed_out(rng):
+    X = rng.normal(size=(6000, 4))
+    y = X[:, 0] > 2 * rng.normal(size=6000)
+    inner = ensemble.HistGradientBoostingClassifier().fit(X[:3000], y[:3000])
+    model = classifier(FrozenEstimator(inner), max_rounds=0).fit(X[3000:], y[3000:])
+    with pytest.warns(UserWarning, match="was trained on"):
+        model.fit(X[:3000], y[:3000])
+
+
+def test_a_frozen_step_is_copied_too(line):
+    X, y = line
+    inner = Ridge().fit(X[:100], y[:100])
+    model = regressor(make_pipeline(StandardScaler(), FrozenEstimator(inner)))
+    expected = model.fit(X[100:], y[100:]).predict(X)
+    inner.fit(X, -y)
+    assert_array_equal(model.predict(X), expected)
+
+
+def test_wild_scores_that_flatten_the_rest_are_pointed_out(rng):
+    score = rng.normal(50, 5, 2000)
+    y = rng.normal(score)
+    score[::100] = -9999
+    with pytest.warns(UserWarning, match="20 score.* far outside"):
+        regressor(score_column=0).fit(score[:, None], y)
+
+
+def test_rates_are_not_scored_against_counts_in_silence(rng):
+    X = pd.DataFrame({"rate": rng.uniform(1, 9, 500), "years": rng.uniform(3, 9, 500)})
+    counts = rng.poisson(X.rate * X.years)
+    model = regressor(score_column="rate", loss="poisson")
+    expected = clone(model).fit(X, counts, exposure=X.years).predict(X)
+    assert_array_equal(model.fit(X, counts, exposure="years").predict(X), expected)
+    rates = model.score(X, counts / X.years, X.years)
+    assert model.score(X, counts, exposure=X.years) == rates > 0.7
+    with pytest.warns(UserWarning, match="give exposure="):
+        model.score(X, counts)
+    with pytest.warns(UserWarning, match="set exposure_column"):
+        MCAuditor()(model, X, counts)

@@ -14,6 +14,7 @@ from pyarrow import parquet
 from skmc import MulticalibratedClassifier, load, save
 from skmc._data._dates import as_times, split_date
 from skmc.cli import _sheets
+from skmc.cli._totals import find_totals
 
 COLUMNS = "--label outcome --score score"
 GATE = "--fail-on-violation --tolerance 0.9"
@@ -225,3 +226,43 @@ def test_apply_keeps_line_breaks_inside_cells(ending, skmc, odd_levels):
     assert skmc("apply model in.csv -o out.csv")[0] == 0
     assert pd.read_csv("out.csv")["remark"].tolist() == X["remark"].tolist()
     assert f"repaired{ending}".encode() in Path("out.csv").read_bytes()
+
+
+@pytest.mark.parametrize("layout", ["top", "unnamed top", "end", "above", "below"])
+def test_totals_are_left_out_wherever_they_stand(layout, rng):
+    rows = pd.DataFrame({"kind": np.repeat(["Average", "Total loss", "z"], 100)})
+    rows["score"] = rng.uniform(50, 90, 300).round(2)
+    rows["label"] = rng.normal(rows.score).round(2)
+
+    def summary(part, name, how="sum"):
+        return part[["score", "label"]].agg([how]).round(2).assign(kind=name)
+
+    runs = [
+        [summary(run, f"{name} Subtotal"), run] for name, run in rows.groupby("kind")
+    ]
+    parts = {
+        "top": [summary(rows, "Total"), rows],
+        "unnamed top": [summary(rows, "All"), rows],
+        "end": [rows, summary(rows, "Total"), summary(rows, "Mean", "mean")],
+        "above": [part for run in runs for part in run],
+        "below": [
+            *(p for run in runs for p in run[::-1]),
+            summary(rows, "Grand total"),
+        ],
+    }[layout]
+    cells = pd.concat(parts, ignore_index=True).astype(str).astype(object)
+    totals = find_totals(cells, cells.tail(), ["label", "score"], ".")
+    assert cells.label[~totals].astype(float).tolist() == rows.label.tolist()
+
+
+@pytest.mark.parametrize(
+    "levels", [["", "x"], pd.to_timedelta(["1h", "36h"])], ids=["blank", "durations"]
+)
+def test_apply_reads_back_what_pandas_wrote(levels, rng, skmc):
+    y = rng.integers(2, size=400)
+    X = pd.DataFrame({"kind": pd.Series(levels).take(y).array, "score": 0.5})
+    model = MulticalibratedClassifier(score_column="score", features=["kind"])
+    save(model.fit(X, y), "repair.skmc")
+    X.to_csv("new.csv", index=False)
+    skmc("apply repair.skmc new.csv -o out.csv")
+    assert_allclose(pd.read_csv("out.csv").repaired, model.predict_proba(X)[:, 1])
