@@ -81,6 +81,7 @@ class _TreeSearch:
         self.n_ordered = np.array(
             [c.n_values if isinstance(c, RangeCoding) else 0 for c in codings]
         )
+        self.signs = np.array([layout.signs.get(c, 0) for c in range(len(codings))])
         self.steps: list[BoostedTrees] = []
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
@@ -90,7 +91,7 @@ class _TreeSearch:
         trees = BoostedTrees.blank(n_trees)
         draws = self._draw_columns(n_trees)
         self.steps.append(trees)
-        shape = self.n_bins, self.n_ordered
+        shape = self.n_bins, self.n_ordered, self.signs
         with out_of_turn():
             return grow_trees(
                 *self.bins, *shape, pairs, draws, _SETTINGS, *trees.arrays

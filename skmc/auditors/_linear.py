@@ -53,6 +53,7 @@ class _LinearSearch:
             if isinstance(coding, RangeCoding):
                 self.n_ordered[slot] = coding.n_values
                 self.positions[slot, : len(coding.shares)] = standardised(coding)
+        self.signs = np.array([layout.signs.get(c, 0) for c in self.columns], np.int64)
         score = standardised(layout.score) if layout.score else np.empty(0)
         blank = np.zeros_like(self.positions)
         self.steps = [Effects(self.columns, blank, blank, score)]
@@ -73,7 +74,7 @@ class _LinearSearch:
     def _sweep(
         self, residual: np.ndarray, hessian: np.ndarray, effects: np.ndarray
     ) -> np.ndarray:
-        shape = self.n_bins, self.n_ordered, self.positions
+        shape = self.n_bins, self.n_ordered, self.positions, self.signs
         return sweep_columns(
             self.bins.columns, self.columns, *shape, residual, hessian, effects
         )

@@ -10,6 +10,7 @@ def shrunken_effects(
     sum_residuals: np.ndarray,
     sum_hessians: np.ndarray,
     positions: np.ndarray,
+    sign: int,
     out: np.ndarray,
 ) -> None:
     """Write an effect for each bin, shrunk as far as noise could explain it.
@@ -17,7 +18,7 @@ def shrunken_effects(
     The first ``len(positions)`` bins lie on a line, whose slope is multiplied by
     max(1 − 2/z², 0), as in James and Stein (1961). Each other bin, with sums R and H,
     has the free effect τ²R / (τ²H + 1), about the mean of all. τ² is estimated by
-    moments, after DerSimonian and Laird (1986).
+    moments, after DerSimonian and Laird (1986). A slope against ``sign`` is 0.
     """
     n_ordered = len(positions)
     total_residual, total_hessian = 0.0, 1e-9
@@ -39,6 +40,7 @@ def shrunken_effects(
         covariance += out[code] * (positions[code] - centre)
         spread += sum_hessians[code] * (positions[code] - centre) ** 2
     slope = covariance / spread * max(1 - 2 * spread / (covariance**2 + 1e-300), 0.0)
+    slope = slope if slope * sign >= 0 else 0.0
 
     # Cochran's Q less its mean under noise, and what τ² = 1 would add to it.
     excess = line_residual**2 / line_hessian - (1.0 if n_ordered else 0.0)
@@ -62,6 +64,7 @@ def sweep_columns(
     n_bins: np.ndarray,
     n_ordered: np.ndarray,
     positions: np.ndarray,
+    signs: np.ndarray,
     residual: np.ndarray,
     hessian: np.ndarray,
     effects: np.ndarray,
@@ -77,9 +80,8 @@ def sweep_columns(
             sum_hessians[bins[row]] += hessian[row]
         for code in range(size):
             sum_residuals[code] += sum_hessians[code] * effects[slot, code]
-        shrunken_effects(
-            sum_residuals, sum_hessians, positions[slot, : n_ordered[slot]], fitted
-        )
+        line = positions[slot, : n_ordered[slot]]
+        shrunken_effects(sum_residuals, sum_hessians, line, signs[slot], fitted)
         for code in range(size):
             shift[code] = fitted[code] - effects[slot, code]
             effects[slot, code] = fitted[code]

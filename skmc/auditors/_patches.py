@@ -93,36 +93,74 @@ class Segments:
         return _SegmentSearch(bins, layout)
 
 
+class _Axis:
+    """What a patch takes a run of: ranges of the score, or a constrained column's."""
+
+    def __init__(
+        self, codes: np.ndarray, starts: np.ndarray, end: int, column: int | None = None
+    ) -> None:
+        self.ranges = group_of_bin(starts).astype(np.uint8)[codes]
+        self.bounds, self.column = [*starts.tolist(), end], column
+        self.firsts, self.stops = np.triu_indices(len(self.bounds), k=1)
+        self.signs = np.zeros(len(self.firsts))  # that each run's offset must have
+        self.price = 7 * (self.stops - self.firsts < len(starts))
+
+    @classmethod
+    def of_column(cls, bins: Bins, layout: Layout, column: int) -> "_Axis":
+        """Allow the runs that keep an order: up to a cut, from one, or the missing."""
+        coding = layout.codings[column]
+        axis = cls(
+            bins.columns[column], coding.group_starts, len(coding.shares), column
+        )
+        n_groups = np.searchsorted(coding.group_starts, coding.n_values)
+        is_low, is_high = axis.firsts == 0, axis.stops == n_groups
+        is_missing = axis.firsts == n_groups
+        kept = ((is_low != is_high) & (axis.stops <= n_groups)) | is_missing
+        axis.signs = layout.signs[column] * (is_high * 1.0 - is_low)[kept]
+        axis.firsts, axis.stops = axis.firsts[kept], axis.stops[kept]
+        axis.price = np.full(kept.sum(), 4)
+        return axis
+
+    def segment(self, conditions: list[Condition], run: int) -> Segment:
+        ends = self.bounds[self.firsts[run]], self.bounds[self.stops[run]]
+        if self.column is None:
+            return Segment(tuple(conditions), ends)
+        return Segment(tuple(sorted([*conditions, Condition(self.column, *ends)])))
+
+
 class _SegmentSearch:
     def __init__(self, bins: Bins, layout: Layout) -> None:
         self.bins = bins
-        self.conditions = [groups_of(c, layout.codings[c]) for c in layout.readable]
+        free = [column for column in layout.readable if column not in layout.signs]
+        self.conditions = [groups_of(c, layout.codings[c]) for c in free]
         self.sizes = np.array([len(each) for each in self.conditions], np.int64)
         self.groups = np.empty((len(self.sizes), len(bins.score)), np.int16)
-        for slot, column in enumerate(layout.readable):
+        for slot, column in enumerate(free):
             group_of = group_of_bin(layout.codings[column].group_starts)
             self.groups[slot] = group_of[bins.columns[column]]
         self.intersections = auto_intersections(self.sizes.tolist())
         shares = layout.score.shares if layout.score else np.ones(1)
-        starts = quantile_starts(shares, _SCORE_RANGES)
-        self.ranges = group_of_bin(starts).astype(np.uint8)[bins.score]
-        self.score_bounds = [*starts.tolist(), 256]
-        self.firsts, self.stops = np.triu_indices(len(self.score_bounds), k=1)
+        by_score = _Axis(bins.score, quantile_starts(shares, _SCORE_RANGES), 256)
+        self.choices = [(slots, by_score) for slots in self.intersections]
+        for column in sorted({*layout.readable} - {*free}):
+            axis = _Axis.of_column(bins, layout, column)
+            self.choices += [
+                (s, axis) for s in self.intersections if len(s) < 2 and len(axis.firsts)
+            ]
         self.steps: list[list[tuple[Segment, float]]] = []
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         pairs = np.array([residual, hessian])
-        gains = np.array(
-            [self._fit(each, pairs)[0].sum() for each in self.intersections]
-        )
-        change = np.zeros(len(self.ranges))
+        gains = np.array([self._fit(*each, pairs)[0].sum() for each in self.choices])
+        change = np.zeros(len(self.bins.score))
         self.steps.append([])
         for index in np.argsort(-gains.round(7), kind="stable")[:_INTERSECTIONS_A_STEP]:
-            slots = self.intersections[index]
-            gain, runs, offsets = self._fit(slots, pairs)
+            slots, axis = self.choices[index]
+            gain, runs, offsets = self._fit(slots, axis, pairs)
             cells = np.flatnonzero(gain)
             segments = [
-                self._segment(slots, cell, runs[cell]) for cell in cells.tolist()
+                axis.segment(self._conditions(slots, cell), runs[cell])
+                for cell in cells.tolist()
             ]
             values = Patches(segments, offsets[cells])(self.bins)
             pairs[0] -= hessian * values[: len(hessian)]
@@ -130,40 +168,39 @@ class _SegmentSearch:
             self.steps[-1] += zip(segments, offsets[cells], strict=True)
         return change
 
-    def _fit(self, slots: Columns, pairs: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _fit(
+        self, slots: Columns, axis: _Axis, pairs: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         """Return each cell's gain beyond chance, its worst run of ranges, and its step.
 
         With the sums R and H of a run, its gain is R² / (H + λ), and Newton's step is
         R / (H + λ). The step shrinks by the share of the gain that chance explains.
         """
         columns = np.array(slots, np.int64)
-        n_ranges = len(self.score_bounds) - 1
-        sums = np.zeros((math.prod(self.sizes[columns]), n_ranges, 2))
+        sums = np.zeros((math.prod(self.sizes[columns]), len(axis.bounds) - 1, 2))
         cells = find_cells(self.groups, columns, self.sizes[columns])
-        add_by_cell(sums, cells, self.ranges, pairs)
+        add_by_cell(sums, cells, axis.ranges, pairs)
         cumulative = np.pad(sums.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
-        by_run = cumulative[:, self.stops] - cumulative[:, self.firsts]
+        by_run = cumulative[:, axis.stops] - cumulative[:, axis.firsts]
         sum_residuals, sum_hessians = by_run.transpose(2, 0, 1)
-        newton = sum_residuals / (sum_hessians + _L2)
+        newton = (
+            sum_residuals / (sum_hessians + _L2) * (sum_residuals * axis.signs >= 0)
+        )
         # The more was searched, the more noise alone would gain.
-        is_part = self.stops - self.firsts < n_ranges
         n_rivals = bisect_right(self.intersections, len(slots), key=len)
-        by_chance = 1 + 7 * is_part + (len(slots) > 1) * 2 * np.log(n_rivals)
+        by_chance = 1 + axis.price + (len(slots) > 1) * 2 * np.log(n_rivals)
         excess = sum_residuals * newton - by_chance
         runs = excess.round(7).argmax(axis=1)
         at_best = np.arange(len(sums)), runs
         gain = np.maximum(excess[at_best], 0)
         return gain, runs, _RATE * gain / (gain + by_chance[runs]) * newton[at_best]
 
-    def _segment(self, slots: Columns, cell: int, run: int) -> Segment:
+    def _conditions(self, slots: Columns, cell: int) -> list[Condition]:
         conditions: list[Condition] = []
         for slot in reversed(slots):
             cell, group = divmod(cell, self.sizes[slot])
             conditions.insert(0, self.conditions[slot][group])
-        bounds = self.score_bounds
-        return Segment(
-            tuple(conditions), (bounds[self.firsts[run]], bounds[self.stops[run]])
-        )
+        return conditions
 
     def correction(self, n_steps: int) -> Patches:
         found = [patch for step in self.steps[:n_steps] for patch in step]

@@ -6,8 +6,8 @@ whose variance is the sum of the Hessians. So ``sum(residual) ** 2 / sum(hessian
 is a squared z-score, and no family needs to know the loss, units or weights.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -29,6 +29,9 @@ class Layout:
     codings: Sequence[Coding]
     readable: Sequence[int]
     score: RangeCoding | None  # None under multiaccuracy
+    # 1 or -1 for each column in which a correction must rise or fall. The score is
+    # then not read.
+    signs: Mapping[int, int] = field(default_factory=dict)
 
 
 class Correction(Protocol):

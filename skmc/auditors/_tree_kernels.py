@@ -249,6 +249,7 @@ def _fit(side: complex, total: complex, l2: float, least: float) -> float:
 def split_ordered(
     sums: np.ndarray,
     n_values: int,
+    sign: int,
     total: complex,
     l2: float,
     least: float,
@@ -257,7 +258,8 @@ def split_ordered(
 ) -> float:
     """Mark the best low range of bins, with or without the missing values.
 
-    Return its fit, or 0 if that is not above ``to_beat``.
+    Return its fit, or 0 if that is not above ``to_beat``. Unless ``sign`` is 0, the
+    high values must get the step that is greater in its direction.
     """
     best, best_stop, best_missing = to_beat, np.int64(0), 0
     for with_missing in range(len(sums) - n_values + 1):
@@ -269,7 +271,8 @@ def split_ordered(
             # Most bins lose, which can be seen without dividing.
             if side.real**2 * right + rest.real**2 * left > best * left * right:
                 fit = _fit(side, total, l2, least)
-                if fit > best * _BETTER:
+                rise = sign * (rest.real * left - side.real * right)
+                if fit > best * _BETTER and (rise >= 0 or code + 1 == n_values):
                     best = fit
                     best_stop = np.int64(code) + 1
                     best_missing = with_missing
@@ -324,6 +327,7 @@ def _best_split(
     drawn: np.ndarray,
     n_bins: np.ndarray,
     n_ordered: np.ndarray,
+    signs: np.ndarray,
     total: complex,
     settings: TreeSettings,
     members: np.ndarray,
@@ -338,8 +342,9 @@ def _best_split(
         sums = histograms[slot, : n_bins[column]]
         if n_ordered[column]:
             fit = split_ordered(
-                sums, n_ordered[column], total, l2, least, unsplit + best, chosen
-            )
+                sums, n_ordered[column], signs[column], total, l2, least,
+                unsplit + best, chosen,
+            )  # fmt: skip
             by_chance = 0.0
         else:
             fit = split_unordered(sums, total, l2, least, smooth, chosen)
@@ -364,11 +369,37 @@ def _best_split(
 
 
 @kernel
+def _share_limits(
+    limits: np.ndarray,
+    totals: np.ndarray,
+    parent: int,
+    child: int,
+    child_is_above: int,
+    l2: float,
+) -> None:
+    """Keep all later steps of two new leaves on their own side of their middle.
+
+    This is the rule of XGBoost and scikit-learn. ``child_is_above`` is 1, -1 or 0.
+    """
+    low, high = limits[parent, 0], limits[parent, 1]
+    limits[child, 0], limits[child, 1] = low, high
+    if child_is_above:
+        middle = 0.0
+        for leaf in parent, child:
+            middle += (
+                min(max(totals[leaf].real / (totals[leaf].imag + l2), low), high) / 2
+            )
+        limits[child if child_is_above > 0 else parent, 0] = middle
+        limits[parent if child_is_above > 0 else child, 1] = middle
+
+
+@kernel
 def grow_trees(
     codes: np.ndarray,
     score: np.ndarray,
     n_bins: np.ndarray,
     n_ordered: np.ndarray,
+    signs: np.ndarray,
     pairs: np.ndarray,
     draws: np.ndarray,
     settings: TreeSettings,
@@ -391,6 +422,7 @@ def grow_trees(
     totals, moved = np.empty(n_leaves, np.complex128), np.empty(n_leaves, np.complex128)
     gains, slots = np.empty(n_leaves), np.empty(n_leaves, np.int64)
     candidates, chosen = np.empty((n_leaves, 32), np.uint8), np.empty(256, np.uint8)
+    limits = np.empty((n_leaves, 2))
     for row in range(n_train):
         all_rows[row] = row
     for tree in range(len(values)):
@@ -398,7 +430,7 @@ def grow_trees(
         for row in range(len(leaves)):
             leaves[row] = 0
         fill_histograms(histograms[0], codes, score, drawn, n_bins, all_rows, pairs)
-        totals[0] = 0
+        totals[0], limits[0, 0], limits[0, 1] = 0, -np.inf, np.inf
         for code in range(n_bins[drawn[0]]):
             totals[0] += histograms[0, 0, code]
         n_grown, parent = np.int64(1), np.int64(0)
@@ -406,8 +438,8 @@ def grow_trees(
             for leaf in range(n_grown):
                 if leaf == parent or leaf == n_grown - 1:
                     gains[leaf], slots[leaf], moved[leaf] = _best_split(
-                        histograms[leaf], drawn, n_bins, n_ordered, totals[leaf],
-                        settings, candidates[leaf], chosen,
+                        histograms[leaf], drawn, n_bins, n_ordered, signs,
+                        totals[leaf], settings, candidates[leaf], chosen,
                     )  # fmt: skip
             parent, child = np.int64(0), n_grown
             for leaf in range(1, n_grown):
@@ -423,6 +455,13 @@ def grow_trees(
             _move_rows(leaves, bins, candidates[parent], parent, child)
             totals[child] = moved[parent]
             totals[parent] -= moved[parent]
+            above = signs[column]
+            if above:  # the child has the high values, the low ones, or all or none
+                own = candidates[parent]
+                above *= np.int64(_is_member(own, n_ordered[column] - 1)) - _is_member(
+                    own, 0
+                )
+            _share_limits(limits, totals, parent, child, above, settings.l2)
             n_grown += 1
             if n_grown == n_leaves:
                 break
@@ -436,8 +475,9 @@ def grow_trees(
                     whole[code] -= part[code]
         steps = values[tree]
         for leaf in range(n_grown):
-            steps[leaf] = (
-                settings.rate * totals[leaf].real / (totals[leaf].imag + settings.l2)
+            newton = totals[leaf].real / (totals[leaf].imag + settings.l2)
+            steps[leaf] = settings.rate * min(
+                max(newton, limits[leaf, 0]), limits[leaf, 1]
             )
         for row in range(n_train):
             step, pair = steps[leaves[row]], pairs[row]

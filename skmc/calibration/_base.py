@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.model_selection import GroupKFold
@@ -29,6 +30,8 @@ from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
 from skmc.calibration._cautions import about_outcomes, about_scores, warn_of
 from skmc.calibration._columns import ColumnRoles, assign_roles
+from skmc.calibration._constraints import Constraints, make_constraints, read_signs
+from skmc.calibration._explain import split_change
 from skmc.calibration._learning import Task
 from skmc.calibration._pieces import Piece, Survey, read_pieces, survey
 from skmc.calibration._plan import Plan
@@ -61,6 +64,9 @@ class BaseMulticalibrated(
     handle_unknown: str
     cv: Any
     max_rounds: int
+    monotonic_score: bool
+    monotonic_cst: Any
+    ensemble: bool
     n_jobs: int | None
     random_state: Any
     verbose: int
@@ -108,7 +114,7 @@ class BaseMulticalibrated(
         if _data.is_partitioned(X):
             self._check_partitioned(params)
         table = self._read_table(_data.local_columns(X), reset=True)
-        roles = self._roles(table)
+        roles, signs = self._roles(table), read_signs(table, self.monotonic_cst)
         training = Training(self.estimator, y, sample_weight, exposure, params)
         pieces = self._pieces(X, table, roles, training)
 
@@ -121,11 +127,12 @@ class BaseMulticalibrated(
             source = target.score_source(table, roles.score, named, found.weight)
             source = replace(source, is_rate=exposure is not None)
             reading = Reading(source, target, features)
+            constraints = self._constraints(table, reading, signs)
             if pieces.in_memory:
                 dealt = self._split_by_cv(only_piece(pieces), reading, training, seed)
             else:
                 dealt = self._split_at_random(pieces, reading, found, params, seed)
-            task = self._task(reading, roles, seed)
+            task = self._task(reading, roles, constraints, seed)
             repair, is_total_unmatched = task.learn(dealt, bar.update)
 
         if not self._trains_model:
@@ -152,6 +159,39 @@ class BaseMulticalibrated(
         check_is_fitted(self)
         return self._repair.summary()
 
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Split each row's change, on the link's scale, among the columns.
+
+        The scale is the logit for two classes, the logarithm for more and for losses
+        that multiply, and else that of y. It takes as long as 32 predictions a column.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_samples, ...)
+            Rows with the columns that fit saw.
+
+        Returns
+        -------
+        parts : DataFrame
+            Each row adds up to its change from the score to the prediction. "overall"
+            is the global line's. Each of ``features_`` has its Shapley value, estimated
+            against 16 typical rows. "score" is what those would get besides, at this
+            score. With several classes, these columns stand under each class.
+        """
+        check_is_fitted(self)
+        if _data.is_partitioned(X):
+            raise ValueError("explain takes rows in memory. Call X.compute() first.")
+        with Threads(self.n_jobs) as threads:
+            parts = split_change(self._repair, *self._inputs(X, threads), threads)
+        first, last = (
+            f"({n})" if n in self.features_ else n for n in ("overall", "score")
+        )
+        names: Any = [first, *self.features_, last]
+        if parts.shape[1] > 1:
+            names = pd.MultiIndex.from_product([self._repair.source.classes, names])
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(parts.T.reshape(parts.shape[2], -1), index, names)
+
     def _check_options(self) -> None:
         _data.check_option(self.score_scale, "score_scale", ("outcome", "rank"))
         _data.check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
@@ -159,6 +199,9 @@ class BaseMulticalibrated(
             self.handle_unknown, "handle_unknown", ("neutral", "warn", "error")
         )
         _data.check_integer(self.max_rounds, "max_rounds", 0)
+        for name in "monotonic_score", "ensemble":
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False; got {value!r}.")
         _data.check_verbose(self.verbose)
         _data.check_n_jobs(self.n_jobs)
         resolve_family(self.auditors)
@@ -296,19 +339,43 @@ class BaseMulticalibrated(
             )
         _refuse_params([name for name in params if name != "groups"])
 
-    def _task(self, reading: Reading, roles: ColumnRoles, seed: int) -> Task:
+    def _constraints(
+        self, table: Table, reading: Reading, signs: dict[int, int]
+    ) -> Constraints:
+        source, target, features = reading
+        name = (
+            "monotonic_score" if self.monotonic_score else "monotonic_cst" * bool(signs)
+        )
+        if name and len(target.outcomes) > 1:
+            raise ValueError(
+                f"{name} needs one score, and several classes have one each. Repair "
+                "one class against the rest."
+            )
+        if name and not isinstance(self.auditors, str):
+            raise ValueError(
+                f"{name} cannot bind your own auditors. Use a built-in family."
+            )
+        return make_constraints(
+            table, features, source.positions, self.monotonic_score, signs
+        )
+
+    def _task(
+        self, reading: Reading, roles: ColumnRoles, constraints: Constraints, seed: int
+    ) -> Task:
         source, target, features = reading
         plan = Plan(
             resolve_family(self.auditors),
             *roles.among(features),
             reads_score=self.notion == "multicalibration",
             max_rounds=self.max_rounds,
+            constraints=constraints,
+            averages=self.ensemble,
         )
         is_rank = self.score_scale == "rank"
         if target.classes is not None and self.estimator_ is not None:
             is_rank |= _data.class_scorer(self.estimator_)[1]
         # Out-of-fold scores of a weak model fall, by a leak that new rows lack.
-        may_fall = not self._trains_model
+        may_fall = not self._trains_model and not self.monotonic_score
         names = target.output_names
         return Task(
             source,
@@ -334,6 +401,7 @@ class BaseMulticalibrated(
 
     def _migrate(self, version: int) -> None:
         if version == 1:
+            self.monotonic_score, self.monotonic_cst, self.ensemble = False, None, True
             source = self.__dict__.pop("_source", None)
             history = self.__dict__.pop("_record", None)
             if self.__sklearn_is_fitted__():

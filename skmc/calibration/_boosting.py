@@ -35,7 +35,8 @@ class Learner(Protocol):
 class Fold:
     """One fold model: its training rows, then its held-out rows, and its stages.
 
-    Weights are in units of one row's worth of evidence.
+    Weights are in units of one row's worth of evidence. A fold that holds out no rows
+    takes as many steps as the others choose.
     """
 
     codes: np.ndarray

@@ -66,6 +66,15 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         shuffled folds, stratified for classes, and by group if ``groups`` is given.
     max_rounds : int, default=5
         The most rounds of ``auditors``. Each round bins the score as it then stands.
+    monotonic_score : bool, default=False
+        Whether, of two rows that differ only in the score, the higher score must never
+        get the lower prediction. It needs one score and a built-in family.
+    monotonic_cst : dict or list, default=None
+        1 or -1 for columns of numbers or dates in which the prediction must never fall,
+        or never rise, while the score is held fixed. Missing values are free.
+    ensemble : bool, default=True
+        Whether to average a chain of corrections for each split. False keeps one chain,
+        fitted on all rows for as many steps, which is smaller and faster.
     n_jobs : int, default=None
         Threads for the corrections; None is every core that the process may use.
         A number also fits the wrapped model's folds in parallel.
@@ -118,6 +127,9 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         handle_unknown: str = "neutral",
         cv: Any = 4,
         max_rounds: int = 5,
+        monotonic_score: bool = False,
+        monotonic_cst: Any = None,
+        ensemble: bool = True,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -134,6 +146,9 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         self.handle_unknown = handle_unknown
         self.cv = cv
         self.max_rounds = max_rounds
+        self.monotonic_score = monotonic_score
+        self.monotonic_cst = monotonic_cst
+        self.ensemble = ensemble
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

@@ -17,6 +17,8 @@ from skmc._data import (
 from skmc._threads import Threads
 from skmc.auditors._protocol import Family, Layout
 from skmc.calibration._boosting import Fold, Learner, Schedule, boost
+from skmc.calibration._constraints import Constraints
+from skmc.calibration._monotone import CurveLearner, TiltLearner, knots_of
 from skmc.calibration._stages import LineLearner, ResidualScale, RoundLearner
 from skmc.losses._objective import Objective
 
@@ -111,7 +113,9 @@ class Ensemble:
         seed: int,
         threads: Threads,
         on_step: Callable[[], object] = unreported,
+        constraints: Constraints | None = None,
     ) -> None:
+        self.constraints = constraints or Constraints()
         self.folds, self.codings, self.objective = folds, codings, objective
         self.threads, self.on_step = threads, on_step
         self.rng = np.random.default_rng(seed)
@@ -126,6 +130,17 @@ class Ensemble:
             lambda index: LineLearner(self.folds[index], fit_slope), schedule
         )
 
+    def add_curve(self) -> tuple[float, float]:
+        """Try a rising curve. Return the mean held-out loss before and after."""
+        scale, knots = self._scale(), knots_of(self.folds[0])
+        least_gain = self._least_gain(LEAST_LATER_GAIN, scale)
+        schedule = Schedule(
+            10 if len(knots) else 0, 2, 0.1 * scale.dispersion, least_gain
+        )
+        return self._boost(
+            lambda index: CurveLearner(self.folds[index], knots), schedule
+        )
+
     def add_rounds(
         self,
         family: Family,
@@ -134,7 +149,8 @@ class Ensemble:
         max_rounds: int,
     ) -> Iterator[tuple[float, float]]:
         """Add rounds while they pay, and yield the held-out losses around each."""
-        for index in range(max_rounds if readable or reads_score else 0):
+        bins_score = reads_score and not self.constraints.keeps_order
+        for index in range(max_rounds if readable or bins_score else 0):
             least_gain = LEAST_LATER_GAIN if index else _LEAST_GAIN
             before, after = self.add_round(family, readable, reads_score, least_gain)
             yield before, after
@@ -155,14 +171,27 @@ class Ensemble:
         scale = self._scale()
         seeds = self.rng.integers(2**31, size=len(self.folds))
         scores = self.objective.link.scores(self.folds[0].raw)
+        signs, bins_score = self.constraints.signs, not self.constraints.keeps_order
         layouts = [
-            Layout(self.codings, readable, self._bin(score) if reads_score else None)
-            for score in scores
+            Layout(
+                self.codings,
+                readable,
+                self._bin(s) if reads_score and bins_score else None,
+                signs,
+            )
+            for s in scores
         ]
+        is_tilted = reads_score and not bins_score and bool({*readable} - {*signs})
 
-        def start(index: int) -> RoundLearner:
-            fold, link = self.folds[index], self.objective.link_name
-            return RoundLearner(fold, family, layouts, link, scale, int(seeds[index]))
+        def start(index: int) -> Learner:
+            fold, link, seed = (
+                self.folds[index],
+                self.objective.link_name,
+                int(seeds[index]),
+            )
+            if is_tilted:
+                return TiltLearner(fold, family, layouts[0], scale, seed)
+            return RoundLearner(fold, family, layouts, link, scale, seed)
 
         schedule = Schedule(
             family.max_steps,
@@ -182,7 +211,7 @@ class Ensemble:
         if self.n_informative < 1 / _HARMLESS_RISE and not self.folds[0].stages:
             return True  # its noise alone would add about 1 / n of the loss
         rises = []
-        for fold in self.folds:
+        for fold in (f for f in self.folds if f.n_train < len(f.weight)):
             mean, n = self.objective.predict(fold.raw), fold.n_train
             factor = (fold.y[0, :n] @ fold.weight[:n]) / (mean[0, :n] @ fold.weight[:n])
             scaled = self.objective.bound(max(factor, 1e-6) * mean)

@@ -46,6 +46,8 @@ class Task:
         repair, is_refused = shards.relay(
             partial(self._learn_from, len(shards), on_step)
         )
+        if not self.plan.averages:
+            repair = replace(repair, chains=repair.chains[-1:])
         if self.objective.link_name == "log" and not is_refused:
             repair = _with_total_matched(repair, dealt.rows, self.n_jobs)
         return repair, is_refused
@@ -59,7 +61,9 @@ class Task:
         state: tuple[Repair, bool] | None,
     ) -> tuple[Repair, bool]:
         rows, splits = shard
-        repair = self._untrained(shard) if state is None else state[0]
+        if not self.plan.averages:
+            splits = [*splits, (np.arange(len(rows.weight)), np.arange(0))]
+        repair = self._untrained(Shard(rows, splits)) if state is None else state[0]
         history = repair.history
         mean = repair.start.mean(rows.scores)
         with Threads(self.n_jobs) as threads:
@@ -74,7 +78,13 @@ class Task:
             )
             seed = self.seed + len(history.attempts)
             ensemble = Ensemble(
-                folds, self.features.codings, self.objective, seed, threads, on_step
+                folds,
+                self.features.codings,
+                self.objective,
+                seed,
+                threads,
+                on_step,
+                self.plan.constraints,
             )
             attempts = self.plan.run(ensemble, index == 0, index == n_shards - 1)
         history = replace(history, attempts=history.attempts + attempts)

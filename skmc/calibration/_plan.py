@@ -8,6 +8,7 @@ from skmc._versions import Fields, Record
 from skmc.auditors._linear import Linear
 from skmc.auditors._patches import Segments
 from skmc.auditors._protocol import Family
+from skmc.calibration._constraints import Constraints
 from skmc.calibration._ensemble import LEAST_LATER_GAIN, Ensemble
 
 
@@ -40,6 +41,8 @@ class Plan:
     repair_groups: list[int]
     reads_score: bool
     max_rounds: int
+    constraints: Constraints
+    averages: bool  # the folds' chains; or else one more chain, on all rows, is kept
 
     def run(self, ensemble: Ensemble, is_first: bool, is_last: bool) -> list[Attempt]:
         """Add each correction that pays on one shard of the rows."""
@@ -51,6 +54,8 @@ class Plan:
     def _begin(self, ensemble: Ensemble) -> Iterator[Attempt]:
         name = "global slope and intercept" if self.reads_score else "global intercept"
         yield Attempt(name, *ensemble.add_line(fit_slope=self.reads_score))
+        if self.constraints.keeps_order and self.reads_score and self.max_rounds:
+            yield Attempt("global curve", *ensemble.add_curve())
         rounds = ensemble.add_rounds(
             self.family, self.features, self.reads_score, self.max_rounds
         )
@@ -59,7 +64,8 @@ class Plan:
 
     def _go_on(self, ensemble: Ensemble) -> Iterator[Attempt]:
         """Give fold models that are fitted already one more round, on new rows."""
-        if self.max_rounds and (self.features or self.reads_score):
+        bins_score = self.reads_score and not self.constraints.keeps_order
+        if self.max_rounds and (self.features or bins_score):
             losses = ensemble.add_round(
                 self.family, self.features, self.reads_score, LEAST_LATER_GAIN
             )

@@ -10,6 +10,7 @@ from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
 from skmc.auditors._protocol import Bins
 from skmc.auditors._tree_kernels import MAX_LEAVES
+from skmc.calibration._monotone import Curve, TiltedRound
 from skmc.calibration._repair import Repair
 from skmc.calibration._stages import Line, Round
 from skmc.losses._links import LINKS
@@ -132,6 +133,17 @@ def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> 
         require(0 <= stage.slope < 1e200, "a slope")
         _array(stage.intercepts, "the intercepts", np.float64, (n_outputs, 1))
         return
+    if isinstance(stage, Curve):
+        _edges(stage.knots, "a curve")
+        _array(stage.slopes, "a curve", np.float64, (len(stage.knots) + 1,), 0, 1e200)
+        require(n_outputs == 1 and abs(stage.intercept) < 1e200, "a curve")
+        return
+    if isinstance(stage, TiltedRound):
+        is_finite = abs(stage.centre) < 1e200 and 0 < stage.unit < 1e200
+        require(n_outputs == 1 and is_finite, "a stage")
+        for correction in stage.offset, stage.stretch:
+            _check_correction(correction, n_columns, 1)
+        return
     require(
         isinstance(stage, Round)
         and stage.link_name == link_name
@@ -141,8 +153,12 @@ def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> 
     require(len(stage.score_edges) == len(stage.corrections) == n_outputs, "a round")
     for edges, correction in zip(stage.score_edges, stage.corrections, strict=True):
         _edges(edges, "the score's bins")
-        require(type(correction) in CORRECTIONS, "a correction")
-        CORRECTIONS[type(correction)](correction, n_columns, len(edges) + 1)
+        _check_correction(correction, n_columns, len(edges) + 1)
+
+
+def _check_correction(correction: Any, n_columns: int, n_score_bins: int) -> None:
+    require(type(correction) in CORRECTIONS, "a correction")
+    CORRECTIONS[type(correction)](correction, n_columns, n_score_bins)
 
 
 def _check_trees(trees: BoostedTrees, n_columns: int, n_score_bins: int) -> None:

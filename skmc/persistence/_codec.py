@@ -17,6 +17,7 @@ from sklearn import model_selection
 from skmc._data import Features, LevelCoding, RangeCoding, RankMap
 from skmc._versions import VERSION, Record
 from skmc.calibration._history import Change, History
+from skmc.calibration._monotone import Curve, TiltedRound
 from skmc.calibration._plan import Attempt
 from skmc.calibration._repair import Repair
 from skmc.calibration._sources import ScoreSource
@@ -31,6 +32,7 @@ RECORDS: dict[str, Any] = {
     kind.tag: kind
     for kinds in (
         (Repair, ScoreSource, Start, Objective, RankMap, Line, Round),
+        (Curve, TiltedRound),
         (Features, LevelCoding, RangeCoding),
         (History, Attempt, Change),
         CORRECTIONS,
@@ -76,6 +78,8 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, tuple):
         return {"$": "tuple", "items": encode(list(value))}
+    if isinstance(value, dict):
+        return {"$": "dict", "items": [encode(list(pair)) for pair in value.items()]}
     if isinstance(value, np.ndarray):
         return _encode_array(value)
     if type(value) in _TAGS:
@@ -172,6 +176,7 @@ def _build_random_state(state: tuple[Any, ...]) -> np.random.RandomState:
 
 _BUILDERS: dict[str, Any] = {
     "array": _build_array,
+    "dict": lambda items: dict(items),
     "float": lambda value: float(value),
     "labels": lambda dtype, items: np.array(
         items, {"str": str, "int64": int, "object": object}[dtype]

@@ -67,7 +67,7 @@ def test_sweeps_reach_least_squares_when_noise_is_negligible(rng):
         0,
     )
     for _ in range(20):
-        shape = np.array([4, 9]), np.array([0, 9]), positions
+        shape = np.array([4, 9]), np.array([0, 9]), positions, np.zeros(2, int)
         fitted += sweep_columns(
             codes, columns, *shape, hessian * (y - fitted), hessian, effects
         )
@@ -79,5 +79,5 @@ def test_sweeps_reach_least_squares_when_noise_is_negligible(rng):
 
 def test_effects_that_noise_explains_shrink_to_the_mean():
     out = np.empty(4)
-    shrunken_effects(np.array([11.0, 9, 12, 8]), np.full(4, 100.0), np.empty(0), out)
+    shrunken_effects(np.array([11.0, 9, 12, 8]), np.full(4, 100.0), np.empty(0), 0, out)
     assert_allclose(out, 0.1)

@@ -78,7 +78,14 @@ def grow(codes, n_ordered, residual, hessian, n_trees):
         forest,
         bins,
         grow_trees(
-            *bins, n_bins, np.array(n_ordered), pairs, draws, SETTINGS, *forest.arrays
+            *bins,
+            n_bins,
+            np.array(n_ordered),
+            0 * n_bins,
+            pairs,
+            draws,
+            SETTINGS,
+            *forest.arrays,
         ),
     )
 
