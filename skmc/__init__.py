@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from skmc import _moved, _versions, datasets, losses, metrics, theory
+from skmc import _moved, _versions, datasets, export, losses, metrics, theory
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.metrics import AuditReport, MCAuditor, audit, compare
 from skmc.model_selection import (
@@ -36,6 +36,7 @@ __all__ = [
     "audit",
     "compare",
     "datasets",
+    "export",
     "load",
     "losses",
     "lowest_loss_within",

@@ -52,11 +52,25 @@ class RangeCoding(Record, tag="ranges"):
     def n_values(self) -> int:
         return len(self.lows)
 
+    @property
+    def missing_bin(self) -> int:
+        return self.n_values if len(self.shares) > self.n_values else UNKNOWN_BIN
+
     def encode(self, column: Column | None) -> np.ndarray:
         values = numbers_of(column, self.name, self.kind)
-        has_missing = len(self.shares) > self.n_values
-        missing = self.n_values if has_missing else UNKNOWN_BIN
-        return find_bins(values, self.edges, missing)
+        return find_bins(values, self.edges, self.missing_bin)
+
+    def show_edge(self, start: int) -> str:
+        """Write where a bin starts in full, but for the allowance for a float32."""
+        edge, low = float(self.edges[start - 1]), float(self.lows[start])
+        if self.kind != "number":
+            moment = pd.Timestamp if self.kind == "date" else pd.Timedelta
+            return str(moment(edge, unit="s")).removesuffix(" 00:00:00")
+        is_cut = (
+            start in self.group_starts
+            and low - edge <= 2 * _FLOAT32_ROUNDING * abs(low)
+        )
+        return repr(low if is_cut else edge).removesuffix(".0")
 
     def describe(self, start: int, stop: int) -> str:
         """Put the bins from ``start`` up to ``stop`` in words."""
@@ -87,6 +101,10 @@ class LevelCoding(Record, tag="levels"):
     @property
     def is_all_pooled(self) -> bool:
         return bool(self.pooled) and not self.levels
+
+    @property
+    def missing_bin(self) -> int:
+        return self.n_values if len(self.shares) > self.n_values else UNKNOWN_BIN
 
     @cached_property
     def _code_of(self) -> dict[Any, int]:

@@ -15,7 +15,9 @@ from skmc._threads import MANY_ROWS, Threads
 from skmc._versions import Fields, Record
 
 _MAX_STAND_INS = 32
-_MAX_COMBINATIONS = _MAX_STAND_INS**2
+MAX_CHOICES = _MAX_STAND_INS**2
+# Past that, a sample of them: a lattice rule of Korobov's (1959) form.
+N_SAMPLED, _LATTICE_BASE = 1021, 76
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,23 +61,30 @@ class Features(Record, tag="features"):
         """Return known bins, shaped (n_columns, n_choices), and each choice's weight.
 
         An unknown value gets the weighted mean of its stand-ins' predictions. With
-        several columns, the choices are all their combinations, or a Latin hypercube
-        sample of them if they are too many.
+        several columns, the choices are all their combinations, or a lattice of them
+        if they are too many. Unlike a random sample, an export can work that out.
         """
-        bins, shares = zip(*(_stand_ins(self.codings[c]) for c in columns), strict=True)
-        if math.prod(map(len, bins)) <= _MAX_COMBINATIONS:
+        bins, shares = zip(
+            *(stand_ins_of(self.codings[c]) for c in columns), strict=True
+        )
+        if math.prod(map(len, bins)) <= MAX_CHOICES:
             grid = np.array(np.meshgrid(*bins, indexing="ij"), np.uint8)
             return grid.reshape(len(bins), -1), reduce(np.kron, shares)
-        rng = np.random.default_rng(0)
-        points = (np.arange(_MAX_COMBINATIONS) + 0.5) / _MAX_COMBINATIONS
+        steps = np.outer([*map(lattice_step, columns.tolist())], range(N_SAMPLED))
+        points = (steps % N_SAMPLED + 0.5) / N_SAMPLED
         drawn = [
-            rng.permutation(own[np.searchsorted(np.cumsum(share), points)])
-            for own, share in zip(bins, shares, strict=True)
+            own[np.searchsorted(np.cumsum(share), at)]
+            for own, share, at in zip(bins, shares, points, strict=True)
         ]
-        return np.array(drawn, np.uint8), np.full(len(points), 1 / len(points))
+        return np.array(drawn, np.uint8), np.full(N_SAMPLED, 1 / N_SAMPLED)
 
 
-def _stand_ins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
+def lattice_step(column: int) -> int:
+    return pow(_LATTICE_BASE, column, N_SAMPLED)
+
+
+def stand_ins_of(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bins that stand in for a column's unknown value, and their shares."""
     shares = coding.shares
     if isinstance(coding, RangeCoding):
         starts = quantile_starts(shares, _MAX_STAND_INS)

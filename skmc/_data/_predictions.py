@@ -11,6 +11,8 @@ from skmc._data._slips import DoubtfulInput
 from skmc._data._table import brief
 from skmc._data._text import match_names, names_by_word
 
+PROBABILITY_ROUNDING = 1e-6
+
 
 def sorted_labels(labels: Any) -> np.ndarray:
     """Return the distinct labels in order."""
@@ -104,10 +106,15 @@ def as_scores(values: Any, n_rows: int, name: str) -> np.ndarray:
     return np.ascontiguousarray(scores.T if scores.ndim == 2 else scores[None])
 
 
+def allowed_miss(n_classes: int) -> float:
+    """Return how far from 1 a sum may be. Files often round to two digits."""
+    return min(0.005 * n_classes, 0.2) + 1e-9
+
+
 def check_probabilities(scores: np.ndarray, wording: Wording) -> np.ndarray:
     """Return scores in [0, 1], which sum to 1 if there is one for each class."""
     remedy = f"If the score only ranks rows, as deciles do, {wording.use_rank}."
-    outside = (scores < -1e-6) | (scores > 1 + 1e-6)
+    outside = (scores < -PROBABILITY_ROUNDING) | (scores > 1 + PROBABILITY_ROUNDING)
     is_percent = outside.any() and scores.min() >= 0 and 10 < scores.max() <= 100
     hint = " If it is in percent, divide it by 100." * bool(is_percent)
     advice = f"A probability lies between 0 and 1.{hint} {remedy}"
@@ -115,8 +122,7 @@ def check_probabilities(scores: np.ndarray, wording: Wording) -> np.ndarray:
     scores = scores.clip(0, 1)
     if len(scores) > 1:
         total = scores.sum(axis=0)
-        # Files often hold probabilities rounded to two digits.
-        wrong = np.abs(total - 1) > min(0.005 * len(scores), 0.2) + 1e-9
+        wrong = np.abs(total - 1) > allowed_miss(len(scores))
         advice = f"The classes' probabilities must sum to 1. {remedy}"
         refuse_rows(total, wrong, f"{wording.y_pred}, summed over classes,", advice)
     return scores

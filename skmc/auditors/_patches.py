@@ -46,6 +46,13 @@ class Patches(Record, tag="patches"):
     def __call__(self, bins: Bins) -> np.ndarray:
         return sum((table(*bins) for table in self._tables), np.zeros(len(bins.score)))
 
+    def merged(self) -> dict[Segment, float]:
+        """Return each segment once, with the sum of its offsets."""
+        sums: dict[Segment, float] = {}
+        for segment, offset in zip(self.segments, self.offsets.tolist(), strict=True):
+            sums[segment] = sums.get(segment, 0.0) + offset
+        return sums
+
     def stored(self) -> Fields:
         return super().stored() | {"segments": [s.stored() for s in self.segments]}
 

@@ -6,7 +6,9 @@ Arrays have shape (n_outputs, n_rows). Only softmax has more than one output.
 import numpy as np
 
 # exp() stays finite, and its square too.
-_MAX_RAW = 300.0
+MAX_RAW = 300.0
+MAX_LOGIT = 36.0  # keeps the mean below 1
+NEAR_CERTAIN = 1e-15
 
 
 class Link:
@@ -38,7 +40,7 @@ class Log(Link):
         return np.log(mean)
 
     def to_mean(self, raw: np.ndarray) -> np.ndarray:
-        return np.exp(raw.clip(-_MAX_RAW, _MAX_RAW))
+        return np.exp(raw.clip(-MAX_RAW, MAX_RAW))
 
     def slope(self, mean: np.ndarray) -> np.ndarray:
         return mean
@@ -52,7 +54,7 @@ class Logit(Link):
         return np.log(mean / (1 - mean))
 
     def to_mean(self, raw: np.ndarray) -> np.ndarray:
-        odds = np.exp(raw.clip(-_MAX_RAW, 36.0))  # 36 keeps the mean below 1
+        odds = np.exp(raw.clip(-MAX_RAW, MAX_LOGIT))
         return odds / (1 + odds)
 
     def slope(self, mean: np.ndarray) -> np.ndarray:
@@ -66,11 +68,11 @@ class Softmax(Logit):
         return np.log(mean)
 
     def to_mean(self, raw: np.ndarray) -> np.ndarray:
-        odds = np.exp(np.maximum(raw - raw.max(axis=0), -_MAX_RAW))
+        odds = np.exp(np.maximum(raw - raw.max(axis=0), -MAX_RAW))
         return odds / _sum_in_order(odds)
 
     def scores(self, raw: np.ndarray) -> np.ndarray:
-        mean = self.to_mean(raw).clip(1e-15, 1 - 1e-15)
+        mean = self.to_mean(raw).clip(NEAR_CERTAIN, 1 - NEAR_CERTAIN)
         return np.log(mean / (1 - mean))
 
 

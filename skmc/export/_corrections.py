@@ -1,0 +1,123 @@
+"""Write each family's corrections as decision trees."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from skmc._data import Coding, RangeCoding
+from skmc._segments import Segment
+from skmc.auditors._boosted_trees import BoostedTrees
+from skmc.auditors._linear import Effects
+from skmc.auditors._patches import Patches
+from skmc.export._language import Forest, Language, Split, Term, Tree, lookup, staircase
+
+
+class Columns:
+    """The binned columns, none of whose values is unknown."""
+
+    def __init__(
+        self, language: Language, codings: Sequence[Coding], bins: list[Term]
+    ) -> None:
+        self.language, self.codings, self.bins = language, codings, bins
+        # A tree may send missing values with the low ones, so they get a second place.
+        gapped = {
+            at: (bins[at] >= coding.n_values).choose(-1.0, bins[at])
+            for at, coding in enumerate(codings)
+            if isinstance(coding, RangeCoding) and len(coding.shares) > coding.n_values
+        }
+        kept = language.keep([*gapped.values()])
+        self.missing_first = dict(zip(gapped, kept, strict=True))
+
+    def correct(self, corrections: list, score: Term, edges: np.ndarray) -> Term:
+        """Return the value of each chain's correction. ``edges`` bin the score."""
+        first = corrections[0]
+        if isinstance(first, Effects):
+            return self._effects(corrections, score, edges)
+        write = self._trees if isinstance(first, BoostedTrees) else self._patches
+        forests = [write(each, score, edges) for each in corrections]
+        return self.language.decide([forests], score)[0]
+
+    def _effects(self, chains: list[Effects], score: Term, edges: np.ndarray) -> Term:
+        def forest(columns: np.ndarray, effects: np.ndarray) -> Forest:
+            return [
+                lookup(self.bins[at], values[: len(self.codings[at].shares)])
+                for at, values in zip(columns, effects, strict=True)
+            ]
+
+        forests = [[forest(each.columns, each.offsets) for each in chains]]
+        if len(chains[0].score_values):
+            forests.append([forest(each.columns, each.slopes) for each in chains])
+            forests.append([[staircase(score, edges, c.score_values)] for c in chains])
+        offset, *trend = self.language.decide(forests, score)
+        return offset + trend[0] * trend[1] if trend else offset
+
+    def _patches(self, patches: Patches, score: Term, edges: np.ndarray) -> Forest:
+        return [
+            self._segment(segment, offset, score, edges)
+            for segment, offset in patches.merged().items()
+        ]
+
+    def _segment(
+        self, segment: Segment, offset: float, score: Term, edges: np.ndarray
+    ) -> Tree:
+        tree = _within(score, edges, *segment.scores, offset)
+        for at, start, stop in segment.conditions:
+            cuts = np.arange(1, len(self.codings[at].shares))
+            if stop == start + 1:
+                tree = Split(self.bins[at], "among", [start], tree, 0.0)
+            else:
+                tree = _within(self.bins[at], cuts, start, stop, tree)
+        return tree
+
+    def _trees(self, trees: BoostedTrees, score: Term, edges: np.ndarray) -> Forest:
+        forest = []
+        for parents, columns, members, values in zip(*trees.arrays, strict=True):
+            # Split s moves its members from a leaf to leaf s + 1. Undo the last first.
+            nodes: list[Tree] = values.tolist()
+            for at in np.flatnonzero(columns >= 0)[::-1]:
+                moved = np.unpackbits(members[at], bitorder="little").astype(bool)
+                branches = nodes[at + 1], nodes[parents[at]]
+                if columns[at] == len(self.bins):
+                    node = _at_cut(score, edges, moved[: len(edges) + 1], *branches)
+                else:
+                    node = self._by_column(columns[at], moved, *branches)
+                assert node is not None  # the score has no missing values
+                nodes[parents[at]] = node
+            forest.append(nodes[0])
+        return forest
+
+    def _by_column(self, at: int, moved: np.ndarray, yes: Tree, no: Tree) -> Tree:
+        moved = moved[: len(self.codings[at].shares)]
+        at_cut = partial(_at_cut, yes=yes, no=no)
+        node = at_cut(self.bins[at], np.arange(1, len(moved)), moved)
+        if node is None and at in self.missing_first:
+            cuts = np.arange(len(moved) - 1)
+            node = at_cut(self.missing_first[at], cuts, np.roll(moved, 1))
+        if node is not None:
+            return node
+        if moved.mean() > 0.5:
+            moved, yes, no = ~moved, no, yes
+        return Split(self.bins[at], "among", np.flatnonzero(moved).tolist(), yes, no)
+
+
+def _at_cut(
+    term: Term, edges: np.ndarray, moved: np.ndarray, yes: Tree, no: Tree
+) -> Tree | None:
+    """Return a split at one edge, unless the bins that are moved need more."""
+    first, second = (yes, no) if moved[0] else (no, yes)
+    cuts = np.flatnonzero(np.diff(moved))
+    if len(cuts) > 1:
+        return None
+    return (
+        Split(term, "below", float(edges[cuts[0]]), first, second)
+        if len(cuts)
+        else first
+    )
+
+
+def _within(term: Term, edges: np.ndarray, start: int, stop: int, tree: Tree) -> Tree:
+    """Return the tree in the bins from ``start`` up to ``stop``, and 0 elsewhere."""
+    if stop <= len(edges):
+        tree = Split(term, "below", float(edges[stop - 1]), tree, 0.0)
+    return Split(term, "below", float(edges[start - 1]), 0.0, tree) if start else tree

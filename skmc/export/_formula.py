@@ -1,0 +1,160 @@
+"""Write ``Repair.predict`` in a language, step by step."""
+
+from typing import Any
+
+import numpy as np
+
+from skmc._data import UNKNOWN_BIN, LevelCoding, RankMap
+from skmc._data._predictions import PROBABILITY_ROUNDING, allowed_miss
+from skmc.calibration._monotone import MAX_STRETCH, STRETCH_UNIT, Curve, TiltedRound
+from skmc.calibration._stages import Line
+from skmc.export._corrections import Columns
+from skmc.export._deployed import Deployed
+from skmc.export._language import Language, Split, Term, Tree, combine, staircase
+from skmc.losses._links import MAX_LOGIT, MAX_RAW, NEAR_CERTAIN
+
+_LARGEST = float(np.finfo(float).max)
+
+
+class Formula:
+    """A repair's steps. Each takes and gives a term for each output."""
+
+    def __init__(self, language: Language, deployed: Deployed) -> None:
+        self.language, self.deployed = language, deployed
+        self.repair = deployed.repair
+        self.objective = self.repair.start.objective
+        self.link = self.objective.link
+
+    def inputs(self) -> tuple[list[Term], list[Term]]:
+        """Read the scores, and bin the columns."""
+        language, codings = self.language, self.repair.features.codings
+        scores = [language.number(name) for name in self.deployed.score_names]
+        bins, trees, number = {}, {}, None
+        for at, coding in enumerate(codings):
+            if isinstance(coding, LevelCoding):
+                bins[at] = language.level(coding.name, coding)
+                continue
+            number = language.number(coding.name, coding.kind)
+            known = staircase(number, coding.edges, np.arange(len(coding.edges) + 1))
+            trees[at] = Split(number, "known", None, known, float(coding.missing_bin))
+        if number is not None:
+            binned = language.decide_each([*trees.values()], number)
+            bins |= dict(zip(trees, binned, strict=True))
+        return scores, [bins[at] for at in range(len(codings))]
+
+    def requirements(self, scores: list[Term], bins: list[Term]) -> list[Term]:
+        """Return what holds for each row that ``predict`` does not refuse."""
+        low, high, found = -_LARGEST, _LARGEST, []
+        if not self.repair.start.rank_maps and self.link.high == 1:
+            low, high = -PROBABILITY_ROUNDING, 1 + PROBABILITY_ROUNDING
+            if len(scores) > 1:
+                miss = combine("Add", [score.clip(0, 1) for score in scores]) - 1
+                most = allowed_miss(len(scores))
+                found += [miss >= -most, miss <= most]
+        for score in scores:
+            found += [score >= low, score <= high]
+        if self.deployed.refuses_unknown:
+            found += [each <= UNKNOWN_BIN - 1 for each in bins]
+        return found
+
+    def start(self, scores: list[Term], like: Term) -> list[Term]:
+        """Return the uncorrected prediction, as ``Start.mean`` does."""
+        source, start = self.repair.source, self.repair.start
+        if not scores:
+            scores = self.language.decide_each(source.constant.tolist(), like)
+        scores = scores if self.link.name == "softmax" else scores[-1:]
+        if source.is_of_first:
+            scores = [1.0 - scores[0]]
+        if start.rank_maps:
+            pairs = zip(scores, start.rank_maps, strict=True)
+            scores = self.language.keep([self._ranked(*pair) for pair in pairs])
+        elif self.link.high == 1:
+            scores = [score.clip(0, 1) for score in scores]
+        if self.link.name == "softmax":
+            return self._shares([score + 1e-300 for score in scores])
+        if self.link.name == "log":
+            scores = [scores[0].clip(low=start.clip_by)]
+        return self.language.keep(self._bound(scores))
+
+    def corrected(self, means: list[Term], bins: list[Term]) -> list[Term]:
+        """Run the chains side by side, and average them."""
+        language, margin = self.language, self.repair.start.clip_by
+        low, high = self.link.low + margin, self.link.high - margin
+        raw = language.keep([self._to_raw(mean.clip(low, high)) for mean in means])
+        columns = Columns(language, self.repair.features.codings, bins)
+        for stages in zip(*self.repair.chains, strict=True):
+            raw = language.keep(self._after(stages, raw, columns))
+        return self._bound(self._to_mean([*map(language.mean, raw)]))
+
+    def finish(self, means: list[Term]) -> list[Term]:
+        """Keep the bounds, and match the total."""
+        factor = self.repair.total_factor
+        means = self._bound(means)
+        return means if factor == 1 else self._bound([m * factor for m in means])
+
+    def _ranked(self, score: Term, to_mean: RankMap) -> Term:
+        xs, ys = to_mean.scores, to_mean.outcomes
+        slopes = np.append(np.diff(ys) / np.diff(xs), 0)
+        trees: list[Tree] = [staircase(score, xs[1:], v) for v in (xs, ys, slopes)]
+        x, y, slope = self.language.decide_each(trees, score)
+        return slope * (score.clip(xs[0], xs[-1]) - x) + y
+
+    def _after(self, stages: Any, raw: list[Term], columns: Columns) -> list[Term]:
+        """Apply one stage of every chain."""
+
+        def each(name: str) -> np.ndarray:
+            return np.array([getattr(stage, name) for stage in stages])
+
+        first, z = stages[0], raw[0]
+        if isinstance(first, Line):
+            pairs = zip(raw, each("intercepts")[..., 0].T, strict=True)
+            return [z * each("slope") + intercept for z, intercept in pairs]
+        if isinstance(first, Curve):
+            pieces = zip(each("slopes").T, *first.pieces, strict=True)
+            ramps = [z.clip(low, high) * slope for slope, low, high in pieces]
+            return [combine("Add", ramps) + each("intercept")]
+        if isinstance(first, TiltedRound):
+            offset, stretch = (
+                columns.correct([getattr(s, name) for s in stages], z, np.empty(0))
+                for name in ("offset", "stretch")
+            )
+            slope = (stretch * STRETCH_UNIT).clip(-MAX_STRETCH, MAX_STRETCH).exp()
+            return [(z - each("centre")) * slope + each("centre") + offset * first.unit]
+        after = []
+        for k, score in enumerate(self._scores(raw)):
+            corrections = [stage.corrections[k] for stage in stages]
+            change = columns.correct(corrections, score, first.score_edges[k])
+            after.append(raw[k] + change * first.unit)
+        return after
+
+    def _scores(self, raw: list[Term]) -> list[Term]:
+        if self.link.name != "softmax":
+            return raw
+        means = [m.clip(NEAR_CERTAIN, 1 - NEAR_CERTAIN) for m in self._to_mean(raw)]
+        return self.language.keep([(mean / (1.0 - mean)).log() for mean in means])
+
+    def _to_raw(self, mean: Term) -> Term:
+        if self.link.name == "identity":
+            return mean
+        return (mean / (1.0 - mean) if self.link.name == "logit" else mean).log()
+
+    def _to_mean(self, raw: list[Term]) -> list[Term]:
+        if self.link.name == "identity":
+            return raw
+        if self.link.name == "log":
+            return [raw[0].clip(-MAX_RAW, MAX_RAW).exp()]
+        if self.link.name == "logit":
+            (odds,) = self.language.keep([raw[0].clip(-MAX_RAW, MAX_LOGIT).exp()])
+            return [odds / (odds + 1)]
+        (top,) = self.language.keep([combine("Max", raw)])
+        return self._shares([(z - top).clip(low=-MAX_RAW).exp() for z in raw])
+
+    def _shares(self, terms: list[Term]) -> list[Term]:
+        total, *terms = self.language.keep([combine("Add", terms), *terms])
+        return self.language.keep([term / total for term in terms])
+
+    def _bound(self, means: list[Term]) -> list[Term]:
+        low, high = self.objective.low, self.objective.high
+        if low <= self.link.low and high >= self.link.high:
+            return means
+        return [mean.clip(low, high) for mean in means]

@@ -1,0 +1,149 @@
+"""A repair, or a size-regularised network, as an ONNX model."""
+
+import json
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto
+
+from skmc._data import UNKNOWN_BIN
+from skmc.export._deployed import Deployed
+from skmc.export._formula import Formula
+from skmc.export._language import Term, combine
+from skmc.export._onnx_language import Onnx
+from skmc.export._stand_ins import StandIns
+
+
+def write_repair(deployed: Deployed) -> ModelProto:
+    graph = Onnx(deployed.input_names)
+    formula = Formula(graph, deployed)
+    scores, bins = formula.inputs()
+    means = formula.start(scores, (scores + bins)[0])
+    if deployed.repair.chains[0] and bins:
+        means = _averaged_over_stand_ins(graph, formula, means, bins)
+    elif deployed.repair.chains[0]:
+        means = formula.corrected(means, bins)
+    output = graph.join(formula.finish(means))
+    if needed := formula.requirements(scores, bins):
+        output = combine("And", needed).choose(output, np.nan)
+    return _with_output(graph, output, deployed.repair.source.classes)
+
+
+def _with_output(graph: Onnx, means: Term, classes: Any) -> ModelProto:
+    if classes is None:
+        return graph.model(means, "prediction", {})
+    output = graph.join([1.0 - means, means]) if means.width == 1 else means
+    return graph.model(output, "probabilities", _about(classes))
+
+
+def _about(classes: np.ndarray) -> dict[str, str]:
+    return {"classes": json.dumps(classes.tolist(), default=str)}
+
+
+def _averaged_over_stand_ins(
+    graph: Onnx, formula: Formula, means: list[Term], bins: list[Term]
+) -> list[Term]:
+    """Repeat the rows that have unknown values, correct all, and add them up again."""
+    n_means, start, codes = len(means), graph.join(means), graph.join(bins)
+    has_unknown = graph.node("ReduceMax", codes, keepdims=0) >= UNKNOWN_BIN
+    branches: list[Any] = []
+    with graph.branch(branches) as outputs:
+        outputs += _repeated(graph, formula, means, bins)
+    with graph.branch(branches) as outputs:
+        outputs += [start, codes, start, start]  # the last two are then never read
+    widths = [n_means, len(bins), 1, 1]
+    repeated, codes, rows, weight = _either(graph, has_unknown, branches, widths)
+
+    means = formula.corrected(
+        graph.part(repeated, [1] * n_means), graph.part(codes, [1] * len(bins))
+    )
+    each, branches = graph.join(means), []
+    with graph.branch(branches) as outputs:
+        zeros = graph.node("Expand", np.zeros(1), graph.node("Shape", start))
+        places = graph.node("Cast", rows, to=TensorProto.INT64)
+        outputs.append(
+            graph.node("ScatterND", zeros, places, each * weight, reduction="add")
+        )
+    with graph.branch(branches) as outputs:
+        outputs.append(each)
+    return graph.part(
+        _either(graph, has_unknown, branches, [n_means])[0], [1] * n_means
+    )
+
+
+def _either(graph: Onnx, test: Term, branches: Any, widths: list[int]) -> list[Term]:
+    first, second = branches
+    return graph.nodes_of("If", [test], widths, then_branch=first, else_branch=second)
+
+
+def _repeated(
+    graph: Onnx, formula: Formula, means: list[Term], bins: list[Term]
+) -> list[Term]:
+    """Return each choice's start, bins, row and weight."""
+    features = formula.repair.features
+    count = StandIns(graph, features, bins).count()
+    most = graph.node("ReduceMax", count, keepdims=0)
+    is_made = graph.node("Less", graph.node("Range", 0.0, most, 1.0), count)
+    pairs = graph.node("Transpose", graph.node("NonZero", is_made), width=2)
+    rows, choice = graph.part(pairs, [1, 1])
+    start, *bins = (
+        graph.node("GatherND", each, rows, width=each.width)
+        for each in [graph.join(means), *bins]
+    )
+    known, weight = StandIns(graph, features, bins).chosen(graph.as_double(choice))
+    return [start, graph.join(known), graph.as_double(rows), weight]
+
+
+def write_network(model: Any) -> ModelProto:
+    from skmc.neural_network._heads import LogitHead, MarginHead
+
+    inputs, head = model._inputs, model._head
+    graph = Onnx([inputs.labels[at] for at in [*inputs.kinds, *inputs.codings]])
+    values = _network_inputs(graph, inputs)
+    # Zero, or NaN in a row that predict refuses for a value that is not finite.
+    refusal = graph.node("ReduceSum", values * 0.0, np.array([1]))
+    outputs = _through_layers(
+        graph, model._graph, _encoded(graph, model._encoding, values)
+    )
+    if isinstance(head, MarginHead):
+        return graph.model(outputs + refusal, "margin", _about(model.classes_))
+    if not isinstance(head, LogitHead):
+        means = outputs.clip(head.low, head.high)
+    else:
+        means = graph.apply("Sigmoid" if outputs.width == 1 else "Softmax", outputs)
+    return _with_output(graph, means + refusal, getattr(model, "classes_", None))
+
+
+def _network_inputs(graph: Onnx, inputs: Any) -> Term:
+    """Write ``Inputs.read``."""
+    numbers = {at: graph.number(inputs.labels[at]) for at in inputs.kinds}
+    parts = []
+    if numbers:
+        given = graph.join([*numbers.values()])
+        fills = np.array([inputs.fills.get(at, np.nan) for at in numbers])
+        parts.append(graph.apply("IsNaN", given).choose(fills, given))
+    if inputs.gapped:
+        gapped = graph.join([numbers[at] for at in inputs.gapped])
+        parts.append(graph.as_double(graph.apply("IsNaN", gapped)))
+    for at, coding in inputs.codings.items():
+        code = graph.level(inputs.labels[at], coding)
+        is_level = graph.apply("Equal", code, np.arange(len(coding.shares)))
+        parts.append(graph.as_double(is_level))
+    return graph.join(parts)
+
+
+def _encoded(graph: Onnx, encoding: Any, values: Term) -> Term:
+    features = graph.node("Gather", values, encoding.source.astype(np.int64), axis=1)
+    clipped = graph.apply(
+        "Min", graph.apply("Max", features, encoding.low), encoding.high
+    )
+    return (clipped - encoding.centre) / encoding.scale
+
+
+def _through_layers(graph: Onnx, network: Any, values: Term) -> Term:
+    for layer in network.layers:
+        weight, bias = layer.weight.astype(float), layer.bias.astype(float)
+        nodes = graph.node("MatMul", values, weight, width=len(bias)) + bias
+        values = graph.join([values, nodes.clip(low=0) if layer.relu else nodes])
+    outputs = np.array(network.outputs, np.int64)
+    return graph.node("Gather", values, outputs, width=len(outputs), axis=1)

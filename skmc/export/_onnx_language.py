@@ -1,0 +1,210 @@
+"""Terms as ONNX tensors of doubles, with a row for each row."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from skmc._data import LevelCoding
+from skmc._versions import RELEASE
+from skmc.export._deployed import level_bins
+from skmc.export._language import Forest, Language, Split, Term, Tree, width_of
+
+_ML = "ai.onnx.ml"
+# Version 5 has the first trees that add up in doubles.
+_OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)]
+_MISSING = "", "nan", "None", "<NA>"
+_MODES = {"below": 1, "known": 2, "among": 6}  # <, ≥ −∞ and membership
+
+
+class Onnx(Language):
+    """A term's value is the name of a tensor."""
+
+    def __init__(self, input_names: list[str]) -> None:
+        self.nodes: list[Any] = []
+        self._inputs: dict[str, Any] = {}
+        self._constants: list[Any] = []
+        self._n_names = 0
+        if not all(input_names) or len({*input_names}) < len(input_names):
+            raise ValueError("Each column needs a name of its own, to name its input.")
+        self._taken = {*input_names}
+
+    def number(self, name: str, kind: str = "number") -> Term:
+        return self._input(name, TensorProto.DOUBLE)
+
+    def level(self, name: str, coding: LevelCoding) -> Term:
+        bins, missing, other = level_bins(coding)
+        keys = dict.fromkeys(_MISSING, missing)
+        for level, code in bins.items():
+            keys |= dict.fromkeys(_spellings(level), code)
+        keys |= {level: code for level, code in bins.items() if isinstance(level, str)}
+        return self.node(
+            "LabelEncoder",
+            self._input(name, TensorProto.STRING),
+            domain=_ML,
+            keys_strings=[*keys],
+            values_tensor=_tensor([*keys.values()]),
+            default_tensor=_tensor([other]),
+        )
+
+    def _input(self, name: str, kind: int) -> Term:
+        self._inputs[name] = helper.make_tensor_value_info(name, kind, ["n", 1])
+        return Term(self, name)
+
+    def _new_name(self, stem: str = "") -> str:
+        self._n_names += 1
+        name = stem or f"v{self._n_names}"
+        while name in self._taken:
+            name += "_"
+        return name
+
+    def _name_of(self, operand: Any) -> str:
+        if isinstance(operand, Term):
+            return str(operand.value)
+        name = self._new_name()
+        self._constants.append(numpy_helper.from_array(np.asarray(operand), name))
+        return name
+
+    def nodes_of(
+        self, operator: str, operands: Any, widths: list[int], **options: Any
+    ) -> list[Term]:
+        """Add a node with several outputs. Constants keep their types."""
+        names = [self._new_name() for _ in widths]
+        inputs = [self._name_of(each) for each in operands]
+        self.nodes.append(helper.make_node(operator, inputs, names, **options))
+        return [Term(self, *each) for each in zip(names, widths, strict=True)]
+
+    def node(
+        self, operator: str, *operands: Any, width: int = 1, **options: Any
+    ) -> Term:
+        return self.nodes_of(operator, operands, [width], **options)[0]
+
+    def apply(self, operator: str, *operands: Any) -> Term:
+        doubles = [x if isinstance(x, Term) else np.array(x, float) for x in operands]
+        return self.node(operator, *doubles, width=width_of(operands))
+
+    def join(self, terms: list[Term]) -> Term:
+        """Put terms side by side."""
+        if len(terms) == 1:
+            return terms[0]
+        return self.node("Concat", *terms, width=sum(t.width for t in terms), axis=1)
+
+    def part(self, term: Term, widths: list[int]) -> list[Term]:
+        """Undo ``join``."""
+        if len(widths) == 1:
+            return [term]
+        return self.nodes_of("Split", [term, np.array(widths)], widths, axis=1)
+
+    def as_double(self, term: Term) -> Term:
+        return self.node("Cast", term, width=term.width, to=TensorProto.DOUBLE)
+
+    def mean(self, term: Term) -> Term:
+        return self.node("ReduceMean", term, np.array([1])) if term.width > 1 else term
+
+    def decide(self, forests: list[list[Forest]], like: Term) -> list[Term]:
+        trees, widths = _Trees(like), [len(own) for own in forests]
+        targets = [(chain, f) for own in forests for chain, f in enumerate(own)]
+        for target, (chain, forest) in enumerate(targets):
+            for tree in forest or [0.0]:
+                trees.add(tree, chain, target)
+        features = self.join([*trees.starts])
+        options = trees.attributes() | {"n_targets": len(targets), "domain": _ML}
+        sums = self.node("TreeEnsemble", features, width=len(targets), **options)
+        return self.part(sums, widths)
+
+    @contextmanager
+    def branch(self, graphs: list[Any]) -> Iterator[list[Term]]:
+        """Append a graph of the nodes made inside, whose outputs fill the list."""
+        outer, self.nodes = self.nodes, []
+        outputs: list[Term] = []
+        yield outputs
+        names = [self.node("Identity", each).value for each in outputs]
+        infos = [
+            helper.make_tensor_value_info(n, TensorProto.DOUBLE, None) for n in names
+        ]
+        graphs.append(helper.make_graph(self.nodes, self._new_name(), [], infos))
+        self.nodes = outer
+
+    def model(self, output: Term, name: str, about: dict[str, str]) -> onnx.ModelProto:
+        name = self._new_name(name)
+        nodes = [*self.nodes, helper.make_node("Identity", [output.value], [name])]
+        info = helper.make_tensor_value_info(
+            name, TensorProto.DOUBLE, ["n", output.width]
+        )
+        inputs = [*self._inputs.values()]
+        graph = helper.make_graph(nodes, "skmc", inputs, [info], self._constants)
+        model = helper.make_model_gen_version(
+            graph, opset_imports=_OPSETS, producer_name="skmc", producer_version=RELEASE
+        )
+        helper.set_model_props(model, about)
+        return model
+
+
+def _spellings(level: Any) -> list[str]:
+    """Return a level as ``str`` writes it, in each type that may hold it."""
+    if isinstance(level, str):
+        return []
+    if isinstance(level, bool):
+        return [str(level), str(level).lower(), str(int(level))]
+    if not float(level).is_integer():
+        return [str(level), str(np.float32(level))][: 1 + (abs(level) < 1e30)]
+    return [str(int(level)), f"{int(level)}.0", str(level)]
+
+
+def _tensor(values: Any, kind: type = float) -> Any:
+    return numpy_helper.from_array(np.array(values, kind))
+
+
+class _Trees:
+    """The attributes of one TreeEnsemble node."""
+
+    def __init__(self, like: Term) -> None:
+        self.like = like
+        self.starts: dict[Term, int] = {}  # of each term among the node's features
+        self.roots: list[int] = []
+        self.splits: list[Any] = []
+        self.leaves: list[tuple[int, float]] = []
+
+    def add(self, tree: Tree, chain: int, target: int) -> None:
+        if not isinstance(tree, Split):  # a root must be a split
+            tree = Split(self.like, "below", 0.0, tree, tree)
+        self.roots.append(self._add(tree, chain, target)[0])
+
+    def _add(self, tree: Tree, chain: int, target: int) -> tuple[int, bool]:
+        """Return the number of the split or leaf, and whether it is a leaf."""
+        if not isinstance(tree, Split):
+            self.leaves.append((target, tree))
+            return len(self.leaves) - 1, True
+        if tree.term not in self.starts:
+            self.starts[tree.term] = sum(term.width for term in self.starts)
+        feature, number = (
+            self.starts[tree.term] + chain % tree.term.width,
+            len(self.splits),
+        )
+        self.splits.append(None)
+        yes, no = (self._add(each, chain, target) for each in (tree.yes, tree.no))
+        self.splits[number] = (tree, feature, *yes, *no)
+        return number, False
+
+    def attributes(self) -> dict[str, Any]:
+        splits, *numbers = zip(*self.splits, strict=True)
+        names = "featureids", "truenodeids", "trueleafs", "falsenodeids", "falseleafs"
+        found: dict[str, Any] = {
+            f"nodes_{name}": [*map(int, values)]
+            for name, values in zip(names, numbers, strict=True)
+        }
+        sets = [[*split.operand, np.nan] for split in splits if split.test == "among"]
+        if sets:
+            found["membership_values"] = _tensor(np.concatenate(sets))
+        targets, weights = zip(*self.leaves, strict=True)
+        thresholds = [s.operand if s.test == "below" else -np.inf for s in splits]
+        return found | {
+            "tree_roots": self.roots,
+            "nodes_modes": _tensor([_MODES[split.test] for split in splits], np.uint8),
+            "nodes_splits": _tensor(thresholds),
+            "leaf_targetids": targets,
+            "leaf_weights": _tensor(weights),
+        }

@@ -1,0 +1,126 @@
+"""A repair as one SELECT.
+
+The steps work on the table's distinct scores and bins, under names of their own, and
+the result is joined back. So the table may have any other columns, and needs no key.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sqlglot import exp, parse_one
+
+from skmc._data._features import MAX_CHOICES
+from skmc.export._deployed import Deployed
+from skmc.export._formula import Formula
+from skmc.export._language import Term, combine
+from skmc.export._sql_language import SOURCE, Sql, quoted
+from skmc.export._stand_ins import StandIns
+
+# A step has up to six values for each, and PostgreSQL takes 1,664 in all.
+MAX_COLUMNS = 200
+_ROW = "skmc_row"
+
+
+def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str) -> str:
+    """Return the query. ``parts`` name the table, after any catalog and schema."""
+    names = _output_names(deployed, name, dialect)
+    identifiers = map(quoted, reversed(parts))
+    table = exp.Table(**dict(zip(("this", "db", "catalog"), identifiers, strict=False)))
+    sql = Sql(dialect)
+    formula = Formula(sql, deployed)
+    scores, bins = formula.inputs()
+    cells, checks = scores + bins, sql.requirements
+
+    columns, keys = sql.named(cells)
+    distinct = exp.Select(expressions=columns, distinct=exp.Distinct())
+    sql.add_step(distinct.from_(table.as_(SOURCE), copy=False))
+    scores, bins = keys[: len(scores)], keys[len(scores) :]
+    if needed := formula.requirements(scores, bins):
+        sql.add_step(exp.select("*").where(combine("And", needed).value[0], copy=False))
+
+    means = formula.start(scores, keys[0])
+    if deployed.repair.chains[0] and bins:
+        bins, weight = _with_stand_ins(sql, deployed, bins)
+        means = _summed(sql, [m * weight for m in formula.corrected(means, bins)], keys)
+    elif deployed.repair.chains[0]:
+        means = formula.corrected(means, bins)
+    outputs = zip(sql.keep(formula.finish(means)), names, strict=True)
+    added = [exp.alias_(term.value[0], quoted(title)) for term, title in outputs]
+
+    same = [
+        Term(sql, [exp.EQ(this=key.value[0], expression=column.this)])
+        for key, column in zip(keys, columns, strict=True)
+    ]
+    query = _joined_back(sql, table, added, combine("And", same + checks).value[0])
+    for step in sql.steps:
+        query = query.with_(step.alias, step.this, materialized=True, copy=False)
+    return str(query.sql(dialect, copy=False))
+
+
+def _output_names(deployed: Deployed, name: str, dialect: str) -> list[str]:
+    classes = deployed.repair.source.classes
+    is_one = classes is None or len(classes) == 2
+    names = [name] if is_one else [f"{name}_{label}" for label in classes]  # type: ignore[union-attr]
+    if len(deployed.input_names) > MAX_COLUMNS:
+        raise ValueError(
+            f"The repair reads {len(deployed.input_names)} columns, and the limit for "
+            f"SQL is {MAX_COLUMNS}. Fit on fewer features, or use to_onnx."
+        )
+    every = deployed.input_names + names
+    # PostgreSQL cuts long names short, and the others ignore letter case.
+    read = [
+        n.encode()[:63] if dialect == "postgres" else n.encode().lower() for n in every
+    ]
+    twice, count = Counter(read).most_common(1)[0]
+    if count > 1:
+        first, second, *_ = (n for n, r in zip(every, read, strict=True) if r == twice)
+        raise ValueError(
+            f"{first!r} and {second!r} are one name in {dialect}. Rename a column, or "
+            "give the prediction another name."
+        )
+    return names
+
+
+def _with_stand_ins(
+    sql: Sql, deployed: Deployed, bins: list[Term]
+) -> tuple[list[Term], Term]:
+    stand_ins = StandIns(sql, deployed.repair.features, bins)
+    (count,) = sql.keep([stand_ins.count()])
+    rows, n_choices = sql.last_step, count.value[0].name
+    digits = " UNION ALL ".join(f"SELECT {digit} AS digit" for digit in range(32))
+    assert MAX_CHOICES == 32 * 32
+    sql.add_step(parse_one(digits))
+    choice = "32 * high.digit + low.digit"
+    sql.add_step(
+        parse_one(
+            f"SELECT *, 0 AS choice FROM {rows} UNION ALL "
+            f"SELECT own.*, {choice} FROM (SELECT * FROM {rows} WHERE {n_choices} > 1) "
+            f"AS own CROSS JOIN {sql.last_step} AS high CROSS JOIN {sql.last_step} AS "
+            f"low WHERE {choice} > 0 AND {choice} < {n_choices}"
+        )
+    )
+    return stand_ins.chosen(Term(sql, [exp.column("choice")]))
+
+
+def _summed(sql: Sql, terms: list[Term], keys: list[Term]) -> list[Term]:
+    columns, sums = sql.named([Term(sql, [exp.Sum(this=t.value[0])]) for t in terms])
+    groups = [key.value[0] for key in keys]
+    sql.add_step(exp.Select(expressions=groups + columns).group_by(*groups, copy=False))
+    return sums
+
+
+def _joined_back(sql: Sql, table: Any, added: list[Any], on: Any) -> Any:
+    for column in [*added, on]:
+        for each in column.find_all(exp.Column):
+            each.set(
+                "table", each.args.get("table") or exp.to_identifier("skmc_result")
+            )
+    query = exp.select(f"{SOURCE}.*")
+    if sql.dialect == "duckdb":  # whose joins lose the order of the rows
+        numbered = exp.select("*", f"ROW_NUMBER() OVER () AS {_ROW}").from_(table)
+        query = exp.select(f"{SOURCE}.* EXCLUDE ({_ROW})", dialect="duckdb")
+        query, table = query.order_by(f"{SOURCE}.{_ROW}"), numbered.subquery()
+    query = query.select(*added).from_(table.as_(SOURCE))
+    result = f"{sql.last_step} AS skmc_result"
+    return query.join(result, on=on, join_type="left", copy=False)

@@ -1,0 +1,217 @@
+"""Terms as sqlglot expressions, and steps as common table expressions."""
+
+from typing import Any
+
+import numpy as np
+from sqlglot import exp, parse_one
+
+from skmc._data import LevelCoding, brief
+from skmc.export._deployed import level_bins
+from skmc.export._language import Forest, Language, Split, Term, Tree, combine, width_of
+
+SOURCE = "skmc_source"
+_BINARY = {
+    "Add": exp.Add,
+    "Sub": exp.Sub,
+    "Mul": exp.Mul,
+    "Div": exp.Div,
+    "And": exp.And,
+    "LessOrEqual": exp.LTE,
+    "GreaterOrEqual": exp.GTE,
+}
+_FUNCTIONS = {"Exp": "EXP", "Log": "LN", "Floor": "FLOOR"}
+_SECONDS = {
+    "duckdb": "EPOCH(x)",
+    "postgres": "EXTRACT(EPOCH FROM x)",
+    "sqlite": "STRFTIME('%s', x) + (STRFTIME('%f', x) - STRFTIME('%S', x))",
+}
+
+
+class Sql(Language):
+    """A term's value is a list of expressions. Each step reads the one before it."""
+
+    def __init__(self, dialect: str) -> None:
+        self.dialect = dialect
+        self.steps: list[exp.CTE] = []
+        self.requirements: list[Term] = []  # of the table's cells
+        self._n_names = 0
+        more = ("MAX", "MIN") if dialect == "sqlite" else ("GREATEST", "LEAST")
+        self._functions = _FUNCTIONS | dict(zip(("Max", "Min"), more, strict=True))
+
+    def number(self, name: str, kind: str = "number") -> Term:
+        column = _cell(name)
+        if kind == "duration" and self.dialect == "sqlite":
+            raise ValueError(
+                f"Column {name!r} holds durations, for which SQLite has no type. Fit "
+                "on it as a number of days or seconds."
+            )
+        value = column if kind == "number" else self._of(_SECONDS[self.dialect], column)
+        if self.dialect != "sqlite":
+            read = (
+                "NULLIF(CAST(x AS DOUBLE PRECISION), CAST('NaN' AS DOUBLE PRECISION))"
+            )
+            return Term(self, [self._of(read, value)])
+        # SQLite would take any text for the number 0, and any number for a date.
+        is_readable = "TYPEOF(x) IN ('integer', 'real')"
+        if kind == "date":
+            is_readable = "TYPEOF(x) = 'text' AND NOT JULIANDAY(x) IS NULL"
+        check = self._of(f"(x IS NULL OR {is_readable})", column)
+        self.requirements.append(Term(self, [check]))
+        return Term(self, [exp.cast(value, "double")])
+
+    def level(self, name: str, coding: LevelCoding) -> Term:
+        bins, missing, other = level_bins(coding)
+        value = self._as_stored(name, [*bins])
+        members: dict[int, list[Any]] = {}
+        for level, code in bins.items():
+            members.setdefault(code, []).append(self._level(level))
+        cases = [(value.is_(exp.null()), missing)]
+        cases += [(exp.In(this=value, expressions=v), k) for k, v in members.items()]
+        ifs = [exp.If(this=test, true=self.constant(code)) for test, code in cases]
+        return Term(self, [exp.Case(ifs=ifs, default=self.constant(other))])
+
+    def _as_stored(self, name: str, levels: list[Any]) -> Any:
+        texts = [level for level in levels if isinstance(level, str)]
+        if any("\0" in text for text in texts) or 0 < len(texts) < len(levels):
+            raise ValueError(
+                f"Column {name!r} has levels that no SQL column holds: text among "
+                f"numbers, or a NUL character. They are {brief(levels)}."
+            )
+        if texts:
+            return exp.cast(_cell(name), "text")
+        if all(isinstance(level, bool) for level in levels):
+            return exp.cast(_cell(name), "int")
+        if all(isinstance(level, int) and abs(level) < 2**63 for level in levels) and (
+            max(map(abs, levels)) >= 2**53
+        ):
+            return _cell(name)
+        if any(abs(level) >= 2**53 and isinstance(level, int) for level in levels):
+            raise ValueError(
+                f"Column {name!r} has numbers past 2⁶³. Fit on it as text."
+            )
+        return self.number(name).value[0]
+
+    def _level(self, level: Any) -> Any:
+        if isinstance(level, str):
+            return exp.Literal.string(level)
+        is_whole = isinstance(level, int)
+        return exp.Literal.number(int(level)) if is_whole else self._exactly(level)
+
+    def constant(self, number: float) -> Any:
+        """Return a literal that every engine reads as a double, or a small integer."""
+        if float(number).is_integer() and abs(number) < 2**15:
+            return exp.Literal.number(int(number))
+        if np.isinf(number):
+            text = "9e999" if self.dialect == "sqlite" else "CAST('inf' AS DOUBLE)"
+            return parse_one(f"({'-' * bool(number < 0)}{text})")
+        digits = np.format_float_scientific(number, trim="-", exp_digits=1)
+        literal = exp.Literal(this=digits, is_string=False)
+        return exp.cast(literal, "double") if self.dialect == "postgres" else literal
+
+    def _exactly(self, number: float) -> Any:
+        """Give SQLite, which may misread the last digit, a ratio of whole numbers."""
+        if self.dialect == "sqlite" and abs(number) < 2**63:
+            above, below = float(number).as_integer_ratio()
+            if below == 1:
+                return exp.Literal.number(above)
+            if below < 2**124:
+                first = min(below, 2**62)
+                rest = f" / {below // first}" * (below > first)
+                return parse_one(f"(1.0 * {above} / {first}{rest})", "sqlite")
+        return self.constant(number)
+
+    def apply(self, operator: str, *operands: Any) -> Term:
+        width = width_of(operands)
+        chains = zip(*(self._spread(each, width) for each in operands), strict=True)
+        return Term(self, [self._applied(operator, *each) for each in chains], width)
+
+    def _spread(self, operand: Any, width: int) -> list[Any]:
+        if isinstance(operand, Term):
+            return operand.value * (width // operand.width)
+        return [*map(self.constant, np.broadcast_to(operand, width).tolist())]
+
+    def _applied(self, operator: str, first: Any, *rest: Any) -> Any:
+        if operator == "Where":
+            return exp.Case(ifs=[exp.If(this=first, true=rest[0])], default=rest[1])
+        if operator in _BINARY:
+            return exp.Paren(this=_BINARY[operator](this=first, expression=rest[0]))
+        return exp.Anonymous(this=self._functions[operator], expressions=[first, *rest])
+
+    def decide(self, forests: list[list[Forest]], like: Term) -> list[Term]:
+        def total(forest: Forest, chain: int) -> Any:
+            trees = [Term(self, [self._case(tree, chain)]) for tree in forest or [0.0]]
+            return combine("Add", trees).value[0]
+
+        return [
+            Term(self, [total(forest, k) for k, forest in enumerate(own)], len(own))
+            for own in forests
+        ]
+
+    def _case(self, tree: Tree, chain: int) -> Any:
+        ifs = []
+        while isinstance(tree, Split):
+            yes = self._case(tree.yes, chain)
+            ifs.append(exp.If(this=self._test(tree, chain), true=yes))
+            tree = tree.no
+        leaf = self.constant(tree)
+        return exp.Case(ifs=ifs, default=leaf) if ifs else leaf
+
+    def _test(self, split: Split, chain: int) -> Any:
+        value = split.term.value[chain % split.term.width]
+        if split.test == "below":
+            return exp.LT(this=value, expression=self._exactly(split.operand))
+        if split.test == "among":
+            return exp.In(this=value, expressions=[*map(self.constant, split.operand)])
+        return exp.Not(this=exp.Is(this=value, expression=exp.null()))
+
+    def mean(self, term: Term) -> Term:
+        total = combine("Add", [Term(self, [each]) for each in term.value])
+        return total / term.width if term.width > 1 else total
+
+    def keep(self, terms: list[Term]) -> list[Term]:
+        if all(isinstance(each, exp.Column) for term in terms for each in term.value):
+            return terms
+        columns, kept = self.named(terms)
+        self.add_step(exp.Select(expressions=[exp.Star(), *columns]))
+        return kept
+
+    def named(self, terms: list[Term]) -> tuple[list[Any], list[Term]]:
+        """Return the columns of a step, and the terms that read them in later ones."""
+        columns, kept = [], []
+        for term in terms:
+            names = [f"v{self._n_names + k}" for k in range(term.width)]
+            self._n_names += term.width
+            for value, name in zip(term.value, names, strict=True):
+                double = exp.Cast(this=value, to=exp.DataType.build("double"))
+                columns.append(exp.Alias(this=double, alias=exp.to_identifier(name)))
+            kept.append(Term(self, [*map(exp.column, names)], term.width))
+        return columns, kept
+
+    @property
+    def last_step(self) -> str:
+        return f"skmc_step_{len(self.steps)}"
+
+    def add_step(self, query: Any) -> None:
+        """Add a step, which an engine must not paste into each place that reads it."""
+        if isinstance(query, exp.Select) and not query.find(exp.From):
+            query = query.from_(self.last_step, copy=False)
+        name = exp.to_identifier(f"skmc_step_{len(self.steps) + 1}")
+        alias = exp.TableAlias(this=name)
+        self.steps.append(exp.CTE(this=query, alias=alias, materialized=True))
+
+    def _of(self, template: str, value: Any) -> Any:
+        """Put a value for each x in a fixed piece of SQL."""
+        return parse_one(template, self.dialect).transform(
+            lambda node: value.copy() if node == exp.column("x") else node
+        )
+
+
+def quoted(name: str) -> Any:
+    if "\0" in name or not name:
+        raise ValueError(f"{name!r} cannot be a name in SQL. Rename it.")
+    return exp.Identifier(this=name, quoted=True)
+
+
+def _cell(name: str) -> Any:
+    # Unless it has its table, SQLite takes a misspelt name for text.
+    return exp.Column(this=quoted(name), table=exp.to_identifier(SOURCE))

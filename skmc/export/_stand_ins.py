@@ -1,0 +1,85 @@
+"""Write ``Features.stand_ins``: a row with unknown values becomes a row a choice."""
+
+from functools import cached_property
+
+import numpy as np
+
+from skmc._data import UNKNOWN_BIN, Features
+from skmc._data._features import MAX_CHOICES, N_SAMPLED, lattice_step, stand_ins_of
+from skmc.export._language import Language, Split, Term, combine, lookup, staircase
+
+# exp() neither overflows nor underflows, which some engines take for an error.
+_SAFE_LOG = 50.0
+
+
+class StandIns:
+    """The choices of known bins for the unknown ones in a row."""
+
+    def __init__(
+        self, language: Language, features: Features, bins: list[Term]
+    ) -> None:
+        self.language, self.bins = language, bins
+        self.columns = [stand_ins_of(coding) for coding in features.codings]
+
+    @cached_property
+    def _log_sizes(self) -> list[Term]:
+        return self.language.keep(
+            [
+                (bins >= UNKNOWN_BIN).choose(np.log(len(shares)), 0.0)
+                for bins, (_, shares) in zip(self.bins, self.columns, strict=True)
+            ]
+        )
+
+    def _n_combinations(self, first_column: int) -> Term:
+        logs = self._log_sizes[first_column:] or [self.bins[0] * 0.0]
+        return (combine("Add", logs).clip(high=_SAFE_LOG).exp() + 0.5).floor()
+
+    def count(self) -> Term:
+        """Return the number of each row's choices."""
+        (n_all,) = self.language.keep([self._n_combinations(0)])
+        return (n_all <= MAX_CHOICES).choose(n_all, N_SAMPLED)
+
+    def chosen(self, choice: Term) -> tuple[list[Term], Term]:
+        """Return the bins of the numbered choice, and its weight."""
+        language = self.language
+        n_all, *strides = language.keep(
+            [self._n_combinations(at) for at in range(len(self.bins) + 1)]
+        )
+        is_whole = n_all <= MAX_CHOICES
+        places = language.keep(
+            [
+                is_whole.choose(
+                    _modulo((choice / stride).floor(), len(shares)),
+                    self._sampled(choice * lattice_step(at), shares),
+                )
+                for at, (stride, (_, shares)) in enumerate(
+                    zip(strides, self.columns, strict=True)
+                )
+            ]
+        )
+        known, logs = [], []
+        for bins, place, (own, shares) in zip(
+            self.bins, places, self.columns, strict=True
+        ):
+            log_share = Split(
+                bins, "below", UNKNOWN_BIN, 0.0, lookup(place, np.log(shares))
+            )
+            stand_in, log = language.decide_each(
+                [lookup(place, own), log_share], choice
+            )
+            known.append((bins >= UNKNOWN_BIN).choose(stand_in, bins))
+            logs.append(log)
+        share = combine("Add", logs).clip(low=-10 * _SAFE_LOG).exp()
+        weight, *known = language.keep([is_whole.choose(share, 1 / N_SAMPLED), *known])
+        return known, weight
+
+    def _sampled(self, step: Term, shares: np.ndarray) -> Term:
+        points = (np.arange(N_SAMPLED) + 0.5) / N_SAMPLED
+        places = np.searchsorted(np.cumsum(shares), points)
+        cuts = np.flatnonzero(np.diff(places)) + 1
+        tree = staircase(_modulo(step, N_SAMPLED), cuts, places[[0, *cuts]])
+        return self.language.decide_each([tree], step)[0]
+
+
+def _modulo(term: Term, divisor: int) -> Term:
+    return term - (term / divisor).floor() * divisor

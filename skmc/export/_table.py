@@ -1,0 +1,215 @@
+"""A repair as a table of its steps, from which a reader can recompute it."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skmc._data import Coding, LevelCoding, RangeCoding
+from skmc._data._features import stand_ins_of
+from skmc._segments import Condition, Segment
+from skmc.auditors._boosted_trees import BoostedTrees
+from skmc.auditors._patches import Patches
+from skmc.calibration._monotone import STRETCH_UNIT, Curve, TiltedRound
+from skmc.calibration._repair import Repair
+from skmc.calibration._stages import Line
+from skmc.export._deployed import Deployed
+from skmc.losses._links import LINKS
+
+Row = dict[str, Any]
+_COLUMNS = (
+    "chain step kind class condition score_from score_to offset factor slope value"
+)
+_NO_EDGES = np.empty(0)
+
+
+def write_table(deployed: Deployed) -> pd.DataFrame:
+    if any(isinstance(each, BoostedTrees) for each in deployed.corrections()):
+        raise ValueError(
+            "A repair with auditors='trees' has no table that anyone could read. Fit "
+            "with auditors='segments' or 'linear', or use explain, to_sql or to_onnx."
+        )
+    repair = deployed.repair
+    steps = _Steps(repair)
+    rows = [row | {"step": 0} for row in _before(deployed)]
+    for chain, stages in enumerate(repair.chains, 1):
+        for step, stage in enumerate(stages, 1):
+            rows += [row | {"chain": chain, "step": step} for row in steps.of(stage)]
+    last = len(repair.chains[0]) + 1
+    rows += [row | {"step": last} for row in _after(repair)]
+    if repair.chains[0]:
+        rows += _about_columns(repair.features.codings, deployed.refuses_unknown)
+    table = pd.DataFrame(rows, columns=_COLUMNS.split())
+    numbers = dict.fromkeys(_COLUMNS.split()[5:], float)
+    table = table.astype({"chain": "Int64", "step": "Int64"} | numbers)
+    if steps.link.name != "identity":
+        is_offset = table.kind == "offset"
+        table.loc[is_offset, "factor"] = np.exp(table.offset[is_offset])
+    table = table.fillna({"condition": "all rows"})
+    return table if steps.link.name == "softmax" else table.drop(columns="class")
+
+
+def _classes(repair: Repair) -> list[Any]:
+    is_softmax = repair.start.objective.link_name == "softmax"
+    return np.asarray(repair.source.classes).tolist() if is_softmax else [None]
+
+
+def _before(deployed: Deployed) -> Iterator[Row]:
+    """Yield the way from the score to the first value on the link's scale."""
+    repair, classes = deployed.repair, _classes(deployed.repair)
+    start, link = repair.start, repair.start.objective.link
+    if not deployed.score_names:
+        for label, value in zip(classes, repair.source.constant, strict=True):
+            yield {"kind": "constant", "class": label, "value": value}
+    if repair.source.is_of_first:
+        yield {"kind": "line", "slope": -1, "offset": 1}
+    for label, to_mean in zip(classes, start.rank_maps, strict=False):
+        for score, outcome in zip(to_mean.scores, to_mean.outcomes, strict=True):
+            yield {
+                "kind": "rank",
+                "class": label,
+                "score_from": score,
+                "value": outcome,
+            }
+    if link.name == "log":
+        yield from _limits(start.clip_by, np.inf)
+    yield from _limits(start.objective.low, start.objective.high)
+    if repair.chains[0]:
+        yield from _limits(link.low + start.clip_by, link.high - start.clip_by)
+        yield {"kind": f"{link.name} link"}
+
+
+def _after(repair: Repair) -> Iterator[Row]:
+    objective = repair.start.objective
+    if repair.chains[0]:
+        yield {"kind": "mean of chains"}
+        yield from _limits(objective.low, objective.high)
+    if repair.total_factor != 1:
+        yield {"kind": "total", "factor": repair.total_factor}
+        yield from _limits(objective.low, objective.high)
+
+
+def _limits(low: float, high: float) -> Iterator[Row]:
+    if low > -np.inf or high < np.inf:
+        yield {"kind": "limits"} | _range(low, high)
+
+
+def _range(low: float, high: float) -> Row:
+    ends = {"score_from": low, "score_to": high}
+    return {name: end for name, end in ends.items() if np.isfinite(end)}
+
+
+def _about_columns(codings: list[Coding], refuses_unknown: bool) -> Iterator[Row]:
+    for coding in codings:
+        for level in getattr(coding, "pooled", ()):
+            named = "is any other" if level is None else f"= {level}"
+            yield {"kind": "rare level", "condition": f"{coding.name} {named}"}
+    for coding in () if refuses_unknown else codings:
+        for code, share in zip(*stand_ins_of(coding), strict=True):
+            condition = _describe(coding, code, code + 1)
+            yield {"kind": "stand-in", "condition": condition, "value": share}
+
+
+def _describe(coding: Coding, start: int, stop: int) -> str:
+    """Put bins in words that also settle the values between those seen at fit."""
+    if isinstance(coding, LevelCoding) or start == coding.n_values:
+        return coding.describe(start, stop)
+    assert isinstance(coding, RangeCoding)
+    if stop >= coding.n_values:
+        end = f"≥ {coding.show_edge(start)}" if start else "is not missing"
+        return f"{coding.name} {end}"
+    below = f"{coding.name} < {coding.show_edge(stop)}"
+    return f"{coding.show_edge(start)} ≤ {below}" if start else below
+
+
+class _Steps:
+    """Writes the rows of each kind of stage."""
+
+    def __init__(self, repair: Repair) -> None:
+        self.codings, self.classes = repair.features.codings, _classes(repair)
+        self.link = repair.start.objective.link
+
+    def of(self, stage: Any) -> Iterator[Row]:
+        if isinstance(stage, Line):
+            for label, (offset,) in zip(self.classes, stage.intercepts, strict=True):
+                yield {
+                    "kind": "line",
+                    "class": label,
+                    "slope": stage.slope,
+                    "offset": offset,
+                }
+        elif isinstance(stage, Curve):
+            yield from self._curve(stage)
+        elif isinstance(stage, TiltedRound):
+            yield {"kind": "centre", "value": stage.centre}
+            for row in self._correction(stage.stretch, _NO_EDGES, STRETCH_UNIT):
+                yield row | {
+                    "kind": "stretch",
+                    "slope": np.exp(row["offset"]),
+                    "offset": None,
+                }
+            yield from self._correction(stage.offset, _NO_EDGES, stage.unit)
+        else:
+            outputs = zip(
+                self.classes, stage.corrections, stage.score_edges, strict=True
+            )
+            for label, correction, edges in outputs:
+                for row in self._correction(correction, edges, stage.unit):
+                    yield row | {"class": label}
+
+    def _curve(self, curve: Curve) -> Iterator[Row]:
+        anchors = np.append(curve.knots[0], curve.knots)
+        offsets = curve(anchors, _NO_EDGES) - curve.slopes * anchors
+        for at, (slope, offset) in enumerate(zip(curve.slopes, offsets, strict=True)):
+            scores = self._scores(curve.knots, at, at + 1)
+            yield {"kind": "line", "slope": slope, "offset": offset} | scores
+
+    def _correction(self, found: Any, edges: np.ndarray, unit: float) -> Iterator[Row]:
+        if isinstance(found, Patches):
+            for segment, offset in sorted(found.merged().items(), key=_by_depth):
+                yield {"kind": "offset", "offset": unit * offset} | self._where(
+                    segment, edges
+                )
+            return
+        for kind, name, effects in (
+            ("offset", "offset", found.offsets),
+            ("trend", "slope", found.slopes),
+        ):
+            for column, values in zip(found.columns, effects, strict=True):
+                for condition, value in self._runs(column, values):
+                    where = self._where(Segment((condition,)), edges)
+                    yield {"kind": kind, name: unit * value} | where
+        for at, value in enumerate(found.score_values):
+            yield {"kind": "trend score", "value": value} | self._scores(
+                edges, at, at + 1
+            )
+
+    def _runs(
+        self, column: int, values: np.ndarray
+    ) -> Iterator[tuple[Condition, float]]:
+        coding = self.codings[column]
+        n_ordered = coding.n_values if isinstance(coding, RangeCoding) else 0
+        bins = range(len(coding.shares))
+        for (value, _), run in itertools.groupby(
+            bins, lambda code: (values[code], -1 if code < n_ordered else code)
+        ):
+            if value:
+                codes = [*run]
+                yield Condition(column, codes[0], codes[-1] + 1), value
+
+    def _where(self, segment: Segment, edges: np.ndarray) -> Row:
+        words = [_describe(self.codings[at], *ends) for at, *ends in segment.conditions]
+        condition = {"condition": " and ".join(words) or "all rows"}
+        return condition | self._scores(edges, *segment.scores)
+
+    def _scores(self, edges: np.ndarray, start: int, stop: int) -> Row:
+        """Return a range of bins on the scale of the prediction."""
+        link = LINKS["logit"] if self.link.name == "softmax" else self.link
+        ends = [-np.inf, *link.to_mean(edges), np.inf]
+        return _range(ends[start], ends[min(stop, len(edges) + 1)])
+
+
+def _by_depth(patch: tuple[Segment, float]) -> tuple[Any, ...]:
+    return patch[0].depth, patch[0].columns, patch[0]
