@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from skmc._data import DoubtfulInput
-from skmc.cli import _apply, _audit, _fit
+from skmc.cli import _apply, _audit, _export, _fit
 from skmc.cli._flags import make_parser
 from skmc.cli._messages import note
 
@@ -16,6 +16,7 @@ _COMMANDS = {
     "compare": _audit.compare,
     "fit": _fit.run,
     "apply": _apply.run,
+    "export": _export.run,
 }
 
 
@@ -51,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except ImportError as error:
-        note(f"error: {error}. Install skmc with its 'parquet' and 'dask' extras.")
+        extras = ". Install skmc with its 'parquet' and 'dask' extras."
+        note(f"error: {error}{extras * (options.command != 'export')}")
         return 2
     except DoubtfulInput as error:
         note(f"error: {error} --fail-on-violation gives no verdict on doubtful input.")

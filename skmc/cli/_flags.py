@@ -1,11 +1,12 @@
 """The commands and their flags."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
 from skmc import __version__
 from skmc._data import AMOUNTS, Wording
+from skmc.export._exports import DIALECTS
 
 WORDING = Wording(
     y="The label",
@@ -23,6 +24,14 @@ _CHOSEN = _COLUMN | {"nargs": "*"}
 _SWITCH = {"action": "store_true"}
 _PATH = {"type": Path, "metavar": "PATH"}
 _REQUIRED = {"required": True}
+
+
+def _signed_column(text: str) -> tuple[str, int]:
+    name, _, sign = text.rpartition("=")
+    if not name or sign.strip() not in ("1", "+1", "-1"):
+        raise ArgumentTypeError(f"write COL=1 or COL=-1, not {text!r}")
+    return name, int(sign)
+
 
 # Each flag has its names, its help, and its other arguments for argparse.
 _FILE = "file", "a CSV, TSV, gzip, Parquet or xlsx file, or a folder of Parquet files"
@@ -76,6 +85,18 @@ _AUDIT: list[Any] = [
 _FIT: list[Any] = [
     ("--features", "the columns that it may read (default: all but ids)", _CHOSEN),
     ("--repair-groups", "columns whose groups get a last pass of their own", _COLUMNS),
+    (
+        "--auditors",
+        "the kind of corrections (default: trees, which have no table)",
+        {"choices": ["trees", "segments", "linear"], "default": "trees"},
+    ),
+    ("--monotonic-score", "a higher score never gets a lower prediction", _SWITCH),
+    (
+        "--monotonic-cst",
+        "columns in which predictions only rise (age=1) or fall (age=-1)",
+        _COLUMNS | {"metavar": "COL=SIGN", "type": _signed_column},
+    ),
+    ("--no-ensemble", "one chain of corrections, not the mean of several", _SWITCH),
     ("--seed", "seeds the splits (default: 0)", {"type": int, "default": 0}),
     ("-o --output", "the file to save the repair in", _PATH | _REQUIRED),
 ]
@@ -85,6 +106,15 @@ _APPLY: list[Any] = [
     ("-o --output", "a file, whose ending is its format, or folder", _PATH | _REQUIRED),
     ("--name", "the new column (default: repaired)", {"default": "repaired"}),
     ("--skip-missing", "leave the new column empty where the score is", _SWITCH),
+]
+_EXPORT: list[Any] = [
+    _APPLY[0],
+    ("--to", "the form", {"choices": ["sql", "onnx", "table"]} | _REQUIRED),
+    ("-o --output", "the file to write (default: print SQL or a table)", _PATH),
+    ("--table", "the table that SQL reads (default: scores)", {"metavar": "NAME"}),
+    ("--dialect", "the engine (default: duckdb)", {"choices": DIALECTS}),
+    ("--name", "the column that SQL adds (default: repaired)", {}),
+    ("--score-name", "the score of a wrapped model (default: score)", _COLUMN),
 ]
 _READING: list[Any] = [
     ("--delimiter", "what separates cells; 'tab' for a tab", {"metavar": "CHAR"}),
@@ -106,6 +136,7 @@ _COMMANDS = {
         _SCORED + _SCORE + _FIT,
     ),
     "apply": ("Copy a file, and add the repaired score.", _APPLY),
+    "export": ("Write a repair as SQL, as ONNX or as a table.", _EXPORT),
 }
 
 
@@ -125,7 +156,8 @@ def make_parser() -> ArgumentParser:
             name, help=purpose, description=purpose, allow_abbrev=False
         )
         reading = command.add_argument_group("reading the file (detected unless given)")
-        for group, own_flags in (command, flags), (reading, _READING):
+        of_file = _READING if _SCORED[0] in flags else []
+        for group, own_flags in (command, flags), (reading, of_file):
             for names, text, options in own_flags:
                 group.add_argument(*names.split(), help=text, **options)
     return parser

@@ -42,6 +42,8 @@ class Scored:
         named = [self.label, self.weight, self.exposure, self.groups, *self.scores]
         self.needed = [name for name in named if name]  # which no row may lack
         self.repair_groups = find(*getattr(options, "repair_groups", []))
+        signed = getattr(options, "monotonic_cst", [])
+        self.signs = {find(name)[0]: sign for name, sign in signed}
         self.text = find(*options.text)
         self.is_default = chosen is None
         others = [t for t in sheet.header if tidy(t) not in ["", *self.needed]]

@@ -75,7 +75,7 @@ def _score_names(model: BaseMulticalibrated, score_name: str | None) -> list[str
 
 
 def level_bins(coding: LevelCoding) -> tuple[dict[Any, int], int, int]:
-    """Return the bin of each spelling of a level, of a missing one, and of any other."""
+    """Return the bin of each level, of a missing one, and of any other."""
     bins = dict.fromkeys(coding.pooled, len(coding.levels))
     bins |= {level: code for code, level in enumerate(coding.levels)}
     other = bins.pop(None, UNKNOWN_BIN)
@@ -86,3 +86,14 @@ def level_bins(coding: LevelCoding) -> tuple[dict[Any, int], int, int]:
             twins = [float(np.float32(level))] if isinstance(level, float) else []
         bins |= {twin: code for twin in twins if coding.twin_of(twin) == level}
     return bins, coding.missing_bin, other
+
+
+def spellings(level: Any) -> list[str]:
+    """Return a level as ``str`` writes it, in each type that may hold it."""
+    if isinstance(level, str):
+        return []
+    if isinstance(level, bool):
+        return [str(level), str(level).lower(), str(int(level))]
+    if not float(level).is_integer():
+        return [str(level), str(np.float32(level))][: 1 + (abs(level) < 1e30)]
+    return [str(int(level)), f"{int(level)}.0", str(level)]

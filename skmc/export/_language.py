@@ -87,7 +87,7 @@ def staircase(term: Term, edges: np.ndarray, values: np.ndarray) -> Tree:
     """Return the tree of ``values[number of edges at or below term]``."""
     if (values == values[0]).all():
         return float(values[0])
-    # Off centre, because SQL nests only the first branch and parsers limit that.
+    # Off centre, so that SQL needs to nest less. Its parsers limit that.
     cut = max(len(values) // 4, 1)
     below = staircase(term, edges[: cut - 1], values[:cut])
     above = staircase(term, edges[cut:], values[cut:])

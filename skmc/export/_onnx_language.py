@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from skmc._data import LevelCoding
 from skmc._versions import RELEASE
-from skmc.export._deployed import level_bins
+from skmc.export._deployed import level_bins, spellings
 from skmc.export._language import Forest, Language, Split, Term, Tree, width_of
 
 _ML = "ai.onnx.ml"
@@ -39,7 +39,7 @@ class Onnx(Language):
         bins, missing, other = level_bins(coding)
         keys = dict.fromkeys(_MISSING, missing)
         for level, code in bins.items():
-            keys |= dict.fromkeys(_spellings(level), code)
+            keys |= dict.fromkeys(spellings(level), code)
         keys |= {level: code for level, code in bins.items() if isinstance(level, str)}
         return self.node(
             "LabelEncoder",
@@ -141,17 +141,6 @@ class Onnx(Language):
         )
         helper.set_model_props(model, about)
         return model
-
-
-def _spellings(level: Any) -> list[str]:
-    """Return a level as ``str`` writes it, in each type that may hold it."""
-    if isinstance(level, str):
-        return []
-    if isinstance(level, bool):
-        return [str(level), str(level).lower(), str(int(level))]
-    if not float(level).is_integer():
-        return [str(level), str(np.float32(level))][: 1 + (abs(level) < 1e30)]
-    return [str(int(level)), f"{int(level)}.0", str(level)]
 
 
 def _tensor(values: Any, kind: type = float) -> Any:

@@ -19,7 +19,7 @@ from skmc.export._stand_ins import StandIns
 
 # A step has up to six values for each, and PostgreSQL takes 1,664 in all.
 MAX_COLUMNS = 200
-_ROW = "skmc_row"
+_ROW, _RESULT = "skmc_row", "skmc_result"
 
 
 def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str) -> str:
@@ -46,10 +46,10 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
     elif deployed.repair.chains[0]:
         means = formula.corrected(means, bins)
     outputs = zip(sql.keep(formula.finish(means)), names, strict=True)
-    added = [exp.alias_(term.value[0], quoted(title)) for term, title in outputs]
+    added = [exp.alias_(_of_result(term), quoted(title)) for term, title in outputs]
 
     same = [
-        Term(sql, [exp.EQ(this=key.value[0], expression=column.this)])
+        Term(sql, [exp.EQ(this=_of_result(key), expression=column.this)])
         for key, column in zip(keys, columns, strict=True)
     ]
     query = _joined_back(sql, table, added, combine("And", same + checks).value[0])
@@ -110,17 +110,16 @@ def _summed(sql: Sql, terms: list[Term], keys: list[Term]) -> list[Term]:
     return sums
 
 
+def _of_result(term: Term) -> Any:
+    return exp.column(term.value[0].name, _RESULT)
+
+
 def _joined_back(sql: Sql, table: Any, added: list[Any], on: Any) -> Any:
-    for column in [*added, on]:
-        for each in column.find_all(exp.Column):
-            each.set(
-                "table", each.args.get("table") or exp.to_identifier("skmc_result")
-            )
     query = exp.select(f"{SOURCE}.*")
     if sql.dialect == "duckdb":  # whose joins lose the order of the rows
         numbered = exp.select("*", f"ROW_NUMBER() OVER () AS {_ROW}").from_(table)
         query = exp.select(f"{SOURCE}.* EXCLUDE ({_ROW})", dialect="duckdb")
         query, table = query.order_by(f"{SOURCE}.{_ROW}"), numbered.subquery()
     query = query.select(*added).from_(table.as_(SOURCE))
-    result = f"{sql.last_step} AS skmc_result"
+    result = f"{sql.last_step} AS {_RESULT}"
     return query.join(result, on=on, join_type="left", copy=False)

@@ -1,15 +1,18 @@
 """Terms as sqlglot expressions, and steps as common table expressions."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from sqlglot import exp, parse_one
 
 from skmc._data import LevelCoding, brief
-from skmc.export._deployed import level_bins
+from skmc._data._columns import LARGEST_EXACT
+from skmc.export._deployed import level_bins, spellings
 from skmc.export._language import Forest, Language, Split, Term, Tree, combine, width_of
 
 SOURCE = "skmc_source"
+_RUN = 32
 _BINARY = {
     "Add": exp.Add,
     "Sub": exp.Sub,
@@ -21,7 +24,7 @@ _BINARY = {
 }
 _FUNCTIONS = {"Exp": "EXP", "Log": "LN", "Floor": "FLOOR"}
 _SECONDS = {
-    "duckdb": "EPOCH(x)",
+    "duckdb": "EPOCH_US(x) / 1e6",  # EPOCH would give 12 months 365¼ days
     "postgres": "EXTRACT(EPOCH FROM x)",
     "sqlite": "STRFTIME('%s', x) + (STRFTIME('%f', x) - STRFTIME('%S', x))",
 }
@@ -64,7 +67,9 @@ class Sql(Language):
         value = self._as_stored(name, [*bins])
         members: dict[int, list[Any]] = {}
         for level, code in bins.items():
-            members.setdefault(code, []).append(self._level(level))
+            # In SQLite, any column may hold a number as text.
+            texts = dict.fromkeys(spellings(level)) if self.dialect == "sqlite" else ()
+            members.setdefault(code, []).extend(map(self._level, [level, *texts]))
         cases = [(value.is_(exp.null()), missing)]
         cases += [(exp.In(this=value, expressions=v), k) for k, v in members.items()]
         ifs = [exp.If(this=test, true=self.constant(code)) for test, code in cases]
@@ -79,16 +84,13 @@ class Sql(Language):
             )
         if texts:
             return exp.cast(_cell(name), "text")
+        largest = max((abs(x) for x in levels if isinstance(x, int)), default=0)
+        if largest >= 2**63:
+            raise ValueError(f"Column {name!r} has codes past 2⁶³. Fit on it as text.")
+        if largest >= LARGEST_EXACT or self.dialect == "sqlite":
+            return _cell(name)
         if all(isinstance(level, bool) for level in levels):
             return exp.cast(_cell(name), "int")
-        if all(isinstance(level, int) and abs(level) < 2**63 for level in levels) and (
-            max(map(abs, levels)) >= 2**53
-        ):
-            return _cell(name)
-        if any(abs(level) >= 2**53 and isinstance(level, int) for level in levels):
-            raise ValueError(
-                f"Column {name!r} has numbers past 2⁶³. Fit on it as text."
-            )
         return self.number(name).value[0]
 
     def _level(self, level: Any) -> Any:
@@ -139,8 +141,7 @@ class Sql(Language):
 
     def decide(self, forests: list[list[Forest]], like: Term) -> list[Term]:
         def total(forest: Forest, chain: int) -> Any:
-            trees = [Term(self, [self._case(tree, chain)]) for tree in forest or [0.0]]
-            return combine("Add", trees).value[0]
+            return _sum([self._case(tree, chain) for tree in forest or [0.0]])
 
         return [
             Term(self, [total(forest, k) for k, forest in enumerate(own)], len(own))
@@ -150,9 +151,10 @@ class Sql(Language):
     def _case(self, tree: Tree, chain: int) -> Any:
         ifs = []
         while isinstance(tree, Split):
-            yes = self._case(tree.yes, chain)
-            ifs.append(exp.If(this=self._test(tree, chain), true=yes))
-            tree = tree.no
+            test, nested, tree = self._test(tree, chain), tree.yes, tree.no
+            if _nesting(nested) > _nesting(tree):
+                test, nested, tree = exp.Not(this=test), tree, nested
+            ifs.append(exp.If(this=test, true=self._case(nested, chain)))
         leaf = self.constant(tree)
         return exp.Case(ifs=ifs, default=leaf) if ifs else leaf
 
@@ -162,7 +164,7 @@ class Sql(Language):
             return exp.LT(this=value, expression=self._exactly(split.operand))
         if split.test == "among":
             return exp.In(this=value, expressions=[*map(self.constant, split.operand)])
-        return exp.Not(this=exp.Is(this=value, expression=exp.null()))
+        return exp.Paren(this=exp.Not(this=exp.Is(this=value, expression=exp.null())))
 
     def mean(self, term: Term) -> Term:
         total = combine("Add", [Term(self, [each]) for each in term.value])
@@ -204,6 +206,23 @@ class Sql(Language):
         return parse_one(template, self.dialect).transform(
             lambda node: value.copy() if node == exp.column("x") else node
         )
+
+
+def _sum(terms: list[Any]) -> Any:
+    """Add in short runs. SQLite limits both an expression's depth and its brackets."""
+    runs = [
+        exp.Paren(this=reduce(lambda a, b: exp.Add(this=a, expression=b), run))
+        for run in (terms[at : at + _RUN] for at in range(0, len(terms), _RUN))
+    ]
+    return runs[0] if len(runs) == 1 else _sum(runs)
+
+
+def _nesting(tree: Tree) -> int:
+    """Return how deep CASEs must nest, if the deeper branch always goes on in ELSE."""
+    if not isinstance(tree, Split):
+        return 0
+    low, high = sorted([_nesting(tree.yes), _nesting(tree.no)])
+    return max(low + 1, high)
 
 
 def quoted(name: str) -> Any:

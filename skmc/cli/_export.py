@@ -1,0 +1,60 @@
+"""skmc export."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+
+from skmc import export
+from skmc._files import check_output, replacing
+from skmc._render._spreadsheet import text_cell
+from skmc.cli._messages import note
+from skmc.persistence._files import load_unattached
+
+_FLAGS_OF = {
+    "sql": ("table", "dialect", "name", "score_name"),
+    "onnx": ("score_name",),
+    "table": (),
+}
+
+
+def run(options: Namespace) -> int:
+    given = {n: v for n in _FLAGS_OF["sql"] if (v := getattr(options, n)) is not None}
+    if idle := [name for name in given if name not in _FLAGS_OF[options.to]]:
+        flag = idle[0].replace("_", "-")
+        raise ValueError(
+            f"--{flag} has no effect with --to {options.to}. Leave it out."
+        )
+    if options.output is not None:
+        check_output(options.output, options.model)
+    elif options.to == "onnx":
+        raise ValueError("An ONNX model is not text. Name its file with -o.")
+    model, wraps = load_unattached(options.model)
+    if wraps is not None:  # an export takes its score as an input, and never calls it
+        model.estimator = FrozenEstimator(None)
+    content = _exported(model, options, given)
+    if options.output is None:
+        sys.stdout.write(content.decode())
+        return 0
+    with replacing(options.output) as file:
+        file.write(content)
+    note(f"Wrote {options.output}.")
+    return 0
+
+
+def _exported(model: Any, options: Namespace, given: dict[str, Any]) -> bytes:
+    if options.to == "onnx":
+        return bytes(export.to_onnx(model, **given).SerializeToString())
+    if options.to == "sql":
+        if "table" not in given:
+            note('The query reads the table "scores". --table names another.')
+        return f"{export.to_sql(model, **{'table': 'scores'} | given)}\n".encode()
+    if options.output and options.output.suffix.lower() in (".xlsx", ".parquet"):
+        raise ValueError("The table is written as CSV. End the file's name in .csv.")
+    table = export.to_table(model)
+    for name in table.columns.intersection(["class", "condition"]):
+        table[name] = table[name].map(text_cell)
+    # Without the mark at the start, Excel garbles ≤ and accents.
+    encoding = "utf-8-sig" if options.output else "utf-8"
+    return bytes(table.to_csv(index=False).encode(encoding))
