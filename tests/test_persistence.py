@@ -25,6 +25,8 @@ from skmc._moved import MOVED
 from skmc.losses import Tweedie
 from skmc.persistence._codec import decode, encode
 from skmc.persistence._files import _digest
+from tests.export.conftest import in_sqlite
+from tests.export.test_onnx import run as run_in_onnx
 
 STORED = Path(__file__).parent / "stored"
 
@@ -307,3 +309,28 @@ def test_a_write_that_fails_leaves_the_old_file(path):
         file.write(b"new")
         raise KeyboardInterrupt
     assert [each.read_text() for each in path.parent.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("file", stored_files(is_report=False))
+def test_stored_models_can_be_exported(file):
+    name, model = file.name.split(".")[0], opened(file)
+    if name in (
+        "wrapped",
+        "search",
+        "network_auditor",
+        "network_net",
+        "network_repair",
+    ):
+        with pytest.raises((TypeError, ValueError), match=r"no repair|own regressor"):
+            skmc.export.to_onnx(model)
+        return
+    X = pd.read_csv(file.parent / "rows.csv")
+    expected = pd.read_csv(file.parent / "expected.csv")[name]
+    if name.startswith("network"):
+        X = pd.read_csv(file.parent / "numbers.csv", header=None).add_prefix("x")
+    else:
+        found = in_sqlite(skmc.export.to_sql(model, "t", dialect="sqlite"), X, "t")
+        assert_allclose(found.iloc[:, -1], expected, rtol=1e-9)
+    assert_allclose(run_in_onnx(model, X)[:, -1], expected, rtol=1e-9)
+    if name in ("amounts", "multiclass", "monotone"):
+        assert "offset" in {*skmc.export.to_table(model).kind}

@@ -56,7 +56,7 @@ def make_constraints(
             f"With monotonic_score, leave the score {brief(read)} out of features and "
             "repair_groups."
         )
-    by_place = {}
+    by_place: dict[int, int] = {}
     for place, at in enumerate(features.positions):
         if at in signs and isinstance(features.codings[place], LevelCoding):
             raise ValueError(

@@ -37,7 +37,8 @@ class Curve(Record, tag="curve"):
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
         ramps = zip(self.slopes, *self.pieces, strict=True)
-        return self.intercept + sum(s * raw.clip(low, high) for s, low, high in ramps)
+        terms = (slope * raw.clip(low, high) for slope, low, high in ramps)
+        return sum(terms, np.full(raw.shape, self.intercept))
 
 
 class CurveLearner:

@@ -43,6 +43,16 @@ def main(folder_name, prefix=""):
             loss=skmc.losses.Tweedie(1.5),
             **common,
         ).fit(X, 3 * y),
+        "monotone": regressor(
+            score_column="score",
+            auditors="segments",
+            monotonic_score=True,
+            monotonic_cst={"age": 1},
+            ensemble=False,
+            **common,
+        ).fit(
+            X, y + 30 * (X["score"] - 0.4).clip(0) + X["age"] / 50 + data.in_subgroup
+        ),
     }
     numbers = np.column_stack([X["score"], X["age"], data.in_subgroup])
     network = {"sizes": [4], "max_epochs": 5, "random_state": 0, "device": "cpu"}
