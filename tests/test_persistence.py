@@ -314,20 +314,16 @@ def test_a_write_that_fails_leaves_the_old_file(path):
 @pytest.mark.parametrize("file", stored_files(is_report=False))
 def test_stored_models_can_be_exported(file):
     name, model = file.name.split(".")[0], opened(file)
-    if name in (
-        "wrapped",
-        "search",
-        "network_auditor",
-        "network_net",
-        "network_repair",
-    ):
+    if name in ("search", "network_auditor", "network_net", "network_repair"):
         with pytest.raises((TypeError, ValueError), match=r"no repair|own regressor"):
             skmc.export.to_onnx(model)
         return
     X = pd.read_csv(file.parent / "rows.csv")
     expected = pd.read_csv(file.parent / "expected.csv")[name]
-    if name.startswith("network"):
+    if not hasattr(model, "feature_names_in_"):
         X = pd.read_csv(file.parent / "numbers.csv", header=None).add_prefix("x")
+        if name == "wrapped":
+            X["score"] = model.estimator_.predict(X.to_numpy())
     else:
         found = in_sqlite(skmc.export.to_sql(model, "t", dialect="sqlite"), X, "t")
         assert_allclose(found.iloc[:, -1], expected, rtol=1e-9)

@@ -4,8 +4,6 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from sklearn.frozen import FrozenEstimator
-
 from skmc import export
 from skmc._files import check_output, replacing
 from skmc._render._spreadsheet import text_cell
@@ -32,7 +30,7 @@ def run(options: Namespace) -> int:
         raise ValueError("An ONNX model is not text. Name its file with -o.")
     model, wraps = load_unattached(options.model)
     if wraps is not None:  # an export takes its score as an input, and never calls it
-        model.estimator = FrozenEstimator(None)
+        model.estimator = wraps["name"]
     content = _exported(model, options, given)
     if options.output is None:
         sys.stdout.write(content.decode())
