@@ -86,8 +86,7 @@ def test_the_effective_size_gives_the_variance_of_a_weighted_mean(rng):
 
 def test_kuipers_statistic_and_its_tail(rng):
     residuals = rng.normal(size=(20_000, 100)) / 10
-    sums = np.stack([residuals, np.ones_like(residuals)], axis=2)
-    statistic = largest_sums(sums).max(axis=0)
+    statistic = largest_sums(residuals[..., None]).max(axis=0)
     assert_allclose(statistic, np.ptp(np.pad(residuals, [(0, 0), (1, 0)]).cumsum(1), 1))
     bound = count_tests(1, 1, 100) * stats.norm.sf(2.5)
     assert 0.6 * bound < (statistic > 2.5).mean() < bound

@@ -1,6 +1,7 @@
 """Frames, labels and weights in; checked and binned arrays out."""
 
 from skmc._data._arguments import Arguments, read_arguments
+from skmc._data._censoring import Pseudo, pseudo_observations
 from skmc._data._checks import (
     USUAL_WORDING,
     RowError,
@@ -55,8 +56,16 @@ from skmc._data._counts import (
     group_of_bin,
     quantile_starts,
 )
+from skmc._data._estimands import (
+    Coverage,
+    Estimand,
+    Survival,
+    interval_score,
+    pinball_loss,
+)
 from skmc._data._features import Features, count_columns, make_features
 from skmc._data._folds import Split, deal_folds, hold_out_quarter, splits_of
+from skmc._data._follow_up import FollowUp, event_at_risk, read_follow_up
 from skmc._data._ids import cells_look_like_ids, looks_like_ids
 from skmc._data._kernels import find_bins, sum_by_bin
 from skmc._data._models import (
@@ -71,7 +80,7 @@ from skmc._data._models import (
     seeded_clone,
     weight_argument,
 )
-from skmc._data._outcomes import AMOUNTS, KINDS, Outcome
+from skmc._data._outcomes import AMOUNTS, KINDS, MEANS, Outcome
 from skmc._data._partitions import (
     InMemory,
     Partitions,

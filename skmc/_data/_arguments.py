@@ -18,6 +18,7 @@ from skmc._data._checks import (
     check_not_empty,
     check_weights,
 )
+from skmc._data._follow_up import FollowUp, is_structured, read_follow_up
 from skmc._data._partitions import (
     Partitions,
     hash_ids,
@@ -42,6 +43,12 @@ class Piece:
     scores: np.ndarray  # (n_columns, n_rows)
     weight: np.ndarray | None
     clusters: np.ndarray | None  # the ids in ``groups``, numbered
+    time: np.ndarray | None = None  # with which y holds the events
+
+    @property
+    def follow_up(self) -> FollowUp:
+        assert self.time is not None
+        return FollowUp(self.y, self.time)
 
     def order(self) -> np.ndarray | slice:
         """Select the rows that have weight, with each cluster's rows together."""
@@ -85,11 +92,17 @@ def read_arguments(
     *,
     exposure: Any = None,
     subgroups: Any = "auto",
+    has_times: bool = False,
 ) -> Arguments:
     """Line the arguments up. Weights, exposure and ids may be names of columns of X.
 
     Of a partitioned X, only those columns and the ``subgroups`` are read.
     """
+    if has_times and any(map(is_partitioned, (X, y, y_pred))):
+        raise ValueError(
+            "A horizon needs rows in memory, and not on Dask. Call compute() first, on "
+            "a sample if need be."
+        )
     if X is None and is_partitioned(y):
         X = y  # a copy of y is no subgroup
     named = {"sample_weight": sample_weight, "exposure": exposure, "groups": groups}
@@ -98,7 +111,7 @@ def read_arguments(
     if groups is not None and not given.in_memory:
         # A cluster's sums need its rows in one place.
         given = given.regroup(partial(_split_by_cluster, wording), _join, len(given))
-    pieces = given.map(partial(_read_piece, wording))
+    pieces = given.map(partial(_read_piece, wording, has_times=has_times))
     if pieces.in_memory:
         piece = only_piece(pieces)
         check_not_empty(piece.table.n_rows)
@@ -148,7 +161,7 @@ def _values(table: Table, given: Any, argument: str) -> Any:
     return table.raw(table.position(given, argument)) if _is_name(given) else given
 
 
-def _read_piece(wording: Wording, given: list[Any]) -> Piece:
+def _read_piece(wording: Wording, given: list[Any], has_times: bool = False) -> Piece:
     X, y, y_pred, weight, exposure, groups = given
     table = _as_table(X, y)
     n_rows = table.n_rows
@@ -160,6 +173,9 @@ def _read_piece(wording: Wording, given: list[Any]) -> Piece:
         raise ValueError(
             "groups takes one id for each row. Columns to audit go in subgroups."
         )
+    if is_structured(y) and not has_times:
+        raise ValueError("y holds events and times. Give the horizon of the risk.")
+    y, time = read_follow_up(y, n_rows, wording.y) if has_times else (y, None)
     y = as_vector(y, n_rows, wording.y)
     scores = as_scores(y_pred, n_rows, wording.y_pred)
     weight = _values(table, weight, "sample_weight")
@@ -169,7 +185,7 @@ def _read_piece(wording: Wording, given: list[Any]) -> Piece:
     if groups is not None:
         groups = as_vector(_values(table, groups, "groups"), n_rows, "groups")
         groups = number_ids(groups)
-    return Piece(table, y, scores, weight, groups)
+    return Piece(table, y, scores, weight, groups, time)
 
 
 def _as_table(X: Any, y: Any) -> Table:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmc._data._arguments import Piece
 from skmc._data._checks import Wording, as_numbers, refuse_rows
 from skmc._data._columns import plain
 from skmc._data._counts import NumberCounts, ValueCounts
@@ -21,7 +22,7 @@ class Kind(NamedTuple):
     """What a kind of outcome settles, besides its noise model."""
 
     support: tuple[float, float]  # the range in which a mean lies
-    units: str  # of a gap; {} stands for the audited classes
+    units: str  # of a gap; {} stands for the audited classes, and {o} for the outcome
     loss: str  # by which ``compare`` judges
     has_classes: bool = False
     has_exposure: bool = False  # whether weights are in units of their own
@@ -38,6 +39,23 @@ KINDS = {
     "continuous": Kind((-np.inf, np.inf), "the units of y", "squared_error"),
 }
 AMOUNTS = [name for name, kind in KINDS.items() if not kind.has_classes]
+# What ``outcome`` may name. Each of the other kinds has an option of its own.
+MEANS = tuple(KINDS)
+KINDS |= {
+    "survival": Kind(
+        (0, 1), "risk of event {} by time {o.horizon:g}", "brier", has_classes=True
+    ),
+    "quantile": Kind((0, 1), "share of rows at or under the prediction", "pinball"),
+    "interval": Kind((0, 1), "share of rows within their interval", "interval"),
+}
+
+
+class Observed(NamedTuple):
+    """The numbers whose means an audit compares, of shape (n_outputs, n_rows)."""
+
+    y: np.ndarray
+    prediction: np.ndarray
+    is_tied: np.ndarray | None = None  # whether a covered row lies on the very edge
 
 
 @dataclass(frozen=True)
@@ -71,6 +89,13 @@ class Outcome:
             numbers = class_numbers(y, np.array(self.classes, object))
             return (numbers == np.array(self.audited)[:, None]).astype(float)
         return self._within_support(as_numbers(y, wording.y), wording.y)[None]
+
+    def observe(self, piece: Piece, score: np.ndarray, wording: Wording) -> Observed:
+        return Observed(self.read_y(piece.y, wording), score)
+
+    def standard_deviation(self, mean: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """Return that of each output, given what the rows' numbers show."""
+        return seen
 
     def read_scores(
         self, scores: np.ndarray, is_rank: bool, wording: Wording

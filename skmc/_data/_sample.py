@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmc._data._arguments import Arguments, Piece
+from skmc._data._censoring import pseudo_observations
 from skmc._data._checks import Wording, check_not_empty, check_total_weight
 from skmc._data._coding import Coding, score_coding
 from skmc._data._columns import read_column
@@ -19,8 +20,9 @@ from skmc._data._counts import (
     count_numbers,
     count_values,
 )
+from skmc._data._estimands import Estimand, Survival
 from skmc._data._kernels import find_bins
-from skmc._data._outcomes import AMOUNTS, KINDS, Outcome, resolve_outcome
+from skmc._data._outcomes import AMOUNTS, KINDS, Observed, Outcome, resolve_outcome
 from skmc._data._partitions import Partitions
 from skmc._data._ranks import FALLING_RANK, falls_with_score, fit_rank_map
 from skmc._data._slips import (
@@ -51,6 +53,8 @@ class Rows:
     prediction: np.ndarray
     weight: np.ndarray
     clusters: np.ndarray | None  # ascending
+    is_tied: np.ndarray | None = None  # with a quantile, or an end of an interval
+    censoring: np.ndarray | None = None  # the rest of ``Pseudo``, if any is censored
 
     def take(self, chosen: Any) -> "Rows":
         arrays: list[Any] = [
@@ -88,6 +92,8 @@ class Sample:
     n_jobs: int | None
     wording: Wording
     doubts: tuple[str, ...] = ()  # of whether y is what it was taken for
+    n_tied: int = 0
+    n_censored: int = 0  # before the horizon
 
     @property
     def codings(self) -> list[Coding]:
@@ -118,6 +124,7 @@ def prepare_sample(
     score_scale: str,
     classes: Any,
     pos_label: Any,
+    estimand: Estimand,
     n_jobs: int | None,
 ) -> Sample:
     """Check the rows, and bin their columns and scores."""
@@ -129,19 +136,12 @@ def prepare_sample(
     overview = _Overview(*pieces.sum(survey))
     check_not_empty(overview.n_rows)
     check_total_weight(overview.weight)
-    resolved = resolve_outcome(
-        _kind_of_rates(outcome, arguments, overview) if has_exposure else outcome,
-        overview.labels,
-        arguments.n_scores,
-        is_rank or not overview.n_below + overview.n_above,
-        classes,
-        pos_label,
-        wording,
-    )
-    if classes is None:
-        resolved = resolved.with_titles(arguments.score_titles)
-    is_guessed = outcome == "auto" and not has_exposure
-    doubts = _doubts(overview, resolved, is_guessed, wording)
+    if estimand.name:
+        resolved, doubts = estimand.outcome(arguments, pos_label)
+    else:
+        resolved = _resolve(outcome, arguments, overview, is_rank, classes, pos_label)
+        is_guessed = outcome == "auto" and not has_exposure
+        doubts = _doubts(overview, resolved, is_guessed, wording)
     chosen = choose_subgroups(arguments, subgroups, overview.n_rows, n_jobs)
     read_scores = partial(resolved.read_scores, is_rank=is_rank, wording=wording)
     counts = pieces.sum(partial(_count_scores, read_scores, pieces.in_memory))
@@ -149,15 +149,20 @@ def prepare_sample(
     n_rows = overview.n_rows - overview.n_weightless
     # Exposure has units of its own. Other weights are ratios.
     unit = 1.0 if KINDS[resolved.kind].has_exposure else overview.weight / n_rows
-    read_y = partial(resolved.read_y, wording=wording)
+    observe = partial(resolved.observe, wording=wording)
     rows = pieces.map(
-        partial(_encode, read_y, read_scores, chosen, scores, unit, n_jobs)
+        partial(_encode, observe, read_scores, chosen, scores, unit, n_jobs)
     )
+    if isinstance(resolved, Survival):
+        rows = rows.zip(pieces).map(partial(_fill_in_censored, resolved, is_rank))
     by_bin = rows.sum(_sum_by_score)
     if is_rank:
-        rows = rows.map(partial(_map_ranks, list(map(_rank_outcomes, scores, by_bin))))
+        outcomes = np.clip(list(map(_rank_outcomes, scores, by_bin)), *resolved.support)
+        rows = rows.map(partial(_map_ranks, outcomes))
     weight, total = by_bin.sum(axis=2).T
-    squares, n_negative = rows.sum(partial(_deviations, total / weight))
+    squares, n_negative, n_tied, n_censored = rows.sum(
+        partial(_deviations, total / weight)
+    )
     if not (squares < _WIDEST**2 * weight).all():
         raise ValueError(
             f"{wording.y} spreads by over {_WIDEST:g}. Give it larger units."
@@ -174,12 +179,36 @@ def prepare_sample(
         n_rows=n_rows,
         n_weightless=overview.n_weightless,
         total_weight=overview.weight / unit,
-        y_std=np.sqrt(squares / weight),
-        has_ratios=not n_negative,
+        y_std=resolved.standard_deviation(total / weight, np.sqrt(squares / weight)),
+        has_ratios=not n_negative or resolved.support[0] == 0,
         n_jobs=n_jobs,
         wording=wording,
         doubts=doubts,
+        n_tied=n_tied,
+        n_censored=n_censored,
     )
+
+
+def _resolve(
+    kind: str,
+    arguments: Arguments,
+    overview: _Overview,
+    is_rank: bool,
+    classes: Any,
+    pos_label: Any,
+) -> Outcome:
+    """Settle the outcome whose mean is predicted."""
+    has_exposure = arguments.exposure_name is not None
+    resolved = resolve_outcome(
+        _kind_of_rates(kind, arguments, overview) if has_exposure else kind,
+        overview.labels,
+        arguments.n_scores,
+        is_rank or not overview.n_below + overview.n_above,
+        classes,
+        pos_label,
+        arguments.wording,
+    )
+    return resolved.with_titles(arguments.score_titles) if classes is None else resolved
 
 
 def _kind_of_rates(outcome: str, arguments: Arguments, overview: _Overview) -> str:
@@ -277,7 +306,7 @@ def _score_bins(counts: NumberCounts) -> ScoreBins:
 
 
 def _encode(
-    read_y: Callable[[np.ndarray], np.ndarray],
+    observe: Callable[[Piece, np.ndarray], Observed],
     read_scores: ScoreReader,
     subgroups: Subgroups,
     scores: list[ScoreBins],
@@ -294,13 +323,32 @@ def _encode(
 
     with Threads(n_jobs if n_rows >= MANY_ROWS else 1) as threads:
         threads.map(fill, range(len(codes)))
-    prediction = read_scores(piece.scores)
+    score = read_scores(piece.scores)
     bins = np.array(
-        [find_bins(p, s.edges, 0) for p, s in zip(prediction, scores, strict=True)]
+        [find_bins(p, s.edges, 0) for p, s in zip(score, scores, strict=True)]
     )
     weight = np.ones(n_rows) if piece.weight is None else piece.weight / unit
-    rows = Rows(codes, bins, read_y(piece.y), prediction, weight, piece.clusters)
+    y, prediction, is_tied = observe(piece, score)
+    rows = Rows(codes, bins, y, prediction, weight, piece.clusters, is_tied)
     return rows.take(piece.order())
+
+
+def _fill_in_censored(
+    outcome: Survival, is_rank: bool, pair: tuple[Rows, Piece]
+) -> Rows:
+    rows, piece = pair
+    found = pseudo_observations(
+        piece.follow_up.take(piece.order()),
+        outcome.event,
+        outcome.horizon,
+        list(rows.codes),
+        rows.prediction[0],
+        not is_rank,
+        rows.weight,
+    )
+    if found is None:
+        return rows
+    return replace(rows, y=found.y[None], censoring=np.array(found[1:]))
 
 
 def _sum_by_score(rows: Rows) -> np.ndarray:
@@ -314,10 +362,12 @@ def _sum_by_score(rows: Rows) -> np.ndarray:
 
 
 def _deviations(means: np.ndarray, rows: Rows) -> list[Any]:
-    """Return each output's Σ w(y − mean)², and how many outcomes are negative."""
+    """Return each output's Σ w(y − mean)², and count negative, tied and censored y."""
     deviations = rows.y - means[:, None]
     squares = np.einsum("on,on,n->o", deviations, deviations, rows.weight)
-    return [squares, np.count_nonzero(rows.y < 0)]
+    n_tied = 0 if rows.is_tied is None else int(rows.is_tied.sum())
+    n_censored = 0 if rows.censoring is None else int((rows.censoring[-1] < 0).sum())
+    return [squares, np.count_nonzero(rows.y < 0), n_tied, n_censored]
 
 
 def _rank_outcomes(bins: ScoreBins, sums: np.ndarray) -> np.ndarray:
@@ -332,10 +382,8 @@ def _rank_outcomes(bins: ScoreBins, sums: np.ndarray) -> np.ndarray:
     return outcomes
 
 
-def _map_ranks(outcomes: list[np.ndarray], rows: Rows) -> Rows:
-    return replace(
-        rows, prediction=np.take_along_axis(np.array(outcomes), rows.bins, axis=1)
-    )
+def _map_ranks(outcomes: np.ndarray, rows: Rows) -> Rows:
+    return replace(rows, prediction=np.take_along_axis(outcomes, rows.bins, axis=1))
 
 
 def _warn_of_reversal(outcome: Outcome, is_rank: bool, pos_label: Any) -> None:
@@ -349,3 +397,9 @@ def _warn_of_reversal(outcome: Outcome, is_rank: bool, pos_label: Any) -> None:
         )
     elif is_rank:
         warnings.warn(FALLING_RANK, stacklevel=4)
+    elif isinstance(outcome, Survival):
+        warnings.warn(
+            "Events grow rarer as the prediction rises. It must be the risk by the "
+            "horizon: of a chance of survival, give 1 − survival.",
+            stacklevel=4,
+        )

@@ -89,7 +89,11 @@ def _survey(
         return _Survey(
             counts if whole else counts.thinned(SKETCH_SIZE),
             is_nested=False,
-            is_y=piece.table.holds(position, piece.y),
+            is_y=any(
+                piece.table.holds(position, each)
+                for each in (piece.y, piece.time)
+                if each is not None
+            ),
             follows_y=follows_y(piece.table, position, piece.y),
             is_score=isinstance(column, Numbers)
             and any(piece.table.holds(position, score) for score in piece.scores),

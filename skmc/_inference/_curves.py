@@ -5,7 +5,7 @@ from scipy.special import ndtri
 
 from skmc._data import quantile_starts
 from skmc._inference._measurement import Measurement
-from skmc._inference._totals import Curve
+from skmc._inference._totals import Curve, beyond_ties
 
 _CALIBRATION_RANGES = 15
 _ROWS_A_POINT = 30
@@ -16,31 +16,40 @@ def expected_calibration_error(measured: Measurement) -> float:
     subject = measured.subject
     shares = subject.sample.scores[subject.output].shares
     starts = quantile_starts(shares, _CALIBRATION_RANGES)
-    by_range = np.add.reduceat(measured.residual_by_bin, starts)
+    sums = np.add.reduceat(measured.residual_by_bin, starts)
+    by_range = beyond_ties(sums[:, 0], sums[:, 0] - sums[:, -1])
     return float(np.abs(by_range).sum() / subject.sample.total_weight)
 
 
 def reliability(
     sums: Curve,
+    scores: np.ndarray | None,
     effective_n: float,
     n_points: int,
     support: tuple[float, float],
     level: float,
 ) -> dict[str, np.ndarray]:
-    """Return mean predictions and outcomes by range of scores, with normal bands."""
-    filled = np.array(sums)[:, sums.weight > 0]
+    """Return mean predictions and outcomes by range of scores, with normal bands.
+
+    ``scores`` holds each step's mean score, if that is not the prediction.
+    """
+    is_filled = sums.weight > 0
     n_points = int(np.clip(effective_n // _ROWS_A_POINT, 1, n_points))
-    starts = quantile_starts(Curve(*filled).weight, n_points)
-    points = Curve(*np.add.reduceat(filled, starts, axis=1))
-    observed = (points.predicted + points.residual) / points.weight
+    starts = quantile_starts(sums.weight[is_filled], n_points)
+    points = Curve(*np.add.reduceat(np.array(sums)[:, is_filled], starts, axis=1))
+    observed = ((points.predicted + points.residual) / points.weight).clip(*support)
     half_width = ndtri(1 - level / 2) * np.sqrt(points.variance) / points.weight
-    return {
+    found = {
         "predicted": points.predicted / points.weight,
         "observed": observed,
-        "low": np.maximum(observed - half_width, support[0]),
-        "high": np.minimum(observed + half_width, support[1]),
+        "low": (observed - points.tied / points.weight - half_width).clip(*support),
+        "high": (observed + half_width).clip(*support),
         "share": points.weight,
     }
+    if scores is None:
+        return found
+    totals = np.add.reduceat((scores * sums.weight)[is_filled], starts)
+    return found | {"score": totals / points.weight}
 
 
 def cumulative_residuals(
@@ -48,6 +57,7 @@ def cumulative_residuals(
 ) -> dict[str, np.ndarray]:
     """Return the running Σ wr over the total weight (Tygert, 2021), and its band."""
     filled = sums.weight > 0
+    sums = sums._replace(residual=beyond_ties(sums.residual, sums.tied))
     running = Curve(*np.array(sums)[:, filled].cumsum(axis=1))
     return {
         "score": scores[filled],

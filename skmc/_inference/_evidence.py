@@ -111,7 +111,7 @@ def judge(
         n=totals.n.round().astype(int),
         effective_n=error.effective_n,
         predicted=predicted,
-        observed=predicted + totals.gap,
+        observed=predicted + totals.gap + totals.tied / totals.weight,
         gap=gaps[0],
         gap_low=gaps[1],
         gap_high=gaps[2],

@@ -18,13 +18,14 @@ _RANGE_FACTOR = 4
 def largest_sums(sums: np.ndarray) -> np.ndarray:
     """Return each segment's, as positive numbers, by Kadane's algorithm.
 
-    ``sums[segment, bin]`` starts with Σ wr.
+    ``sums[segment, bin]`` starts with Σ wr. It ends with Σ wr if tied rows count as
+    not covered, which may be the same entry.
     """
     largest = np.zeros((2, len(sums)))
     for cell in range(len(sums)):
         upward, downward = 0.0, 0.0
         for code in range(sums.shape[1]):
-            upward = max(upward + sums[cell, code, 0], 0.0)
+            upward = max(upward + sums[cell, code, -1], 0.0)
             downward = max(downward - sums[cell, code, 0], 0.0)
             largest[0, cell] = max(largest[0, cell], upward)
             largest[1, cell] = max(largest[1, cell], downward)

@@ -53,7 +53,8 @@ class Measurement(NamedTuple):
     uncertainty: Uncertainty
     range_uncertainty: Uncertainty  # in the shape of the scan
     curves: dict[Segment, Curve]  # of some segments, for pictures
-    residual_by_bin: np.ndarray  # Σ wr of all rows
+    curve_starts: np.ndarray  # the first bin of each of their points
+    residual_by_bin: np.ndarray  # Σ wr of all rows, as ``largest_sums`` takes it
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class _Terms:
 
     output: int
     noise: Noise
+    n_unused: int  # of the last fields of ``Totals``, which are zero
 
     def totals(self, rows: Rows) -> Totals:
         prediction = rows.prediction[self.output]
@@ -71,7 +73,8 @@ class _Terms:
 
     def of_rows(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         totals = self.totals(rows)
-        return totals.residual[None], np.array(totals)
+        used = totals[: len(totals) - self.n_unused]
+        return _with_and_without_ties(totals.residual, rows), np.array(used)
 
     def of_clusters(self, rows: Rows) -> np.ndarray:
         return self.totals(rows).cluster_terms()
@@ -79,7 +82,13 @@ class _Terms:
 
 def _residual_terms(output: int, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     residuals = rows.y[output] - rows.prediction[output]
-    return (rows.weight * residuals)[None], rows.weight[None]
+    return _with_and_without_ties(rows.weight * residuals, rows), rows.weight[None]
+
+
+def _with_and_without_ties(residual: np.ndarray, rows: Rows) -> np.ndarray:
+    if rows.is_tied is None:
+        return residual[None]
+    return np.array([residual, residual - rows.weight * rows.is_tied])
 
 
 def _largest(by_bin: np.ndarray, by_score: bool) -> np.ndarray:
@@ -111,7 +120,8 @@ def measure(
     Curves have a point for each step, or if they are fine, for each bin.
     """
     sample, output, noise, by_score, tolerance = subject
-    terms = _Terms(output, noise)
+    is_plain = not sample.n_tied + sample.n_censored
+    terms = _Terms(output, noise, 2 * is_plain)
     starts = np.arange(subject.n_bins) if is_fine else step_starts(subject.n_bins)
     scanned = np.searchsorted(starts, subject.steps[:-1])
     parts = {}
@@ -125,16 +135,16 @@ def measure(
         cluster_terms=terms.of_clusters if sample.has_clusters else None,
     ):
         # The sums by bin and step are too large to keep for every segment.
-        steps = sums.by_step
+        steps = of_cells = np.pad(sums.by_step, [(0, 0), (0, 0), (0, terms.n_unused)])
         if len(scanned) < len(starts):
             steps = np.add.reduceat(steps, scanned, axis=1)
         found = scan_ranges(steps, noise, tolerance)
         largest = _largest(sums.by_bin, by_score)
         parts[sums.columns] = sums.segments, largest, found, sums.by_cluster
         if sums.columns in with_curves:
-            by_step.update(zip(sums.segments, sums.by_step, strict=True))
+            by_step.update(zip(sums.segments, of_cells, strict=True))
         if not sums.columns:
-            by_bin = sums.by_bin[0, :, 0]
+            by_bin = sums.by_bin[0]
     listed, largests, scans, by_cluster = zip(
         *map(parts.get, intersections), strict=True
     )
@@ -154,6 +164,18 @@ def measure(
     }
     largest = np.concatenate(largests, axis=1)
     of_ranges = uncertainty_of_ranges(noise, scan.totals, totals, uncertainty)
+    if not is_plain:
+        support = sample.outcome.support
+        totals, scan = totals.settled(support), scan.settled(support)
     return Measurement(
-        subject, segments, totals, largest, scan, uncertainty, of_ranges, curves, by_bin
+        subject,
+        segments,
+        totals,
+        largest,
+        scan,
+        uncertainty,
+        of_ranges,
+        curves,
+        starts,
+        by_bin,
     )

@@ -54,7 +54,13 @@ class BinaryNoise:
     def of_rows(self, rows: Rows, output: int) -> RowNoise:
         p = rows.prediction[output]
         variance = np.maximum(p * (1 - p), _LEAST_VARIANCE)
-        return RowNoise(variance, 1 - 2 * p, (rows.y[output] - p) ** 2, variance)
+        return RowNoise(
+            variance,
+            1 - 2 * p,
+            (rows.y[output] - p) ** 2,
+            variance,
+            0.0 if rows.is_tied is None else rows.is_tied,
+        )
 
     def variance(self, totals: Totals) -> np.ndarray:
         # Survey weights may depend on the outcome, so see what weight the misses
@@ -67,6 +73,32 @@ class BinaryNoise:
         observed = (totals.predicted + totals.residual) / totals.weight
         jumps = np.array([1 - 2 * observed, 2 * observed - 1]).clip(0, 1)
         return jumps * totals.weight2 / totals.weight
+
+
+class CensoredNoise(BinaryNoise):
+    """Bernoulli, with the factors by which censoring raises variances and jumps."""
+
+    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+        plain = super().of_rows(rows, output)
+        assert rows.censoring is not None
+        inflation, reach, follow_up = rows.censoring
+        return plain._replace(
+            variance=plain.variance * inflation,
+            jump=plain.jump * reach,
+            spread=rows.y[output],
+            expected_spread=rows.prediction[output],
+            follow_up=follow_up,
+        )
+
+    def variance(self, totals: Totals) -> np.ndarray:
+        # The model of censoring may be too mild, which the residuals would show. But
+        # a risk that is nearer to ½ than predicted varies more, and is no such sign.
+        observed, predicted = np.array([totals.spread, totals.expected_spread])
+        seen, expected = (
+            each * (totals.weight - each) for each in (observed, predicted)
+        )
+        share = expected / (np.maximum(seen, expected) + 1e-300)
+        return np.maximum(totals.variance, totals.sandwich_variance * share)
 
 
 @dataclass(frozen=True)
@@ -239,6 +271,9 @@ _MODELS: dict[str, Callable[[Sample], Noise]] = {
     "multiclass": lambda _: BinaryNoise(),
     "count": _fit_counts,
     "continuous": _fit_continuous,
+    "survival": lambda s: CensoredNoise() if s.n_censored else BinaryNoise(),
+    "quantile": lambda _: BinaryNoise(),
+    "interval": lambda _: BinaryNoise(),
 }
 
 

@@ -15,6 +15,7 @@ from skmc._data import Rows
 from skmc._inference._evidence import Judgement
 from skmc._inference._measurement import Measurement, Subject
 from skmc._inference._scan import WHOLE
+from skmc._inference._totals import beyond_ties
 from skmc._segments import Columns, cells_of, count_cells, sum_by_cluster
 
 # Slipping just below significance is no change.
@@ -91,7 +92,8 @@ def _paired_sums(
     pairs = subject.sample.rows.zip(other.sample.rows)
     found = pairs.sum(partial(_sums_by_cell, limits, sizes, subject.output))
     by_columns = dict(zip(limits, found, strict=True))
-    return np.transpose([by_columns[columns][:, cell] for columns, cell in places])
+    sums = np.transpose([by_columns[columns][:, cell] for columns, cell in places])
+    return np.array([*beyond_ties(sums[:2], sums[2:4]), sums[4]])
 
 
 def _bins_at_fault(
@@ -120,13 +122,17 @@ def _sums_by_cell(
     first = pair[0]
     units = np.arange(len(first.weight)) if first.clusters is None else first.clusters
     residuals = [rows.weight * (rows.y - rows.prediction)[output] for rows in pair]
+    tied = [rows.weight * (rows.is_tied is not None and rows.is_tied) for rows in pair]
     bins = np.array([rows.bins[output] for rows in pair])
     found = []
     for columns, of_cells in limits.items():
         cells, n_cells = cells_of(first, columns, sizes), len(of_cells)
         start, stop = of_cells[cells].T
-        a, b = residuals * ((start <= bins) & (bins < stop))
-        squares = sum_by_cluster(n_cells, cells, units, np.array([a - b] * 3))[:, 0]
-        sums = (np.bincount(cells, each, n_cells) for each in (a, b))
+        is_inside = (start <= bins) & (bins < stop)
+        (a, b), (tied_a, tied_b) = residuals * is_inside, tied * is_inside
+        # Ties may count either way, so the larger of the two variances is taken.
+        changes = np.array([a - b, a - b, a - tied_a - (b - tied_b)])
+        squares = sum_by_cluster(n_cells, cells, units, changes)[:, [0, 3]].max(axis=1)
+        sums = (np.bincount(cells, each, n_cells) for each in (a, b, tied_a, tied_b))
         found.append(np.array([*sums, squares]))
     return found

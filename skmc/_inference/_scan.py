@@ -30,6 +30,13 @@ class Scan(NamedTuple):
     of_all_rows: Totals  # in the same ranges
     n_ranges: np.ndarray  # that each segment has, besides the whole
 
+    def settled(self, support: tuple[float, float]) -> "Scan":
+        own, of_all_rows = (
+            self.totals.settled(support),
+            self.of_all_rows.settled(support),
+        )
+        return self._replace(totals=own, of_all_rows=of_all_rows)
+
 
 def step_starts(n_bins: int) -> np.ndarray:
     """Return each step's first bin. The ends, where models stray most, are finer."""
@@ -69,7 +76,7 @@ def _telling_ranges(
 ) -> np.ndarray:
     inflation = noise.variance(segments) / (segments.variance + 1e-200)
     accepted = tolerance.accepted_within_band(steps.predicted / (steps.weight + 1e-300))
-    signed = np.array([steps.residual, -steps.residual])
+    signed = np.array([steps.residual - steps.tied, -steps.residual])
     jumps = np.array([steps.upward_jumps, steps.downward_jumps])
     terms = np.empty((*steps.n.shape, 6))
     terms[..., 1] = steps.variance

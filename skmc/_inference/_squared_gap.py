@@ -7,7 +7,8 @@ different units' residuals hold no noise in the mean, so::
 
 estimates the cell's squared gap. It is the U-statistic of Widmann, Lindsten and
 Zachariah (2019), with a kernel that is 1 within a cell. Cells count by their weight,
-and partitions and outputs alike.
+and partitions and outputs alike. Rows that are tied with their quantile count as
+whichever brings the cell nearer to it.
 """
 
 from collections.abc import Sequence
@@ -44,10 +45,14 @@ def mean_squared_gap(
 
 def _of_partition(sums: np.ndarray) -> float:
     """Return the mean over the cells that have two units; NaN if none has."""
-    residual, weight, residual2, weight2 = sums[:, sums[1] ** 2 > sums[3] * (1 + 1e-9)]
+    sums = sums[:, sums[1] ** 2 > sums[4] * (1 + 1e-9)]
+    covered, weight, strict, covered2, weight2, strict2 = sums
     if not len(weight):
         return np.nan
-    return np.average((residual**2 - residual2) / (weight**2 - weight2), weights=weight)
+    products = np.select(
+        [covered <= 0, strict >= 0], [covered**2 - covered2, strict**2 - strict2]
+    )
+    return np.average(products / (weight**2 - weight2), weights=weight)
 
 
 def _sums_by_cell(
@@ -57,10 +62,11 @@ def _sums_by_cell(
     output: int,
     rows: Rows,
 ) -> list[np.ndarray]:
-    """Return Σ R, Σ W, Σ R² and Σ W² by cell, for each partition."""
+    """Return the sums of R, W and R without ties, and of their squares, by cell."""
     weight = rows.weight
     residual = weight * (rows.y[output] - rows.prediction[output])
-    terms = np.array([residual, weight, weight])
+    tied = 0 if rows.is_tied is None else weight * rows.is_tied
+    terms = np.array([residual, weight, residual - tied])
     units = np.arange(len(weight)) if rows.clusters is None else rows.clusters
     range_of_row = [each[rows.bins[output]].astype(np.uint32) for each in ranges]
     found = []
@@ -73,6 +79,6 @@ def _sums_by_cell(
                 count_cells(columns, sizes) * n_ranges,
             )
             squares = sum_by_cluster(n_cells, cells, units, terms)
-            sums = (np.bincount(cells, each, n_cells) for each in terms[:2])
-            found.append(np.array([*sums, squares[:, 0], squares[:, 2]]))
+            sums = (np.bincount(cells, each, n_cells) for each in terms)
+            found.append(np.array([*sums, *squares.T[[0, 2, 3]]]))
     return found

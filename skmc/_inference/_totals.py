@@ -14,6 +14,8 @@ class RowNoise(NamedTuple):
     jump: np.ndarray  # r's third cumulant over its variance: the size of a rare event
     spread: np.ndarray  # a measure of r's size, which the model chooses
     expected_spread: np.ndarray  # and its mean if the prediction is true
+    is_tied: np.ndarray | float = 0.0  # whether it may count as covered or as not
+    follow_up: np.ndarray | float = 0.0  # as in ``Pseudo``
 
 
 class Totals(NamedTuple):
@@ -32,6 +34,9 @@ class Totals(NamedTuple):
     cross: np.ndarray  # Σ w·wr
     spread: np.ndarray  # Σ w·spread
     expected_spread: np.ndarray  # Σ w·expected_spread
+    # The last two are zero for most outcomes.
+    tied: np.ndarray  # Σ w·is_tied: by so much Σ wr may be lower
+    follow_up: np.ndarray  # Σ w·follow_up
 
     @classmethod
     def of_rows(
@@ -55,11 +60,29 @@ class Totals(NamedTuple):
             cross=w * wr,
             spread=w * noise.spread,
             expected_spread=w * noise.expected_spread,
+            tied=w * noise.is_tied,
+            follow_up=w * noise.follow_up,
+        )
+
+    def settled(self, support: tuple[float, float]) -> "Totals":
+        """Leave of Σ wr what ties cannot explain, and what a mean can reach.
+
+        ``tied`` then holds the part that ties did explain.
+        """
+        residual = beyond_ties(self.residual, self.tied)
+        low, high = (end * self.weight - self.predicted for end in support)
+        return self._replace(
+            residual=residual.clip(low, high), tied=self.residual - residual
         )
 
     @property
     def gap(self) -> np.ndarray:
         return self.residual / self.weight
+
+    @property
+    def ends_early(self) -> np.ndarray:
+        """Whether too few rows were followed up to the horizon."""
+        return self.follow_up < 0
 
     @property
     def effective_n(self) -> np.ndarray:
@@ -79,7 +102,11 @@ class Totals(NamedTuple):
     def curve(self, inflation: float) -> "Curve":
         """Return the sums of a curve, from totals along the score."""
         return Curve(
-            self.residual, self.weight, self.predicted, inflation * self.variance
+            self.residual,
+            self.weight,
+            self.predicted,
+            inflation * self.variance,
+            self.tied,
         )
 
     def cluster_terms(self) -> np.ndarray:
@@ -105,3 +132,12 @@ class Curve(NamedTuple):
     weight: np.ndarray
     predicted: np.ndarray
     variance: np.ndarray
+    tied: np.ndarray
+
+
+def beyond_ties(residual: np.ndarray, tied: np.ndarray) -> np.ndarray:
+    """Return the Σ wr nearest to 0, if any of the tied rows may count as not covered.
+
+    A true q-quantile f has P(y < f) ≤ q ≤ P(y ≤ f), so anything between is no fault.
+    """
+    return np.clip(0, residual - tied, residual)

@@ -93,7 +93,7 @@ def _uncertainty(
         variance=np.maximum(null_variance, totals.sandwich_variance) * design_effect,
         jumps=np.maximum(jumps, noise.unseen_jumps(totals)) * design_effect,
         effective_n=effective_n,
-        too_small=effective_n < MIN_EFFECTIVE_N - 1e-6,
+        too_small=(effective_n < MIN_EFFECTIVE_N - 1e-6) | totals.ends_early,
         design_effect=design_effect,
         crowded_effect=design_effect.copy(),
     )

@@ -39,6 +39,7 @@ _LINKS = {
     "count": Link(lambda mean: np.log(mean.clip(_LEAST)), np.exp, np.positive, np.exp),
     "continuous": Link(np.positive, np.positive, np.ones_like, lambda eta: eta**2 / 2),
 }
+_LINKS["survival"] = _LINKS["binary"]
 
 
 class Group(NamedTuple):
@@ -69,8 +70,9 @@ def group_measures(group: Group, kind: str, level: float) -> dict[str, np.ndarra
             group, kind, offset, np.array([ones, centred / scale])
         )
         found["slope"] = 1 + with_interval(*extra) / scale
-    if kind == "binary":
-        brier = _mean(group, (group.y - group.prediction) ** 2)
+    if kind in ("binary", "survival"):
+        # That is (y − p)², in a form that holds for pseudo-observations too.
+        brier = _mean(group, group.y * (1 - 2 * group.prediction) + group.prediction**2)
         found["brier"] = with_interval(*brier).clip(0, 1)
         found["auc"] = with_interval(*_auc(group)).clip(0, 1)
     return found
@@ -115,27 +117,24 @@ def _auc(group: Group) -> tuple[float, float]:
     """Return the AUC, and its standard error by DeLong et al. (1988).
 
     A row's placement is the share of the other class that it is rightly ranked
-    against, with ties as halves. The AUC is the mean placement in either class.
+    against, with ties as halves. The AUC is the mean placement in either class. A
+    pseudo-observation y belongs to the classes by 1 − y and y.
     """
-    is_event = group.y == 1
-    if is_event.all() or not is_event.any():
+    members = np.array([1 - group.y, group.y])
+    if not (members @ group.weight > 0).all():
         return np.nan, np.nan
     _, rank = np.unique(group.score, return_inverse=True)
-    shares = [
-        group.weight * own / group.weight[own].sum() for own in (~is_event, is_event)
-    ]
+    shares = members * group.weight / (members @ group.weight)[:, None]
     others, events = (np.bincount(rank, each) for each in shares)
-    placement = np.where(
-        is_event,
-        (others.cumsum() - others / 2)[rank],
-        (1 - events.cumsum() + events / 2)[rank],
-    )
-    auc = float(shares[1] @ placement)
-    if min(is_event.sum(), (~is_event).sum()) < 2:
+    placements = np.array(
+        [1 - events.cumsum() + events / 2, others.cumsum() - others / 2]
+    )[:, rank]
+    auc = float(shares[1] @ placements[1])
+    concentration = (shares**2).sum(axis=1, keepdims=True)
+    if members.sum(axis=1).min() < 2 or concentration.max() >= 1:
         return auc, np.nan
     # Each class's variance has its own n − 1.
-    influence = sum(each / np.sqrt(1 - each @ each + 1e-300) for each in shares)
-    influence = influence * (placement - auc)
+    influence = (shares / np.sqrt(1 - concentration) * (placements - auc)).sum(axis=0)
     if group.clusters is None:
         return auc, float(np.sqrt(influence @ influence))
     return auc, _standard_error(group, influence)

@@ -20,7 +20,8 @@ ABOUT_REGIONS = (
 
 def units(outcome: Outcome) -> str:
     labels = outcome.labels
-    return KINDS[outcome.kind].units.format(brief(labels) if labels[1:] else labels[0])
+    named = brief(labels) if labels[1:] else labels[0]
+    return KINDS[outcome.kind].units.format(named, o=outcome)
 
 
 def searched_segments(
@@ -110,6 +111,33 @@ def assumptions(
             f"{max(tolerances):.2g}."
         )
     return notes
+
+
+def censoring(sample: Sample) -> list[str]:
+    note = (
+        f"{sample.n_censored:,} of {count(sample.n_rows, 'row')} were censored before "
+        "the horizon. Observed risks allow for that, provided that censoring depends "
+        "on nothing that bears on the event, besides the audited columns and the score."
+    )
+    return [note] if sample.n_censored else []
+
+
+def short_follow_up(n_segments: int, groups: list[str]) -> list[str]:
+    named = f", among them {brief(groups)}" * bool(groups)
+    note = (
+        f"The horizon lies past the follow-up of {count(n_segments, 'segment')}"
+        f"{named}. They cannot be judged, and so are inconclusive. Try an earlier one."
+    )
+    return [note] if n_segments else []
+
+
+def ties(n_tied: int, n_rows: int) -> list[str]:
+    note = (
+        f"In {n_tied:,} of {count(n_rows, 'row')}, y lies on the prediction's edge. "
+        "The observed share counts them as covered. A gap is only the part that "
+        "remains however they are counted."
+    )
+    return [note] if n_tied else []
 
 
 def heavy_tails(unseen_gap: float, n_withheld: int) -> list[str]:

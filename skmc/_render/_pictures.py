@@ -93,17 +93,19 @@ def reliability(curves: pd.DataFrame, ax: Any) -> tuple[Any, list[Any]]:
     groups = shown.groupby("group", sort=False)
     ax = draw.axes(ax, max(draw.panels_height(len(groups)), 3))
     panels = draw.panels(ax, len(groups))
-    ends = [shown["predicted"].min(), shown["predicted"].max()]
+    # Of a quantile or an interval, one share is predicted at every score.
+    across = "score" if "score" in curves else "predicted"
+    ends = shown.iloc[[shown[across].argmin(), shown[across].argmax()]]
     for (name, curve), panel in zip(groups, panels, strict=True):
-        x = curve["predicted"]
-        panel.plot(ends, ends, ":", color=draw.GREY)
+        x = curve[across]
+        panel.plot(ends[across], ends["predicted"], ":", color=draw.GREY)
         panel.plot(x, curve["observed"], "o-", markersize=3, color=draw.BLUE)
         band = panel.fill_between if len(curve) > 1 else panel.vlines
         band(x, curve["low"], curve["high"], color=draw.BLUE, alpha=0.25)
         panel.set_title(draw.label(name, 26, 2), fontsize=9, **draw.AS_TEXT)
-    ax.set(xlabel="Predicted", ylabel="Observed")
-    if len(groups) < len(shares):
-        ax.set_xlabel(f"Predicted (the {len(groups)} largest of {len(shares)} groups)")
+    some = f" (the {len(groups)} largest of {len(shares)} groups)"
+    ax.set_xlabel(across.title() + some * (len(groups) < len(shares)))
+    ax.set_ylabel("Share covered" if "score" in curves else "Observed")
     return ax, panels
 
 

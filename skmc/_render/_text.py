@@ -10,6 +10,7 @@ from skmc._render._notes import RANK_NOTE
 from skmc._render._verdicts import (
     confidence,
     estimate,
+    is_share,
     is_whole,
     leading_row,
     next_step,
@@ -84,7 +85,7 @@ def method_facts(report: Any) -> dict[str, str]:
     """Return what was searched, and the figures over all rows."""
 
     def gap(size: float) -> str:
-        return "none" if report.classes and size > 1 else number(size)
+        return "none" if is_share(report) and size > 1 else number(size)
 
     typical = report.segments["detectable_gap"].median()
     bounds = f"at least {number(report.lower_bound, report.violation)}"

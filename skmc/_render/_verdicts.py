@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import PREDICTED_CLASS
+from skmc._data import KINDS, PREDICTED_CLASS
 from skmc._render._words import class_name, mean, number, ratio, rounded_down
 
 
 def confidence(report: Any) -> str:
     return f"{100 * (1 - report.level):g}%"
+
+
+def is_share(report: Any) -> bool:
+    return KINDS[report.outcome].support == (0, 1)
 
 
 def scale_of(report: Any) -> float:
@@ -46,7 +50,7 @@ def verdict_sentence(report: Any) -> str:
         violated = report.segments[report.segments["status"] == "violated"]
         n_own = len(violated) - np.sum(violated.get("shared", 0))
         others = f", one of {n_own:,} distinct violations" * int(n_own > 1)
-        return f"Violated: {finding(leading_row(report))}{others}."
+        return f"Violated: {finding(leading_row(report), report.outcome)}{others}."
     if report.verdict == "within_tolerance":
         return (
             "Within tolerance: each group's mean gap was shown to lie within it, and "
@@ -77,16 +81,21 @@ def next_step(report: Any) -> str:
         row = report.segments.iloc[0]
         is_small = row["status"] == "within_tolerance" and is_whole(row)
         faults = "Smaller faults" if is_small else "Some faults"
-        real = f"{faults} are real, so decide whether they matter: {finding(row)}."
+        found = finding(row, report.outcome)
+        real = f"{faults} are real, so decide whether they matter: {found}."
         advice = f"{real} {advice}"
     return advice
 
 
-def finding(row: Any) -> str:
+def finding(row: Any, outcome: str) -> str:
     """Describe a significant gap by its bound, which holds despite the search."""
     is_low = row["range_gap"] > 0
     subject = f"predictions are too {'low' if is_low else 'high'}"
-    if row.get("class") == PREDICTED_CLASS:
+    if outcome in ("quantile", "interval"):
+        subject = (
+            f"the share that the {outcome} covers is too {'high' if is_low else 'low'}"
+        )
+    elif row.get("class") == PREDICTED_CLASS:
         side = "under" if is_low else "over"
         subject = f"the model is {side}confident in the predicted class"
     elif "class" in row:
@@ -127,7 +136,9 @@ def tolerance_words(report: Any) -> str:
     is_automatic = options.get("tolerance") == "auto"
     words = f"a gap of {number(report.tolerance)}"
     if (share := options.get("relative_tolerance")) is not None:
-        base = "the smaller of p and 1 − p" if report.classes else "the mean prediction"
+        base = (
+            "the smaller of p and 1 − p" if is_share(report) else "the mean prediction"
+        )
         relative = f"{100 * share:g}% of {base}"
         words = (
             f"a gap of {relative}"

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skmc._data import Arguments, Sample, check_integer, read_arguments
+from skmc._data import Arguments, Sample, check_integer
 from skmc._files import write_text
 from skmc._render import _html, _pictures, _text
 from skmc._render._json import as_json
@@ -29,6 +29,9 @@ def audit(
     sample_weight: Any = None,
     exposure: Any = None,
     groups: Any = None,
+    horizon: float | None = None,
+    quantile: float | None = None,
+    coverage: float | None = None,
     auditors: Any = "segments",
     notion: str = "multicalibration",
     outcome: str = "auto",
@@ -53,7 +56,7 @@ def audit(
     X : frame or array-like of shape (n_samples, n_features)
         The columns that define groups. They need not be the model's inputs.
     y : array-like of shape (n_samples,)
-        The outcomes: labels, soft labels, amounts, or rates.
+        The outcomes: labels, soft labels, amounts, or rates; or see ``horizon``.
     y_pred : array-like of shape (n_samples,) or (n_samples, n_classes)
         The predicted means or probabilities.
     subgroups : "auto" or list of columns, default="auto"
@@ -65,6 +68,14 @@ def audit(
         With it, y holds counts or totals, and ``y_pred`` and the report hold rates.
     groups : array-like of shape (n_samples,) or column, default=None
         Ids that mark rows which are not independent, such as one patient's visits.
+    horizon : float, default=None
+        With it, ``y_pred`` is the risk of an event by this time. y is a structured
+        array or two columns: the event, of which 0 is censoring, and its time.
+    quantile : float, default=None
+        With it, y should be at or under ``y_pred`` in this share of rows.
+    coverage : float, default=None
+        With it, ``y_pred`` has two columns, and y should lie from the first to the
+        second in this share of rows.
     auditors : {"segments", "trees", "linear"} or regressor, default="segments"
         "segments" tries every intersection of groups. The others are learned on half
         of the rows and measured on the rest, and give no upper bound.
@@ -80,6 +91,7 @@ def audit(
         unless the columns are named after them.
     pos_label : label, default=None
         The one class to audit. None is the second of two classes, or all of more.
+        With ``horizon``, it is the event at risk, and None is 1. Others compete.
     max_depth : int or "auto", default="auto"
         The most columns in one intersection. "auto" is 3, or less if that would give
         over 20,000 segments; the report then says what was left out.
@@ -119,6 +131,9 @@ def audit(
     """
     settings = Settings(
         subgroups=subgroups,
+        horizon=horizon,
+        quantile=quantile,
+        coverage=coverage,
         auditors=auditors,
         notion=notion,
         outcome=outcome,
@@ -134,9 +149,7 @@ def audit(
         n_jobs=n_jobs,
         random_state=random_state,
     )
-    arguments = read_arguments(
-        X, y, y_pred, sample_weight, groups, exposure=exposure, subgroups=subgroups
-    )
+    arguments = settings.read(X, y, y_pred, sample_weight, groups, exposure=exposure)
     return run_audit(arguments, settings)
 
 
@@ -197,7 +210,8 @@ class AuditReport(Versioned):
     level : float
         The chance of a false alarm that was accepted.
     outcome : str
-        The noise model: "binary", "multiclass", "count" or "continuous".
+        The noise model: "binary", "multiclass", "count", "continuous", "survival",
+        "quantile" or "interval".
     classes : list
         The classes that were audited; empty if y has none.
     units : str
@@ -284,10 +298,10 @@ class AuditReport(Versioned):
         """The usual measures of a validation, for "all" and each one-column group.
 
         The columns are ``n``, ``ratio``, ``intercept`` (with the slope held at 1) and
-        ``slope`` on the link's scale, and for binary outcomes ``brier`` and ``auc``.
+        ``slope`` on the link's scale, and for risks ``brier`` and ``auc``.
         All but ``n`` have an interval, from ``_low`` to ``_high``. With several
         classes, they are of the confidence in the predicted class. The table is empty
-        if the report holds no rows.
+        for quantiles and intervals, and if the report holds no rows.
         """
         return pd.DataFrame() if self._rows is None else self._rows.measures()
 
@@ -317,7 +331,7 @@ class AuditReport(Versioned):
              0.5   0.8
         all  0.25  0.25
         """
-        if self.outcome != "binary":
+        if self.outcome not in ("binary", "survival"):
             raise ValueError(
                 f"Net benefit needs a binary outcome, and this one is {self.outcome}. "
                 "To take one of several classes, audit with pos_label."

@@ -4,15 +4,16 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skmc._data import KINDS, Arguments, Rows, Sample
+from skmc._data import KINDS, Arguments, Coverage, Rows, Sample, as_numbers
 from skmc._inference import VIOLATED, PairedChange, fault_is_smaller, paired_change
 from skmc.losses import Loss, Tweedie
 from skmc.losses._objective import Objective
-from skmc.losses._proper import resolve_loss
+from skmc.losses._proper import resolve_dual_form, resolve_loss
 from skmc.metrics._examination import Examination
 from skmc.metrics._settings import Settings
 
@@ -24,6 +25,9 @@ _LOSS_NAMES = {
     "poisson": "Poisson deviance",
     "gamma": "Gamma deviance",
     "squared_error": "squared error",
+    "brier": "Brier score",
+    "pinball": "pinball loss",
+    "interval": "interval score",
 }
 
 
@@ -58,14 +62,56 @@ def _are_chances(sample: Sample) -> bool:
 
 
 def loss_change(
-    samples: Sequence[Sample], loss: str | Loss, level: float
+    arguments: Sequence[Arguments],
+    samples: Sequence[Sample],
+    loss: str | Loss,
+    level: float,
 ) -> tuple[str, PairedChange]:
     """Return the loss's name, and its change."""
     first, second = samples
-    loss = KINDS[first.outcome.kind].loss if loss == "auto" else loss
-    losses = partial(_row_losses, resolve_loss(loss), float(first.y_std[0]))
+    outcome, is_auto = first.outcome, loss == "auto"
+    loss = KINDS[outcome.kind].loss if is_auto else loss
+    if isinstance(outcome, Coverage):
+        if not is_auto:
+            raise ValueError(f"loss does not apply to a {outcome.kind}. Leave it out.")
+        first, second = (
+            replace(own, rows=own.rows.zip(given.pieces).map(_as_given))
+            for own, given in zip(samples, arguments, strict=True)
+        )
+        losses: Any = partial(_coverage_losses, outcome)
+    elif outcome.kind == "survival":
+        # Each side has pseudo-observations of its own, and the pairs need the same.
+        first, second = (
+            replace(own, rows=own.rows.zip(other.rows).map(_with_mean_outcome))
+            for own, other in (samples, samples[::-1])
+        )
+        losses = partial(
+            _risk_losses, resolve_dual_form("squared_error" if is_auto else loss)
+        )
+    else:
+        losses = partial(_row_losses, resolve_loss(loss), float(first.y_std[0]))
     name = _LOSS_NAMES[loss] if isinstance(loss, str) else f"loss {loss!r}"
     return name, paired_change(first, second, losses, level)
+
+
+def _as_given(pair: tuple[Rows, Any]) -> Rows:
+    rows, piece = pair
+    y, order = as_numbers(piece.y, "y"), piece.order()
+    return replace(rows, y=y[None, order], prediction=piece.scores[:, order])
+
+
+def _coverage_losses(outcome: Coverage, rows: Rows) -> np.ndarray:
+    return outcome.losses(rows.y[0], rows.prediction)
+
+
+def _with_mean_outcome(pair: tuple[Rows, Rows]) -> Rows:
+    return replace(pair[0], y=(pair[0].y + pair[1].y) / 2)
+
+
+def _risk_losses(loss: Loss, rows: Rows) -> np.ndarray:
+    """Return a loss in the form that is linear in y, as pseudo-observations need."""
+    (y,), (risk,) = rows.y, rows.prediction
+    return y * loss(1.0, risk) + (1 - y) * loss(0.0, risk)
 
 
 def _row_losses(loss: Loss, y_std: float, rows: Rows) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skmc._data import Arguments, Wording, check_integer, read_arguments
+from skmc._data import Arguments, Wording, check_integer
 from skmc._files import write_text
 from skmc._render import _html, _pictures, _text
 from skmc._render._json import as_json
@@ -172,10 +172,11 @@ def compare(
         "outcome" or "rank", for both or for each. A rank is mapped to outcomes on
         these same rows, which flatters its loss a little.
     loss : str or Loss, default="auto"
-        "auto" is the log loss for classes, the Poisson deviance for counts, and else
-        the squared error.
+        "auto" is the log loss for classes, the Poisson deviance for counts, the Brier
+        score with ``horizon``, the pinball loss with ``quantile``, the interval score
+        with ``coverage``, and else the squared error.
     **options : dict
-        The other options of :func:`audit`, such as ``subgroups`` and ``tolerance``.
+        The other options of :func:`audit`, such as ``subgroups`` and ``horizon``.
 
     Returns
     -------
@@ -198,15 +199,8 @@ def compare(
         )
     settings = [Settings(score_scale=scale, **options) for scale in scales]
     arguments = [
-        read_arguments(
-            X,
-            y,
-            y_pred,
-            sample_weight,
-            groups,
-            wording,
-            exposure=exposure,
-            subgroups=settings[0].subgroups,
+        settings[0].read(
+            X, y, y_pred, sample_weight, groups, wording, exposure=exposure
         )
         for y_pred, wording in zip((before, after), _WORDINGS, strict=True)
     ]
@@ -222,7 +216,7 @@ def run_comparison(
     """Compare two sets of arguments that differ only in their predictions."""
     level = settings[0].level
     samples = prepare_pair(arguments, settings, both_ranked)
-    name, losses = loss_change(samples, loss, level)
+    name, losses = loss_change(arguments, samples, loss, level)
     if settings[0].is_learned:
         old, new = map(run_audit, arguments, settings, samples)
         return Comparison(old, new, name, *losses, *no_segment_changes())

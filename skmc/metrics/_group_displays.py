@@ -19,7 +19,8 @@ class ReliabilityDisplay(Display):
     ----------
     curves : DataFrame
         One row a point: ``group``, ``predicted``, ``observed``, the band's ``low``
-        and ``high``, and the point's ``share`` of all rows.
+        and ``high``, and the point's ``share`` of all rows. Quantiles and intervals
+        also have the ``score``, and are drawn against it.
 
     Attributes
     ----------
@@ -72,8 +73,8 @@ class ReliabilityDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
         **options : dict
-            Of :func:`~skmc.audit`: ``sample_weight``, ``groups``, ``outcome``,
-            ``score_scale``, ``classes``, ``pos_label``, ``level`` and ``n_jobs``.
+            ``level``, ``n_jobs``, and the options of :func:`~skmc.audit` that say how
+            to read the rows, such as ``sample_weight``, ``outcome`` and ``horizon``.
 
         Returns
         -------
@@ -156,8 +157,8 @@ class HeatMapDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
         **options : dict
-            Of :func:`~skmc.audit`: ``sample_weight``, ``groups``, ``outcome``,
-            ``score_scale``, ``classes``, ``pos_label``, ``level`` and ``n_jobs``.
+            ``level``, ``n_jobs``, and the options of :func:`~skmc.audit` that say how
+            to read the rows, such as ``sample_weight``, ``outcome`` and ``horizon``.
 
         Returns
         -------
@@ -251,8 +252,8 @@ class CumulativeResidualDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
         **options : dict
-            Of :func:`~skmc.audit`: ``sample_weight``, ``groups``, ``outcome``,
-            ``score_scale``, ``classes``, ``pos_label``, ``level`` and ``n_jobs``.
+            ``level``, ``n_jobs``, and the options of :func:`~skmc.audit` that say how
+            to read the rows, such as ``sample_weight``, ``outcome`` and ``horizon``.
 
         Returns
         -------

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import Arguments, Rows, as_numbers, refuse_rows
+from skmc._data import Arguments, Coverage, Rows, as_numbers, refuse_rows
 from skmc._inference import Group, group_measures, net_benefit
 from skmc._render import _notes
 from skmc._versions import Record
@@ -100,7 +100,7 @@ def keep_rows(
 ) -> tuple[GroupedRows | None, list[str]]:
     """Copy the rows of the only output, or of the predicted class. Return notes too."""
     sample = found.measured[-1].subject.sample
-    if len(sample.scores) > 1:
+    if len(sample.scores) > 1 or isinstance(sample.outcome, Coverage):
         return None, []
     share = 1.0 if sample.rows.in_memory else min(_MAX_GATHERED / sample.n_rows, 1)
     pieces = sample.rows
@@ -112,8 +112,9 @@ def keep_rows(
     at = [index for index, each in enumerate(found.segments) if each.depth < 2]
     groups = [found.segments[index] for index in at[1:]]
     evidence = found.by_output[-1].evidence
+    is_binary = bool(sample.outcome.classes) and not sample.n_censored
     kept = GroupedRows(
-        sample.outcome.kind,
+        "binary" if is_binary else sample.outcome.kind,
         level,
         names=["all", *(each.describe(sample.codings) for each in groups)],
         counts=evidence.n[at],
@@ -122,14 +123,14 @@ def keep_rows(
             -1, 2
         ),
         codes=rows.codes,
-        y=rows.y[0].astype(bool) if sample.outcome.classes else rows.y[0],
+        y=rows.y[0].astype(bool) if is_binary else rows.y[0],
         prediction=rows.prediction[0],
         score=rows.prediction[1] if sample.is_rank else None,
         weight=rows.weight if np.ptp(rows.weight) else None,
         clusters=rows.clusters,
     )
     notes = _notes.sampled_measures(len(rows.weight)) if share < 1 else []
-    if sample.outcome.kind != "continuous":
+    if kept.kind in ("binary", "count"):
         is_certain = np.isin(kept.prediction, sample.outcome.support)
         notes += _notes.wrongly_certain((kept.y != kept.prediction)[is_certain].sum())
     return kept, notes
@@ -154,7 +155,7 @@ def _drawn(share: float, rows: Rows) -> list[tuple[Rows]]:
 
 def _joined(parts: tuple[Rows, ...]) -> Rows:
     """Join partitions in new arrays, so that the caller's may change."""
-    *arrays, clusters = zip(*(vars(each).values() for each in parts), strict=True)
+    *arrays, clusters, _, _ = zip(*(vars(each).values() for each in parts), strict=True)
     ids = None
     if clusters[0] is not None:
         ids = np.concatenate([own * len(parts) + at for at, own in enumerate(clusters)])

@@ -86,6 +86,7 @@ def _notes_of(found: Examination, settings: Settings) -> list[str]:
         n_columns = len(sample.sizes)
         notes += _notes.cut_search(found.intersections, n_columns, sample.wording)
     tolerances = [each.subject.tolerance.absolute for each in found.measured]
+    notes += _notes.censoring(sample) + _notes.ties(sample.n_tied, sample.n_rows)
     return notes + _notes.assumptions(
         sample.is_rank,
         noise.dispersion if isinstance(noise, _inference.CountNoise) else None,
@@ -103,8 +104,16 @@ def _why_inconclusive(found: Examination) -> list[str]:
     # A tail is worth a note where it at least doubles the doubt about the mean.
     is_heavy = unseen > (evidence.gap_high - evidence.gap_low)[0] / 3
     is_uneven = evidence.too_small & (evidence.n >= 2 * _inference.MIN_EFFECTIVE_N)
-    return _notes.heavy_tails(
-        unseen * is_heavy, evidence.heavy_tail.sum()
-    ) + _notes.few_independent_rows(
-        found.sample.n_rows, evidence.effective_n[0], is_uneven.sum()
+    n_uneven = (is_uneven & ~totals.ends_early).sum()
+    unfollowed = [
+        each.describe(found.sample.codings)
+        for each, ends_early in zip(found.segments, totals.ends_early, strict=True)
+        if ends_early and each.depth < 2
+    ]
+    return (
+        _notes.heavy_tails(unseen * is_heavy, evidence.heavy_tail.sum())
+        + _notes.few_independent_rows(
+            found.sample.n_rows, evidence.effective_n[0], n_uneven
+        )
+        + _notes.short_follow_up(totals.ends_early.sum(), unfollowed)
     )

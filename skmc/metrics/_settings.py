@@ -7,14 +7,16 @@ import numpy as np
 from pandas.api.types import is_list_like
 
 from skmc._data import (
-    KINDS,
+    MEANS,
     Arguments,
+    Estimand,
     Sample,
     check_between,
     check_integer,
     check_n_jobs,
     check_option,
     prepare_sample,
+    read_arguments,
 )
 from skmc._inference import Tolerance
 from skmc._segments import Columns, list_intersections
@@ -40,11 +42,14 @@ class Settings:
     relative_tolerance: float | None = None
     test_against: str = "zero"
     title: str | None = None
+    horizon: float | None = None
+    quantile: float | None = None
+    coverage: float | None = None
 
     def __post_init__(self) -> None:
         resolve_family(self.auditors)
         check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
-        check_option(self.outcome, "outcome", ("auto", *KINDS))
+        check_option(self.outcome, "outcome", ("auto", *MEANS))
         check_option(self.score_scale, "score_scale", ("outcome", "rank"))
         check_between(self.level, "level", 0, 1)
         check_n_jobs(self.n_jobs)
@@ -65,6 +70,18 @@ class Settings:
         check_option(self.test_against, "test_against", ("zero", "tolerance"))
         if not isinstance(self.title, str | None):
             raise ValueError(f"title must be text or None; got {self.title!r}.")
+        has_no_events = self.horizon is None
+        self.estimand.refuse(
+            auditors=self.is_learned,
+            outcome=self.outcome != "auto",
+            classes=self.classes is not None,
+            pos_label=has_no_events and self.pos_label is not None,
+            score_scale=has_no_events and self.score_scale == "rank",
+        )
+
+    @property
+    def estimand(self) -> Estimand:
+        return Estimand(self.horizon, self.quantile, self.coverage)
 
     @property
     def is_learned(self) -> bool:
@@ -74,6 +91,13 @@ class Settings:
     def by_score(self) -> bool:
         return self.notion == "multicalibration"
 
+    def read(self, *rows: Any, **options: Any) -> Arguments:
+        """Check the arguments that do hold rows, as ``read_arguments`` takes them."""
+        has_times = self.horizon is not None
+        return read_arguments(
+            *rows, **options, subgroups=self.subgroups, has_times=has_times
+        )
+
     def prepare(self, arguments: Arguments) -> Sample:
         sample = prepare_sample(
             arguments,
@@ -82,6 +106,7 @@ class Settings:
             score_scale=self.score_scale,
             classes=self.classes,
             pos_label=self.pos_label,
+            estimand=self.estimand,
             n_jobs=self.n_jobs,
         )
         if self.relative_tolerance is not None and not sample.has_ratios:
@@ -109,13 +134,14 @@ class Settings:
             float(absolute),
             float(self.relative_tolerance or 0),
             has_band=self.has_automatic_tolerance and sample.has_ratios,
-            is_probability=bool(sample.outcome.classes),
+            is_probability=sample.outcome.support == (0, 1),
             is_tested=self.test_against == "tolerance",
         )
 
     def recorded(self) -> dict[str, Any]:
         """Return the options as plain values, for the report."""
-        options = {k: v for k, v in vars(self).items() if k not in ("title", "n_jobs")}
+        unused = {"title", "n_jobs", *vars(self.estimand)} - {self.estimand.name}
+        options = {k: v for k, v in vars(self).items() if k not in unused}
         return {name: _plain(value) for name, value in options.items()}
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from skmc._data import Coverage
 from skmc._inference import VIOLATED, Judgement, Measurement, reliability
 from skmc._render._words import class_name
 from skmc._segments import Columns
@@ -58,7 +59,9 @@ def reliability_table(
         if segment.depth == len(columns) and segment.columns == columns:
             n = measured.uncertainty.effective_n[index]
             sums = measured.curves[segment]
-            points = reliability(sums, n, n_points, sample.outcome.support, level)
+            points = reliability(
+                sums, _mean_scores(measured), n, n_points, sample.outcome.support, level
+            )
             points["share"] = points["share"] / sample.total_weight
             name = segment.describe(sample.codings)
             curves.append(
@@ -67,6 +70,16 @@ def reliability_table(
     return pd.DataFrame(
         {key: np.concatenate([each[key] for each in curves]) for key in curves[0]}
     )
+
+
+def _mean_scores(measured: Measurement) -> np.ndarray | None:
+    """Return the score along a curve, where the prediction is one share for all."""
+    sample = measured.subject.sample
+    if not isinstance(sample.outcome, Coverage):
+        return None
+    bins, starts = sample.scores[0], measured.curve_starts
+    total, share = np.add.reduceat([bins.means * bins.shares, bins.shares], starts, 1)
+    return total / share
 
 
 def page_curves(found: Examination, level: float) -> dict[str, pd.DataFrame]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import Sample, brief, read_arguments
+from skmc._data import Sample, brief
 from skmc._inference import (
     Judgement,
     Measurement,
@@ -25,6 +25,9 @@ _OPTIONS = {
     "sample_weight",
     "exposure",
     "groups",
+    "horizon",
+    "quantile",
+    "coverage",
     "outcome",
     "score_scale",
     "classes",
@@ -55,8 +58,7 @@ class View:
             k: options.pop(k, None) for k in ("sample_weight", "exposure", "groups")
         }
         settings = Settings(**options, **chosen)
-        arguments = read_arguments(X, y, y_pred, **rows, subgroups=settings.subgroups)
-        sample = settings.prepare(arguments)
+        sample = settings.prepare(settings.read(X, y, y_pred, **rows))
         if len(sample.scores) > 1:
             raise ValueError(
                 "This picture shows one class. Give pos_label, one of "
