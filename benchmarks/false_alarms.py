@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 import skmc
 from benchmarks._claims import CLAIMS, GAPS
 from benchmarks._hard_worlds import HARD_WORLDS
+from benchmarks._outcome_worlds import OUTCOME_WORLDS
 from benchmarks._tools import parser, show
 from benchmarks._worlds import CASES, draw
 
@@ -72,10 +73,13 @@ def against_mcgrad(errors: float, seed: int) -> dict:
 
 
 def hard_alarm(world: str, seed: int) -> bool:
-    return (
-        skmc.audit(**HARD_WORLDS[world](np.random.default_rng([seed, 1]))).p_value
-        < 0.05
-    )
+    arguments = (HARD_WORLDS | OUTCOME_WORLDS)[world](np.random.default_rng([seed, 1]))
+    return skmc.audit(**arguments).p_value < 0.05
+
+
+def outcome_found(world: str, seed: int) -> bool:
+    arguments = OUTCOME_WORLDS[world](np.random.default_rng([seed, 2]), is_off=True)
+    return skmc.audit(**arguments).p_value < 0.05
 
 
 def rate(run: Callable[[int], object], n_runs: int) -> pd.Series:
@@ -114,6 +118,17 @@ def hard_part(n: int) -> tuple[str, pd.Series]:
     return "False alarms in hard worlds", pd.Series(rows)
 
 
+def outcomes_part(n: int) -> tuple[str, pd.DataFrame]:
+    rows = {
+        name: {
+            "false alarms": rate(partial(hard_alarm, name), n // 2)[0],
+            "found": rate(partial(outcome_found, name), n // 10)[0],
+        }
+        for name in OUTCOME_WORLDS
+    }
+    return "Censored outcomes, quantiles and intervals", pd.DataFrame(rows).T
+
+
 def claims_part(n: int) -> tuple[str, pd.Series]:
     return "False claims", pd.concat(rate(run, n // 5) for run in CLAIMS)
 
@@ -121,6 +136,7 @@ def claims_part(n: int) -> tuple[str, pd.Series]:
 PARTS = {
     "segments": segments_part,
     "hard": hard_part,
+    "outcomes": outcomes_part,
     "claims": claims_part,
     "power": power_part,
     "learned": learned_part,

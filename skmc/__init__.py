@@ -4,7 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from skmc import _moved, _versions, datasets, export, losses, metrics, theory
-from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
+from skmc.calibration import (
+    MulticalibratedClassifier,
+    MulticalibratedIntervals,
+    MulticalibratedRegressor,
+    MulticalibratedSurvival,
+)
 from skmc.metrics import AuditReport, MCAuditor, audit, compare
 from skmc.model_selection import (
     SizeRegularizedSearch,
@@ -28,7 +33,9 @@ __all__ = [
     "AuditReport",
     "MCAuditor",
     "MulticalibratedClassifier",
+    "MulticalibratedIntervals",
     "MulticalibratedRegressor",
+    "MulticalibratedSurvival",
     "NetworkAuditor",
     "SizeRegularizedMLP",
     "SizeRegularizedMLPClassifier",

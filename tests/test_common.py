@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import (
 
 from skmc import (
     MulticalibratedClassifier,
+    MulticalibratedIntervals,
     MulticalibratedRegressor,
     NetworkAuditor,
     SizeRegularizedMLP,
@@ -32,6 +33,7 @@ ESTIMATORS = [
     MulticalibratedRegressor(),
     MulticalibratedRegressor(RIDGE),
     MulticalibratedRegressor(auditors="linear"),
+    MulticalibratedIntervals(RIDGE, confidence_level=0.5),
     MulticalibratedClassifier(),
     MulticalibratedClassifier(LOGISTIC),
     SizeRegularizedMLP(**QUICK),
@@ -41,6 +43,7 @@ ESTIMATORS = [
 ]
 # Further settings of the same classes.
 COSTLY = [
+    MulticalibratedRegressor(RIDGE, loss="quantile", quantile=0.6),
     MulticalibratedRegressor(RIDGE, auditors="segments", max_rounds=1),
     SizeRegularizedMLPClassifier(loss="hinge", **QUICK),
     SizeRegularizedSearch(LOGISTIC, {"max_iter": [100, 200]}, **BY_ITERATIONS),
@@ -55,6 +58,7 @@ RANDOM_ROWS = {
     for kind in ("dense", "sparse")
 }
 EXCUSED = {
+    "MulticalibratedIntervals": RANDOM_ROWS,
     "NetworkAuditor": RANDOM_ROWS,
     "SizeRegularizedMLP": RANDOM_ROWS,
     "SizeRegularizedMLPClassifier": RANDOM_ROWS,

@@ -8,7 +8,15 @@ from pathlib import Path
 import pytest
 from numpydoc.docscrape import NumpyDocString
 
-ROOMS = ["", ".datasets", ".losses", ".metrics", ".model_selection", ".theory"]
+ROOMS = [
+    "",
+    ".datasets",
+    ".export",
+    ".losses",
+    ".metrics",
+    ".model_selection",
+    ".theory",
+]
 PUBLIC = {
     name: getattr(module, name)
     for module in (importlib.import_module(f"skmc{room}") for room in ROOMS)

@@ -1,6 +1,6 @@
 """Frames, labels and weights in; checked and binned arrays out."""
 
-from skmc._data._arguments import Arguments, read_arguments
+from skmc._data._arguments import HORIZON_ON_DASK, Arguments, read_arguments
 from skmc._data._censoring import Pseudo, pseudo_observations
 from skmc._data._checks import (
     USUAL_WORDING,
@@ -69,14 +69,18 @@ from skmc._data._follow_up import FollowUp, event_at_risk, read_follow_up
 from skmc._data._ids import cells_look_like_ids, looks_like_ids
 from skmc._data._kernels import find_bins, sum_by_bin
 from skmc._data._models import (
+    check_not_classifier,
     check_predicts_means,
     check_scores_classes,
     class_scorer,
     final_model,
+    final_step,
     has_tags,
     is_classifier,
     is_search,
     layers,
+    only_ranks_risks,
+    risks_by,
     seeded_clone,
     weight_argument,
 )
@@ -89,6 +93,7 @@ from skmc._data._partitions import (
     line_up,
     local_columns,
     map_lazily,
+    number_ids,
     only_piece,
 )
 from skmc._data._predictions import (

@@ -32,6 +32,10 @@ from skmc._data._predictions import as_scores
 from skmc._data._table import Table
 
 _FEW_IDS = 20
+HORIZON_ON_DASK = (
+    "A horizon needs rows in memory, and not on Dask. Call compute() first, on a "
+    "sample if need be."
+)
 
 
 @dataclass(frozen=True)
@@ -99,10 +103,7 @@ def read_arguments(
     Of a partitioned X, only those columns and the ``subgroups`` are read.
     """
     if has_times and any(map(is_partitioned, (X, y, y_pred))):
-        raise ValueError(
-            "A horizon needs rows in memory, and not on Dask. Call compute() first, on "
-            "a sample if need be."
-        )
+        raise ValueError(HORIZON_ON_DASK)
     if X is None and is_partitioned(y):
         X = y  # a copy of y is no subgroup
     named = {"sample_weight": sample_weight, "exposure": exposure, "groups": groups}

@@ -30,9 +30,8 @@ class FollowUp(NamedTuple):
 
     def as_records(self) -> np.ndarray:
         """Return scikit-survival's structured array."""
-        event = self.event if self.event.max() > 1 else self.event.astype(bool)
-        dtype = [("event", event.dtype), ("time", float)]
-        return np.asarray(np.rec.fromarrays([event, self.time], dtype))
+        dtype = [("event", bool), ("time", float)]
+        return np.asarray(np.rec.fromarrays([self.event, self.time], dtype))
 
 
 def is_structured(y: Any) -> bool:

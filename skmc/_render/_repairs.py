@@ -20,6 +20,20 @@ def repair_text(history: Any) -> str:
     return "\n".join(lines)
 
 
+def intervals_text(lower: Any, upper: Any, conformal: Any) -> str:
+    parts = [
+        f"{name} end, the {end.start.objective.quantile:g} quantile\n{end.summary()}"
+        for name, end in (("Lower", lower), ("Upper", upper))
+    ]
+    way = "outwards" if conformal.widening >= 0 else "inwards"
+    last = f"moved each end {way} by {abs(conformal.widening):.2%} of the width"
+    if conformal.widening == float("inf"):
+        last = "could show no interval short of the whole range"
+    return "\n\n".join(
+        [*parts, f"The conformal step, on {conformal.n_rows:,} rows, {last}."]
+    )
+
+
 def _attempts(attempts: list[Any]) -> list[str]:
     kept = [attempt for attempt in attempts if attempt.kept]
     if not kept:
@@ -32,14 +46,8 @@ def _attempts(attempts: list[Any]) -> list[str]:
     return ["Corrections kept (held-out loss before -> after):", *steps]
 
 
-def repair_notes(
-    repair: Any,
-    left_out: list[str],
-    has_columns: bool,
-    n_unscored: int,
-    is_total_unmatched: bool,
-) -> list[str]:
-    """Say what a fit could not read, and what it did besides its corrections."""
+def reading_notes(left_out: list[str], has_columns: bool, n_unscored: int) -> list[str]:
+    """Say what a fit could not read."""
     notes = []
     if left_out:
         notes.append(f"Left out as ids, free text or nested values: {brief(left_out)}.")
@@ -48,21 +56,29 @@ def repair_notes(
             "They used the score alone. Text and images have no columns, and a wide "
             "sparse matrix is read only where `features` names its columns."
         )
+    if n_unscored:
+        notes.append(
+            f"{n_unscored} rows were never held out by cv, or only with all of their "
+            "class, so they trained the wrapped model only."
+        )
+    return notes
+
+
+def repair_notes(repair: Any, is_total_unmatched: bool) -> list[str]:
+    """Say what a fit did besides its corrections."""
+    notes = []
     if repair.start.rank_maps:
         notes.append("The score was read as a rank, and mapped to outcomes first.")
     if any(each.outcomes[0] > each.outcomes[-1] for each in repair.start.rank_maps):
         notes.append(REVERSED_RANK)
     if any(len(each.scores) == 1 for each in repair.start.rank_maps):
         notes.append(FALLING_RANK)
-    if n_unscored:
-        notes.append(
-            f"{n_unscored} rows were never held out by cv, or only with all of their "
-            "class, so they trained the wrapped model only."
-        )
     if is_total_unmatched:
         notes.append(
             "No last factor matches the observed total: it raised the held-out loss."
         )
+    if repair.start.objective.rounds:
+        notes.append("Every y was a whole number, so its quantiles are rounded too.")
     if repair.total_factor != 1:
         notes.append(
             f"A last factor of {repair.total_factor:.4f} matches the observed total."

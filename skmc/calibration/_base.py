@@ -1,4 +1,4 @@
-"""What the regressor and the classifier share: the steps of fit and predict."""
+"""What every repairing estimator shares: the steps of fit and predict."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -22,13 +22,26 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from skmc import _data
-from skmc._data import InMemory, Partitions, Table, brief, only_piece, seeded_clone
+from skmc._data import (
+    Estimand,
+    InMemory,
+    Partitions,
+    Table,
+    brief,
+    only_piece,
+    seeded_clone,
+)
 from skmc._progress import progress_bar
-from skmc._render._repairs import repair_notes
+from skmc._render._repairs import reading_notes
 from skmc._threads import Threads
 from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
-from skmc.calibration._cautions import about_outcomes, about_scores, warn_of
+from skmc.calibration._cautions import (
+    about_new_scores,
+    about_outcomes,
+    about_scores,
+    warn_of,
+)
 from skmc.calibration._columns import ColumnRoles, assign_roles
 from skmc.calibration._constraints import Constraints, make_constraints, read_signs
 from skmc.calibration._explain import split_change
@@ -37,7 +50,7 @@ from skmc.calibration._pieces import Piece, Survey, read_pieces, survey
 from skmc.calibration._plan import Plan
 from skmc.calibration._repair import Repair
 from skmc.calibration._shards import Dealt, Reading, Rows, Shard, deal_at_random
-from skmc.calibration._sources import is_frozen, snapshot
+from skmc.calibration._sources import ScoreSource, is_frozen, snapshot
 from skmc.calibration._splits import keep_rows, make_splits, scorable_rows
 from skmc.calibration._targets import Target
 from skmc.calibration._wrapped import (
@@ -46,6 +59,11 @@ from skmc.calibration._wrapped import (
     out_of_fold_scores,
     with_metadata,
 )
+
+# A quantile may rise steeply with a nearly constant score. A line that followed it
+# would magnify how the final model differs from those of the folds.
+_MAX_QUANTILE_SLOPE = 4.0
+_WAYS_WITH_UNKNOWN = "neutral", "warn", "error"
 
 
 class BaseMulticalibrated(
@@ -60,7 +78,6 @@ class BaseMulticalibrated(
     features: Any
     repair_groups: Any
     notion: str
-    loss: Any
     handle_unknown: str
     cv: Any
     max_rounds: int
@@ -72,7 +89,7 @@ class BaseMulticalibrated(
     verbose: int
 
     @abstractmethod
-    def _read_target(self, y: np.ndarray, weight: np.ndarray) -> Target:
+    def _read_target(self, found: Survey, training: Training) -> Target:
         """Check the outcomes, and the options that depend on the task."""
 
     def fit(
@@ -115,36 +132,36 @@ class BaseMulticalibrated(
             self._check_partitioned(params)
         table = self._read_table(_data.local_columns(X), reset=True)
         roles, signs = self._roles(table), read_signs(table, self.monotonic_cst)
-        training = Training(self.estimator, y, sample_weight, exposure, params)
+        training = self._training(table, y, sample_weight, exposure, params)
         pieces = self._pieces(X, table, roles, training)
 
         with progress_bar(self.verbose, "Repairing", "step") as bar:
             found = survey(pieces, roles.wanted, self.n_jobs)
-            target = self._read_target(found.y, found.weight)
+            target = self._read_target(found, training)
             warn_of(roles.copies_of_y(found), about_outcomes(found, target))
             features = roles.make_features(table, found.counts, found.n_rows)
             named = getattr(self, "classes", None)
             source = target.score_source(table, roles.score, named, found.weight)
-            source = replace(source, is_rate=exposure is not None)
+            horizon = self._estimand.horizon
+            source = replace(source, is_rate=exposure is not None, horizon=horizon)
             reading = Reading(source, target, features)
             constraints = self._constraints(table, reading, signs)
             if pieces.in_memory:
                 dealt = self._split_by_cv(only_piece(pieces), reading, training, seed)
             else:
                 dealt = self._split_at_random(pieces, reading, found, params, seed)
+            if not self._estimand.name:
+                _data.check_predicts_means(self.estimator_)
             task = self._task(reading, roles, constraints, seed)
-            repair, is_total_unmatched = task.learn(dealt, bar.update)
+            repairs = [each.learn(dealt, bar.update) for each in self._tasks(task)]
 
         if not self._trains_model:
-            warn_of(about_scores(repair, found, target, self.estimator, dealt.rows))
-        notes = repair_notes(
-            repair,
-            roles.left_out(features),
-            bool(roles.wanted),
-            dealt.n_unscored,
-            is_total_unmatched,
+            last = repairs[-1]
+            warn_of(about_scores(last, found, target, self.estimator, dealt.rows))
+        notes = reading_notes(
+            roles.left_out(features), bool(roles.wanted), dealt.n_unscored
         )
-        self._install(replace(repair, history=replace(repair.history, notes=notes)))
+        self._install(*(repair.with_notes(notes) for repair in repairs))
         return self
 
     def summary(self) -> str:
@@ -179,10 +196,13 @@ class BaseMulticalibrated(
             score. With several classes, these columns stand under each class.
         """
         check_is_fitted(self)
+        return self._explain(self._repair, X)
+
+    def _explain(self, repair: Repair, X: Any) -> pd.DataFrame:
         if _data.is_partitioned(X):
             raise ValueError("explain takes rows in memory. Call X.compute() first.")
         with Threads(self.n_jobs) as threads:
-            parts = split_change(self._repair, *self._inputs(X, threads), threads)
+            parts = split_change(repair, *self._inputs(X, threads), threads)
         first, last = (
             f"({n})" if n in self.features_ else n for n in ("overall", "score")
         )
@@ -195,9 +215,7 @@ class BaseMulticalibrated(
     def _check_options(self) -> None:
         _data.check_option(self.score_scale, "score_scale", ("outcome", "rank"))
         _data.check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
-        _data.check_option(
-            self.handle_unknown, "handle_unknown", ("neutral", "warn", "error")
-        )
+        _data.check_option(self.handle_unknown, "handle_unknown", _WAYS_WITH_UNKNOWN)
         _data.check_integer(self.max_rounds, "max_rounds", 0)
         for name in "monotonic_score", "ensemble":
             if not isinstance(value := getattr(self, name), bool | np.bool_):
@@ -227,6 +245,13 @@ class BaseMulticalibrated(
         features = [] if is_kernel else self.features
         return assign_roles(table, self.score_column, features, self.repair_groups)
 
+    @property
+    def _estimand(self) -> Estimand:
+        return Estimand()
+
+    def _training(self, table: Table, y: Any, *others: Any) -> Training:
+        return Training(self.estimator, y, *others)
+
     def _pieces(
         self, X: Any, table: Table, roles: ColumnRoles, training: Training
     ) -> Partitions:
@@ -248,9 +273,14 @@ class BaseMulticalibrated(
     def _predicts_rates(self) -> bool:
         return self._repair.source.is_rate
 
-    @abstractmethod
     def _exposure(self, training: Training) -> Any:
         """Return the exposure by which y is divided, if there is one."""
+        self._estimand.refuse(exposure=training.exposure is not None)
+        if training.exposure is not None:
+            raise ValueError(
+                "exposure is for counts and totals. Use MulticalibratedRegressor."
+            )
+        return training.implied_exposure(is_log_link=False)
 
     def _route(
         self, params: dict[str, Any], weight: np.ndarray | None, n_rows: int
@@ -298,7 +328,7 @@ class BaseMulticalibrated(
                 y,
                 fit_params,
                 splits,
-                target.classes,
+                source,
                 seed,
                 self.n_jobs,
             )
@@ -307,10 +337,10 @@ class BaseMulticalibrated(
         else:
             self.estimator_ = snapshot(self.estimator)
             scores = source.read(self.estimator, X, piece.table)
-        _data.check_predicts_means(self.estimator_)
         with Threads(self.n_jobs) as threads:
             codes = features.encode(piece.table, threads)
         rows = Rows(codes, scores, target.outcomes, weight).take(usable)
+        rows = training.completed(rows, usable, features, self._is_rank(source))
         n_unscored = int((weight > 0).sum() - usable.sum())
         return Dealt(InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored)
 
@@ -323,7 +353,6 @@ class BaseMulticalibrated(
         seed: int,
     ) -> Dealt:
         """Set ``estimator_``, which is fitted, and deal the rows into shards."""
-        _data.check_predicts_means(self.estimator)
         self.estimator_ = snapshot(self.estimator)
         rows_of = partial(reading.encode, self.estimator)
         has_groups = params.get("groups") is not None
@@ -363,6 +392,7 @@ class BaseMulticalibrated(
         self, reading: Reading, roles: ColumnRoles, constraints: Constraints, seed: int
     ) -> Task:
         source, target, features = reading
+        is_share = self._estimand.name in ("quantile", "coverage")
         plan = Plan(
             resolve_family(self.auditors),
             *roles.among(features),
@@ -370,17 +400,17 @@ class BaseMulticalibrated(
             max_rounds=self.max_rounds,
             constraints=constraints,
             averages=self.ensemble,
+            max_slope=_MAX_QUANTILE_SLOPE
+            if is_share and self._trains_model
+            else np.inf,
         )
-        is_rank = self.score_scale == "rank"
-        if target.classes is not None and self.estimator_ is not None:
-            is_rank |= _data.class_scorer(self.estimator_)[1]
         # Out-of-fold scores of a weak model fall, by a leak that new rows lack.
         may_fall = not self._trains_model and not self.monotonic_score
         names = target.output_names
         return Task(
             source,
             target.objective,
-            is_rank,
+            self._is_rank(source),
             may_fall,
             features,
             plan,
@@ -389,14 +419,22 @@ class BaseMulticalibrated(
             self.n_jobs,
         )
 
-    def _install(self, repair: Repair) -> None:
+    def _tasks(self, task: Task) -> list[Task]:
+        """Return all that is learned from the same scores."""
+        return [task]
+
+    def _is_rank(self, source: ScoreSource) -> bool:
+        return source.only_ranks(self.estimator_) or self.score_scale == "rank"
+
+    def _install(self, repair: Repair, *others: Repair) -> None:
         """Become fitted, from a fit or from a file."""
         if repair.source.classes is None:
             self.bounds_ = repair.start.objective.low, repair.start.objective.high
         else:
             self.classes_ = repair.source.classes
         self.features_ = list(repair.history.columns)
-        self.n_rounds_ = sum(a.kept and a.is_round for a in repair.history.attempts)
+        attempts = [a for each in (repair, *others) for a in each.history.attempts]
+        self.n_rounds_ = sum(a.kept and a.is_round for a in attempts)
         self._repair = repair
 
     def _migrate(self, version: int) -> None:
@@ -409,16 +447,23 @@ class BaseMulticalibrated(
 
     def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores and the binned columns of new rows."""
-        _data.check_option(
-            self.handle_unknown, "handle_unknown", ("neutral", "warn", "error")
-        )
+        _data.check_option(self.handle_unknown, "handle_unknown", _WAYS_WITH_UNKNOWN)
         table = self._read_table(X, reset=False)
         features = self._repair.features
         _data.check_not_empty(table.n_rows)
         codes = features.encode(table, threads)
         if self.handle_unknown != "neutral":
             features.report_unknown(table, codes, self.handle_unknown)
-        return self._repair.source.read(self.estimator_, X, table), codes
+        scores = self._repair.source.read(self.estimator_, X, table)
+        warn_of(about_new_scores(self._repair.start, scores))
+        return scores, codes
+
+    def _predict_one(self, X: Any) -> np.ndarray:
+        """Return the one output of ``predict``, lazily if X is on Dask."""
+        if _data.is_partitioned(X):
+            check_is_fitted(self)
+            return self._lazily("predict", X, np.empty(0))
+        return self._predict(X)[0]
 
     def _predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

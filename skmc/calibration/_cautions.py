@@ -19,6 +19,7 @@ from skmc.calibration._targets import Target
 
 _MANY_OUTCOMES = 20
 _FLATTENED = 0.9
+_FAR_ABOVE_ONE = 1.25
 
 
 def warn_of(*cautions: Iterator[str]) -> None:
@@ -52,7 +53,7 @@ def about_scores(
 ) -> Iterator[str]:
     """Yield what is doubtful about a score that the fit did not train."""
     maps = repair.start.rank_maps
-    if target.classes is None and not maps:
+    if target.classes is None and not maps and not repair.source.horizon:
         labels = _data.count_numbers(target.outcomes[0], found.weight)
         if _data.doubt_about_amounts(labels, 0, 0):  # worth a pass over the rows
             n_below, n_above = rows.sum(_count_improbable)
@@ -84,6 +85,16 @@ def about_scores(
             "The frozen model is right on these rows far more often than it claims, as "
             "on rows that it was trained on. If it has seen them, the repair will harm "
             "it: fit on other rows."
+        )
+
+
+def about_new_scores(start: Start, scores: np.ndarray) -> Iterator[str]:
+    """Yield what is doubtful about scores at prediction."""
+    is_cut = start.objective.is_high_guessed and not start.rank_maps
+    if is_cut and scores.max() > _FAR_ABOVE_ONE:
+        yield (
+            f"A score of {scores.max():.3g} was cut to 1, because every y at fit was "
+            "below 1. If y is no probability or share, set bounds=(0, None)."
         )
 
 

@@ -18,6 +18,7 @@ from skmc._data import (
     sorted_labels,
 )
 from skmc.calibration._base import BaseMulticalibrated
+from skmc.calibration._pieces import Survey
 from skmc.calibration._targets import Target, class_target
 from skmc.calibration._wrapped import Training
 
@@ -169,15 +170,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         super()._migrate(version)
         self.classes = None
 
-    def _exposure(self, training: Training) -> None:
-        if training.exposure is not None:
-            raise ValueError(
-                "exposure is for counts and totals. Use MulticalibratedRegressor."
-            )
-        training.implied_exposure(is_log_link=False)
-
-    def _read_target(self, y: np.ndarray, weight: np.ndarray) -> Target:
-        known = None
+    def _read_target(self, found: Survey, training: Training) -> Target:
+        y, weight, known = found.y, found.weight, None
         if self.estimator is not None and not self._trains_model:
             class_scorer(self.estimator)
             # A frozen model may know classes that these rows lack.

@@ -4,16 +4,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from skmc._data import (
     Features,
     Table,
     ValueCounts,
     brief,
     can_restate_y,
+    count_numbers,
+    follows_y,
     looks_like_ids,
     make_features,
 )
 from skmc.calibration._pieces import Survey
+
+_COPY = (
+    "Column {!r} is a copy of {}, and corrections will learn from it. Drop it from X, "
+    "or name the features."
+)
 
 
 @dataclass(frozen=True)
@@ -57,10 +66,14 @@ class ColumnRoles:
                 and at not in self.named
                 and can_restate_y(own, found.n_rows)
             ):
-                yield (
-                    f"Column {self.labels[at]!r} is a copy of y, and corrections will "
-                    "learn from it. Drop it from X, or name the features."
-                )
+                yield _COPY.format(self.labels[at], "y")
+
+    def copies_of_time(self, table: Table, time: np.ndarray) -> Iterator[str]:
+        """Catch the time of follow-up being left in a frame."""
+        if table.is_frame and can_restate_y(count_numbers(time, None), len(time)):
+            for at in set(self.wanted) - set(self.named):
+                if follows_y(table, at, time):
+                    yield _COPY.format(self.labels[at], "y's time")
 
     def among(self, features: Features) -> tuple[list[int], list[int]]:
         """Return the features and the repair groups, by place among binned columns."""

@@ -20,6 +20,7 @@ from skmc.calibration._boosting import Fold, Learner, Schedule, boost
 from skmc.calibration._constraints import Constraints
 from skmc.calibration._monotone import CurveLearner, TiltLearner, knots_of
 from skmc.calibration._stages import LineLearner, ResidualScale, RoundLearner
+from skmc.losses import Loss
 from skmc.losses._objective import Objective
 
 _SCORE_BINS = 64
@@ -121,13 +122,13 @@ class Ensemble:
         self.rng = np.random.default_rng(seed)
         self.held_out_weight = sum(fold.weight[fold.n_train :].sum() for fold in folds)
 
-    def add_line(self, fit_slope: bool) -> tuple[float, float]:
+    def add_line(self, fit_slope: bool, max_slope: float) -> tuple[float, float]:
         """Try global calibration. Return the mean held-out loss before and after."""
         scale = self._scale()
         least_gain = self._least_gain(_LEAST_GAIN, scale)
         schedule = Schedule(20, 2, 0.1 * scale.dispersion, least_gain)
         return self._boost(
-            lambda index: LineLearner(self.folds[index], fit_slope), schedule
+            lambda index: LineLearner(self.folds[index], fit_slope, max_slope), schedule
         )
 
     def add_curve(self) -> tuple[float, float]:
@@ -228,14 +229,21 @@ class Ensemble:
         rarer = min(weight @ (y != end).any(axis=0) for end in (0, 1))
         if len(y) > 1:  # the rows of an average class, but for the commonest
             rarer = (weight.sum() - (y @ weight).max()) / len(y)
+        if quantile := self.objective.quantile:
+            rarer = min(rarer, weight.sum() * min(quantile, 1 - quantile))
         return float(np.clip(2 * rarer, 1e-9, weight.sum()))
 
     def _least_gain(self, usual: float, scale: ResidualScale) -> float:
         """Ask more of few rows, where a stage that passes by chance does real harm."""
         y, dispersion = self.folds[0].y, scale.dispersion
-        if self.objective.link.high == 1 and not (y % 1).any():
+        loss = self.objective.loss
+        if (
+            self.objective.link.high == 1
+            and isinstance(loss, Loss)
+            and not (y % 1).any()
+        ):
             # A few labels may all agree with their scores, and show no noise.
-            hessian = self.objective.loss.curvature(np.array(0.5)) / 4
+            hessian = loss.curvature(np.array(0.5)) / 4
             dispersion = max(dispersion, float(hessian))
         return usual * scale.dispersion + _FEW_ROWS / self.n_informative * dispersion
 

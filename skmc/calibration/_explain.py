@@ -30,7 +30,7 @@ def split_change(
     limits = link.low + 1e-300, link.high - 1e-16
     start = repair.start.raw(repair.start.mean(scores))
     parts = np.zeros((len(codes) + 2, *start.shape))
-    if not repair.chains[0] and repair.total_factor == 1:
+    if not repair.chains[0] and not repair.has_last_step:
         return parts
     rng, final = np.random.default_rng(0), raw(repair, codes)
     for reference in _references(repair.features, rng):

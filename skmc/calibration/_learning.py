@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from skmc._data import Features, Partitions
+from skmc._render._repairs import repair_notes
 from skmc._threads import Threads
 from skmc.calibration._boosting import Fold
 from skmc.calibration._ensemble import Ensemble, make_folds, unreported
@@ -35,11 +36,8 @@ class Task:
     seed: int
     n_jobs: int | None
 
-    def learn(self, dealt: Dealt, on_step: Callable[[], object]) -> tuple[Repair, bool]:
-        """Boost one model for each split, on each shard in turn.
-
-        Also tell whether a factor that matches the total was refused.
-        """
+    def learn(self, dealt: Dealt, on_step: Callable[[], object]) -> Repair:
+        """Boost one model for each split, on each shard in turn."""
         shards = dealt.shards
         if not shards.in_memory:
             on_step = unreported  # a progress bar cannot travel to a worker
@@ -50,7 +48,7 @@ class Task:
             repair = replace(repair, chains=repair.chains[-1:])
         if self.objective.link_name == "log" and not is_refused:
             repair = _with_total_matched(repair, dealt.rows, self.n_jobs)
-        return repair, is_refused
+        return repair.with_notes(repair_notes(repair, is_refused))
 
     def _learn_from(
         self,
@@ -80,7 +78,7 @@ class Task:
             ensemble = Ensemble(
                 folds,
                 self.features.codings,
-                self.objective,
+                repair.start.objective,
                 seed,
                 threads,
                 on_step,

@@ -43,6 +43,7 @@ class Plan:
     max_rounds: int
     constraints: Constraints
     averages: bool  # the folds' chains; or else one more chain, on all rows, is kept
+    max_slope: float  # of the global line
 
     def run(self, ensemble: Ensemble, is_first: bool, is_last: bool) -> list[Attempt]:
         """Add each correction that pays on one shard of the rows."""
@@ -53,7 +54,7 @@ class Plan:
 
     def _begin(self, ensemble: Ensemble) -> Iterator[Attempt]:
         name = "global slope and intercept" if self.reads_score else "global intercept"
-        yield Attempt(name, *ensemble.add_line(fit_slope=self.reads_score))
+        yield Attempt(name, *ensemble.add_line(self.reads_score, self.max_slope))
         if self.constraints.keeps_order and self.reads_score and self.max_rounds:
             yield Attempt("global curve", *ensemble.add_curve())
         rounds = ensemble.add_rounds(
@@ -71,7 +72,7 @@ class Plan:
             )
             yield Attempt(f"round of {self.family.name} on further rows", *losses, True)
         else:
-            losses = ensemble.add_line(self.reads_score)
+            losses = ensemble.add_line(self.reads_score, self.max_slope)
             yield Attempt("global calibration on further rows", *losses)
 
     def _last_pass(self, ensemble: Ensemble) -> Iterator[Attempt]:

@@ -1,27 +1,24 @@
-"""Repair a model of amounts, rates or soft labels."""
+"""Repair a model of amounts, rates, soft labels or a quantile."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.metrics import d2_pinball_score
 
 from skmc._data import (
+    Estimand,
     as_rates,
+    check_not_classifier,
     check_weights,
-    is_classifier,
-    is_partitioned,
     warn_of_counts,
 )
-from skmc._threads import Threads
 from skmc.calibration._base import BaseMulticalibrated
-from skmc.calibration._targets import Target, regression_target
+from skmc.calibration._pieces import Survey
+from skmc.calibration._targets import Target, quantile_target, regression_target
 from skmc.calibration._wrapped import Training
 from skmc.losses._proper import resolve_loss
-
-_FAR_ABOVE_ONE = 1.25
 
 
 class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
@@ -56,7 +53,10 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         "squared_error", "log_loss" (for y in [0, 1]), "poisson", "gamma", or a loss
         such as ``Tweedie(1.5)``. Under the last three, corrections multiply, and a
         last factor makes the predicted total equal the observed one, unless it
-        raises the held-out loss by over 1%.
+        raises the held-out loss by over 1%. "quantile" is the pinball loss.
+    quantile : float, default=None
+        With ``loss="quantile"``: the share of rows, in every group, whose y should be
+        at or under the prediction. If every y is a whole number, so are predictions.
     bounds : "auto", (low, high) or None, default="auto"
         The range of predictions. "auto" is [0, 1] or [0, inf) if every y lies there.
     handle_unknown : {"neutral", "warn", "error"}, default="neutral"
@@ -128,6 +128,7 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         repair_groups: Any = None,
         notion: str = "multicalibration",
         loss: Any = "squared_error",
+        quantile: float | None = None,
         bounds: Any = "auto",
         handle_unknown: str = "neutral",
         cv: Any = 4,
@@ -147,6 +148,7 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         self.repair_groups = repair_groups
         self.notion = notion
         self.loss = loss
+        self.quantile = quantile
         self.bounds = bounds
         self.handle_unknown = handle_unknown
         self.cv = cv
@@ -158,31 +160,32 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_not_classifier(self.estimator)
+        if (self.loss == "quantile") != (self.quantile is not None):
+            raise ValueError(
+                "loss='quantile' and a quantile, such as 0.9, go together; got "
+                f"loss={self.loss!r} and quantile={self.quantile!r}."
+            )
+
+    @property
+    def _estimand(self) -> Estimand:
+        return Estimand(quantile=self.quantile)
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        self.quantile = None
+
     def _exposure(self, training: Training) -> Any:
+        if self.quantile is not None:
+            return super()._exposure(training)
         return training.implied_exposure(resolve_loss(self.loss)._link == "log")
 
-    def _read_target(self, y: np.ndarray, weight: np.ndarray) -> Target:
-        if is_classifier(self.estimator):
-            raise ValueError(
-                "estimator is a classifier, whose predict gives labels. Use "
-                "MulticalibratedClassifier, or put its probabilities in a score_column."
-            )
-        return regression_target(y, weight, self.loss, self.bounds)
-
-    def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
-        scores, codes = super()._inputs(X, threads)
-        start = self._repair.start
-        if (
-            start.objective.is_high_guessed
-            and not start.rank_maps
-            and scores.max() > _FAR_ABOVE_ONE
-        ):
-            warnings.warn(
-                f"A score of {scores.max():.3g} was cut to 1, because every y at fit "
-                "was below 1. If y is no probability or share, set bounds=(0, None).",
-                stacklevel=4,
-            )
-        return scores, codes
+    def _read_target(self, found: Survey, training: Training) -> Target:
+        if self.quantile is not None:
+            return quantile_target(found.y, found.weight, self.quantile, self.bounds)
+        return regression_target(found.y, found.weight, self.loss, self.bounds)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the repaired predictions.
@@ -197,15 +200,12 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         y : ndarray of shape (n_samples,)
             The predictions; a lazy Dask array if X is on Dask.
         """
-        if is_partitioned(X):
-            check_is_fitted(self)
-            return self._lazily("predict", X, np.empty(0))
-        return self._predict(X)[0]
+        return self._predict_one(X)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None
     ) -> float:
-        """Return the R² of the predictions.
+        """Return the R² of the predictions, or of a quantile, its pinball D².
 
         Parameters
         ----------
@@ -223,6 +223,10 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         score : float
             1 at best.
         """
+        self._estimand.refuse(exposure=exposure is not None)
+        if self.quantile is not None:
+            options = {"sample_weight": sample_weight, "alpha": self.quantile}
+            return float(d2_pinball_score(y, self.predict(X), **options))
         if exposure is not None:
             weight = check_weights(sample_weight, len(y))
             y, sample_weight = as_rates(y, weight, exposure)

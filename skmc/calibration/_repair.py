@@ -1,7 +1,7 @@
 """A fitted repair: plain data, and the way from scores to predictions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,9 +48,15 @@ class Repair(Record, tag="repair"):
     ) -> np.ndarray:
         """Return predictions of shape (n_outputs, n_rows)."""
         mean = self._after(len(self.chains[0]), scores, codes, threads)
-        if self.total_factor == 1:
+        if not self.has_last_step:
             return mean
-        return self.start.objective.bound(mean * self.total_factor)
+        objective, mean = self.start.objective, mean * self.total_factor
+        return objective.bound(np.floor(mean + 0.5) if objective.rounds else mean)
+
+    @property
+    def has_last_step(self) -> bool:
+        """Whether the total is matched, or predictions are rounded."""
+        return self.total_factor != 1 or self.start.objective.rounds
 
     def staged(
         self, scores: np.ndarray, codes: np.ndarray, threads: Threads
@@ -58,8 +64,13 @@ class Repair(Record, tag="repair"):
         """Yield predictions before any correction, and after each one."""
         for n_stages in range(len(self.chains[0]) + 1):
             yield self._after(n_stages, scores, codes, threads)
-        if self.total_factor != 1:
+        if self.has_last_step:
             yield self.predict(scores, codes, threads)
+
+    def with_notes(self, notes: list[str]) -> "Repair":
+        """Put notes before those that the summary has."""
+        history = replace(self.history, notes=notes + self.history.notes)
+        return replace(self, history=history)
 
     def summary(self) -> str:
         return repair_text(self.history)
@@ -67,7 +78,7 @@ class Repair(Record, tag="repair"):
     def _after(
         self, n_stages: int, scores: np.ndarray, codes: np.ndarray, threads: Threads
     ) -> np.ndarray:
-        """Return predictions after some stages, and before the total is matched."""
+        """Return predictions after some stages, and before the last step."""
         mean = self.start.mean(scores)
         if n_stages == 0:
             return mean

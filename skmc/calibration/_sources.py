@@ -8,7 +8,15 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from skmc._data import Table, as_scores, brief, class_numbers, class_scorer
+from skmc._data import (
+    Table,
+    as_scores,
+    brief,
+    class_numbers,
+    class_scorer,
+    only_ranks_risks,
+    risks_by,
+)
 from skmc._versions import Fields, Record
 
 
@@ -44,14 +52,15 @@ class ScoreSource(Record, tag="source"):
     constant: np.ndarray
     is_of_first: bool = False  # whether one column scores the first of two classes
     is_rate: bool = False  # whether fit was given an exposure
+    horizon: float | None = None  # by which a model's risks are read
 
     @classmethod
     def from_stored(cls, stored: Fields, version: int) -> Fields:
-        return {"is_of_first": False, "is_rate": False} | stored
+        return {"is_of_first": False, "is_rate": False, "horizon": None} | stored
 
     def read(self, model: Any, X: Any, table: Table) -> np.ndarray:
         if model is not None:
-            return model_scores(model, X, table.n_rows, self.classes)
+            return self.of_model(model, X, table.n_rows)
         if not self.positions:
             return np.repeat(self.constant[:, None], table.n_rows, axis=1)
         scores = np.vstack(
@@ -67,20 +76,29 @@ class ScoreSource(Record, tag="source"):
         # As a rank too, 1 − score keeps the reversed order.
         return 1 - scores if self.is_of_first else scores
 
-
-def model_scores(
-    model: Any, X: Any, n_rows: int, classes: np.ndarray | None
-) -> np.ndarray:
-    """Return a regressor's predictions, or a classifier's scores for ``classes``."""
-    method, is_rank = ("predict", False) if classes is None else class_scorer(model)
-    name = f"The wrapped model's {method}"
-    scores = as_scores(getattr(model, method)(X), n_rows, name)
-    if classes is None:
-        if len(scores) != 1:
+    def of_model(self, model: Any, X: Any, n_rows: int) -> np.ndarray:
+        """Return a model's predictions, its risks, or its scores for the classes."""
+        if self.classes is not None:
+            return _class_scores(model, X, n_rows, self.classes)
+        found = risks_by(model, X, self.horizon) if self.horizon else model.predict(X)
+        name = "The wrapped model's predict"
+        if len(scores := as_scores(found, n_rows, name)) != 1:
             raise ValueError(
                 f"{name} gives {len(scores)} outputs a row; it must give one."
             )
         return scores
+
+    def only_ranks(self, model: Any) -> bool:
+        """Tell whether a model's scores are margins, and so no means."""
+        if model is not None and self.classes is not None:
+            return class_scorer(model)[1]
+        return model is not None and bool(self.horizon) and only_ranks_risks(model)
+
+
+def _class_scores(model: Any, X: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
+    method, is_rank = class_scorer(model)
+    name = f"The wrapped model's {method}"
+    scores = as_scores(getattr(model, method)(X), n_rows, name)
     known = class_numbers(np.asarray(getattr(model, "classes_", classes)), classes)
     if len(scores) == 1 and len(known) == 2:
         scores = np.vstack([-scores if is_rank else 1 - scores, scores])

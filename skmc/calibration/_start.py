@@ -1,6 +1,6 @@
 """Turn a score into the raw prediction from which corrections start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from skmc._data import (
 )
 from skmc._versions import Fields, Record
 from skmc.losses._objective import Objective
+from skmc.losses._pinball import Pinball
 
 # How close to the edge of a link's range a score may start, as a share of its scale.
 _CLIPS = (1e-9, 1e-3)
@@ -88,16 +89,19 @@ def fit_start(
     may_fall: bool = False,
 ) -> Start:
     """Learn the map from rows that all have weight."""
-    maps = []
+    maps, link = [], objective.link
     if is_rank:
         outputs = zip(scores[-len(y) :], y, strict=True)
         maps = [
             _rank_map(score, outcome, weight, may_fall) for score, outcome in outputs
         ]
+        # A few pseudo-observations may have a mean that is no probability.
+        maps = [RankMap(m.scores, m.outcomes.clip(link.low, link.high)) for m in maps]
+    mean = _outcome_scale(scores, maps, objective)
+    if isinstance(loss := objective.loss, Pinball):
+        objective = replace(objective, loss=loss.fitted(y[0], mean[0], weight))
     if objective.link_name == "identity":
         return Start(objective, maps, 0.0)
-    link = objective.link
-    mean = _outcome_scale(scores, maps, objective)
     scale = 1.0 if link.high == 1 else float(np.average(y[0], weights=weight))
     distance = np.minimum(mean - link.low, link.high - mean) / scale
     clip_by = _CLIPS[0]

@@ -1,6 +1,6 @@
 """Read y, and settle the loss, link and bounds that go with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from skmc._data import (
 from skmc.calibration._sources import ScoreSource
 from skmc.losses._links import LINKS
 from skmc.losses._objective import Objective
-from skmc.losses._proper import resolve_dual_form, resolve_loss
+from skmc.losses._pinball import Pinball
+from skmc.losses._proper import Loss, resolve_dual_form, resolve_loss
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Target:
         if self.classes is not None:
             return class_columns(class_numbers(y, self.classes), len(self.classes))
         y = as_numbers(y, "y")
-        self.objective.loss._check_outcomes(y)
+        if isinstance(self.objective.loss, Loss):
+            self.objective.loss._check_outcomes(y)
         return y[None]
 
     def score_source(
@@ -56,7 +58,7 @@ class Target:
 
         ``named`` lists the classes in the order of the columns, if the user did.
         """
-        constant = np.average(self.outcomes, axis=1, weights=weight)
+        constant = self.objective.best_constant(self.outcomes, weight)
         classes = [None] if self.classes is None else self.classes.tolist()
         if positions and len(positions) not in (len(self.outcomes), len(classes)):
             needed = "one column"
@@ -91,6 +93,15 @@ def regression_target(
         )
     is_guessed = isinstance(bounds, str) and link.high > high > counted.max()
     return Target(y, y[None], Objective(loss, link.name, low, high, is_guessed))
+
+
+def quantile_target(
+    y: np.ndarray, weight: np.ndarray, quantile: float, bounds: Any
+) -> Target:
+    """Read numbers, of which a quantile is predicted."""
+    target = regression_target(y, weight, "squared_error", bounds)
+    loss = Pinball(float(quantile), rounds=True)
+    return replace(target, objective=replace(target.objective, loss=loss))
 
 
 def class_target(y: np.ndarray, classes: np.ndarray, loss: Any) -> Target:

@@ -11,6 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from skmc._data import (
+    Features,
     Split,
     as_numbers,
     check_scores_classes,
@@ -22,7 +23,8 @@ from skmc._data import (
     weight_argument,
 )
 from skmc.calibration._pieces import Piece, named_or_given
-from skmc.calibration._sources import model_scores
+from skmc.calibration._shards import Rows
+from skmc.calibration._sources import ScoreSource
 from skmc.calibration._targets import Target
 
 _OFFSETS = "init_score", "base_margin", "baseline", "offset", "exposure"
@@ -78,6 +80,12 @@ class Training:
             y = y.astype(kind).reshape(given.shape)
         return y, piece.given_weight, params
 
+    def completed(
+        self, rows: Rows, chosen: np.ndarray, features: Features, is_rank: bool
+    ) -> Rows:
+        """Fill in outcomes that are unknown. ``chosen`` marks the rows among all."""
+        return rows
+
     @property
     def _offset(self) -> str | None:
         given = (name for name, value in self.params.items() if value is not None)
@@ -123,7 +131,7 @@ def out_of_fold_scores(
     y: np.ndarray,
     params: dict[str, Any],
     splits: list[Split],
-    classes: np.ndarray | None,
+    source: ScoreSource,
     seed: int,
     n_jobs: int | None,
 ) -> np.ndarray:
@@ -136,7 +144,7 @@ def out_of_fold_scores(
             waiting[test] = False
     parts = Parallel(n_jobs=n_jobs)(
         delayed(_fit_and_score)(
-            seeded_clone(estimator, seed), X, y, params, split, classes
+            seeded_clone(estimator, seed), X, y, params, split, source
         )
         for split in jobs
     )
@@ -152,26 +160,30 @@ def _fit_and_score(
     y: np.ndarray,
     params: dict[str, Any],
     split: Split,
-    classes: Any,
+    source: ScoreSource,
 ) -> np.ndarray:
     train, test = split
-    if classes is not None and (y[train] == y[train[0]]).all():
+    if source.classes is not None and (y[train] == y[train[0]]).all():
         raise ValueError(
             f"One split trains on one class alone, {y[train][:1].tolist()[0]!r}. "
             "Give more "
             "rows of the other classes, or wrap a fitted model in FrozenEstimator."
         )
-    cut = {
-        name: _safe_indexing(*indexable(value), train)
-        if _is_per_row(name, value, len(y))
+    if is_pairwise(model):
+        X = _safe_indexing(X, train, axis=1)
+    model.fit(_safe_indexing(X, train), y[train], **for_rows(params, train, len(y)))
+    check_scores_classes(model)
+    return source.of_model(model, _safe_indexing(X, test), len(test))
+
+
+def for_rows(params: dict[str, Any], rows: np.ndarray, n_rows: int) -> dict[str, Any]:
+    """Cut the arguments that hold a value for each row down to some rows."""
+    return {
+        name: _safe_indexing(*indexable(value), rows)
+        if _is_per_row(name, value, n_rows)
         else value
         for name, value in params.items()
     }
-    if is_pairwise(model):
-        X = _safe_indexing(X, train, axis=1)
-    model.fit(_safe_indexing(X, train), y[train], **cut)
-    check_scores_classes(model)
-    return model_scores(model, _safe_indexing(X, test), len(test), classes)
 
 
 def _is_per_row(name: str, value: Any, n_rows: int) -> bool:

@@ -60,6 +60,8 @@ def _settings(scored: Scored, is_rank: bool) -> Settings:
         test_against=options.test_against,
         title=options.title,
         classes=scored.classes,
+        horizon=options.horizon,
+        pos_label=scored.event,
     )
 
 
@@ -71,11 +73,14 @@ def _with_file(
         "file": scored.options.file.name,
         "label": scored.label,
         "score": scored.predictions[prediction],
-    }
+    } | ({"time": scored.time} if scored.time else {})
     report = replace(report, notes=notes + report.notes, options=read | report.options)
     if (positive := scored.options.positive) is None:
         return report
-    return replace(report, units=f"probability of {positive}", classes=[positive])
+    units = f"probability of {positive}"
+    if scored.time:
+        units = f"risk of {positive} by time {scored.options.horizon:g}"
+    return replace(report, units=units, classes=[positive])
 
 
 def _show(result: AuditReport | Comparison, verdict: str, options: Namespace) -> int:

@@ -6,7 +6,11 @@ from typing import Any
 
 from skmc._data import AMOUNTS, KINDS, hold_out_quarter
 from skmc._files import check_output
-from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
+from skmc.calibration import (
+    MulticalibratedClassifier,
+    MulticalibratedRegressor,
+    MulticalibratedSurvival,
+)
 from skmc.cli._scored import Scored, opened_scores
 from skmc.metrics import Comparison, compare
 from skmc.metrics._settings import Settings
@@ -22,7 +26,8 @@ def run(options: Namespace) -> int:
     scale = "rank" if options.rank else "outcome"
     with opened_scores(options, options.features) as scored:
         # This finds any bad row while positions still name places in the file.
-        settings = Settings([], outcome=options.outcome or "auto", score_scale=scale)
+        kind = {"outcome": options.outcome or "auto", **_of_risk(scored)}
+        settings = Settings([], score_scale=scale, **kind)
         sample = settings.prepare(scored.arguments())
         if sample.n_rows < _MIN_ROWS:
             raise ValueError(f"A repair needs at least {_MIN_ROWS} rows with weight.")
@@ -39,9 +44,17 @@ def run(options: Namespace) -> int:
     return 0
 
 
+def _of_risk(scored: Scored) -> dict[str, Any]:
+    options = {"horizon": scored.options.horizon, "pos_label": scored.event}
+    return options if scored.time else {}
+
+
 def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
-    kind = MulticalibratedRegressor if outcome in AMOUNTS else MulticalibratedClassifier
-    model = kind(
+    kind: Any = (
+        MulticalibratedRegressor if outcome in AMOUNTS else MulticalibratedClassifier
+    )
+    model = (MulticalibratedSurvival if scored.time else kind)(
+        **_of_risk(scored) or {"loss": KINDS[outcome].loss},
         score_column=scored.score,
         score_scale=scale,
         features=None if scored.is_default else scored.chosen,
@@ -50,7 +63,6 @@ def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
         monotonic_score=scored.options.monotonic_score,
         monotonic_cst=scored.signs or None,
         ensemble=not scored.options.no_ensemble,
-        loss=KINDS[outcome].loss,
         random_state=scored.options.seed,
         verbose=sys.stderr.isatty(),
     )
@@ -58,7 +70,7 @@ def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
         model.set_params(classes=scored.classes)
     X = frame[list(dict.fromkeys(scored.scores + scored.chosen + scored.repair_groups))]
     weight, exposure, groups = scored.row_arguments(frame).values()
-    return model.fit(X, frame[scored.label], weight, exposure=exposure, groups=groups)
+    return model.fit(X, scored.y(frame), weight, exposure=exposure, groups=groups)
 
 
 def _compared(model: Any, scored: Scored, test: Any, outcome: str) -> Comparison:
@@ -68,11 +80,11 @@ def _compared(model: Any, scored: Scored, test: Any, outcome: str) -> Comparison
         before = _predictions(model._uncorrected(), X)
     return compare(
         X,
-        test[scored.label],
+        scored.y(test),
         before,
         after,
         subgroups=[name for name in model.features_ if name not in scored.scores],
-        outcome=outcome,
+        **_of_risk(scored) or {"outcome": outcome},
         classes=getattr(model, "classes_", None),
         **scored.row_arguments(test),
     )

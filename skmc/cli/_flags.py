@@ -45,6 +45,12 @@ _SCORED: list[Any] = [
         "the label is a count over this exposure; scores are rates",
         _COLUMN,
     ),
+    ("--time", "when the event or censoring came; the label is the event", _COLUMN),
+    (
+        "--horizon",
+        "with --time: scores are risks of the event by this time",
+        {"type": float, "metavar": "T"},
+    ),
     ("--groups", "ids that mark rows of one person", _COLUMN),
     ("--outcome", "the label is a rate of events, or an amount", {"choices": AMOUNTS}),
     ("--skip-missing", "leave out rows that lack a label, score or weight", _SWITCH),

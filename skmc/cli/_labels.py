@@ -20,6 +20,7 @@ MAX_CLASSES = 200
 _UNKNOWN = NO_NUMBER | {"unknown", "missing", "not known"}
 # Beside "minor" and "major", "none" is an outcome.
 _MAY_MEAN_NO = {"none", "nil", "-", "--", "–", "—"}
+_CENSORED = {"censored", "alive", "living", "none"}
 
 
 def read_labels(cells: Cells, has_classes: bool) -> Any:
@@ -38,6 +39,37 @@ def read_labels(cells: Cells, has_classes: bool) -> Any:
         return cells.numbers()  # which names the cell at fault
     meanings = label_meanings(found, cells.name, options.positive)
     return np.array([*meanings.values(), np.nan])[labels.codes]
+
+
+def read_events(cells: Cells) -> np.ndarray:
+    """Return 0 for censoring. --positive makes its event 1, and any others 2."""
+    positive = cells.options.positive
+    if positive is None and cells.share_of_numbers > 0.5:
+        return cells.numbers()
+    labels = cells.levels()
+    keys = [label_key(label) for label in labels.categories]
+    wanted = None if positive is None else label_key(positive)
+    events = [1 if key == wanted else _event(key, wanted is None) for key in keys]
+    others = [key for key, event in zip(keys, events, strict=True) if event == 2]
+    if 1 not in events or (others and (0 not in events or wanted is None)):
+        raise ValueError(
+            f"Column {cells.name!r} holds {brief(list(labels.categories))}. Mark "
+            "censored rows with 0, no or censored, and name the event with --positive."
+        )
+    if others:
+        note(
+            f"In {cells.name!r}, {brief(others)} count as competing events. If one "
+            "means that follow-up ended without an event, write 0 for it."
+        )
+    return np.array([*events, np.nan], float)[labels.codes]
+
+
+def _event(key: str, may_be_yes: bool) -> float:
+    if key in _CENSORED or YES_OR_NO.get(key) == 0:
+        return 0
+    if may_be_yes and YES_OR_NO.get(key) == 1:
+        return 1
+    return np.nan if key in _UNKNOWN else 2
 
 
 def label_meanings(labels: Sequence[Any], name: str, positive: str | None) -> dict:

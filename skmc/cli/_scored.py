@@ -16,7 +16,7 @@ from skmc._data._text import tidy
 from skmc._progress import progress_bar
 from skmc.cli._cells import Cells, usual_decimal
 from skmc.cli._flags import WORDING
-from skmc.cli._labels import label_meanings, order_scores, read_labels
+from skmc.cli._labels import label_meanings, order_scores, read_events, read_labels
 from skmc.cli._messages import naming_places, note
 from skmc.cli._readers import kind_of, open_sheet, opened_folder
 from skmc.cli._sheets import Sheet
@@ -37,9 +37,17 @@ class Scored:
         self.label, self.weight, self.exposure, self.groups = find(
             options.label, options.weight, options.exposure, options.groups
         )
+        (self.time,) = find(options.time)
         # The columns of each prediction, in the order of the classes once read.
         self.predictions = [find(*names) for names in _score_flags(options).values()]
-        named = [self.label, self.weight, self.exposure, self.groups, *self.scores]
+        named = [
+            self.label,
+            self.time,
+            self.weight,
+            self.exposure,
+            self.groups,
+            *self.scores,
+        ]
         self.needed = [name for name in named if name]  # which no row may lack
         self.repair_groups = find(*getattr(options, "repair_groups", []))
         signed = getattr(options, "monotonic_cst", [])
@@ -51,12 +59,33 @@ class Scored:
         if len(set(self.needed)) < len(self.needed):
             flags = ", ".join(_score_flags(options))
             raise ValueError(
-                f"--label, {flags}, --weight, --exposure and --groups must all differ."
+                f"--label, {flags}, --time, --weight, --exposure and --groups must all "
+                "differ."
             )
         if self.label in self.chosen + self.repair_groups:
             raise ValueError(f"{self.label!r} is the label, so it cannot form groups.")
         if self.has_classes + bool(options.positive) + bool(options.outcome) > 1:
             raise ValueError("Give only one of --positive, --outcome and many scores.")
+        self._check_time()
+
+    def _check_time(self) -> None:
+        options = self.options
+        if (self.time is None) != (options.horizon is None):
+            raise ValueError("--time and --horizon go together. Give both, or neither.")
+        if self.time and (self.has_classes or options.outcome or options.exposure):
+            raise ValueError(
+                "--time takes one score, and neither --outcome nor --exposure."
+            )
+        if self.time in self.chosen + self.repair_groups:
+            raise ValueError(f"{self.time!r} is the time, so it cannot form groups.")
+
+    @property
+    def event(self) -> int | None:
+        """The event at risk, which --positive has made 1."""
+        return 1 if self.time and self.options.positive else None
+
+    def y(self, frame: Any) -> Any:
+        return frame[[self.label, self.time] if self.time else self.label]
 
     @property
     def used(self) -> list[str]:
@@ -78,8 +107,8 @@ class Scored:
     def arguments(self, prediction: int = 0, wording: Any = WORDING) -> _data.Arguments:
         score = _one_or_all(self.predictions[prediction])
         X = self.frame[self.chosen] if self.chosen else None
-        y, y_pred = self.frame[self.label], self.frame[score]
-        given = self.row_arguments(self.frame)
+        y, y_pred = self.y(self.frame), self.frame[score]
+        given = self.row_arguments(self.frame) | {"has_times": bool(self.time)}
         return _data.read_arguments(X, y, y_pred, wording=wording, **given)
 
     def row_arguments(self, frame: Any) -> dict[str, Any]:
@@ -98,8 +127,12 @@ class Scored:
 
     def read(self, cells: Cells) -> Any:
         if cells.name == self.label:
-            return read_labels(cells, self.has_classes)
-        if cells.name in (*self.scores, self.weight, self.exposure):
+            return (
+                read_events(cells)
+                if self.time
+                else read_labels(cells, self.has_classes)
+            )
+        if cells.name in (*self.scores, self.time, self.weight, self.exposure):
             return cells.numbers()
         is_text = cells.name in (*self.text, self.groups)
         return cells.levels() if is_text else cells.by_content()
@@ -141,6 +174,8 @@ def _classes(labels: Any) -> list[Any]:
 def opened_scores(options: Namespace, chosen: Sequence[str] | None) -> Iterator[Scored]:
     """Yield the rows of FILE: in memory, or on Dask if it is a folder."""
     if kind_of(options) == "folder":
+        if options.time:
+            raise ValueError("--time needs the rows in one file, and not in a folder.")
         with opened_folder(options) as frame:
             yield _read_folder(frame, options, chosen)
     else:

@@ -87,9 +87,11 @@ class Formula:
         return self._bound(self._to_mean([*map(language.mean, raw)]))
 
     def finish(self, means: list[Term]) -> list[Term]:
-        """Keep the bounds, and match the total."""
+        """Keep the bounds, and match the total or round."""
         factor = self.repair.total_factor
         means = self._bound(means)
+        if self.objective.rounds:
+            return self._bound([(mean + 0.5).floor() for mean in means])
         return means if factor == 1 else self._bound([m * factor for m in means])
 
     def _ranked(self, score: Term, to_mean: RankMap) -> Term:

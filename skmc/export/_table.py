@@ -86,8 +86,11 @@ def _after(repair: Repair) -> Iterator[Row]:
     if repair.chains[0]:
         yield {"kind": "mean of chains"}
         yield from _limits(objective.low, objective.high)
+    if objective.rounds:
+        yield {"kind": "round"}
     if repair.total_factor != 1:
         yield {"kind": "total", "factor": repair.total_factor}
+    if repair.has_last_step:
         yield from _limits(objective.low, objective.high)
 
 

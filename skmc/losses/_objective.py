@@ -6,6 +6,7 @@ import numpy as np
 
 from skmc._versions import Fields, Record
 from skmc.losses._links import LINKS, Link
+from skmc.losses._pinball import Pinball
 from skmc.losses._proper import LogLoss, Loss
 
 # No Newton step under a curved link may be longer than this.
@@ -16,7 +17,7 @@ _MAX_STEP = 4.0
 class Objective(Record, tag="objective"):
     """What a repair lowers. Arrays have shape (n_outputs, n_rows)."""
 
-    loss: Loss
+    loss: Loss | Pinball
     link_name: str
     low: float = -np.inf
     high: float = np.inf
@@ -29,6 +30,21 @@ class Objective(Record, tag="objective"):
     @property
     def link(self) -> Link:
         return LINKS[self.link_name]
+
+    @property
+    def quantile(self) -> float | None:
+        """The quantile that is predicted, or None for the mean."""
+        return self.loss.quantile if isinstance(self.loss, Pinball) else None
+
+    @property
+    def rounds(self) -> bool:
+        """Whether predictions are whole numbers."""
+        return isinstance(self.loss, Pinball) and self.loss.rounds
+
+    def best_constant(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        if isinstance(self.loss, Pinball):
+            return np.array([self.loss.best_constant(y[0], weight)])
+        return np.average(y, axis=1, weights=weight)
 
     def bound(self, mean: np.ndarray) -> np.ndarray:
         if self.low <= self.link.low and self.high >= self.link.high:
@@ -49,6 +65,8 @@ class Objective(Record, tag="objective"):
 
     def newton(self, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return minus the gradient of the loss by the raw value, and its Hessian."""
+        if isinstance(self.loss, Pinball):
+            return self.loss.newton(y, mean)
         slope = self.link.slope(mean)
         if isinstance(self.loss, LogLoss):
             residual, hessian = y - mean, slope

@@ -5,11 +5,16 @@ from typing import Any, Self
 import numpy as np
 
 from skmc._data import (
+    Estimand,
     check_predicts_means,
     class_scorer,
+    final_model,
+    final_step,
     is_classifier,
     is_partitioned,
     map_lazily,
+    only_ranks_risks,
+    risks_by,
 )
 
 
@@ -17,6 +22,15 @@ def predictions_of(
     estimator: Any, X: Any, options: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """Return what to audit of an estimator, and the options that say how to read it."""
+    if not any(options.get(name) is not None for name in vars(Estimand())):
+        own = getattr(final_model(estimator), "_estimand", Estimand())
+        options = options | {k: v for k, v in vars(own).items() if v is not None}
+    if (horizon := options.get("horizon")) is not None:
+        return _risks(estimator, X, horizon, options)
+    if options.get("coverage") is not None:
+        return _intervals(estimator, X), options
+    if options.get("quantile") is not None:
+        return _predicted(estimator, "predict", X), options
     check_predicts_means(estimator)
     if not is_classifier(estimator):
         y_pred = _predicted(estimator, "predict", X)
@@ -40,6 +54,28 @@ def predictions_of(
     elif own is not None and len(own) == len(classes) and {*own} == {*classes}:
         y_pred = y_pred[:, [list(own).index(label) for label in classes]]
     return y_pred, options | ({"score_scale": "rank"} if is_rank else {})
+
+
+def _risks(
+    estimator: Any, X: Any, horizon: float, options: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    final = final_model(estimator)
+    if options.get("pos_label") is None and hasattr(final, "_estimand"):
+        options = options | {"pos_label": getattr(final, "pos_label", None)}
+    scale = {"score_scale": "rank"} if only_ranks_risks(estimator) else {}
+    return risks_by(estimator, X, horizon), options | scale
+
+
+def _intervals(estimator: Any, X: Any) -> Any:
+    if not hasattr(final := final_model(estimator), "predict_interval"):
+        raise ValueError(
+            f"coverage is of intervals, and {type(final).__name__} has no "
+            "predict_interval. Wrap it in MulticalibratedIntervals."
+        )
+    final, X = final_step(estimator, X)
+    ends = _predicted(final, "predict_interval", X)
+    # MAPIE gives the points too, and an axis for its levels.
+    return ends[1].reshape(len(ends[1]), -1) if isinstance(ends, tuple) else ends
 
 
 def _predicted(estimator: Any, name: str, X: Any) -> Any:

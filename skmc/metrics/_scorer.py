@@ -13,7 +13,6 @@ from skmc._data import (
     check_option,
     is_partitioned,
     local_columns,
-    read_arguments,
     warn_of_counts,
 )
 from skmc._inference import largest_violation, mean_squared_gap
@@ -47,6 +46,13 @@ class MCAuditor(Versioned, BaseEstimator):
         the estimator predicts rates.
     groups : column, default=None
         The column of X whose ids mark rows that are not independent.
+    horizon : float, default=None
+        See :func:`audit`. A scikit-survival model's risk is read at this time. If this
+        and the next two are None, they are taken from an estimator of skmc's.
+    quantile : float, default=None
+        See :func:`audit`.
+    coverage : float, default=None
+        See :func:`audit`. The estimator needs ``predict_interval``.
     auditors : {"segments", "trees", "linear"} or regressor, default="segments"
         See :func:`audit`.
     notion : {"multicalibration", "multiaccuracy"}, default="multicalibration"
@@ -99,6 +105,9 @@ class MCAuditor(Versioned, BaseEstimator):
         weight_column: Any = None,
         exposure_column: Any = None,
         groups: Any = None,
+        horizon: float | None = None,
+        quantile: float | None = None,
+        coverage: float | None = None,
         auditors: Any = "segments",
         notion: str = "multicalibration",
         outcome: str = "auto",
@@ -119,6 +128,9 @@ class MCAuditor(Versioned, BaseEstimator):
         self.weight_column = weight_column
         self.exposure_column = exposure_column
         self.groups = groups
+        self.horizon = horizon
+        self.quantile = quantile
+        self.coverage = coverage
         self.auditors = auditors
         self.notion = notion
         self.outcome = outcome
@@ -224,6 +236,7 @@ class MCAuditor(Versioned, BaseEstimator):
     def _migrate(self, version: int) -> None:
         self.statistic, self.test_against = "violation", "zero"
         self.relative_tolerance = self.title = self.exposure_column = None
+        self.horizon = self.quantile = self.coverage = None
 
     def _read(
         self, estimator: Any, X: Any, y: Any, weight: Any, groups: Any
@@ -234,16 +247,9 @@ class MCAuditor(Versioned, BaseEstimator):
             weight = self.weight_column
         if weight is None and self.exposure_column is None:
             warn_of_counts(estimator, y, "set exposure_column")
-        arguments = read_arguments(
-            X,
-            y,
-            y_pred,
-            weight,
-            self.groups if groups is None else groups,
-            exposure=self.exposure_column,
-            subgroups=self.subgroups,
-        )
-        return arguments, self._settings(**options)
+        settings = self._settings(**options)
+        rows = X, y, y_pred, weight, self.groups if groups is None else groups
+        return settings.read(*rows, exposure=self.exposure_column), settings
 
     def _check_weight_column(self, X: Any, weight: Any) -> None:
         table = Table(local_columns(X))

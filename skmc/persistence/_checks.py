@@ -10,6 +10,7 @@ from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
 from skmc.auditors._protocol import Bins
 from skmc.auditors._tree_kernels import MAX_LEAVES
+from skmc.calibration._conformal import Conformal
 from skmc.calibration._monotone import Curve, TiltedRound
 from skmc.calibration._repair import Repair
 from skmc.calibration._stages import Line, Round
@@ -101,6 +102,16 @@ def check_repair(repair: Repair, n_features: int) -> None:
     )
     for stage in (stage for chain in repair.chains for stage in chain):
         _check_stage(stage, objective.link_name, n_outputs, len(features.codings))
+
+
+def check_intervals(lower: Repair, upper: Any, conformal: Any, n_features: int) -> None:
+    """Check what intervals hold besides the repair of their lower end."""
+    require(isinstance(upper, Repair) and upper.source.classes is None, "the upper end")
+    check_repair(upper, n_features)
+    require(upper.features.positions == lower.features.positions, "the upper end")
+    require(isinstance(conformal, Conformal), "the conformal step")
+    is_valid = conformal.widening >= -1 and 0 < conformal.least_width < 1e200
+    require(is_valid, "the conformal step")
 
 
 def _check_coding(coding: Coding) -> None:

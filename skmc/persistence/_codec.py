@@ -16,6 +16,7 @@ from sklearn import model_selection
 
 from skmc._data import Features, LevelCoding, RangeCoding, RankMap
 from skmc._versions import VERSION, Record
+from skmc.calibration._conformal import Conformal
 from skmc.calibration._history import Change, History
 from skmc.calibration._monotone import Curve, TiltedRound
 from skmc.calibration._plan import Attempt
@@ -25,6 +26,7 @@ from skmc.calibration._stages import Line, Round
 from skmc.calibration._start import Start
 from skmc.losses import LogLoss, SquaredError, Tweedie
 from skmc.losses._objective import Objective
+from skmc.losses._pinball import Pinball
 from skmc.persistence._checks import CORRECTIONS
 
 # The records' tags and fields are the file format.
@@ -32,7 +34,7 @@ RECORDS: dict[str, Any] = {
     kind.tag: kind
     for kinds in (
         (Repair, ScoreSource, Start, Objective, RankMap, Line, Round),
-        (Curve, TiltedRound),
+        (Curve, TiltedRound, Pinball, Conformal),
         (Features, LevelCoding, RangeCoding),
         (History, Attempt, Change),
         CORRECTIONS,

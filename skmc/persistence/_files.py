@@ -13,15 +13,22 @@ from sklearn.utils.validation import check_is_fitted
 from skmc._data import brief, class_scorer, is_classifier
 from skmc._files import PathLike, write_text
 from skmc._versions import VERSION
-from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
+from skmc.calibration import (
+    MulticalibratedClassifier,
+    MulticalibratedIntervals,
+    MulticalibratedRegressor,
+    MulticalibratedSurvival,
+)
 from skmc.calibration._repair import Repair
 from skmc.calibration._sources import is_frozen
-from skmc.persistence._checks import check_repair, require
+from skmc.persistence._checks import check_intervals, check_repair, require
 from skmc.persistence._codec import NotPlainData, decode, encode
 
 _TASKS: dict[str, Any] = {
     "regression": MulticalibratedRegressor,
     "classification": MulticalibratedClassifier,
+    "survival": MulticalibratedSurvival,
+    "intervals": MulticalibratedIntervals,
 }
 # What a damaged file can make the decoder raise.
 _DAMAGE = (
@@ -43,9 +50,9 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : MulticalibratedRegressor or MulticalibratedClassifier
-        The fitted repair. One with your own auditors, loss or splitter needs code to
-        load, so pickle it instead.
+    model : estimator
+        Any of the four ``Multicalibrated`` estimators, fitted. One with your own
+        auditors, loss or splitter needs code to load, so pickle it instead.
     path : str or path
         The file to write. By custom its name ends in ``.skmc``.
 
@@ -64,8 +71,8 @@ def save(model: Any, path: PathLike) -> None:
     task = next((task for task, kind in _TASKS.items() if type(model) is kind), None)
     if task is None:
         raise ValueError(
-            "save takes a MulticalibratedRegressor or a MulticalibratedClassifier; "
-            f"got {type(model).__name__}. Use pickle for others."
+            "save takes a MulticalibratedRegressor, or its like for classes, survival "
+            f"or intervals; got {type(model).__name__}. Use pickle for others."
         )
     check_is_fitted(model)
     options = model.get_params(deep=False)
@@ -75,6 +82,8 @@ def save(model: Any, path: PathLike) -> None:
         "n_features": getattr(model, "n_features_in_", None),
         "repair": model._repair,
     }
+    if task == "intervals":
+        parts |= {"upper": model._upper, "conformal": model._conformal}
     try:
         content = {
             "task": task,
@@ -110,7 +119,7 @@ def load(path: PathLike, estimator: Any = None) -> Any:
 
     Returns
     -------
-    model : MulticalibratedRegressor or MulticalibratedClassifier
+    model : estimator
         The fitted repair.
 
     Examples
@@ -201,7 +210,9 @@ def _build(content: dict[str, Any], version: int) -> Any:
     repair = decode(content["repair"], version)
     require(isinstance(repair, Repair), "the repair")
     source = repair.source
-    require((source.classes is None) == (content["task"] == "regression"), "the task")
+    has_classes = source.classes is not None
+    require(has_classes == (content["task"] == "classification"), "the task")
+    require(bool(source.horizon) == (content["task"] == "survival"), "the horizon")
     require(n_features is None or isinstance(n_features, int), "the number of columns")
     require(
         names is None
@@ -211,7 +222,12 @@ def _build(content: dict[str, Any], version: int) -> Any:
     require(content["wraps"] is None or not source.positions, "the score")
     check_repair(repair, n_features or 0)
     model._names = names
-    model._install(repair)
+    others = []
+    if content["task"] == "intervals":
+        others.append(decode(content["upper"], version))
+        model._conformal = decode(content["conformal"], version)
+        check_intervals(repair, others[0], model._conformal, n_features or 0)
+    model._install(repair, *others)
     model.estimator_ = None
     if n_features is not None:
         model.n_features_in_ = n_features

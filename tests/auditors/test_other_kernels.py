@@ -26,8 +26,9 @@ RUNS = [(first, last) for first in range(12) for last in range(first, 12)]
 
 def test_largest_sums_match_trying_every_range(rng):
     sums = rng.normal(size=(5, 12, 2))
-    every = np.array([sums[:, a : b + 1, 0].sum(axis=1) for a, b in RUNS])
-    assert_allclose(largest_sums(sums), [every.max(axis=0), -every.min(axis=0)])
+    every = np.array([sums[:, a : b + 1].sum(axis=1) for a, b in RUNS])
+    expected = [every[..., 1].max(axis=0), -every[..., 0].min(axis=0)]
+    assert_allclose(largest_sums(sums), expected)
 
 
 def test_strongest_runs_match_trying_every_range(rng):

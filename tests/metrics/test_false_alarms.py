@@ -4,8 +4,9 @@ import pytest
 
 from benchmarks._claims import CLAIMS, doubled_amounts
 from benchmarks._hard_worlds import HARD_WORLDS
+from benchmarks._outcome_worlds import OUTCOME_WORLDS
 from benchmarks._worlds import CASES
-from benchmarks.false_alarms import hard_alarm, study
+from benchmarks.false_alarms import hard_alarm, outcome_found, study
 
 pytestmark = pytest.mark.slow
 
@@ -26,10 +27,15 @@ def test_alarms_are_rarely_false_and_gaps_are_found(case, auditors):
     assert auditors != "segments" or result["heads table"] >= 0.7
 
 
-@pytest.mark.parametrize("world", HARD_WORLDS)
+@pytest.mark.parametrize("world", HARD_WORLDS | OUTCOME_WORLDS)
 def test_alarms_are_rarely_false_in_hard_worlds(world):
     n_runs = 10 if world == "100 classes" else 40
     assert sum(hard_alarm(world, seed) for seed in range(n_runs)) <= 0.1 * n_runs
+
+
+@pytest.mark.parametrize("world", OUTCOME_WORLDS)
+def test_gaps_are_found_despite_censoring_and_ties(world):
+    assert sum(outcome_found(world, seed) for seed in range(10)) >= 8
 
 
 @pytest.mark.parametrize("run", CLAIMS)

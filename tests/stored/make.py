@@ -54,6 +54,20 @@ def main(folder_name, prefix=""):
             X, y + 30 * (X["score"] - 0.4).clip(0) + X["age"] / 50 + data.in_subgroup
         ),
     }
+    amounts = np.round(10 * data.probability + np.arange(len(y)) % 7)
+    repairs |= {
+        "quantile": regressor(
+            score_column="score", loss="quantile", quantile=0.8, **common
+        ).fit(X, amounts),
+        "intervals": skmc.MulticalibratedIntervals(score_column="score", **common).fit(
+            X, amounts
+        ),
+        "survival": skmc.MulticalibratedSurvival(
+            horizon=5, score_column="score", **common
+        ).fit(
+            X, follow_up := np.column_stack([y, 1 + np.arange(len(y)) % 9 / (1 + y)])
+        ),
+    }
     numbers = np.column_stack([X["score"], X["age"], data.in_subgroup])
     network = {"sizes": [4], "max_epochs": 5, "random_state": 0, "device": "cpu"}
     others = {
@@ -78,6 +92,9 @@ def main(folder_name, prefix=""):
         "report_comparison": lambda: skmc.compare(
             X, y, X["score"], data.probability, subgroups=["sex", "region"]
         ),
+        "report_survival": lambda: skmc.audit(
+            X, follow_up, X["score"], subgroups=["sex"], horizon=5
+        ),
         "report_display": lambda: skmc.metrics.SegmentDisplay(results["report"]()),
     }
     folder = Path(__file__).parent / folder_name
@@ -95,9 +112,9 @@ def main(folder_name, prefix=""):
         if name == "network_net":
             model = model.net_
         rows = X[:20] if name in repairs else numbers[:20]
-        expected[name] = getattr(model, "predict_proba", model.predict)(rows).reshape(
-            20, -1
-        )[:, -1]
+        predict = getattr(model, "predict_interval", model.predict)
+        predict = getattr(model, "predict_proba", predict)
+        expected[name] = predict(rows).reshape(20, -1)[:, -1]
         (folder / f"{name}.pickle.gz").write_bytes(
             gzip.compress(pickle.dumps(model), mtime=0)
         )

@@ -1,0 +1,53 @@
+"""Widen or narrow intervals so that, over all rows, they cover the promised share.
+
+This is conformalised quantile regression (Romano, Patterson and Candès, 2019), with
+misses measured in widths of the interval, as by Sesia and Candès (2020).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skmc._versions import Record
+
+
+@dataclass(frozen=True)
+class Conformal(Record, tag="conformal"):
+    """Each end moves outwards by ``widening`` times the width. Ends are (2, n_rows)."""
+
+    widening: float
+    least_width: float  # added to each width, so that a point can grow too
+    n_rows: int
+
+    def __call__(self, ends: np.ndarray) -> np.ndarray:
+        low, high = ends
+        step = np.maximum(
+            self.widening * (high - low + self.least_width), (low - high) / 2
+        )
+        # Rounding must not drop the many rows that may be tied with an end.
+        step += 1e-15 * (np.abs(ends).max(axis=0) + np.abs(step))
+        return np.array([low - step, high + step])
+
+
+def fit_conformal(
+    ends: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    clusters: np.ndarray,
+    level: float,
+    least_width: float,
+) -> Conformal:
+    """Take the ⌈level · (n + 1)⌉-th smallest miss, or infinity if there is none.
+
+    With weights or clusters, the one new row weighs as a typical cluster does.
+    """
+    low, high = ends
+    misses = np.maximum(low - y, y - high) / (high - low + least_width)
+    sizes = np.bincount(clusters, weight / weight.max())
+    widening = np.quantile(
+        np.append(misses, np.inf),
+        level * (1 - 1e-12),
+        weights=np.append(weight / weight.max(), sizes @ sizes / sizes.sum()),
+        method="inverted_cdf",
+    )
+    return Conformal(float(widening), least_width, len(y))
