@@ -37,7 +37,8 @@ def path(tmp_path):
 
 
 def last_column(model, X):
-    return getattr(model, "predict_proba", model.predict)(X).reshape(len(X), -1)[:, -1]
+    predict = getattr(model, "predict_interval", model.predict)
+    return getattr(model, "predict_proba", predict)(X).reshape(len(X), -1)[:, -1]
 
 
 class Unpickler(pickle.Unpickler):
@@ -314,8 +315,14 @@ def test_a_write_that_fails_leaves_the_old_file(path):
 @pytest.mark.parametrize("file", stored_files(is_report=False))
 def test_stored_models_can_be_exported(file):
     name, model = file.name.split(".")[0], opened(file)
-    if name in ("search", "network_auditor", "network_net", "network_repair"):
-        with pytest.raises((TypeError, ValueError), match=r"no repair|own regressor"):
+    if name in {
+        "search",
+        "intervals",
+        "network_auditor",
+        "network_net",
+        "network_repair",
+    }:
+        with pytest.raises((TypeError, ValueError), match=r"no repair|be exported"):
             skmc.export.to_onnx(model)
         return
     X = pd.read_csv(file.parent / "rows.csv")

@@ -49,6 +49,10 @@ class _Scorer:
         self.new_names = [options.name]
         if len(self.scores) > 1:
             self.new_names = [f"{options.name}_{label}" for label in model.classes_]
+        self.method = getattr(model, "predict_proba", model.predict)
+        if hasattr(model, "predict_interval"):
+            self.method = model.predict_interval
+            self.new_names = [f"{options.name}_low", f"{options.name}_high"]
         self.n_unknown: Counter[str] = Counter()
         self.date_orders: dict[str, str] = {}
 
@@ -71,7 +75,7 @@ class _Scorer:
         new = np.full((len(X), len(self.new_names)), np.nan)
         if len(X := X[scored]):
             with naming_places(X.index):
-                means = getattr(self.model, "predict_proba", self.model.predict)(X)
+                means = self.method(X)
             new[scored] = means.reshape(len(X), -1)[:, -new.shape[1] :]
             self.n_unknown.update(self.model._repair.count_unknown(Table(X)))
         return new

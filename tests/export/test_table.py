@@ -84,6 +84,7 @@ def recomputed(table, X):
             "constant": p * 0 + row.value,
             "line": row.slope * p + row.offset,
             "limits": p.clip(row.score_from, row.score_to),
+            "round": np.floor(p + 0.5),
             "total": p * row.factor,
         }.get(row.kind, p)
     return p.T

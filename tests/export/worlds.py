@@ -23,6 +23,10 @@ CASES = {
     ),
     "bounded count": ("count", {"bounds": (0.5, 4), "repair_groups": ["zone"]}),
     "bounded amount": ("amount", {"bounds": (-2, 3), "auditors": "segments"}),
+    "rounded quantile": (
+        "count",
+        {"loss": "quantile", "quantile": 0.8, "auditors": "segments"},
+    ),
     "no score": ("amount", {"score_column": None, "auditors": "linear"}),
     "no columns": ("amount", {"features": [], "auditors": "segments"}),
     "no rounds": ("count", {"max_rounds": 0}),
