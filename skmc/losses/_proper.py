@@ -263,7 +263,8 @@ def resolve_loss(loss: Any) -> Loss:
         return NAMED_LOSSES[loss]
     raise ValueError(
         f"loss must be one of {', '.join(map(repr, NAMED_LOSSES))}, or a proper loss "
-        f"from skmc.losses such as Tweedie(1.5); got {loss!r}."
+        f"from skmc.losses such as Tweedie(1.5); got {loss!r}. For a quantile, use "
+        "MulticalibratedRegressor(loss='quantile', quantile=0.9)."
     )
 
 

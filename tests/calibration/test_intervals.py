@@ -44,7 +44,8 @@ def test_a_mean_becomes_a_quantile_in_every_group(q):
     shares = pd.Series(y <= model.predict(X)).groupby(X["g"]).mean()
     assert_allclose(shares, q, atol=0.08 * np.sqrt(q * (1 - q)))
     best = 2 * X["x"] + (1 + 4 * (X["g"] == 0)) * stats.gamma.ppf(q, 2)
-    assert model.score(X, y) > d2_pinball_score(y, best, alpha=q) - 0.03
+    slack = 0.006 / np.sqrt(q * (1 - q))  # few rows lie beyond a far quantile
+    assert model.score(X, y) > d2_pinball_score(y, best, alpha=q) - slack
 
 
 def test_the_units_of_y_do_not_matter():

@@ -172,7 +172,7 @@ class OfLabels(MulticalibratedSurvival):
 
 
 def as_follow_up(y):
-    if y is None:
+    if y is None or np.iscomplexobj(np.asarray(y)):
         return y
     y = np.asarray(y, float)
     has_event = y == y.max(initial=-np.inf)
