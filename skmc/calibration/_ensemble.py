@@ -1,7 +1,8 @@
 """Fold models that learn corrections together, stage by stage."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -19,9 +20,15 @@ from skmc.auditors._protocol import Family, Layout
 from skmc.calibration._boosting import Fold, Learner, Schedule, boost
 from skmc.calibration._constraints import Constraints
 from skmc.calibration._monotone import CurveLearner, TiltLearner, knots_of
-from skmc.calibration._stages import LineLearner, ResidualScale, RoundLearner
+from skmc.calibration._stages import (
+    LineLearner,
+    QuantileLineLearner,
+    ResidualScale,
+    RoundLearner,
+)
 from skmc.losses import Loss
 from skmc.losses._objective import Objective
+from skmc.losses._pinball import Pinball
 
 _SCORE_BINS = 64
 # Gains in held-out loss are counted in dispersions: noise alone gives about one.
@@ -121,14 +128,19 @@ class Ensemble:
         self.threads, self.on_step = threads, on_step
         self.rng = np.random.default_rng(seed)
         self.held_out_weight = sum(fold.weight[fold.n_train :].sum() for fold in folds)
+        self._adapt_hessian()
 
     def add_line(self, fit_slope: bool, max_slope: float) -> tuple[float, float]:
         """Try global calibration. Return the mean held-out loss before and after."""
         scale = self._scale()
         least_gain = self._least_gain(_LEAST_GAIN, scale)
-        schedule = Schedule(20, 2, 0.1 * scale.dispersion, least_gain)
+        learner: Callable[..., Learner] = LineLearner
+        n_steps = 20
+        if isinstance(loss := self.objective.loss, Pinball):
+            learner, n_steps = partial(QuantileLineLearner, loss), 1
         return self._boost(
-            lambda index: LineLearner(self.folds[index], fit_slope, max_slope), schedule
+            lambda index: learner(self.folds[index], fit_slope, max_slope),
+            Schedule(n_steps, 2, 0.1 * scale.dispersion, least_gain),
         )
 
     def add_curve(self) -> tuple[float, float]:
@@ -253,7 +265,15 @@ class Ensemble:
         before, after = boost(
             self.folds, self.objective, start, schedule, self.threads, self.on_step
         )
+        self._adapt_hessian()
         return before / self.held_out_weight, after / self.held_out_weight
+
+    def _adapt_hessian(self) -> None:
+        if isinstance(loss := self.objective.loss, Pinball):
+            fold = self.folds[0]
+            mean = self.objective.predict(fold.raw)
+            loss = loss.near(fold.y[0], mean[0], fold.weight)
+            self.objective = replace(self.objective, loss=loss)
 
     def _bin(self, score: np.ndarray) -> RangeCoding:
         weight = self.folds[0].weight

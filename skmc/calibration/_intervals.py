@@ -22,7 +22,7 @@ from skmc.calibration._pieces import Piece, Survey
 from skmc.calibration._repair import Repair
 from skmc.calibration._sources import ScoreSource
 from skmc.calibration._splits import make_splits
-from skmc.calibration._targets import Target, regression_target
+from skmc.calibration._targets import Target, quantile_target
 from skmc.calibration._wrapped import Training, for_rows, is_pairwise
 from skmc.losses._pinball import Pinball
 
@@ -50,7 +50,8 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
     score_scale : {"outcome", "rank"}, default="outcome"
         See :class:`MulticalibratedRegressor`.
     bounds : "auto", (low, high) or None, default="auto"
-        The range of both ends. "auto" is [0, 1] or [0, inf) if every y lies there.
+        The range of both ends. "auto" is [0, 1] or [0, inf) if every y lies there,
+        and stops at a floor or cap where rows pile up.
     auditors : {"trees", "segments", "linear"} or regressor, default="trees"
         See :class:`MulticalibratedRegressor`.
     features : list of columns, default=None
@@ -229,7 +230,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         return train, conformal, _data.number_ids(ids[conformal])
 
     def _read_target(self, found: Survey, training: Training) -> Target:
-        return regression_target(found.y, found.weight, "squared_error", self.bounds)
+        return quantile_target(found.y, found.weight, 0.5, self.bounds)
 
     def _tasks(self, task: Task) -> list[Task]:
         tail = (1 - self.confidence_level) / 2

@@ -59,6 +59,7 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         at or under the prediction. If every y is a whole number, so are predictions.
     bounds : "auto", (low, high) or None, default="auto"
         The range of predictions. "auto" is [0, 1] or [0, inf) if every y lies there.
+        For a quantile, it also stops at a floor or cap where rows pile up.
     handle_unknown : {"neutral", "warn", "error"}, default="neutral"
         What to do with a level that fit never saw. "neutral" averages the
         prediction over the known levels, "warn" also warns, and "error" refuses.

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from skmc._data import find_bins
 from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Correction, Family, Layout
 from skmc.calibration._boosting import Fold
 from skmc.losses._links import LINKS
+from skmc.losses._pinball import Pinball
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,55 @@ class LineLearner:
 
     def stage(self, n_steps: int) -> Line:
         return self.steps[n_steps]
+
+
+class QuantileLineLearner:
+    """The ``Line`` with the least pinball loss, in one step.
+
+    Newton's method would overshoot from afar, since the Hessian holds only nearby.
+    Given the slope, the best intercept is a quantile; the loss is then convex in it.
+    """
+
+    def __init__(
+        self, loss: Pinball, fold: Fold, fit_slope: bool, max_slope: float
+    ) -> None:
+        n, self.loss = fold.n_train, loss
+        self.y, self.score, self.weight = (
+            fold.y[0, :n],
+            fold.raw[0, :n],
+            fold.weight[:n],
+        )
+        slope = self._best_slope(max_slope) if fit_slope else 1.0
+        self.line = Line(slope, np.array([[self._intercept(slope)]]))
+        self.change = self.line(fold.raw, fold.codes) - fold.raw
+
+    def _intercept(self, slope: float) -> float:
+        return self.loss.best_constant(self.y - slope * self.score, self.weight)
+
+    def _loss(self, slope: float) -> float:
+        line = slope * self.score + self._intercept(slope)
+        return float(self.loss(self.y, line) @ self.weight)
+
+    def _best_slope(self, max_slope: float) -> float:
+        y_std, score_std = (
+            np.sqrt(np.cov(each, aweights=self.weight, ddof=0))
+            for each in (self.y, self.score)
+        )
+        if not y_std or score_std <= 1e-10 * np.abs(self.score).max():
+            return 1.0 if y_std else 0.0
+        unit = y_std / score_std
+        angle = minimize_scalar(
+            lambda angle: self._loss(unit * np.tan(angle)),
+            bounds=(0, np.arctan(max_slope / unit)),
+            options={"xatol": 1e-4},
+        )
+        return 0.0 if self._loss(0) <= angle.fun else float(unit * np.tan(angle.x))
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        return self.change
+
+    def stage(self, n_steps: int) -> Line:
+        return self.line
 
 
 @dataclass(frozen=True, eq=False)

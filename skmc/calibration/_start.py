@@ -99,7 +99,7 @@ def fit_start(
         maps = [RankMap(m.scores, m.outcomes.clip(link.low, link.high)) for m in maps]
     mean = _outcome_scale(scores, maps, objective)
     if isinstance(loss := objective.loss, Pinball):
-        objective = replace(objective, loss=loss.fitted(y[0], mean[0], weight))
+        objective = replace(objective, loss=loss.near(y[0], mean[0], weight))
     if objective.link_name == "identity":
         return Start(objective, maps, 0.0)
     scale = 1.0 if link.high == 1 else float(np.average(y[0], weights=weight))

@@ -20,6 +20,9 @@ from skmc.losses._objective import Objective
 from skmc.losses._pinball import Pinball
 from skmc.losses._proper import Loss, resolve_dual_form, resolve_loss
 
+# A pile holds so many times the rows of the next value, and at least this share.
+_PILE, _LEAST_PILE = 3.0, 0.005
+
 
 @dataclass(frozen=True)
 class Target:
@@ -100,8 +103,26 @@ def quantile_target(
 ) -> Target:
     """Read numbers, of which a quantile is predicted."""
     target = regression_target(y, weight, "squared_error", bounds)
-    loss = Pinball(float(quantile), rounds=True)
-    return replace(target, objective=replace(target.objective, loss=loss))
+    counted = target.outcomes[0, weight > 0]
+    loss = Pinball(float(quantile), rounds=not (counted % 1).any())
+    objective = replace(target.objective, loss=loss)
+    if isinstance(bounds, str):
+        floor, cap = _limits(counted, weight[weight > 0])
+        objective = replace(
+            objective, low=max(floor, objective.low), high=min(cap, objective.high)
+        )
+    return replace(target, objective=objective)
+
+
+def _limits(y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """Return the ends of y's range at which rows pile up, as at a policy limit."""
+    values, numbers = np.unique(y, return_inverse=True)
+    if len(values) < 2:
+        return -np.inf, np.inf
+    shares = np.bincount(numbers, weight) / weight.sum()
+    is_limit = shares[[0, -1]] >= np.maximum(_PILE * shares[[1, -2]], _LEAST_PILE)
+    floor, cap = np.where(is_limit, values[[0, -1]], [-np.inf, np.inf])
+    return float(floor), float(cap)
 
 
 def class_target(y: np.ndarray, classes: np.ndarray, loss: Any) -> Target:

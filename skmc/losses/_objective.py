@@ -66,7 +66,8 @@ class Objective(Record, tag="objective"):
     def newton(self, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return minus the gradient of the loss by the raw value, and its Hessian."""
         if isinstance(self.loss, Pinball):
-            return self.loss.newton(y, mean)
+            # Rows at a cap, like those at a floor, push outwards, and so stay there.
+            return self.loss.newton(y, mean.clip(max=np.nextafter(self.high, -np.inf)))
         slope = self.link.slope(mean)
         if isinstance(self.loss, LogLoss):
             residual, hessian = y - mean, slope

@@ -1,17 +1,13 @@
 """The loss whose best prediction is a quantile, and Newton's method for it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import norm
 
 from skmc._data import pinball_loss
 from skmc._versions import Record
 
-_WIDTH = 0.25  # in standard deviations of the residuals
-_NORMAL = ndtri((np.arange(2000) + 0.5) / 2000)
+_MOST_NEAR = 0.2  # the largest share of rows from which a density is estimated
 
 
 @dataclass(frozen=True)
@@ -19,13 +15,14 @@ class Pinball(Record, tag="pinball"):
     """The pinball loss, whose residual is q − 1[y ≤ f].
 
     Its Hessian is, in the mean, the density of y at f. For that stands
-    c / (|y − f| + width), as in the majoriser of Hunter and Lange (2000), so that steps
-    are long in groups whose outcomes spread widely. c makes it exact for normal noise.
+    factor / (|y − f| + width), as in the majoriser of Hunter and Lange (2000), so that
+    steps are long in groups whose outcomes spread widely.
     """
 
     quantile: float
     rounds: bool  # whether a quantile of whole numbers is made one of them
     width: float = 1.0
+    factor: float = 1.0
 
     def __call__(self, y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
         return pinball_loss(y, prediction, self.quantile)
@@ -35,22 +32,23 @@ class Pinball(Record, tag="pinball"):
             np.quantile(y, self.quantile, weights=weight, method="inverted_cdf")
         )
 
-    def fitted(self, y: np.ndarray, start: np.ndarray, weight: np.ndarray) -> "Pinball":
-        """Return the loss for these outcomes, and for residuals of this spread."""
-        median, residuals = Pinball(0.5, False).best_constant, y - start
-        distance = np.abs(residuals - median(residuals, weight))
+    def near(self, y: np.ndarray, mean: np.ndarray, weight: np.ndarray) -> "Pinball":
+        """Return the loss whose mean Hessian is the density of y at these predictions.
+
+        That is the share of rows within ±width, over 2 · width. Rows that are tied
+        with their prediction are left out, or they would hold all others still.
+        """
+        distance = np.abs(y - mean)
         is_apart = distance > 1e-12 * np.abs(y).max()
-        spread = np.abs(residuals).max() or 1.0
-        if is_apart.any():
-            spread = median(distance[is_apart], weight[is_apart]) / ndtri(0.75)
-        rounds = self.rounds and not (y % 1).any()
-        return replace(self, rounds=rounds, width=float(_WIDTH * spread))
+        if not is_apart.any():
+            return replace(self, width=float(np.abs(y).max()) or 1.0)
+        distance, weight = distance[is_apart], weight[is_apart]
+        share = min(self.quantile, 1 - self.quantile, _MOST_NEAR)
+        width = Pinball(share, False).best_constant(distance, weight)
+        density = np.average(distance <= width, weights=weight) / (2 * width)
+        factor = density / np.average(1 / (distance + width), weights=weight)
+        return replace(self, width=width, factor=float(factor))
 
     def newton(self, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        hessian = self._factor / (np.abs(y - mean) + self.width)
+        hessian = self.factor / (np.abs(y - mean) + self.width)
         return self.quantile - (y <= mean), hessian
-
-    @cached_property
-    def _factor(self) -> float:
-        z = ndtri(self.quantile)
-        return float(norm.pdf(z) / np.mean(1 / (np.abs(_NORMAL - z) + _WIDTH)))
