@@ -120,5 +120,6 @@ class Estimand:
         if self.horizon is None:
             kind = "interval" if self.coverage else "quantile"
             return Coverage(kind, [], [], share=self.coverage or self.quantile or 0), ()
-        event, doubts = event_at_risk(only_piece(arguments.pieces).y, pos_label)
+        follow_up = only_piece(arguments.pieces).follow_up
+        event, doubts = event_at_risk(follow_up, self.horizon, pos_label)
         return Survival("survival", [event], [0], horizon=self.horizon), doubts

@@ -81,6 +81,9 @@ class BaseMulticalibrated(
     handle_unknown: str
     cv: Any
     max_rounds: int
+    _markers: tuple[
+        str, ...
+    ] = ()  # of missing values, in the file that `skmc fit` read
     monotonic_score: bool
     monotonic_cst: Any
     ensemble: bool

@@ -195,7 +195,7 @@ class MulticalibratedSurvival(BaseMulticalibrated):
     def _training(self, table: Table, y: Any, *others: Any) -> _Censored:
         _data.check_not_empty(table.n_rows)
         follow_up = _data.read_follow_up(y, table.n_rows)
-        event, _ = _data.event_at_risk(follow_up.event, self.pos_label)
+        event, _ = _data.event_at_risk(follow_up, self.horizon, self.pos_label)
         weight, exposure, params = others
         given = self.estimator, follow_up, weight, exposure, params
         return _Censored(*given, event, self.horizon)

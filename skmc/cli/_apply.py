@@ -3,12 +3,13 @@
 import sys
 from argparse import Namespace
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skmc._data import Coding, LevelCoding, Table, brief, local_columns
+from skmc._data import Coding, LevelCoding, Table, brief
 from skmc._data._text import simplified
 from skmc._files import check_output, staging
 from skmc._progress import progress_bar
@@ -42,6 +43,7 @@ class _Scorer:
     def __init__(self, options: Namespace) -> None:
         self.options = options
         self.model = model = load_unattached(options.model)[0]
+        options.missing = [*options.missing, *model._markers]
         if model.score_column is None or model._names is None:
             raise ValueError("This repair has no score column, so it needs Python.")
         self.codings = {model._names[p]: c for p, c in model._repair.columns().items()}
@@ -108,10 +110,19 @@ def _write_file(scorer: _Scorer, options: Namespace) -> None:
             bar.update(len(chunk))
 
 
-def _with_new_columns(part: pd.DataFrame, scorer: _Scorer) -> pd.DataFrame:
+def _write_part(
+    part: pd.DataFrame, scorer: _Scorer, folder: Path, partition_info: Any = None
+) -> pd.Series:
+    import pyarrow as pa
+    from pyarrow import parquet
+
     chunk = part.set_axis(range(part.shape[1]), axis=1).rename_axis("row")
     new = scorer.predict(chunk, Sheet(list(part.columns)))
-    return part.assign(**dict(zip(scorer.new_names, new.T, strict=True)))
+    part = part.assign(**dict(zip(scorer.new_names, new.T, strict=True)))
+    # pandas cannot read its own notes on dictionaries or lists back.
+    table = pa.Table.from_pandas(part, preserve_index=False).replace_schema_metadata()
+    parquet.write_table(table, folder / f"part.{partition_info['number']:06}.parquet")
+    return pd.Series([len(part)])
 
 
 def _write_folder(scorer: _Scorer, options: Namespace) -> None:
@@ -120,6 +131,5 @@ def _write_folder(scorer: _Scorer, options: Namespace) -> None:
         staging(options.output) as folder,
     ):
         scorer.check(Sheet(list(frame.columns)))
-        meta = local_columns(frame).assign(**dict.fromkeys(scorer.new_names, 0.0))
-        copy = frame.map_partitions(_with_new_columns, scorer, meta=meta)
-        copy.to_parquet(folder, write_index=False)
+        folder.mkdir(exist_ok=True)
+        frame.map_partitions(_write_part, scorer, folder, meta=(None, int)).compute()

@@ -1,10 +1,12 @@
 """skmc export."""
 
+import itertools
 import sys
 from argparse import Namespace
 from typing import Any
 
 from skmc import export
+from skmc._data import LevelCoding, brief
 from skmc._files import check_output, replacing
 from skmc._render._spreadsheet import text_cell
 from skmc.cli._messages import note
@@ -32,6 +34,7 @@ def run(options: Namespace) -> int:
     if wraps is not None:  # an export takes its score as an input, and never calls it
         model.estimator = wraps["name"]
     content = _exported(model, options, given)
+    _note_what_fit_tidied(model)
     if options.output is None:
         sys.stdout.write(content.decode())
         return 0
@@ -39,6 +42,21 @@ def run(options: Namespace) -> int:
         file.write(content)
     note(f"Wrote {options.output}.")
     return 0
+
+
+def _note_what_fit_tidied(model: Any) -> None:
+    if model._markers:
+        note(
+            f"fit read {brief(model._markers)} as missing. The export does not: make "
+            "such values NULL or NaN first."
+        )
+    codings = model._repair.columns().values()
+    levels = (c.levels for c in codings if isinstance(c, LevelCoding))
+    if any(isinstance(level, str) for level in itertools.chain(*levels)):
+        note(
+            "The export matches text exactly, where skmc apply forgives spaces and "
+            "letter case. Any other spelling gets an average correction."
+        )
 
 
 def _exported(model: Any, options: Namespace, given: dict[str, Any]) -> bytes:

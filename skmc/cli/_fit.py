@@ -36,6 +36,7 @@ def run(options: Namespace) -> int:
         trial = _fitted(scored, train, outcome, scale)
         comparison = _compared(trial, scored, test, outcome)
         model = _fitted(scored, scored.frame, outcome, scale)
+    model._markers = tuple(options.missing)
     save(model, options.output)
     n_tested = comparison.after.n_rows
     print(f"Fitted on three quarters of the rows, tested on the other {n_tested:,}:")

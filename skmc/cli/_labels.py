@@ -1,5 +1,6 @@
 """Read the column of outcomes, and match classes with columns of scores."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ MAX_CLASSES = 200
 _UNKNOWN = NO_NUMBER | {"unknown", "missing", "not known"}
 # Beside "minor" and "major", "none" is an outcome.
 _MAY_MEAN_NO = {"none", "nil", "-", "--", "–", "—"}
-_CENSORED = {"censored", "alive", "living", "none"}
+_CENSORED = re.compile(r"alive|living|none|ltfu|(censored|lost|withdr[ae]w).*")
 
 
 def read_labels(cells: Cells, has_classes: bool) -> Any:
@@ -50,6 +51,10 @@ def read_events(cells: Cells) -> np.ndarray:
     keys = [label_key(label) for label in labels.categories]
     wanted = None if positive is None else label_key(positive)
     events = [1 if key == wanted else _event(key, wanted is None) for key in keys]
+    if YES_OR_NO.get(wanted or "") == 0:  # the column marks censoring
+        events = [
+            0 if YES_OR_NO.get(k) else e for k, e in zip(keys, events, strict=True)
+        ]
     others = [key for key, event in zip(keys, events, strict=True) if event == 2]
     if 1 not in events or (others and (0 not in events or wanted is None)):
         raise ValueError(
@@ -65,7 +70,7 @@ def read_events(cells: Cells) -> np.ndarray:
 
 
 def _event(key: str, may_be_yes: bool) -> float:
-    if key in _CENSORED or YES_OR_NO.get(key) == 0:
+    if _CENSORED.fullmatch(key) or YES_OR_NO.get(key) == 0:
         return 0
     if may_be_yes and YES_OR_NO.get(key) == 1:
         return 1

@@ -85,7 +85,9 @@ class Scored:
         return 1 if self.time and self.options.positive else None
 
     def y(self, frame: Any) -> Any:
-        return frame[[self.label, self.time] if self.time else self.label]
+        y = frame[[self.label, self.time] if self.time else self.label]
+        # Once --positive has said what the event is, its title raises no doubt.
+        return y.set_axis(["event", "time"], axis=1) if self.event else y
 
     @property
     def used(self) -> list[str]:

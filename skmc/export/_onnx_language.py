@@ -1,5 +1,6 @@
 """Terms as ONNX tensors of doubles, with a row for each row."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -37,6 +38,11 @@ class Onnx(Language):
 
     def level(self, name: str, coding: LevelCoding) -> Term:
         bins, missing, other = level_bins(coding)
+        if "" in bins:
+            warnings.warn(
+                f'"" is a level of {name!r}, so give "<NA>" for a missing one.',
+                stacklevel=2,
+            )
         keys = dict.fromkeys(_MISSING, missing)
         for level, code in bins.items():
             keys |= dict.fromkeys(spellings(level), code)

@@ -81,6 +81,7 @@ def save(model: Any, path: PathLike) -> None:
         "columns": model._names,
         "n_features": getattr(model, "n_features_in_", None),
         "repair": model._repair,
+        "markers": list(model._markers),
     }
     if task == "intervals":
         parts |= {"upper": model._upper, "conformal": model._conformal}
@@ -221,7 +222,9 @@ def _build(content: dict[str, Any], version: int) -> Any:
     )
     require(content["wraps"] is None or not source.positions, "the score")
     check_repair(repair, n_features or 0)
-    model._names = names
+    markers = decode(content.get("markers", []), version)
+    require(all(isinstance(each, str) for each in markers), "the markers")
+    model._names, model._markers = names, tuple(markers)
     others = []
     if content["task"] == "intervals":
         others.append(decode(content["upper"], version))

@@ -70,10 +70,14 @@ def test_a_missing_column_is_learned_despite_censoring(model, competing):
     assert error(repaired._uncorrected(), competing) > 0.06
 
 
-def test_true_risks_are_not_harmed(costly_rng):
-    X, y, risk = cohort(1500, costly_rng)
-    model = Repair(score_column="risk").fit(X.assign(risk=risk), y)
-    assert np.abs(model.predict(X.assign(risk=risk)) - risk).mean() < 0.015
+def test_true_risks_are_seldom_moved():
+    moves = []
+    for seed in range(12):
+        X, y, risk = cohort(1500, seed)
+        model = Repair(score_column="risk").fit(X.assign(risk=risk), y)
+        moves.append(np.abs(model.predict(X.assign(risk=risk)) - risk).mean())
+    assert np.median(moves) < 0.001
+    assert np.mean(moves) < 0.015
 
 
 def test_pos_label_picks_the_event_for_the_scorer_too():

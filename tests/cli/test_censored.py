@@ -73,3 +73,31 @@ def test_what_is_unclear_is_refused(skmc, rows, flags, message):
     code, _, error = skmc(f"audit {flags}")
     assert code == 2
     assert message in " ".join(error.split())
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda r: r.assign(status=r["status"].replace(2, 99)), "event 99"),
+        (lambda r: r.assign(years=r["years"] * 365), "one unit"),
+        (lambda r: r.assign(years=r["years"].mask(r.index < 9, 9999)), "time 9999"),
+    ],
+)
+def test_a_gate_stops_at_markers_and_at_other_units(skmc, rows, change, cause):
+    change(rows).to_csv("c.csv", index=False)
+    code, _, notes = skmc(f"audit {FLAGS} --fail-on-violation")
+    assert code == 2
+    assert cause in notes
+
+
+def test_a_column_that_marks_censoring(skmc, rows):
+    rows["status"] = rows["status"].clip(upper=1)
+    words = np.array(["Lost to follow-up", "died"])[rows["status"]]
+    rows.assign(status=words).to_csv("c.csv", index=False)
+    _, expected, _ = skmc(f"audit {FLAGS} --positive died --json")
+    rows.assign(CNSR=1 - rows.pop("status")).to_csv("c.csv", index=False)
+    flags = FLAGS.replace("status", "CNSR")
+    assert "read as the event" in skmc(f"audit {flags}")[2]
+    _, report, notes = skmc(f"audit {flags} --positive 0 --json")
+    assert report["violation"] == expected["violation"]
+    assert not notes

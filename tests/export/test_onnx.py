@@ -104,3 +104,13 @@ def test_a_network_equals_its_export(task, options):
     else:
         assert_predicts(model, X)
     assert np.isnan(run(model, X.assign(age=np.inf))).all()
+
+
+def test_an_empty_level_is_no_missing_value():
+    X = pd.DataFrame({"g": ["", "a", None] * 200, "s": 1.0})
+    model = MulticalibratedRegressor(score_column="s").fit(X, [1, 2, 3] * 200)
+    with pytest.warns(UserWarning, match="<NA>"):
+        exported = to_onnx(model).SerializeToString()
+    rows = {"g": np.array([[""], ["a"], ["<NA>"]], object), "s": np.ones((3, 1))}
+    (found,) = onnxruntime.InferenceSession(exported).run(None, rows)
+    assert_allclose(found[:, 0], model.predict(X[:3]))
