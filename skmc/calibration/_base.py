@@ -81,9 +81,6 @@ class BaseMulticalibrated(
     handle_unknown: str
     cv: Any
     max_rounds: int
-    _markers: tuple[
-        str, ...
-    ] = ()  # of missing values, in the file that `skmc fit` read
     monotonic_score: bool
     monotonic_cst: Any
     ensemble: bool
@@ -439,6 +436,7 @@ class BaseMulticalibrated(
         attempts = [a for each in (repair, *others) for a in each.history.attempts]
         self.n_rounds_ = sum(a.kept and a.is_round for a in attempts)
         self._repair = repair
+        self._markers: tuple[str, ...] = ()  # what `skmc fit` read as missing
 
     def _migrate(self, version: int) -> None:
         if version == 1:
@@ -447,6 +445,7 @@ class BaseMulticalibrated(
             history = self.__dict__.pop("_record", None)
             if self.__sklearn_is_fitted__():
                 self._repair = replace(self._repair, source=source, history=history)
+                self._markers = ()
 
     def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores and the binned columns of new rows."""

@@ -224,14 +224,14 @@ def _build(content: dict[str, Any], version: int) -> Any:
     check_repair(repair, n_features or 0)
     markers = decode(content.get("markers", []), version)
     require(all(isinstance(each, str) for each in markers), "the markers")
-    model._names, model._markers = names, tuple(markers)
+    model._names = names
     others = []
     if content["task"] == "intervals":
         others.append(decode(content["upper"], version))
         model._conformal = decode(content["conformal"], version)
         check_intervals(repair, others[0], model._conformal, n_features or 0)
     model._install(repair, *others)
-    model.estimator_ = None
+    model.estimator_, model._markers = None, tuple(markers)
     if n_features is not None:
         model.n_features_in_ = n_features
     if names and all(isinstance(name, str) for name in names):

@@ -158,6 +158,7 @@ def test_the_time_in_x_is_noticed():
         ({}, {"exposure": np.ones(500)}, "exposure does not apply"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The horizon is")
 def test_bad_arguments_are_named(options, arguments, message):
     X, y, _ = cohort(500, 0)
     y[y[:, 1] > 8] = 0, 8

@@ -108,7 +108,8 @@ def test_a_network_equals_its_export(task, options):
 
 def test_an_empty_level_is_no_missing_value():
     X = pd.DataFrame({"g": ["", "a", None] * 200, "s": 1.0})
-    model = MulticalibratedRegressor(score_column="s").fit(X, [1, 2, 3] * 200)
+    y = np.random.default_rng(0).normal([1, 2, 3] * 200)
+    model = MulticalibratedRegressor(score_column="s").fit(X, y)
     with pytest.warns(UserWarning, match="<NA>"):
         exported = to_onnx(model).SerializeToString()
     rows = {"g": np.array([[""], ["a"], ["<NA>"]], object), "s": np.ones((3, 1))}
