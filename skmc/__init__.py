@@ -16,6 +16,7 @@ from skmc.model_selection import (
     lowest_loss_within,
     lowest_regularized_loss,
 )
+from skmc.monitoring import Monitor, MonitorReport
 from skmc.persistence import load, save
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ _moved.keep_old_names()
 __all__ = [
     "AuditReport",
     "MCAuditor",
+    "Monitor",
+    "MonitorReport",
     "MulticalibratedClassifier",
     "MulticalibratedIntervals",
     "MulticalibratedRegressor",

@@ -120,8 +120,7 @@ class LevelCoding(Record, tag="levels"):
         return level if level in self._code_of else self._twins(level)
 
     def encode(self, column: Column | None) -> np.ndarray:
-        if isinstance(column, Numbers):
-            column = self._as_levels(column)
+        column = self.as_levels(column)
         code_of = self._code_of
         found = [] if column is None else column.levels
         found = [each if each in code_of else self._twins(each) for each in found]
@@ -136,7 +135,9 @@ class LevelCoding(Record, tag="levels"):
         kind = np.uint8 if len(self.shares) <= UNKNOWN_BIN else np.int16
         return np.array(table).astype(kind).take(column.codes)
 
-    def _as_levels(self, column: Numbers) -> Levels:
+    def as_levels(self, column: Column | None) -> Levels | None:
+        if not isinstance(column, Numbers):
+            return column
         if column.exact is not None:
             return column.exact
         codes, values = pd.factorize(column.values)

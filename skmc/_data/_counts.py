@@ -8,6 +8,7 @@ import numpy as np
 from skmc._data._columns import Column, Levels, settled
 from skmc._data._kernels import sum_runs
 from skmc._jit import announce_compiling
+from skmc._versions import Record
 
 # How many values of a column a partition reports.
 SKETCH_SIZE = 50_000
@@ -15,7 +16,7 @@ _FEW_VALUES = 100
 
 
 @dataclass(frozen=True)
-class NumberCounts:
+class NumberCounts(Record, tag="numbers"):
     """The distinct values of an ordered column, ascending, and their weights."""
 
     values: np.ndarray
@@ -50,7 +51,7 @@ class NumberCounts:
 
 
 @dataclass(frozen=True)
-class LevelCounts:
+class LevelCounts(Record, tag="counts"):
     """The weight of each level of an unordered column."""
 
     weights: dict[Any, float]

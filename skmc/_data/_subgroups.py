@@ -11,6 +11,7 @@ from skmc._data._counts import SKETCH_SIZE, LevelCounts, ValueCounts, count_valu
 from skmc._data._ids import looks_like_ids
 from skmc._data._slips import can_restate_y, follows_y
 from skmc._threads import MANY_ROWS, Threads
+from skmc._versions import Record
 
 MAX_NAMED_LEVELS = 10_000
 MAX_AUTO_LEVELS = 1000
@@ -27,7 +28,7 @@ class Subgroups:
 
 
 @dataclass(frozen=True)
-class _Survey:
+class Survey(Record, tag="survey"):
     """What one column holds, in one piece or in several."""
 
     counts: ValueCounts
@@ -36,8 +37,8 @@ class _Survey:
     follows_y: bool
     is_score: bool
 
-    def __add__(self, other: "_Survey") -> "_Survey":
-        return _Survey(
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(
             self.counts + other.counts,
             self.is_nested or other.is_nested,
             self.is_y and other.is_y,
@@ -53,17 +54,14 @@ def choose_subgroups(
     table = arguments.columns
     pieces = arguments.pieces
     is_auto = isinstance(subgroups, str) and subgroups == "auto"
-    if is_auto:
-        wanted = [p for p in table.default_positions() if p not in arguments.reserved]
-    else:
-        wanted = table.positions(subgroups, "subgroups")
-    surveys = pieces.sum(partial(_survey, wanted, pieces.in_memory, n_jobs))
+    wanted = wanted_columns(arguments, subgroups)
+    surveys = pieces.sum(partial(survey_columns, wanted, pieces.in_memory, n_jobs))
     max_levels = MAX_AUTO_LEVELS if is_auto else MAX_NAMED_LEVELS
     chosen = Subgroups([], [], found_none=is_auto and not table.default_positions())
     for position, survey in zip(wanted, surveys, strict=True):
         name = table.label(position)
         coding = group_coding(name, survey.counts, max_levels)
-        reason = _why_unusable(survey, n_rows) if is_auto else None
+        reason = why_unusable(survey, n_rows) if is_auto else None
         if reason is None and coding.is_all_pooled:
             reason = f"over {max_levels:,} levels of one size"
         if reason:
@@ -78,15 +76,22 @@ def choose_subgroups(
     return chosen
 
 
-def _survey(
+def wanted_columns(arguments: Arguments, subgroups: Any) -> list[int]:
+    table = arguments.columns
+    if isinstance(subgroups, str) and subgroups == "auto":
+        return [at for at in table.default_positions() if at not in arguments.reserved]
+    return table.positions(subgroups, "subgroups")
+
+
+def survey_columns(
     positions: list[int], whole: bool, n_jobs: int | None, piece: Piece
-) -> list[_Survey]:
-    def survey(position: int) -> _Survey:
+) -> list[Survey]:
+    def survey(position: int) -> Survey:
         column = piece.table.column(position)
         if column is None:
-            return _Survey(LevelCounts({}, 0.0), True, False, False, False)
+            return Survey(LevelCounts({}, 0.0), True, False, False, False)
         counts = count_values(column, piece.weight)
-        return _Survey(
+        return Survey(
             counts if whole else counts.thinned(SKETCH_SIZE),
             is_nested=False,
             is_y=any(
@@ -103,7 +108,7 @@ def _survey(
         return threads.map(survey, positions)
 
 
-def _why_unusable(survey: _Survey, n_rows: int) -> str | None:
+def why_unusable(survey: Survey, n_rows: int) -> str | None:
     counts = survey.counts
     if survey.is_nested:
         return "nested values"

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from skmc._render import _axes, _pictures, _text, _verdicts
+from skmc._render import _axes, _monitoring, _pictures, _text, _verdicts
 
 _N_DRAWN = 10
 _N_LISTED = 15
@@ -128,4 +128,20 @@ def comparison_page(comparison: Any, whole: bool) -> str:
         worsened=_text.change_cells(
             comparison.worsened.head(_N_LISTED), scale, "after"
         ),
+    )
+
+
+def monitor_page(report: Any, whole: bool) -> str:
+    """Return a whole page, or the part of it that a notebook shows."""
+    return _template("monitor.html").render(
+        whole=whole,
+        title="Multicalibration monitor",
+        tone="violated" if report.alarm else "inconclusive",
+        sentence=_monitoring.sentence(report),
+        next_step=_monitoring.next_step(report),
+        facts=_monitoring.facts(report),
+        record=_record(report),
+        notes=report.notes,
+        picture=_picture(partial(_monitoring.evidence, report), 7, 4.5),
+        rows=_monitoring.cells(report, _N_LISTED),
     )

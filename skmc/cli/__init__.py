@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from skmc._data import DoubtfulInput
-from skmc.cli import _apply, _audit, _export, _fit
+from skmc.cli import _apply, _audit, _export, _fit, _monitor
 from skmc.cli._flags import make_parser
 from skmc.cli._messages import note
 
@@ -17,6 +17,7 @@ _COMMANDS = {
     "fit": _fit.run,
     "apply": _apply.run,
     "export": _export.run,
+    "monitor": _monitor.run,
 }
 
 
@@ -31,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     Returns
     -------
     code : int
-        0, or 1 for a violation under ``--fail-on-violation``, or 2 for bad input.
+        0; 1 for an alarm, or for a violation under ``--fail-on-violation``; 2 for bad
+        input.
 
     Examples
     --------
@@ -45,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = lambda message, *_, **__: note(str(message))
-            if getattr(options, "fail_on_violation", False):
+            if getattr(options, "fail_on_violation", options.command == "monitor"):
                 warnings.simplefilter("error", DoubtfulInput)
             return _COMMANDS[options.command](options)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
@@ -56,7 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"error: {error}{extras * (options.command != 'export')}")
         return 2
     except DoubtfulInput as error:
-        note(f"error: {error} --fail-on-violation gives no verdict on doubtful input.")
+        gate = "A monitor" if options.command == "monitor" else "--fail-on-violation"
+        note(f"error: {error} {gate} gives no verdict on doubtful input.")
         return 2
     except (ValueError, OSError, MemoryError) as error:
         note(f"error: {str(error) or type(error).__name__}")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import MAX_OWN_GROUPS, LevelCoding, plain
+from skmc._data import MAX_OWN_GROUPS, Coding, LevelCoding, plain
 from skmc._data._dates import (
     FIRST_OLD_YEAR,
     Parts,
@@ -180,6 +180,15 @@ class Cells:
             )
         ]
         return self._spread(np.array([*values[:-1], None], object))
+
+    def as_before(self, coding: Coding) -> Any:
+        """Read the column as what it held in earlier files, but keep new values."""
+        if not isinstance(coding, LevelCoding):
+            read = {"date": self.dates, "duration": self.durations}
+            return read.get(coding.kind, self.numbers)()
+        if any(isinstance(level, str) for level in coding.levels):
+            return self.known_levels(coding)
+        return self.by_content()
 
     def levels(self, exact: bool = True) -> pd.Categorical:
         """Return text. Unless ``exact``, two spellings of a word are one."""

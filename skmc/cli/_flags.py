@@ -122,6 +122,41 @@ _EXPORT: list[Any] = [
     ("--name", "the column that SQL adds (default: repaired)", {}),
     ("--score-name", "the score of a wrapped model (default: score)", _COLUMN),
 ]
+_MONITOR: list[Any] = [
+    (
+        "state",
+        "the monitor's file, which the first run makes",
+        {"type": Path, "metavar": "STATE"},
+    ),
+    _SCORED[0],
+    ("--label", "the outcome: 0/1, yes/no, a count or an amount", _COLUMN),
+    ("--score", "the prediction", _COLUMN | {"nargs": 1}),
+    ("--batch", "a label for this file, such as its date", {"metavar": "LABEL"}),
+    (
+        "--bounds",
+        "the range that amounts cannot leave",
+        {"type": float, "nargs": 2, "metavar": ("LOW", "HIGH")},
+    ),
+    ("--outcome", "the label is a count, or an amount", {"choices": AMOUNTS}),
+    ("--tolerance", "the gap you accept (default: about sd / 10)", {"type": float}),
+    ("--max-depth", "the most columns in a segment (default: 2)", {"type": int}),
+    ("--level", "the chance of ever a false alarm (default: 0.05)", {"type": float}),
+    *(
+        flag
+        for flag in _SCORED + _AUDIT
+        if flag[0][2:]
+        in (
+            "positive",
+            "exposure",
+            "skip-missing",
+            "text",
+            "subgroups",
+            "relative-tolerance",
+            "html",
+            "json",
+        )
+    ),
+]
 _READING: list[Any] = [
     ("--delimiter", "what separates cells; 'tab' for a tab", {"metavar": "CHAR"}),
     ("--decimal", "the decimal mark", {"choices": [*".,"]}),
@@ -143,6 +178,7 @@ _COMMANDS = {
     ),
     "apply": ("Copy a file, and add the repaired score.", _APPLY),
     "export": ("Write a repair as SQL, as ONNX or as a table.", _EXPORT),
+    "monitor": ("Add a file of outcomes to a monitor, and say if it alarms.", _MONITOR),
 }
 
 
@@ -151,7 +187,7 @@ def make_parser() -> ArgumentParser:
         prog="skmc",
         description="Find the groups for which a score is off, and repair it. "
         "Example: skmc audit scores.csv --label outcome --score risk",
-        epilog="Exit codes: 0 for success, 1 for a violation under "
+        epilog="Exit codes: 0 for success, 1 for an alarm or for a violation under "
         "--fail-on-violation, 2 for bad input.",
         allow_abbrev=False,
     )
@@ -163,6 +199,7 @@ def make_parser() -> ArgumentParser:
         )
         reading = command.add_argument_group("reading the file (detected unless given)")
         of_file = _READING if _SCORED[0] in flags else []
+        of_file = of_file[:-1] if name == "monitor" else of_file  # it reads no folder
         for group, own_flags in (command, flags), (reading, of_file):
             for names, text, options in own_flags:
                 group.add_argument(*names.split(), help=text, **options)

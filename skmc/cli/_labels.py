@@ -38,8 +38,10 @@ def read_labels(cells: Cells, has_classes: bool) -> Any:
     is_known = options.positive is not None or {*map(label_key, found)} <= {*YES_OR_NO}
     if not is_known and cells.share_of_numbers > 0.5:
         return cells.numbers()  # which names the cell at fault
+    if options.command == "monitor" and options.positive and len(found) == 1:
+        found = [*found, options.positive]  # a batch may well have no event
     meanings = label_meanings(found, cells.name, options.positive)
-    return np.array([*meanings.values(), np.nan])[labels.codes]
+    return np.array([*map(meanings.get, labels.categories), np.nan])[labels.codes]
 
 
 def read_events(cells: Cells) -> np.ndarray:

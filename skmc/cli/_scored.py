@@ -30,10 +30,8 @@ class Scored:
     classes: list[Any] | None = None  # sorted, if there is a score for each
 
     def __init__(self, sheet: Sheet, options: Namespace, chosen: Any) -> None:
-        def find(*names: str | None) -> list[Any]:
-            return [name and tidy(sheet.header[sheet.find(name)]) for name in names]
-
-        self.options = options
+        self.sheet, self.options, find = sheet, options, self.find
+        self.codings: dict[Any, _data.Coding] = {}  # of columns that earlier files had
         self.label, self.weight, self.exposure, self.groups = find(
             options.label, options.weight, options.exposure, options.groups
         )
@@ -67,6 +65,10 @@ class Scored:
         if self.has_classes + bool(options.positive) + bool(options.outcome) > 1:
             raise ValueError("Give only one of --positive, --outcome and many scores.")
         self._check_time()
+
+    def find(self, *names: str | None) -> list[Any]:
+        sheet = self.sheet
+        return [name and tidy(sheet.header[sheet.find(name)]) for name in names]
 
     def _check_time(self) -> None:
         options = self.options
@@ -136,6 +138,8 @@ class Scored:
             )
         if cells.name in (*self.scores, self.time, self.weight, self.exposure):
             return cells.numbers()
+        if cells.name in self.codings:
+            return cells.as_before(self.codings[cells.name])
         is_text = cells.name in (*self.text, self.groups)
         return cells.levels() if is_text else cells.by_content()
 
@@ -173,7 +177,9 @@ def _classes(labels: Any) -> list[Any]:
 
 
 @contextmanager
-def opened_scores(options: Namespace, chosen: Sequence[str] | None) -> Iterator[Scored]:
+def opened_scores(
+    options: Namespace, chosen: Sequence[str] | None, codings: Any = None
+) -> Iterator[Scored]:
     """Yield the rows of FILE: in memory, or on Dask if it is a folder."""
     if kind_of(options) == "folder":
         if options.time:
@@ -181,15 +187,18 @@ def opened_scores(options: Namespace, chosen: Sequence[str] | None) -> Iterator[
         with opened_folder(options) as frame:
             yield _read_folder(frame, options, chosen)
     else:
-        scored = _read_file(options, chosen)
+        scored = _read_file(options, chosen, codings or {})
         with naming_places(scored.frame.index):
             yield scored
 
 
-def _read_file(options: Namespace, chosen: Sequence[str] | None) -> Scored:
+def _read_file(
+    options: Namespace, chosen: Sequence[str] | None, codings: Any
+) -> Scored:
     scores = itertools.chain(*_score_flags(options).values())
     sheet = open_sheet(options, [options.label, *scores])
     scored = Scored(sheet, options, chosen)
+    scored.codings = dict(zip(scored.find(*codings), codings.values(), strict=True))
     positions = [sheet.find(name) for name in scored.used]
     parts: list[pd.DataFrame] = []
     with progress_bar(sys.stderr.isatty(), "Reading", "row") as bar:

@@ -142,14 +142,14 @@ class Settings:
         """Return the options as plain values, for the report."""
         unused = {"title", "n_jobs", *vars(self.estimand)} - {self.estimand.name}
         options = {k: v for k, v in vars(self).items() if k not in unused}
-        return {name: _plain(value) for name, value in options.items()}
+        return {name: plain_option(value) for name, value in options.items()}
 
 
-def _plain(value: Any) -> Any:
+def plain_option(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if value is None or isinstance(value, str | int | float):
         return value
     if is_list_like(value) and not hasattr(value, "fit"):
-        return [_plain(item) for item in value]
+        return [plain_option(item) for item in value]
     return repr(value)

@@ -39,7 +39,7 @@ def _array(
     require(((array >= low) & (array <= high)).all(), f"a value of {what}")
 
 
-def _edges(edges: np.ndarray, what: str) -> None:
+def check_edges(edges: np.ndarray, what: str) -> None:
     _array(edges, what, np.float64, (None,), -np.inf, np.inf)
     require(len(edges) < MAX_BINS and (edges[1:] >= edges[:-1]).all(), what)
 
@@ -123,7 +123,7 @@ def _check_coding(coding: Coding) -> None:
     )
     require(abs(coding.shares.sum() - 1) < 1e-6, what)
     if isinstance(coding, RangeCoding):
-        _edges(coding.edges, what)
+        check_edges(coding.edges, what)
         require(
             len(coding.edges) == max(coding.n_values - 1, 0)
             and coding.kind in ("number", "date", "duration"),
@@ -145,7 +145,7 @@ def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> 
         _array(stage.intercepts, "the intercepts", np.float64, (n_outputs, 1))
         return
     if isinstance(stage, Curve):
-        _edges(stage.knots, "a curve")
+        check_edges(stage.knots, "a curve")
         _array(stage.slopes, "a curve", np.float64, (len(stage.knots) + 1,), 0, 1e200)
         require(n_outputs == 1 and abs(stage.intercept) < 1e200, "a curve")
         return
@@ -163,7 +163,7 @@ def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> 
     )
     require(len(stage.score_edges) == len(stage.corrections) == n_outputs, "a round")
     for edges, correction in zip(stage.score_edges, stage.corrections, strict=True):
-        _edges(edges, "the score's bins")
+        check_edges(edges, "the score's bins")
         _check_correction(correction, n_columns, len(edges) + 1)
 
 

@@ -14,7 +14,16 @@ import numpy as np
 import pandas as pd
 from sklearn import model_selection
 
-from skmc._data import Features, LevelCoding, RangeCoding, RankMap
+from skmc._data import (
+    Features,
+    LevelCoding,
+    LevelCounts,
+    NumberCounts,
+    RangeCoding,
+    RankMap,
+)
+from skmc._data._subgroups import Survey
+from skmc._inference._wealth import Wealth
 from skmc._versions import VERSION, Record
 from skmc.calibration._conformal import Conformal
 from skmc.calibration._history import Change, History
@@ -27,6 +36,10 @@ from skmc.calibration._start import Start
 from skmc.losses import LogLoss, SquaredError, Tweedie
 from skmc.losses._objective import Objective
 from skmc.losses._pinball import Pinball
+from skmc.monitoring._batches import Log
+from skmc.monitoring._columns import Watched
+from skmc.monitoring._stakes import Rules
+from skmc.monitoring._state import Outset, State
 from skmc.persistence._checks import CORRECTIONS
 
 # The records' tags and fields are the file format.
@@ -38,6 +51,7 @@ RECORDS: dict[str, Any] = {
         (Features, LevelCoding, RangeCoding),
         (History, Attempt, Change),
         CORRECTIONS,
+        (State, Rules, Wealth, Watched, Log, Outset, Survey, NumberCounts, LevelCounts),
     )
     for kind in kinds
 }
@@ -150,6 +164,8 @@ def _has_type(value: Any, hint: Any) -> bool:
         )
     if origin in (types.UnionType, typing.Union):
         return any(_has_type(value, option) for option in arguments)
+    if origin is dict:
+        return isinstance(value, dict)
     if hint is Any or typing.Protocol in hint.__bases__:
         return True  # stages and corrections are checked by their kind
     return isinstance(value, int | float if hint is float else hint)

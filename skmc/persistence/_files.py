@@ -21,14 +21,17 @@ from skmc.calibration import (
 )
 from skmc.calibration._repair import Repair
 from skmc.calibration._sources import is_frozen
+from skmc.monitoring import Monitor
 from skmc.persistence._checks import check_intervals, check_repair, require
 from skmc.persistence._codec import NotPlainData, decode, encode
+from skmc.persistence._monitors import build_monitor, monitor_parts
 
 _TASKS: dict[str, Any] = {
     "regression": MulticalibratedRegressor,
     "classification": MulticalibratedClassifier,
     "survival": MulticalibratedSurvival,
     "intervals": MulticalibratedIntervals,
+    "monitor": Monitor,
 }
 # What a damaged file can make the decoder raise.
 _DAMAGE = (
@@ -44,15 +47,16 @@ _DAMAGE = (
 
 
 def save(model: Any, path: PathLike) -> None:
-    """Write a fitted repair to a file of plain data, without the model that it wraps.
+    """Write a repair or a monitor to a file of plain data, without any wrapped model.
 
     The file is written whole or not at all, and later releases will read it.
 
     Parameters
     ----------
     model : estimator
-        Any of the four ``Multicalibrated`` estimators, fitted. One with your own
-        auditors, loss or splitter needs code to load, so pickle it instead.
+        Any of the four ``Multicalibrated`` estimators, fitted, or a ``Monitor`` that
+        has had a batch. One with your own auditors, loss or splitter needs code to
+        load, so pickle it instead.
     path : str or path
         The file to write. By custom its name ends in ``.skmc``.
 
@@ -72,19 +76,12 @@ def save(model: Any, path: PathLike) -> None:
     if task is None:
         raise ValueError(
             "save takes a MulticalibratedRegressor, or its like for classes, survival "
-            f"or intervals; got {type(model).__name__}. Use pickle for others."
+            f"or intervals, or a Monitor; got {type(model).__name__}. Use pickle for "
+            "others."
         )
-    check_is_fitted(model)
+    parts = monitor_parts(model) if task == "monitor" else _repair_parts(model)
     options = model.get_params(deep=False)
-    del options["estimator"]
-    parts = {
-        "columns": model._names,
-        "n_features": getattr(model, "n_features_in_", None),
-        "repair": model._repair,
-        "markers": list(model._markers),
-    }
-    if task == "intervals":
-        parts |= {"upper": model._upper, "conformal": model._conformal}
+    options.pop("estimator", None)
     try:
         content = {
             "task": task,
@@ -106,8 +103,21 @@ def save(model: Any, path: PathLike) -> None:
     write_text(json.dumps(document, allow_nan=False), path)
 
 
+def _repair_parts(model: Any) -> dict[str, Any]:
+    check_is_fitted(model)
+    parts = {
+        "columns": model._names,
+        "n_features": getattr(model, "n_features_in_", None),
+        "repair": model._repair,
+        "markers": list(model._markers),
+    }
+    if isinstance(model, MulticalibratedIntervals):
+        parts |= {"upper": model._upper, "conformal": model._conformal}
+    return parts
+
+
 def load(path: PathLike, estimator: Any = None) -> Any:
-    """Read a repair that :func:`save` wrote. No code from the file is run.
+    """Read a repair or a monitor that :func:`save` wrote. No code in it is run.
 
     Parameters
     ----------
@@ -121,7 +131,7 @@ def load(path: PathLike, estimator: Any = None) -> Any:
     Returns
     -------
     model : estimator
-        The fitted repair.
+        The fitted repair, or the monitor.
 
     Examples
     --------
@@ -135,13 +145,20 @@ def load(path: PathLike, estimator: Any = None) -> Any:
     ...     skmc.load(f"{folder}/repair.skmc", estimator=model.estimator_)
     MulticalibratedRegressor(estimator=Ridge(...))
     """
-    model, wraps = load_unattached(path)
+    model, wraps = _load(path)
     _attach(model, wraps, estimator)
     return model
 
 
 def load_unattached(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
     """Return the repair, and what the file says of the model that it wrapped."""
+    model, wraps = _load(path)
+    if isinstance(model, Monitor):
+        raise ValueError(f"{path} holds a monitor, and not a repair.")
+    return model, wraps
+
+
+def _load(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
     content, version = _read(path)
     try:
         wraps = content["wraps"]
@@ -159,7 +176,7 @@ def _digest(content: Any) -> str:
 
 
 def _describe(model: Any) -> dict[str, Any] | None:
-    wrapped = model.estimator_
+    wrapped = getattr(model, "estimator_", None)
     if wrapped is None:
         return None
     inner = wrapped.estimator if isinstance(wrapped, FrozenEstimator) else wrapped
@@ -204,6 +221,8 @@ def _build(content: dict[str, Any], version: int) -> Any:
     if version == 1:
         content["repair"] |= {"source": content["source"], "history": content["record"]}
     options = {k: decode(value, version) for k, value in content["options"].items()}
+    if content["task"] == "monitor":
+        return build_monitor(content, options, version)
     model = _TASKS[content["task"]](None, **options)
     model._check_options()
     names = decode(content["columns"], version)

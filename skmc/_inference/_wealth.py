@@ -1,0 +1,128 @@
+"""Add the bets of batch after batch up to evidence, at a fixed cost in memory.
+
+Each segment has one unit to bet. It is shared out over ranges of scores, directions,
+bet sizes and starting times, so its wealth is a nonnegative supermartingale. By Ville's
+inequality, wealth times the segment's share reaches 1 / level with a chance of at most
+level × share, and the shares add up to at most 1. The sum over starting times is the
+e-detector of Shin, Ramdas and Rinaldo (2023), with weights that have a finite total.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from skmc._inference._betting import BET_SIZES
+from skmc._versions import Record
+
+N_RANGES = 4
+# All scores, and then each range of them; two directions; the sizes.
+BETS = (1 + N_RANGES, 2, len(BET_SIZES))
+TOTALS = ("rows", "exposure", "predicted", "observed")
+_RANGE_SHARES = np.array([0.5] + [0.5 / N_RANGES] * N_RANGES)
+_LOG_SHARES = np.log(_RANGE_SHARES / np.prod(BETS[1:]))[:, None, None]
+_EARLY = 20  # about so many first batches are equally good times to start
+_MOST_KEPT = 200  # points of the history
+
+
+class Finding(NamedTuple):
+    """Each segment's best bet, and the totals of its rows from its start to ``end``."""
+
+    range: np.ndarray  # 0 is all scores
+    direction: np.ndarray  # 0 is "too low"
+    start: np.ndarray
+    end: np.ndarray
+    rows: np.ndarray
+    exposure: np.ndarray
+    predicted: np.ndarray
+    observed: np.ndarray
+
+
+def unspent(n_batches: int) -> float:
+    """Return the share that is saved for later starts. It falls very slowly."""
+    return float(1 / (1 + np.log1p(n_batches / _EARLY)))
+
+
+@dataclass(frozen=True, eq=False)
+class Wealth(Record, tag="wealth"):
+    """The first axis of each array is the segment. Wealth and evidence are logs."""
+
+    n_batches: int
+    shares: np.ndarray
+    wealth: np.ndarray  # of each of BETS, summed over the starting times
+    best: np.ndarray  # the same, of the best starting time alone
+    since_best: np.ndarray  # that time, and the TOTALS since
+    peak: np.ndarray  # the most evidence so far
+    alarms: np.ndarray  # the batch that first showed a gap, or -1
+    findings: np.ndarray  # after an alarm, as they were at the peak
+    history: np.ndarray  # the evidence after each of ``kept_batches``
+
+    @classmethod
+    def at_start(cls, shares: np.ndarray, n_batches: int = 0) -> "Wealth":
+        """Open accounts for segments that had no rows in the batches so far."""
+        n = len(shares)
+        with np.errstate(divide="ignore"):
+            idle = np.log(1 - unspent(n_batches))
+        return cls(
+            n_batches,
+            shares,
+            wealth=np.full((n, *BETS), idle),
+            best=np.full((n, *BETS), -np.inf),
+            since_best=np.zeros((n, *BETS, 1 + len(TOTALS))),
+            peak=np.full(n, -np.inf),
+            alarms=np.full(n, -1),
+            findings=np.zeros((n, len(Finding._fields))),
+            history=np.full((n, len(kept_batches(n_batches))), np.nan, np.float32),
+        )
+
+    def with_segments(self, shares: np.ndarray) -> "Wealth":
+        if not len(shares):
+            return self
+        new = vars(self.at_start(shares, self.n_batches))
+        del new["n_batches"]
+        joined = {k: np.concatenate([getattr(self, k), v]) for k, v in new.items()}
+        return Wealth(self.n_batches, **joined)
+
+    @property
+    def evidence(self) -> np.ndarray:
+        return np.asarray(self.history[:, -1], float)
+
+    def after(self, payoffs: np.ndarray, totals: np.ndarray, level: float) -> "Wealth":
+        """Add one batch's sums: payoffs for each of BETS, and totals for each range."""
+        now = self.n_batches
+        stake = np.log(unspent(now) - unspent(now + 1))
+        restart = np.array([now, *np.zeros(len(TOTALS))])
+        since_best = np.where((stake > self.best)[..., None], restart, self.since_best)
+        since_best[..., 1:] += totals[:, :, None, None]
+        return replace(
+            self,
+            wealth=np.logaddexp(self.wealth, stake) + payoffs,
+            best=np.maximum(self.best, stake) + payoffs,
+            since_best=since_best,
+        )._judged(level)
+
+    def _judged(self, level: float) -> "Wealth":
+        now, segments = self.n_batches, np.arange(len(self.shares))
+        parts = (self.wealth + _LOG_SHARES).reshape(len(segments), -1)
+        evidence = np.log(self.shares) + logsumexp(parts, axis=1)
+        bet = np.unravel_index(parts.argmax(axis=1), BETS)
+        start, *totals = self.since_best[segments, *bet].T
+        findings = np.column_stack([*bet[:2], start, np.full_like(start, now), *totals])
+        is_fresh = (self.alarms < 0) | (evidence > self.peak)
+        is_first = (self.alarms < 0) & (evidence >= -np.log(level))
+        is_kept = np.isin(kept_batches(now), kept_batches(now + 1))
+        return replace(
+            self,
+            n_batches=now + 1,
+            peak=np.maximum(self.peak, evidence),
+            alarms=np.where(is_first, now, self.alarms),
+            findings=np.where(is_fresh[:, None], findings, self.findings),
+            history=np.column_stack([self.history[:, is_kept], evidence.astype("f4")]),
+        )
+
+
+def kept_batches(n_batches: int) -> np.ndarray:
+    """Return evenly spaced batches and the last, ever fewer of them as time goes on."""
+    step = 1 << (n_batches // _MOST_KEPT).bit_length()
+    return np.append(np.arange(0, n_batches - 1, step), np.arange(n_batches)[-1:])

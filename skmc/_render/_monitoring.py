@@ -1,0 +1,114 @@
+"""A monitor's report in words, in cells and as a picture."""
+
+import math
+from typing import Any
+
+from skmc._render import _axes
+from skmc._render._words import count, mean, number, paragraph, text_table
+
+_N_PRINTED = 5
+_PRINTED = "segment", "alarm", "since", "predicted", "observed"
+
+
+def sentence(report: Any) -> str:
+    if not report.alarm:
+        return (
+            f"No alarm after {_batches(report)}: no segment is shown to be off by more "
+            "than the tolerance."
+        )
+    first = report.segments.iloc[0]
+    scores = f", at scores {first['scores']}" * (first["scores"] != "all")
+    n_others = int(report.segments["alarm"].notna().sum()) - 1
+    others = f" Also off: {count(n_others, 'segment')}, which may overlap it."
+    return (
+        f"Alarm at {first['alarm']}: predictions are {first['direction']} for "
+        f"{first['segment']}{scores}, by about {number(abs(first['gap']))}, since about "
+        f"{first['since']}.{others * bool(n_others)}"
+    )
+
+
+def next_step(report: Any) -> str:
+    if not report.alarm:
+        return "Go on adding batches. No alarm is no proof that all is well."
+    return (
+        "Check what changed in the data of this group, repair the model, and start a "
+        "new monitor."
+    )
+
+
+def _batches(report: Any) -> str:
+    return f"{report.n_batches:,} batch{'es' * (report.n_batches != 1)}"
+
+
+def facts(report: Any) -> dict[str, str]:
+    absolute, relative = report.tolerance, report.options["relative_tolerance"]
+    accepted = [f"a gap of {absolute:.2g}"] * (absolute > 0 or not relative)
+    accepted += [f"{100 * relative:g}% of the prediction"] if relative else []
+    tolerance = ", or if it is more, ".join(accepted)
+    if report.options["tolerance"] == "auto" and relative is None:
+        tolerance += ", or less where that would be a ratio outside 0.8 to 1.25"
+    columns = ", ".join(map(repr, report.columns))
+    return {
+        "Tolerance": tolerance,
+        "Units": report.units,
+        "Watched": f"{count(len(report.segments), 'segment')} of "
+        f"{count(report.n_rows, 'row')} in {_batches(report)}"
+        + f": the groups of {columns}"
+        * bool(columns),
+        "Chance of any false alarm": f"at most {100 * report.level:g}%, for all time",
+    }
+
+
+def cells(report: Any, n_rows: int) -> list[dict[str, str]]:
+    return [
+        {
+            "segment": row.segment,
+            "alarm": row.alarm or "none",
+            "evidence": f"{row.evidence:.1f}",
+            "scores": row.scores,
+            "since": row.since,
+            "until": row.until,
+            "rows": f"{row.n:,}",
+            "predicted": mean(row.predicted, abs(row.gap)),
+            "observed": mean(row.observed, abs(row.gap)),
+            "gap": number(row.gap, sign="+"),
+        }
+        for row in report.segments[report.segments["n"] > 0].head(n_rows).itertuples()
+    ]
+
+
+def text(report: Any) -> str:
+    parts = [paragraph(f"{sentence(report)} {next_step(report)}")]
+    if report.alarm:
+        n_alarms = int(report.segments["alarm"].notna().sum())
+        parts.append(text_table(cells(report, min(n_alarms, _N_PRINTED)), _PRINTED))
+    lines = [f"{name}: {fact}" for name, fact in facts(report).items()] + report.notes
+    return "\n\n".join([*parts, "\n".join(paragraph(line, "  ") for line in lines)])
+
+
+def evidence(report: Any, ax: Any = None) -> Any:
+    """Draw a line for each of the first segments, and the level of an alarm."""
+    from matplotlib.ticker import MaxNLocator
+
+    ax, history = _axes.axes(ax), report.history
+    lines = history.groupby("segment", sort=False)
+    for (name, line), colour in zip(lines, _axes.GROUP_COLOURS, strict=False):
+        ax.plot(
+            line["number"],
+            line["evidence"],
+            color=colour,
+            marker="." if len(line) < 30 else "",
+            label=" " + _axes.label(name, 48),  # a leading _ would hide it
+        )
+    ax.axhline(-math.log10(report.level), color=_axes.RED, ls="--", lw=1, label="alarm")
+    if history["evidence"].max() > 20:
+        ax.set_yscale("symlog", linthresh=10)
+        ax.yaxis.set_major_formatter("{x:g}")
+    names = history.drop_duplicates("number")
+    places = MaxNLocator(5, integer=True).tick_values(0, max(len(names) - 1, 1))
+    ticks = names.iloc[[int(at) for at in places if 0 <= at < len(names)]]
+    labels = [_axes.label(each, 14, 2) for each in ticks["batch"]]
+    ax.set_xticks(ticks["number"], labels, fontsize=9, **_axes.AS_TEXT)
+    ax.set_ylabel("Evidence (log₁₀)")
+    _axes.legend(ax)
+    return ax

@@ -1,0 +1,81 @@
+"""skmc monitor."""
+
+from argparse import Namespace
+from typing import Any
+
+from filelock import FileLock
+
+from skmc._files import check_output
+from skmc.cli._readers import kind_of
+from skmc.cli._scored import opened_scores
+from skmc.monitoring import Monitor
+from skmc.persistence import load, save
+
+# The flags that say how to read a file. The first run stores them for the others.
+_READING = (
+    *("label", "score", "positive", "exposure", "skip_missing", "text", "missing"),
+    *("delimiter", "decimal", "date_order", "encoding", "sheet"),
+)
+_OF_AUDITS = dict.fromkeys(["weight", "groups", "time", "horizon", "scheduler"])
+
+
+def run(options: Namespace) -> int:
+    state = check_output(options.state, options.file)
+    if options.html is not None and check_output(options.html, options.file) == state:
+        raise ValueError("--html would overwrite the state. Choose another name.")
+    vars(options).update(_OF_AUDITS)
+    if kind_of(options) == "folder":
+        raise ValueError("A batch is one file. Give each file of the folder in turn.")
+    with FileLock(f"{state}.lock"):  # or two runs at once would lose one's batch
+        monitor = load(state) if state.exists() else None
+        if not isinstance(monitor, Monitor | None):
+            raise ValueError(f"{options.state} holds a repair, and not a monitor.")
+        monitor = _updated(monitor, options)
+        save(monitor, state)
+    report = monitor.report()
+    if options.html is not None:
+        report.to_html(options.html)
+    print(report.to_json() if options.json else report)
+    return int(monitor.alarm_)
+
+
+def _updated(monitor: Monitor | None, options: Namespace) -> Monitor:
+    reading = _with_stored_flags(options, monitor._reading if monitor else {})
+    given = {
+        n: v for n in Monitor().get_params() if (v := getattr(options, n)) is not None
+    }
+    if options.bounds or (monitor and monitor._state.rules.outcome == "continuous"):
+        options.outcome = "continuous"
+    chosen = options.subgroups if monitor is None else monitor._state.column_keys
+    codings = (
+        {each.key: each.coding for each in monitor._state.columns} if monitor else {}
+    )
+    titles = {}
+    with opened_scores(options, chosen, codings) as scored:
+        if monitor is not None:  # a title may differ from the first file's in its case
+            titles = dict(zip(scored.chosen, chosen, strict=True))
+            scored.frame, scored.chosen = scored.frame.rename(columns=titles), chosen
+        if options.subgroups is not None:
+            named = scored.find(*options.subgroups)
+            given["subgroups"] = [titles.get(name, name) for name in named]
+        monitor = (monitor or Monitor()).set_params(**given)
+        monitor._update(scored.arguments(), options.batch)
+    monitor._reading = reading
+    return monitor
+
+
+def _with_stored_flags(options: Namespace, stored: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the flags that were left out, and return all that are set."""
+    given = {name: value for name in _READING if (value := getattr(options, name))}
+    if stored and given.get("positive", stored.get("positive")) != stored.get(
+        "positive"
+    ):
+        raise ValueError(
+            "--positive differs from the first run's. Start a new monitor."
+        )
+    vars(options).update(reading := stored | given)
+    if not (options.label and options.score):
+        raise ValueError(
+            "The first run needs --label and --score. Later ones keep them."
+        )
+    return reading

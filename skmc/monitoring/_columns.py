@@ -1,0 +1,94 @@
+"""The columns that a monitor watches, whose groups keep their numbers as levels join.
+
+A group's number is its bin, but those of missing values and of unlisted levels are
+counted from the end, as −1 and −2.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skmc._data import (
+    MAX_OWN_GROUPS,
+    Coding,
+    LevelCoding,
+    NumberCounts,
+    Table,
+    ValueCounts,
+    as_levels,
+    count_values,
+    group_coding,
+)
+from skmc._data._subgroups import MAX_AUTO_LEVELS
+from skmc._versions import Record
+
+MAX_NEW_LEVELS = 100
+UNLISTED = -2
+
+
+@dataclass(frozen=True, eq=False)
+class Watched(Record, tag="watched"):
+    """One column, by its name in X, and how many levels joined after the first rows."""
+
+    key: Any
+    coding: Coding
+    n_new: int = 0
+
+    @classmethod
+    def of(cls, key: Any, label: str, counts: ValueCounts) -> "Watched":
+        """Read a few whole numbers as levels, so that a new code is a new group."""
+        if isinstance(counts, NumberCounts) and (
+            not len(counts)
+            or (
+                counts.kind == "number"
+                and len(counts) <= MAX_OWN_GROUPS
+                and (counts.values == counts.values.round()).all()
+            )
+        ):
+            counts = as_levels(counts)
+        coding = group_coding(label, counts, MAX_AUTO_LEVELS)
+        if isinstance(coding, LevelCoding):
+            pooled = [*dict.fromkeys([*coding.pooled, None])]
+            coding = _open(replace(coding, pooled=pooled), coding.levels)
+        return cls(key, coding)
+
+    def read(self, table: Table) -> tuple["Watched", np.ndarray]:
+        """Return the column with any new levels, and the group of each row."""
+        column = table.column(table.position(self.key, "The monitor"))
+        coding, watched = self.coding, self
+        groups = self._groups(coding.encode(column))
+        if isinstance(coding, LevelCoding) and (groups == UNLISTED).any():
+            known = {*coding.levels, *coding.pooled}
+            counts = as_levels(count_values(coding.as_levels(column), None))
+            new = [each for each in counts.weights if coding.twin_of(each) not in known]
+            new.sort(key=lambda level: -counts.weights[level])
+            if new := new[: MAX_NEW_LEVELS - self.n_new]:
+                coding = _open(coding, coding.levels + new)
+                watched = Watched(self.key, coding, self.n_new + len(new))
+                groups = watched._groups(coding.encode(column))
+        return watched, groups
+
+    def _groups(self, bins: np.ndarray) -> np.ndarray:
+        coding = self.coding
+        groups = np.where(bins == coding.missing_bin, -1, bins.astype(np.int16))
+        if isinstance(coding, LevelCoding):
+            groups[bins == len(coding.levels)] = UNLISTED
+        return groups
+
+    def bin_of(self, group: int) -> int:
+        return group % (self.coding.n_values + 1)
+
+    @property
+    def n_groups(self) -> int:
+        coding = self.coding
+        return max(
+            len(coding.levels if isinstance(coding, LevelCoding) else coding.lows), 1
+        )
+
+
+def _open(coding: LevelCoding, levels: list[Any]) -> LevelCoding:
+    """List these levels, with a bin for all others and one for missing values."""
+    return replace(
+        coding, levels=levels, shares=np.full(len(levels) + 2, 1 / (len(levels) + 2))
+    )

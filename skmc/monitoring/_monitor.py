@@ -1,0 +1,228 @@
+"""The monitor's options and methods."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from skmc import _data
+from skmc._render import _monitoring
+from skmc._versions import Versioned
+from skmc.metrics._settings import Settings, plain_option
+from skmc.monitoring._batches import read_batch, resolve_kind
+from skmc.monitoring._report import MonitorReport, make_report
+from skmc.monitoring._stakes import Rules
+from skmc.monitoring._state import State
+
+
+class Monitor(Versioned, BaseEstimator):
+    """Add up the evidence, batch by batch, that a model is off in some segment.
+
+    While no segment is off by more than the tolerance, at any level of the prediction,
+    the chance of ever raising an alarm is at most ``level``, however often you look.
+    Rows must be independent. The monitor keeps sums, and no rows.
+
+    Parameters
+    ----------
+    subgroups : "auto" or list of columns, default="auto"
+        The columns whose groups are watched. "auto" takes all but ids, dates, and
+        copies of y or of the prediction. Numbers are cut into ranges by the first
+        batch, or by the first 200 rows if it is smaller.
+    tolerance : "auto" or float, default="auto"
+        The gap that is accepted; 0 tests perfect calibration. "auto" is a tenth of the
+        standard deviation of y that the first predictions imply, and less where
+        observed over predicted would leave 0.8 to 1.25.
+    relative_tolerance : float, default=None
+        The accepted gap as a share of the prediction. It replaces "auto"; beside a
+        number, the larger of the two holds.
+    outcome : {"auto", "binary", "count", "continuous"}, default="auto"
+        "auto" is "continuous" with ``bounds``, "count" with an exposure, and else
+        "binary". Counts may vary up to as much as geometric ones do.
+    bounds : (low, high), default=None
+        The range that amounts cannot leave. The tighter it is, the sooner a gap shows.
+    max_depth : int, default=2
+        The most columns in a segment.
+    level : float, default=0.05
+        The most that the chance of a false alarm may be, over the monitor's life.
+
+    Attributes
+    ----------
+    alarm_ : bool
+        Whether a segment has been shown to be off. Once True, it stays so.
+    n_batches_ : int
+        How many batches were counted.
+
+    Examples
+    --------
+    >>> from skmc import Monitor
+    >>> from skmc.datasets import make_subgroup_gap
+    >>> monitor = Monitor(["sex", "region"])
+    >>> for week in range(12):
+    ...     X, y = make_subgroup_gap(2000, return_X_y=True, random_state=week)
+    ...     monitor = monitor.update(X, y, X["score"], batch=f"week {week}")
+    >>> monitor.alarm_
+    True
+    >>> monitor.report().segments.loc[0, "segment"]
+    'sex = female and region = north'
+    """
+
+    # How `skmc monitor` reads its files. It is replaced, and never changed in place.
+    _reading: dict[str, Any] = {}  # noqa: RUF012
+
+    def __init__(
+        self,
+        subgroups: Any = "auto",
+        *,
+        tolerance: float | str = "auto",
+        relative_tolerance: float | None = None,
+        outcome: str = "auto",
+        bounds: tuple[float, float] | None = None,
+        max_depth: int = 2,
+        level: float = 0.05,
+    ) -> None:
+        self.subgroups = subgroups
+        self.tolerance = tolerance
+        self.relative_tolerance = relative_tolerance
+        self.outcome = outcome
+        self.bounds = bounds
+        self.max_depth = max_depth
+        self.level = level
+
+    def update(
+        self, X: Any, y: Any, y_pred: Any, *, exposure: Any = None, batch: Any = None
+    ) -> Self:
+        """Count one batch of outcomes. If it is refused, the monitor stays as it was.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features), or None
+            The columns that define groups. A level that is new is watched too.
+        y : array-like of shape (n_samples,)
+            The outcomes: 0 or 1, counts, or amounts within the bounds.
+        y_pred : array-like of shape (n_samples,)
+            The predictions, as they were made before the outcomes were known.
+        exposure : array-like of shape (n_samples,) or column, default=None
+            What each count was observed over. Predictions are then rates.
+        batch : object, default=None
+            A label for the report, such as a date. A batch that is given again is
+            counted once, with a warning; a label that comes with other rows is refused.
+
+        Returns
+        -------
+        self : object
+            The monitor.
+        """
+        if any(map(_data.is_partitioned, (X, y, y_pred))):
+            raise ValueError("A batch must be in memory. Give each partition in turn.")
+        self._update(_data.read_arguments(X, y, y_pred, exposure=exposure), batch)
+        return self
+
+    def _update(self, arguments: _data.Arguments, label: Any) -> None:
+        state = self._state_for(arguments)
+        rules = state.rules
+        batch = read_batch(arguments, rules.outcome, (rules.low, rules.high))
+        label = "" if label is None else str(label).removesuffix(" 00:00:00")
+        digest = batch.digest
+        if (earlier := state.log.find(batch, label, digest)) is not None:
+            name = state.log.name(earlier)
+            warnings.warn(
+                f"These rows were given before, as {name!r}, and count once.",
+                stacklevel=3,
+            )
+            return
+        state = state.after(arguments, batch, self.subgroups)
+        self._install(replace(state, log=state.log.with_batch(label, digest)))
+
+    def _install(self, state: State) -> None:
+        self._state, self._options = state, self._recorded()
+        self.alarm_ = bool((state.wealth.alarms >= 0).any())
+        self.n_batches_ = state.wealth.n_batches
+
+    def _recorded(self) -> dict[str, Any]:
+        return {name: plain_option(value) for name, value in self.get_params().items()}
+
+    def _state_for(self, arguments: _data.Arguments) -> State:
+        has_exposure = arguments.exposure_name is not None
+        if not self.__sklearn_is_fitted__():
+            is_auto = isinstance(self.subgroups, str) and self.subgroups == "auto"
+            rules = self._rules(has_exposure)
+            return State.empty(
+                rules, is_auto, int(self.max_depth), float(self.level), has_exposure
+            )
+        self._check_unchanged()
+        if has_exposure != self._state.has_exposure:
+            raise ValueError(
+                f"Give {arguments.wording.exposure} with every batch or with none. The "
+                f"first came with{'out' * has_exposure} it."
+            )
+        return self._state
+
+    def _check_unchanged(self) -> None:
+        for name, value in self._recorded().items():
+            if value != self._options[name]:
+                raise ValueError(
+                    f"This monitor began with {name}={self._options[name]!r}, and its "
+                    f"guarantee holds for no other. Start a new one for {value!r}."
+                )
+
+    def _rules(self, has_exposure: bool) -> Rules:
+        _data.check_option(self.outcome, "outcome", ("auto", "binary", *_data.AMOUNTS))
+        _data.check_integer(self.max_depth, "max_depth", 0)
+        is_automatic = Settings(
+            self.subgroups,
+            tolerance=self.tolerance,
+            relative_tolerance=self.relative_tolerance,
+            level=self.level,
+        ).has_automatic_tolerance
+        outcome = resolve_kind(self.outcome, self.bounds, has_exposure)
+        low, high = _data.KINDS[outcome].support
+        if self.bounds is not None:
+            low, high = _data.resolve_bounds(self.bounds, np.array([-1]))
+            if not np.isfinite(high - low):
+                raise ValueError(f"bounds must be two numbers; got {self.bounds!r}.")
+        if self.relative_tolerance is not None and low < 0:
+            raise ValueError(
+                "Amounts may be negative, so a ratio means nothing. Give an absolute "
+                "tolerance in place of a relative one."
+            )
+        absolute = 0.0 if self.tolerance == "auto" else float(self.tolerance)
+        relative = float(self.relative_tolerance or 0)
+        return Rules(outcome, low, high, absolute, relative, is_automatic)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+    def _fitted_state(self) -> State:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                "This monitor has had no batch yet. Call update first."
+            )
+        return self._state
+
+    def report(self) -> MonitorReport:
+        """Say which segments are off, which way, by how much, and about since when.
+
+        Returns
+        -------
+        report : MonitorReport
+            With the table ``segments``.
+        """
+        return make_report(self._fitted_state(), dict(self._options))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the evidence over time for the worst segments.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        ax : matplotlib Axes
+            The axes.
+        """
+        return _monitoring.evidence(self.report(), ax)

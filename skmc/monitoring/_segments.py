@@ -1,0 +1,98 @@
+"""The segments that have had rows so far, their shares of the level, and their sums."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skmc._inference._wealth import N_RANGES
+from skmc._segments import Columns, count_cells, list_intersections
+
+MAX_SEGMENTS = 20_000
+_FIRST_SEGMENTS = MAX_SEGMENTS // 2  # which leaves room for new levels
+_ALL_ROWS_SHARE = 0.1
+
+
+def choose_intersections(sizes: list[int], max_depth: int, name: str) -> list[Columns]:
+    """List the intersections, or refuse if their segments are too many."""
+    chosen = list_intersections(sizes, max_depth, name)
+    if (n_cells := sum(count_cells(each, sizes) for each in chosen)) > _FIRST_SEGMENTS:
+        raise ValueError(
+            f"These columns give {n_cells:,} segments, and a monitor can start with "
+            f"{_FIRST_SEGMENTS:,}. Name fewer subgroups, or lower {name}."
+        )
+    return chosen
+
+
+def shares_of_new(n_old: int, n_new: int, n_expected: int) -> np.ndarray:
+    """Share the level out, so that there is always some left for later segments.
+
+    The first segment is all rows. With c a ninth of the number expected, the next j
+    together get j / (c + j) of the rest. Those that come together get the same.
+    """
+    if not n_old and n_new:
+        return np.append(_ALL_ROWS_SHARE, shares_of_new(1, n_new - 1, n_expected))
+    c, j = n_expected / 9, n_old - 1
+    return np.full(n_new, (1 - _ALL_ROWS_SHARE) * c / (c + j) / (c + j + n_new))
+
+
+class SegmentAdder:
+    """Sums terms by segment and range of scores, and numbers new segments."""
+
+    def __init__(self, keys: np.ndarray, intersections: Sequence[Columns]) -> None:
+        self.intersections = intersections
+        self.width = keys.shape[1]
+        self.numbers = {tuple(key): at for at, key in enumerate(keys.tolist())}
+        self.parts: list[tuple[np.ndarray, np.ndarray]] = []
+        self.is_full = False
+
+    @property
+    def keys(self) -> np.ndarray:
+        """Each segment's columns and groups, in pairs. The column −1 is padding."""
+        return np.array(list(self.numbers), np.int32).reshape(
+            len(self.numbers), self.width
+        )
+
+    def add(self, groups: np.ndarray, ranges: np.ndarray, terms: np.ndarray) -> None:
+        """Add rows, with ``groups`` of shape (n_columns, n_rows)."""
+        n_rows = len(ranges)
+        ones, starts = np.ones(n_rows), np.arange(n_rows + 1)
+        sizes = groups.max(axis=1, initial=0) + 3  # with the two below zero
+        for columns in self.intersections:
+            shape = [int(sizes[at]) for at in columns]
+            cells = np.zeros(n_rows, np.intp)
+            for at, size in zip(columns, shape, strict=True):
+                cells = cells * size + (groups[at] + 2)
+            cells, found = pd.factorize(cells)
+            members = sparse.csc_array(
+                (ones, cells * N_RANGES + ranges, starts),
+                (len(found) * N_RANGES, n_rows),
+            )
+            sums = (members @ terms).reshape(len(found), N_RANGES, -1)
+            self.parts.append((self._numbers_of(columns, found, shape), sums))
+
+    def _numbers_of(
+        self, columns: Columns, cells: np.ndarray, shape: list[int]
+    ) -> np.ndarray:
+        keys = np.full((len(cells), self.width), -1)
+        if columns:
+            keys[:, : 2 * len(columns) : 2] = columns
+            keys[:, 1 : 2 * len(columns) : 2] = (
+                np.transpose(np.unravel_index(cells, shape)) - 2
+            )
+        listed = list(map(tuple, keys.tolist()))
+        new = sorted(key for key in listed if key not in self.numbers)
+        room = MAX_SEGMENTS - len(self.numbers)
+        self.is_full |= len(new) > room
+        self.numbers |= {
+            key: at for at, key in enumerate(new[:room], len(self.numbers))
+        }
+        return np.array([self.numbers.get(key, -1) for key in listed])
+
+    def sums(self) -> np.ndarray:
+        """Return the sums for all scores, and then for each range, of every segment."""
+        sums = np.zeros((len(self.numbers) + 1, *self.parts[0][1].shape[1:]))
+        for numbers, part in self.parts:
+            sums[numbers] += part  # those without room fall in the last place
+        return np.concatenate([sums.sum(axis=1, keepdims=True), sums], axis=1)[:-1]

@@ -1,0 +1,239 @@
+"""All that a monitor keeps. An update makes a new state, so none is ever half done."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skmc._data import (
+    Arguments,
+    NumberCounts,
+    Table,
+    count_numbers,
+    only_piece,
+    score_coding,
+)
+from skmc._data._subgroups import Survey, survey_columns, wanted_columns, why_unusable
+from skmc._inference._betting import geometric_tail
+from skmc._inference._wealth import BETS, N_RANGES, TOTALS, Wealth
+from skmc._segments import count_cells, list_intersections
+from skmc._versions import Record
+from skmc.monitoring._batches import Batch, Log
+from skmc.monitoring._columns import MAX_NEW_LEVELS, UNLISTED, Watched
+from skmc.monitoring._segments import (
+    MAX_SEGMENTS,
+    SegmentAdder,
+    choose_intersections,
+    shares_of_new,
+)
+from skmc.monitoring._stakes import Rules
+
+FIRST_ROWS = 200  # from which groups and ranges are cut
+_ROWS_AT_ONCE = 25_000
+
+
+@dataclass(frozen=True, eq=False)
+class Outset(Record, tag="outset"):
+    """The counts of the values in the first rows, until there are enough to cut."""
+
+    keys: list[Any]
+    labels: list[str]
+    surveys: list[Survey]
+    predictions: NumberCounts
+
+    @classmethod
+    def of(cls, arguments: Arguments, positions: list[int], batch: Batch) -> "Outset":
+        table = arguments.columns
+        return cls(
+            [table.names[at] for at in positions],
+            [table.label(at) for at in positions],
+            survey_columns(
+                positions,
+                True,
+                None,
+                replace(only_piece(arguments.pieces), weight=None),
+            ),
+            count_numbers(batch.prediction, batch.exposure),
+        )
+
+    def with_batch(self, arguments: Arguments, batch: Batch) -> "Outset":
+        positions = arguments.columns.positions(self.keys, "The monitor")
+        new = self.of(arguments, positions, batch)
+        surveys = [a + b for a, b in zip(self.surveys, new.surveys, strict=True)]
+        predictions = self.predictions + new.predictions
+        assert isinstance(predictions, NumberCounts)
+        return replace(self, surveys=surveys, predictions=predictions)
+
+
+@dataclass(frozen=True, eq=False)
+class State(Record, tag="monitor"):
+    """While there is an ``outset``, the one segment is all rows, at all scores."""
+
+    rules: Rules
+    is_auto: bool  # whether the columns are the monitor's to choose
+    max_depth: int
+    level: float
+    has_exposure: bool
+    outset: Outset | None
+    columns: list[Watched]
+    score_edges: np.ndarray
+    n_expected: int  # segments, from the groups of the first rows
+    keys: np.ndarray
+    wealth: Wealth
+    log: Log
+    n_rows: int
+    notes: list[str]
+
+    @classmethod
+    def empty(
+        cls,
+        rules: Rules,
+        is_auto: bool,
+        max_depth: int,
+        level: float,
+        has_exposure: bool,
+    ) -> "State":
+        return cls(
+            rules,
+            is_auto,
+            max_depth,
+            level,
+            has_exposure,
+            outset=None,
+            columns=[],
+            score_edges=np.empty(0),
+            n_expected=1,
+            keys=np.empty((0, 2 * max_depth), np.int32),
+            wealth=Wealth.at_start(np.empty(0)),
+            log=Log([], np.empty(0, np.int64)),
+            n_rows=0,
+            notes=[],
+        )
+
+    @property
+    def column_keys(self) -> list[Any]:
+        """The columns that each batch must have."""
+        return self.outset.keys if self.outset else [each.key for each in self.columns]
+
+    def after(self, arguments: Arguments, batch: Batch, subgroups: Any) -> "State":
+        """Return the state once this batch is counted."""
+        state = self
+        if self.n_rows < FIRST_ROWS:
+            state = self._surveyed(arguments, batch, subgroups)
+        state, groups = state._with_new_levels(arguments.columns)
+        return state._with_bets(batch, groups)._with_caution(batch)
+
+    def _surveyed(self, arguments: Arguments, batch: Batch, subgroups: Any) -> "State":
+        if self.outset is None:
+            outset = Outset.of(arguments, wanted_columns(arguments, subgroups), batch)
+        else:
+            outset = self.outset.with_batch(arguments, batch)
+        n_rows, rules = self.n_rows + len(batch.y), self.rules
+        if rules.is_automatic:
+            usual = rules.usual_tolerance(outset.predictions, n_rows)
+            rules = replace(rules, absolute=usual)
+        state = replace(self, rules=rules, outset=outset)
+        if n_rows < FIRST_ROWS:
+            return state
+        return state._settled(outset, n_rows, arguments.wording.max_depth)
+
+    def _settled(self, outset: Outset, n_rows: int, depth_name: str) -> "State":
+        columns, notes = [], []
+        for key, label, survey in zip(
+            outset.keys, outset.labels, outset.surveys, strict=True
+        ):
+            if self.is_auto and (reason := _why_unwatched(survey, n_rows)):
+                notes.append(f"Left out, as {reason}: {label!r}.")
+            elif survey.is_nested:
+                raise ValueError(
+                    f"Column {label!r} holds nested values. Leave it out of subgroups."
+                )
+            else:
+                columns.append(Watched.of(key, label, survey.counts))
+        if self.n_rows:
+            notes.append(
+                f"The first {self.n_rows:,} rows were too few to cut groups from, and "
+                "count only towards all rows."
+            )
+        sizes = [each.n_groups for each in columns]
+        chosen = choose_intersections(sizes, self.max_depth, depth_name)
+        scores = outset.predictions
+        return replace(
+            self,
+            outset=None,
+            columns=columns,
+            score_edges=score_coding(scores, N_RANGES).edges
+            if len(scores)
+            else np.empty(0),
+            n_expected=sum(count_cells(each, sizes) for each in chosen),
+            notes=self.notes + notes,
+        )
+
+    def _with_new_levels(self, table: Table) -> tuple["State", np.ndarray]:
+        state, columns = self, []
+        groups = np.empty((len(self.columns), table.n_rows), np.int16)
+        for at, old in enumerate(self.columns):
+            column, groups[at] = old.read(table)
+            columns.append(column)
+            if column.n_new == MAX_NEW_LEVELS and (groups[at] == UNLISTED).any():
+                state = state._warned(
+                    f"{column.coding.name!r} has gained {MAX_NEW_LEVELS} levels. Any "
+                    "more are watched together, as rare levels."
+                )
+        return replace(state, columns=columns), groups
+
+    def _with_bets(self, batch: Batch, groups: np.ndarray) -> "State":
+        intersections = list_intersections([1] * len(groups), self.max_depth, "")
+        adder = SegmentAdder(self.keys, intersections)
+        ranges = np.searchsorted(self.score_edges, batch.prediction, "right")
+        for start in range(0, len(ranges), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            adder.add(groups[:, rows], ranges[rows], self.rules.terms(batch[rows]))
+        sums = adder.sums()
+        if not len(self.score_edges):
+            sums[:, 1:] = 0  # no range is bet on before the ranges are known
+        payoffs, totals = np.split(sums, [-len(TOTALS)], axis=2)
+        n_old = len(self.keys)
+        shares = shares_of_new(n_old, len(sums) - n_old, self.n_expected)
+        wealth = self.wealth.with_segments(shares)
+        state = replace(
+            self,
+            keys=adder.keys,
+            wealth=wealth.after(payoffs.reshape(-1, *BETS), totals, self.level),
+            n_rows=self.n_rows + len(ranges),
+        )
+        if not adder.is_full:
+            return state
+        return state._warned(
+            f"The limit of {MAX_SEGMENTS:,} segments is reached, and new ones are not "
+            "watched. Start a monitor with fewer subgroups."
+        )
+
+    def _with_caution(self, batch: Batch) -> "State":
+        if self.rules.outcome != "count":
+            return self
+        # Even at three times its prediction, a count should not be so far out.
+        tails = geometric_tail(batch.y, 3 * batch.prediction * batch.exposure + 1)
+        if tails.min() > 1e-12:
+            return self
+        return self._warned(
+            "Some counts are far too large for their predictions. If y varies so "
+            "widely, an alarm of 'too high' may be false: cap y, and give bounds."
+        )
+
+    def _warned(self, note: str) -> "State":
+        if note in self.notes:
+            return self
+        warnings.warn(note, stacklevel=6)
+        return replace(self, notes=[*self.notes, note])
+
+
+def _why_unwatched(survey: Survey, n_rows: int) -> str | None:
+    """Keep constant columns, which may gain levels. Dates only ever move on."""
+    if getattr(survey.counts, "kind", None) == "date":
+        return "dates"
+    is_constant = len(survey.counts) + (survey.counts.missing > 0) < 2
+    return (
+        None if is_constant and not survey.is_nested else why_unusable(survey, n_rows)
+    )

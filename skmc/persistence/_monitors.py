@@ -1,0 +1,48 @@
+"""Store a monitor, and check a stored one."""
+
+from typing import Any
+
+import numpy as np
+
+from skmc._data import RangeCoding
+from skmc._inference._wealth import N_RANGES, Wealth
+from skmc.monitoring import Monitor
+from skmc.monitoring._state import State
+from skmc.persistence._checks import check_edges, require
+from skmc.persistence._codec import decode
+
+
+def monitor_parts(monitor: Monitor) -> dict[str, Any]:
+    state = monitor._fitted_state()
+    monitor._check_unchanged()
+    return {"state": state, "reading": monitor._reading}
+
+
+def build_monitor(
+    content: dict[str, Any], options: dict[str, Any], version: int
+) -> Monitor:
+    state, reading = (decode(content[name], version) for name in ("state", "reading"))
+    require(isinstance(state, State) and isinstance(reading, dict), "the monitor")
+    _check_state(state)
+    monitor = Monitor(**options)
+    monitor._install(state)
+    monitor._reading = reading
+    return monitor
+
+
+def _check_state(state: State) -> None:
+    wealth = state.wealth
+    require(
+        len(state.log.labels) == len(state.log.digests) == wealth.n_batches, "the log"
+    )
+    require(
+        state.keys.shape == (len(wealth.shares), 2 * state.max_depth), "the segments"
+    )
+    require((state.keys[:, ::2] < len(state.columns)).all(), "the segments")
+    require((wealth.shares > 0).all() and wealth.shares.sum() <= 1, "the shares")
+    for name, empty in vars(Wealth.at_start(wealth.shares, wealth.n_batches)).items():
+        require(np.shape(getattr(wealth, name)) == np.shape(empty), f"the {name}")
+    require(len(state.score_edges) < N_RANGES, "the ranges of scores")
+    for column in state.columns:
+        if isinstance(column.coding, RangeCoding):
+            check_edges(column.coding.edges, f"the coding of {column.coding.name!r}")
