@@ -1,4 +1,4 @@
-"""The monitor: false alarms, delay against an oracle, cost, and 51 seasons of football."""
+"""The monitor: false alarms, delay against an oracle, cost, and football."""
 
 import pickle
 from functools import partial

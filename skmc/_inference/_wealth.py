@@ -20,9 +20,12 @@ N_RANGES = 4
 # All scores, and then each range of them; two directions; the sizes.
 BETS = (1 + N_RANGES, 2, len(BET_SIZES))
 TOTALS = ("rows", "exposure", "predicted", "observed")
-_RANGE_SHARES = np.array([0.5] + [0.5 / N_RANGES] * N_RANGES)
-_LOG_SHARES = np.log(_RANGE_SHARES / np.prod(BETS[1:]))[:, None, None]
-_EARLY = 20  # about so many first batches are equally good times to start
+# A tenth of the share delays an alarm by only about a seventh, so the unlikely kinds of
+# fault lose little. The likeliest gap is 0.2 standard deviations, at all scores.
+_RANGE_SHARES = np.array([0.8] + [0.2 / N_RANGES] * N_RANGES)
+_SIZE_SHARES = np.array([0.04, 0.14, 0.5, 0.18, 0.07, 0.04, 0.03])
+_LOG_SHARES = np.log(_RANGE_SHARES[:, None, None] * np.full((2, 1), 0.5) * _SIZE_SHARES)
+_EARLY = 100  # half of the stake is placed within so many batches
 _MOST_KEPT = 200  # points of the history
 
 
@@ -40,8 +43,8 @@ class Finding(NamedTuple):
 
 
 def unspent(n_batches: int) -> float:
-    """Return the share that is saved for later starts. It falls very slowly."""
-    return float(1 / (1 + np.log1p(n_batches / _EARLY)))
+    """Return the share that is saved for later starts."""
+    return _EARLY / (_EARLY + n_batches)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +94,7 @@ class Wealth(Record, tag="wealth"):
     def after(self, payoffs: np.ndarray, totals: np.ndarray, level: float) -> "Wealth":
         """Add one batch's sums: payoffs for each of BETS, and totals for each range."""
         now = self.n_batches
-        stake = np.log(unspent(now) - unspent(now + 1))
+        stake = np.log(unspent(now) * unspent(now + 1) / _EARLY)  # the fall in unspent
         restart = np.array([now, *np.zeros(len(TOTALS))])
         since_best = np.where((stake > self.best)[..., None], restart, self.since_best)
         since_best[..., 1:] += totals[:, :, None, None]

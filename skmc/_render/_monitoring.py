@@ -22,8 +22,8 @@ def sentence(report: Any) -> str:
     others = f" Also off: {count(n_others, 'segment')}, which may overlap it."
     return (
         f"Alarm at {first['alarm']}: predictions are {first['direction']} for "
-        f"{first['segment']}{scores}, by about {number(abs(first['gap']))}, since about "
-        f"{first['since']}.{others * bool(n_others)}"
+        f"{first['segment']}{scores}, by about {number(abs(first['gap']))}, "
+        f"since about {first['since']}.{others * bool(n_others)}"
     )
 
 

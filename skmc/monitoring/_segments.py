@@ -11,7 +11,7 @@ from skmc._segments import Columns, count_cells, list_intersections
 
 MAX_SEGMENTS = 20_000
 _FIRST_SEGMENTS = MAX_SEGMENTS // 2  # which leaves room for new levels
-_ALL_ROWS_SHARE = 0.1
+_ALL_ROWS_SHARE = 0.05
 
 
 def choose_intersections(sizes: list[int], max_depth: int, name: str) -> list[Columns]:
@@ -28,12 +28,12 @@ def choose_intersections(sizes: list[int], max_depth: int, name: str) -> list[Co
 def shares_of_new(n_old: int, n_new: int, n_expected: int) -> np.ndarray:
     """Share the level out, so that there is always some left for later segments.
 
-    The first segment is all rows. With c a ninth of the number expected, the next j
+    The first segment is all rows. With c a twentieth of the number expected, the next j
     together get j / (c + j) of the rest. Those that come together get the same.
     """
     if not n_old and n_new:
         return np.append(_ALL_ROWS_SHARE, shares_of_new(1, n_new - 1, n_expected))
-    c, j = n_expected / 9, n_old - 1
+    c, j = n_expected / 20, n_old - 1
     return np.full(n_new, (1 - _ALL_ROWS_SHARE) * c / (c + j) / (c + j + n_new))
 
 

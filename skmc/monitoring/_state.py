@@ -60,7 +60,9 @@ class Outset(Record, tag="outset"):
     def with_batch(self, arguments: Arguments, batch: Batch) -> "Outset":
         positions = arguments.columns.positions(self.keys, "The monitor")
         new = self.of(arguments, positions, batch)
-        surveys = [a + b for a, b in zip(self.surveys, new.surveys, strict=True)]
+        # In a few rows at a time, any column seems to follow y.
+        pairs = zip(self.surveys, new.surveys, strict=True)
+        surveys = [replace(a + b, follows_y=False) for a, b in pairs]
         predictions = self.predictions + new.predictions
         assert isinstance(predictions, NumberCounts)
         return replace(self, surveys=surveys, predictions=predictions)
