@@ -61,6 +61,7 @@ def stored_files(is_report):
         pytest.param(file, id=f"{file.parent.name}/{file.name}")
         for file in files
         if file.name.startswith("report") == is_report
+        and not file.name.startswith("monitor")
     ]
 
 
@@ -89,6 +90,19 @@ def test_stored_reports_keep_opening(file):
     expected = file.with_name(file.name.replace(".pickle.gz", ".json")).read_text()
     assert_holds(json.loads(report.to_json()), json.loads(expected))
     assert "segment" in repr(report) and "<img" in report.to_html()
+
+
+@pytest.mark.parametrize("ending", [".skmc", ".pickle.gz"])
+@pytest.mark.parametrize("expected", sorted(STORED.glob("*/monitor*.csv")))
+def test_stored_monitors_keep_counting(expected, ending):
+    monitor, rows = (
+        opened(expected.with_suffix(ending)),
+        pd.read_csv(expected.with_name("batch.csv")),
+    )
+    found = monitor.update(rows, rows["y"], rows["score"]).report().segments
+    expected = pd.read_csv(expected)
+    assert found["segment"].tolist() == expected["segment"].tolist()
+    assert_allclose(found[["evidence", "gap"]], expected[["evidence", "gap"]], 1e-6)
 
 
 @pytest.mark.parametrize("file", stored_files(is_report=False))

@@ -16,6 +16,18 @@ from sklearn.linear_model import Ridge
 import skmc
 
 
+def store_monitor(path, X, y, X_next, y_next):
+    """Store a monitor, one more batch, and the report that this leads to."""
+    monitor = skmc.Monitor(["sex", "age"]).update(X, y, X["score"], batch="first")
+    skmc.save(monitor, path.with_suffix(".skmc"))
+    path.with_suffix(".pickle.gz").write_bytes(
+        gzip.compress(pickle.dumps(monitor), mtime=0)
+    )
+    X_next.assign(y=y_next).to_csv(path.with_name("batch.csv"), index=False)
+    monitor.update(X_next, y_next, X_next["score"])
+    monitor.report().segments.to_csv(path.with_suffix(".csv"), index=False)
+
+
 def main(folder_name, prefix=""):
     data = skmc.datasets.make_subgroup_gap(1500, gap=0.25, random_state=0)
     X, y = data.data, data.target
@@ -95,6 +107,7 @@ def main(folder_name, prefix=""):
         "report_survival": lambda: skmc.audit(
             X, follow_up, X["score"], subgroups=["sex"], horizon=5
         ),
+        "report_monitor": lambda: skmc.Monitor().update(X, y, X["score"]).report(),
         "report_display": lambda: skmc.metrics.SegmentDisplay(results["report"]()),
     }
     folder = Path(__file__).parent / folder_name
@@ -124,6 +137,9 @@ def main(folder_name, prefix=""):
             pickled = gzip.compress(pickle.dumps(result), mtime=0)
             (folder / f"{name}.pickle.gz").write_bytes(pickled)
             getattr(result, "report", result).to_json(folder / f"{name}.json")
+    for name, n_rows in {"monitor": 1000, "monitor_early": 50}.items():
+        if name.startswith(prefix):
+            store_monitor(folder / name, X[:n_rows], y[:n_rows], X[-500:], y[-500:])
     pd.DataFrame(expected).to_csv(folder / "expected.csv", index=False)
 
 
