@@ -1,5 +1,6 @@
 """The segments that have had rows so far, their shares of the level, and their sums."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -64,13 +65,17 @@ class SegmentAdder:
             cells = np.zeros(n_rows, np.intp)
             for at, size in zip(columns, shape, strict=True):
                 cells = cells * size + (groups[at] + 2)
-            cells, found = pd.factorize(cells)
+            found = np.arange(math.prod(shape))
+            if len(found) > n_rows / 10:  # most cells are empty
+                cells, found = pd.factorize(cells)
             members = sparse.csc_array(
                 (ones, cells * N_RANGES + ranges, starts),
                 (len(found) * N_RANGES, n_rows),
             )
             sums = (members @ terms).reshape(len(found), N_RANGES, -1)
-            self.parts.append((self._numbers_of(columns, found, shape), sums))
+            has_rows = sums.any(axis=(1, 2))
+            numbers = self._numbers_of(columns, found[has_rows], shape)
+            self.parts.append((numbers, sums[has_rows]))
 
     def _numbers_of(
         self, columns: Columns, cells: np.ndarray, shape: list[int]

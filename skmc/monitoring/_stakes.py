@@ -58,8 +58,9 @@ class Rules(Record, tag="rules"):
             unit = self._unit(expected)
             too_high = bounded_payoffs(least - y, self.high - least, unit)
         too_low = bounded_payoffs(y - most, most - self.low, unit)
-        terms = np.vstack([too_low, too_high, np.ones(len(y)), exposure, expected, y])
-        return np.ascontiguousarray(terms.T)
+        totals = np.array([np.ones(len(y)), exposure, expected, y])
+        terms = np.empty((len(y), 2 * len(too_low) + len(totals)))  # rows are summed
+        return np.concatenate([too_low.T, too_high.T, totals.T], axis=1, out=terms)
 
     def _unit(self, expected: np.ndarray) -> np.ndarray:
         """Amounts that are predicted near a bound mostly vary little: bet more."""
