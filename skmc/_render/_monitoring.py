@@ -31,8 +31,8 @@ def next_step(report: Any) -> str:
     if not report.alarm:
         return "Go on adding batches. No alarm is no proof that all is well."
     return (
-        "Check what changed in the data of this group, repair the model, and start a "
-        "new monitor."
+        "Check this group's data, and that its columns are known before the outcome. "
+        "Then repair the model, and start a new monitor."
     )
 
 

@@ -38,10 +38,23 @@ def read_labels(cells: Cells, has_classes: bool) -> Any:
     is_known = options.positive is not None or {*map(label_key, found)} <= {*YES_OR_NO}
     if not is_known and cells.share_of_numbers > 0.5:
         return cells.numbers()  # which names the cell at fault
-    if options.command == "monitor" and options.positive and len(found) == 1:
-        found = [*found, options.positive]  # a batch may well have no event
+    if options.command == "monitor" and options.positive:
+        _check_words(found, cells)
+        found += [options.positive] * (len(found) == 1)  # a batch may have no event
     meanings = label_meanings(found, cells.name, options.positive)
     return np.array([*map(meanings.get, labels.categories), np.nan])[labels.codes]
+
+
+def _check_words(labels: list[str], cells: Cells) -> None:
+    """Hold a monitor to the first words for "no", since no batch can be taken back."""
+    options = cells.options
+    keys = {*map(label_key, labels)} - {label_key(options.positive)} - _UNKNOWN
+    if options.negative and (new := sorted(keys - {*options.negative})):
+        raise ValueError(
+            f"Column {cells.name!r} holds {brief(new)}, which earlier files did not. "
+            f"Write {options.positive!r} or {options.negative[0]!r}, or see --missing."
+        )
+    options.negative = options.negative or sorted(keys)
 
 
 def read_events(cells: Cells) -> np.ndarray:

@@ -23,7 +23,7 @@ def run(options: Namespace) -> int:
     state = check_output(options.state, options.file)
     if options.html is not None and check_output(options.html, options.file) == state:
         raise ValueError("--html would overwrite the state. Choose another name.")
-    vars(options).update(_OF_AUDITS)
+    vars(options).update(_OF_AUDITS, negative=[])
     if kind_of(options) == "folder":
         raise ValueError("A batch is one file. Give each file of the folder in turn.")
     with FileLock(f"{state}.lock"):  # or two runs at once would lose one's batch
@@ -48,7 +48,7 @@ def _updated(monitor: Monitor | None, options: Namespace) -> Monitor:
         options.outcome = "continuous"
     chosen = options.subgroups if monitor is None else monitor._state.column_keys
     codings = (
-        {each.key: each.coding for each in monitor._state.columns} if monitor else {}
+        {each.key: each.coding for each in monitor._state.watched} if monitor else {}
     )
     titles = {}
     with opened_scores(options, chosen, codings) as scored:
@@ -60,19 +60,18 @@ def _updated(monitor: Monitor | None, options: Namespace) -> Monitor:
             given["subgroups"] = [titles.get(name, name) for name in named]
         monitor = (monitor or Monitor()).set_params(**given)
         monitor._update(scored.arguments(), options.batch)
-    monitor._reading = reading
+    monitor._reading = reading | {"negative": options.negative}
     return monitor
 
 
 def _with_stored_flags(options: Namespace, stored: dict[str, Any]) -> dict[str, Any]:
     """Fill in the flags that were left out, and return all that are set."""
     given = {name: value for name in _READING if (value := getattr(options, name))}
-    if stored and given.get("positive", stored.get("positive")) != stored.get(
-        "positive"
-    ):
-        raise ValueError(
-            "--positive differs from the first run's. Start a new monitor."
-        )
+    for name in ("positive", "text") if stored else ():
+        if given.get(name, stored.get(name)) != stored.get(name):
+            raise ValueError(
+                f"--{name} differs from the first run's. Start a new monitor."
+            )
     vars(options).update(reading := stored | given)
     if not (options.label and options.score):
         raise ValueError(

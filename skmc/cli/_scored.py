@@ -17,7 +17,7 @@ from skmc._progress import progress_bar
 from skmc.cli._cells import Cells, usual_decimal
 from skmc.cli._flags import WORDING
 from skmc.cli._labels import label_meanings, order_scores, read_events, read_labels
-from skmc.cli._messages import naming_places, note
+from skmc.cli._messages import doubt, naming_places, note
 from skmc.cli._readers import kind_of, open_sheet, opened_folder
 from skmc.cli._sheets import Sheet
 from skmc.cli._totals import find_totals
@@ -155,12 +155,21 @@ class Scored:
                 raise ValueError(f"{found}. Fill them in, or give --skip-missing.")
             note(f"{found}. They were left out.")
         self.frame = frame.dropna(subset=self.needed) if n_lacking else frame
+        if isinstance(rows, pd.DataFrame) and rows[self.label].sum() > len(frame) / 10:
+            self._doubt_blank_labels()
         if self.has_classes:
             classes = _classes(self.frame[self.label])
             self.predictions = [order_scores(classes, p) for p in self.predictions]
             if all(isinstance(each, float) and each.is_integer() for each in classes):
                 self.frame = self.frame.astype({self.label: int})
             self.classes = sorted(_classes(self.frame[self.label]))
+
+    def _doubt_blank_labels(self) -> None:
+        if self.frame[self.label].nunique() == 1 and len(self.frame) > 1:
+            doubt(
+                f"All rows that are left have one value of {self.label!r}. If a blank "
+                "means no, write 0 for it."
+            )
 
 
 def _score_flags(options: Namespace) -> dict[str, list[str]]:

@@ -39,7 +39,12 @@ class Batch:
 
     @property
     def digest(self) -> int:
-        numbers = np.concatenate([self.y, self.prediction, self.exposure])
+        """Digits that a spreadsheet may lose do not count."""
+        numbers = np.array([self.prediction, self.y, self.exposure], np.float32)
+        if len(np.unique(numbers[0])) > max(len(self.y) / 2, _MANY_SCORES):
+            # The scores tell the rows apart, and so their order need not.
+            words = numbers.view(np.uint32).astype(np.uint64)
+            numbers = np.sort(words[0] << 32 | (words[1] ^ words[2]))
         return int.from_bytes(hashlib.sha256(numbers.data).digest()[:8], signed=True)
 
     @property

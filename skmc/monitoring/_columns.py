@@ -14,6 +14,7 @@ from skmc._data import (
     Coding,
     LevelCoding,
     NumberCounts,
+    Numbers,
     Table,
     ValueCounts,
     as_levels,
@@ -34,6 +35,7 @@ class Watched(Record, tag="watched"):
     key: Any
     coding: Coding
     n_new: int = 0
+    is_retired: bool = False  # whether ranges have taken the place of its levels
 
     @classmethod
     def of(cls, key: Any, label: str, counts: ValueCounts) -> "Watched":
@@ -52,6 +54,23 @@ class Watched(Record, tag="watched"):
             pooled = [*dict.fromkeys([*coding.pooled, None])]
             coding = _open(replace(coding, pooled=pooled), coding.levels)
         return cls(key, coding)
+
+    def as_ranges(self, table: Table) -> "Watched | None":
+        """Cut numbers anew, if they were few or absent at first and now are many."""
+        coding = self.coding
+        column = table.column(table.position(self.key, "The monitor"))
+        if self.is_retired or not isinstance(coding, LevelCoding):
+            return None
+        if not isinstance(column, Numbers) or any(
+            type(x) is str for x in coding.levels
+        ):
+            return None
+        if not (coding.encode(column) == len(coding.levels)).any():
+            return None
+        counts = count_values(column, None)
+        if isinstance(counts, NumberCounts) and len(counts) > MAX_OWN_GROUPS:
+            return self.of(self.key, coding.name, counts)
+        return None
 
     def read(self, table: Table) -> tuple["Watched", np.ndarray]:
         """Return the column with any new levels, and the group of each row."""

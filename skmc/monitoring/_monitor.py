@@ -190,6 +190,11 @@ class Monitor(Versioned, BaseEstimator):
             )
         absolute = 0.0 if self.tolerance == "auto" else float(self.tolerance)
         relative = float(self.relative_tolerance or 0)
+        if absolute >= high - low or relative > 1:
+            raise ValueError(
+                "That tolerance accepts gaps of any size. It is no percentage: write "
+                "5% as 0.05."
+            )
         return Rules(outcome, low, high, absolute, relative, is_automatic)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -122,7 +122,7 @@ def make_report(state: State, options: dict[str, Any]) -> MonitorReport:
     notes = list(state.notes)
     if state.outset is not None:
         notes.append(f"Groups are watched once there are {FIRST_ROWS} rows.")
-    if new := [c.coding.name for c in state.columns if c.n_new]:
+    if new := [c.coding.name for c in state.watched if c.n_new]:
         notes.append(f"New levels have appeared, and are watched, in {brief(new)}.")
     return MonitorReport(
         alarm=bool(segments["alarm"].notna().any()),
@@ -134,7 +134,7 @@ def make_report(state: State, options: dict[str, Any]) -> MonitorReport:
         units=KINDS[state.rules.outcome].units.format(1),
         n_batches=state.wealth.n_batches,
         n_rows=state.n_rows,
-        columns=[each.coding.name for each in state.columns],
+        columns=[each.coding.name for each in state.watched],
         notes=notes,
         options=options,
         version=RELEASE,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skmc._data import (
     Arguments,
@@ -14,6 +15,7 @@ from skmc._data import (
     only_piece,
     score_coding,
 )
+from skmc._data._dates import look_like_dates
 from skmc._data._subgroups import Survey, survey_columns, wanted_columns, why_unusable
 from skmc._inference._betting import geometric_tail
 from skmc._inference._wealth import BETS, N_RANGES, TOTALS, Wealth
@@ -114,17 +116,47 @@ class State(Record, tag="monitor"):
         )
 
     @property
+    def watched(self) -> list[Watched]:
+        return [each for each in self.columns if not each.is_retired]
+
+    @property
     def column_keys(self) -> list[Any]:
         """The columns that each batch must have."""
-        return self.outset.keys if self.outset else [each.key for each in self.columns]
+        return self.outset.keys if self.outset else [each.key for each in self.watched]
 
     def after(self, arguments: Arguments, batch: Batch, subgroups: Any) -> "State":
         """Return the state once this batch is counted."""
-        state = self
+        self._check_names(arguments.columns)
         if self.n_rows < FIRST_ROWS:
             state = self._surveyed(arguments, batch, subgroups)
+        else:
+            state = self._with_new_ranges(arguments.columns)._with_scores_checked(batch)
         state, groups = state._with_new_levels(arguments.columns)
         return state._with_bets(batch, groups)._with_caution(batch)
+
+    def _check_names(self, table: Table) -> None:
+        if lacking := [key for key in self.column_keys if key not in table.names]:
+            raise ValueError(
+                f"X lacks the column {lacking[0]!r}. Give each batch the columns of "
+                "the first, as a frame if that was one, and else as an array."
+            )
+
+    def _with_new_ranges(self, table: Table) -> "State":
+        pairs = [(old, old.as_ranges(table)) for old in self.columns]
+        columns = [replace(old, is_retired=True) if new else old for old, new in pairs]
+        return replace(self, columns=columns + [new for _, new in pairs if new])
+
+    def _with_scores_checked(self, batch: Batch) -> "State":
+        some = batch.prediction[:: len(batch.y) // 1000 + 1]
+        ranges = np.searchsorted(
+            self.score_edges, np.quantile(some, [0.1, 0.9]), "right"
+        )
+        if len(some) < FIRST_ROWS or np.ptp(ranges) or len(np.unique(some)) < N_RANGES:
+            return self
+        return self._warned(
+            "Most predictions of a batch fell in one of the first batch's ranges. Gaps "
+            "that cancel within it are not seen: if this lasts, start a new monitor."
+        )
 
     def _surveyed(self, arguments: Arguments, batch: Batch, subgroups: Any) -> "State":
         if self.outset is None:
@@ -174,8 +206,11 @@ class State(Record, tag="monitor"):
 
     def _with_new_levels(self, table: Table) -> tuple["State", np.ndarray]:
         state, columns = self, []
-        groups = np.empty((len(self.columns), table.n_rows), np.int16)
+        groups = np.zeros((len(self.columns), table.n_rows), np.int16)
         for at, old in enumerate(self.columns):
+            if old.is_retired:
+                columns.append(old)
+                continue
             column, groups[at] = old.read(table)
             columns.append(column)
             if column.n_new == MAX_NEW_LEVELS and (groups[at] == UNLISTED).any():
@@ -187,7 +222,8 @@ class State(Record, tag="monitor"):
 
     def _with_bets(self, batch: Batch, groups: np.ndarray) -> "State":
         intersections = list_intersections([1] * len(groups), self.max_depth, "")
-        adder = SegmentAdder(self.keys, intersections)
+        retired = {at for at, each in enumerate(self.columns) if each.is_retired}
+        adder = SegmentAdder(self.keys, [*filter(retired.isdisjoint, intersections)])
         ranges = np.searchsorted(self.score_edges, batch.prediction, "right")
         for start in range(0, len(ranges), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
@@ -233,9 +269,14 @@ class State(Record, tag="monitor"):
 
 def _why_unwatched(survey: Survey, n_rows: int) -> str | None:
     """Keep constant columns, which may gain levels. Dates only ever move on."""
-    if getattr(survey.counts, "kind", None) == "date":
+    counts = survey.counts
+    if (
+        counts.kind == "date"
+        if isinstance(counts, NumberCounts)
+        else look_like_dates(pd.Series(map(str, counts.weights), dtype=object))
+    ):
         return "dates"
-    is_constant = len(survey.counts) + (survey.counts.missing > 0) < 2
+    is_constant = len(counts) + (counts.missing > 0) < 2
     return (
         None if is_constant and not survey.is_nested else why_unusable(survey, n_rows)
     )

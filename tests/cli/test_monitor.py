@@ -99,3 +99,17 @@ def test_runs_at_once_lose_no_batch(started):
         runs.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
     assert [run.wait() for run in runs] == [0] * 4
     assert package.load(started).n_batches_ == 5
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ({"bad": "defaulted"}, "earlier files did not"),
+        ({"good": ""}, "a blank means no"),
+    ],
+)
+def test_labels_that_have_changed_are_not_counted(skmc, started, words, cause):
+    write(1).replace(words).query("y != 'good'").to_csv("1.csv", index=False)
+    code, _, notes = skmc("monitor m.skmc 1.csv --skip-missing")
+    assert code == 2 and cause in notes
+    assert package.load(started).n_batches_ == 1

@@ -180,6 +180,7 @@ def test_a_refused_batch_changes_nothing(change, message):
         ({"bounds": (0, 0.5)}, "Cap it"),
         ({"bounds": (-1, 1), "relative_tolerance": 0.1}, "ratio means nothing"),
         ({"tolerance": -1}, "tolerance"),
+        ({"tolerance": 5}, "no percentage"),
         ({"level": 1}, "level"),
         ({"max_depth": "auto"}, "max_depth"),
     ],
@@ -238,3 +239,40 @@ def test_names_stay_text():
 @pytest.mark.parametrize("world", WORLDS)
 def test_true_predictions_seldom_raise_an_alarm(world):
     assert sum(monitor_alarms(world, seed, 50) for seed in range(20)) <= 1
+
+
+@pytest.mark.parametrize("filler", [np.nan, 0])
+def test_numbers_that_come_late_are_cut_into_ranges(filler, tmp_path):
+    X, y, p = rows(0)
+    monitor = Monitor().update(X.assign(age=filler), y, p)
+    for seed in 1, 2:
+        X, y, p = rows(seed, 3000)
+        skmc.save(monitor.update(X, y | (X["age"] > 0.9), p), tmp_path / "m")
+        monitor = skmc.load(tmp_path / "m")
+    assert first(monitor)["segment"].startswith("age ≥")
+    assert monitor.report().columns == ["town", "age"]
+
+
+def test_scores_that_leave_their_ranges_are_pointed_out():
+    X, y, p = rows(0)
+    with pytest.warns(UserWarning, match="one of the first batch's ranges"):
+        Monitor().update(X, y, p / 10).update(*rows(1))
+
+
+def test_a_repeat_may_be_sorted_and_rounded():
+    X, y, p = rows(0)
+    with pytest.warns(UserWarning, match="given before"):
+        Monitor().update(X, y, p).update(X[::-1], y[::-1], p[::-1].round(15))
+
+
+def test_a_frame_is_not_matched_with_an_array_by_position():
+    X, y, p = rows(0)
+    with pytest.raises(ValueError, match="lacks the column 0"):
+        Monitor().update(X.to_numpy(), y, p).update(*rows(1))
+
+
+def test_dates_as_text_are_left_out():
+    X, y, p = rows(0)
+    assert (
+        "day" not in Monitor().update(X.assign(day="2025-01-06"), y, p).report().columns
+    )
