@@ -1,30 +1,31 @@
 """Multicalibration for scikit-learn: audit a model by subgroup, and repair it."""
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from skmc import _moved, _versions, datasets, export, losses, metrics, theory
-from skmc.calibration import (
-    MulticalibratedClassifier,
-    MulticalibratedIntervals,
-    MulticalibratedRegressor,
-    MulticalibratedSurvival,
-)
-from skmc.metrics import AuditReport, MCAuditor, audit, compare
-from skmc.model_selection import (
-    SizeRegularizedSearch,
-    lowest_loss_within,
-    lowest_regularized_loss,
-)
-from skmc.monitoring import Monitor, MonitorReport
-from skmc.persistence import load, save
+from skmc import _moved, _versions
 
 if TYPE_CHECKING:
+    from skmc import datasets, export, losses, metrics, theory
+    from skmc.calibration import (
+        MulticalibratedClassifier,
+        MulticalibratedIntervals,
+        MulticalibratedRegressor,
+        MulticalibratedSurvival,
+    )
+    from skmc.metrics import AuditReport, MCAuditor, audit, compare
+    from skmc.model_selection import (
+        SizeRegularizedSearch,
+        lowest_loss_within,
+        lowest_regularized_loss,
+    )
+    from skmc.monitoring import Monitor, MonitorReport
     from skmc.neural_network import (
         NetworkAuditor,
         SizeRegularizedMLP,
         SizeRegularizedMLPClassifier,
     )
+    from skmc.persistence import load, save
 
 __version__ = _versions.RELEASE
 
@@ -57,11 +58,24 @@ __all__ = [
 ]
 
 
+# Where to look for a name, with the lightest room first and torch last.
+_ROOMS = (
+    "metrics",
+    "calibration",
+    "model_selection",
+    "monitoring",
+    "persistence",
+    "neural_network",
+)
+
+
 def __getattr__(name: str) -> Any:
-    # The networks load torch, so they wait until they are asked for.
-    if name in __all__ or name == "neural_network":
-        module = importlib.import_module("skmc.neural_network")
-        return getattr(module, name, module)
+    """Import a room when it is first asked for, so that ``import skmc`` is quick."""
+    if name.isidentifier() and importlib.util.find_spec(f"skmc.{name}"):
+        return importlib.import_module(f"skmc.{name}")
+    for room in _ROOMS if name in __all__ else ():
+        if name in (module := importlib.import_module(f"skmc.{room}")).__all__:
+            return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'skmc' has no attribute {name!r}")
 
 

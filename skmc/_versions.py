@@ -1,12 +1,9 @@
 """How skmc's objects are stored, so that later releases can move and change them."""
 
+import importlib
 import warnings
 from dataclasses import fields
 from typing import Any, ClassVar
-
-import sklearn
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import InconsistentVersionWarning
 
 RELEASE = "0.1.0"
 # Of pickles, and of the files of ``skmc.save``, which hold the same records.
@@ -15,6 +12,7 @@ VERSION = 2
 Fields = dict[str, Any]
 
 _RECORDS: dict[str, type["Record"]] = {}
+_ROOMS_WITH_RECORDS = "calibration", "metrics", "monitoring", "neural_network"
 
 
 def _check_version(version: Any, name: str) -> None:
@@ -29,19 +27,23 @@ class Versioned:
     """A public class whose pickles later releases migrate, and earlier ones refuse."""
 
     def __getstate__(self) -> Fields:
+        import sklearn.base  # here, so that importing skmc does not wait for it
+
         state = vars(self) | {"_skmc_state_version": VERSION}
-        if isinstance(self, BaseEstimator):
+        if isinstance(self, sklearn.base.BaseEstimator):
             # scikit-learn stamps only the estimators of its own modules.
             state["_sklearn_version"] = sklearn.__version__
         return state
 
     def __setstate__(self, state: Fields) -> None:
+        import sklearn.exceptions
+
         state = dict(state)
         version = state.pop("_skmc_state_version", None)
         _check_version(version, type(self).__name__)
         stamp = state.pop("_sklearn_version", sklearn.__version__)
         if stamp != sklearn.__version__:
-            warning = InconsistentVersionWarning(
+            warning = sklearn.exceptions.InconsistentVersionWarning(
                 estimator_name=type(self).__name__,
                 current_sklearn_version=sklearn.__version__,
                 original_sklearn_version=stamp,
@@ -84,5 +86,8 @@ class Record:
 def restore(tag: str, version: int, stored: Fields) -> Record:
     """Rebuild a record. Pickles name this function, so it must stay where it is."""
     _check_version(version, tag)
+    for room in _ROOMS_WITH_RECORDS:
+        if tag not in _RECORDS:  # a fresh process has imported none of them
+            importlib.import_module(f"skmc.{room}")
     kind = _RECORDS[tag]
     return kind(**kind.from_stored(stored, version))

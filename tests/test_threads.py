@@ -95,6 +95,7 @@ def state():
     return dict(os.environ), warnings.filters[:], numpy.geterr(), sklearn.get_config()
 before = state()
 import skmc
+skmc.MulticalibratedRegressor, skmc.audit, skmc.load, skmc.export, skmc.theory
 assert state() == before and not {"torch", "dask", "matplotlib"} & {*sys.modules}
 assert numba.njit(eval("lambda x: x + 1", {}))(1) == 2
 """

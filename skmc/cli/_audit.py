@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from skmc._files import check_output
-from skmc.cli._flags import WORDING
-from skmc.cli._messages import recorded_notes
+from skmc.cli._messages import WORDING, recorded_notes
 from skmc.cli._scored import Scored, opened_scores
 from skmc.metrics import AuditReport, Comparison
 from skmc.metrics._audit import run_audit

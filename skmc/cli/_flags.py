@@ -5,19 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from skmc import __version__
-from skmc._data import AMOUNTS, Wording
-from skmc.export._exports import DIALECTS
 
-WORDING = Wording(
-    y="The label",
-    y_pred="The score",
-    sample_weight="--weight",
-    exposure="--exposure",
-    max_depth="--max-depth",
-    auto_depth="The search",
-    use_rank="use --rank",
-    use_amounts="give --outcome continuous; else see --missing and --positive",
-)
+# Spelled out, since the modules that define them take seconds to import.
+AMOUNTS = ["count", "continuous"]
+DIALECTS = "duckdb", "postgres", "sqlite"
 _COLUMN = {"metavar": "COL"}
 _COLUMNS = _COLUMN | {"nargs": "+", "default": []}
 _CHOSEN = _COLUMN | {"nargs": "*"}
@@ -179,6 +170,7 @@ _COMMANDS = {
     "apply": ("Copy a file, and add the repaired score.", _APPLY),
     "export": ("Write a repair as SQL, as ONNX or as a table.", _EXPORT),
     "monitor": ("Add a file of outcomes to a monitor, and say if it alarms.", _MONITOR),
+    "compile": ("Compile all kernels ahead of their first use.", []),
 }
 
 

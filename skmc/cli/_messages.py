@@ -8,9 +8,19 @@ from typing import Any
 
 from tqdm import tqdm
 
-from skmc._data import DoubtfulInput, RowError
+from skmc._data import DoubtfulInput, RowError, Wording
 from skmc._render._words import printable
 
+WORDING = Wording(
+    y="The label",
+    y_pred="The score",
+    sample_weight="--weight",
+    exposure="--exposure",
+    max_depth="--max-depth",
+    auto_depth="The search",
+    use_rank="use --rank",
+    use_amounts="give --outcome continuous; else see --missing and --positive",
+)
 _records: list[list[str]] = []
 
 

@@ -15,9 +15,8 @@ from skmc._data._dates import look_like_dates
 from skmc._data._text import tidy
 from skmc._progress import progress_bar
 from skmc.cli._cells import Cells, usual_decimal
-from skmc.cli._flags import WORDING
 from skmc.cli._labels import label_meanings, order_scores, read_events, read_labels
-from skmc.cli._messages import doubt, naming_places, note
+from skmc.cli._messages import WORDING, doubt, naming_places, note
 from skmc.cli._readers import kind_of, open_sheet, opened_folder
 from skmc.cli._sheets import Sheet
 from skmc.cli._totals import find_totals

@@ -1,0 +1,30 @@
+"""skmc compile."""
+
+import warnings
+from argparse import Namespace
+
+import numpy as np
+
+from skmc._data._kernels import sum_runs
+from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
+from skmc.cli._messages import note
+from skmc.datasets import make_subgroup_gap
+from skmc.metrics import audit
+
+
+def run(options: Namespace) -> int:
+    """Do a small job of each kind: a kernel is compiled for the types that it gets."""
+    folder = sum_runs.stats.cache_path  # type: ignore[attr-defined]
+    if not folder:
+        raise OSError("No folder for kernels is writable. Set NUMBA_CACHE_DIR to one.")
+    X, y = make_subgroup_gap(3000, gap=0.25, return_X_y=True, random_state=0)
+    ids, classes = np.arange(len(y)) // 2, y + (X["age"] > 50)
+    with warnings.catch_warnings(action="ignore"):
+        audit(X, y, X["score"])
+        audit(X, y * X["age"], X["score"], groups=ids, sample_weight=X["age"])
+        for auditors in "trees", "segments", "linear":
+            model = MulticalibratedRegressor(score_column="score", auditors=auditors)
+            model.fit(X, y).predict(X[:1])
+        MulticalibratedClassifier().fit(X, classes).predict_proba(X)
+    note(f"The kernels are compiled, in {folder} and beside it.")
+    return 0

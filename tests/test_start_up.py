@@ -1,0 +1,72 @@
+"""Nothing heavy loads until it is needed, and kernels can be compiled ahead."""
+
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import skmc
+from skmc._data import AMOUNTS, count_numbers
+from skmc.cli import _flags
+from skmc.export._exports import DIALECTS
+
+
+def run(code, given=b"", **environment):
+    subprocess.run(
+        [sys.executable, "-c", code],
+        input=given,
+        check=True,
+        env=os.environ | environment,
+    )
+
+
+def test_the_import_and_the_help_load_no_library():
+    run("""
+import contextlib, sys, skmc.cli
+with contextlib.suppress(SystemExit):
+    skmc.cli.main(["audit", "--help"])
+assert not {"numpy", "pandas", "sklearn", "numba"} & {*sys.modules}
+""")
+
+
+def test_the_flags_offer_the_choices_of_the_library():
+    assert (_flags.AMOUNTS, _flags.DIALECTS) == (AMOUNTS, DIALECTS)
+
+
+def test_rooms_are_attributes_and_other_names_are_not():
+    run("import skmc; skmc.calibration.MulticalibratedRegressor, skmc.auditors")
+    assert not any(hasattr(skmc, name) for name in ("absent", "a.b", ""))
+
+
+def test_a_worker_that_imported_nothing_can_unpickle_a_record():
+    stored = pickle.dumps(count_numbers(np.ones(3), None))
+    run("import pickle, sys; assert len(pickle.load(sys.stdin.buffer)) == 1", stored)
+
+
+@pytest.mark.slow
+def test_after_compile_the_usual_jobs_add_nothing_to_the_cache(tmp_path):
+    run(
+        "import skmc.cli; assert not skmc.cli.main(['compile'])",
+        NUMBA_CACHE_DIR=str(tmp_path),
+    )
+    before = sorted(tmp_path.rglob("*.nbc"))
+    run(
+        """
+import skmc
+X, y = skmc.datasets.load_adult(return_X_y=True)
+families = {"auditors": "linear"}, {"auditors": "segments"}
+for options in {}, {"monotonic_score": True}, *families:
+    model = skmc.MulticalibratedClassifier(**options).fit(X[:5000], y[:5000])
+    model.predict(X[:1])
+    risk = model.predict_proba(X)[:, 1]
+skmc.audit(X, y, risk).to_html()
+skmc.compare(X, y, risk, risk / 2, subgroups=["sex"])
+skmc.Monitor(["sex", "age"]).update(X, y, risk)
+skmc.MulticalibratedIntervals().fit(X[:5000], X["age"][:5000] * risk[:5000])
+""",
+        NUMBA_CACHE_DIR=str(tmp_path),
+    )
+    assert before and sorted(tmp_path.rglob("*.nbc")) == before
