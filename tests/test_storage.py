@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import skmc
 from skmc import MulticalibratedRegressor, SizeRegularizedMLP, audit
+from skmc._data import Table, as_levels, count_values
 
 N_ROWS = 800
 
@@ -219,3 +220,14 @@ def test_a_tuple_names_one_column_of_two_levels(gap):
     X = pd.concat({"in": gap.data}, axis=1)
     report = audit(X, gap.target, gap.probability, subgroups=("in", "sex"))
     assert report.columns == ["('in', 'sex')"]
+
+
+@pytest.mark.parametrize("cells", [["é", None, "", "007", "7"], [None]])
+def test_long_columns_of_text_are_read_as_short_ones_are(cells):
+    cells = cells * 3000
+    text = pl.DataFrame({"x": pl.Series(cells, dtype=pl.String)})
+    others = text.to_arrow(), text.cast(pl.Categorical), text.to_pandas().astype(object)
+    for X in text, *others:
+        column = as_levels(count_values(Table(X).column(0), None))
+        assert column.missing == 3000
+        assert column.weights == dict.fromkeys({*cells} - {None}, 3000)

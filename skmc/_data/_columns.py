@@ -51,6 +51,8 @@ def read_column(values: Any) -> Column | None:
         return None
     if len(values) == 1 and isinstance(text := values[0], str):
         return Levels(np.zeros(1, int), plain([text]))  # one row, as a server sends it
+    if kind == "O" and (column := _as_text(values)):
+        return column
     if kind == "O" and not isinstance(values.dtype, pd.StringDtype):
         cells = np.asarray(values, object)
         values = np.where(pd.isna(cells), np.array(None), cells)
@@ -64,6 +66,17 @@ def read_column(values: Any) -> Column | None:
     except (TypeError, NotImplementedError):
         return None
     return Levels(codes, plain(levels.tolist()))
+
+
+def _as_text(values: Any) -> Levels | None:
+    """Read a column of nothing but text in one pass, where other objects take four."""
+    if not isinstance(values, np.ndarray) or str not in map(type, values[:20]):
+        return None
+    try:
+        codes, levels = pd.factorize(values)
+    except TypeError:
+        return None
+    return Levels(codes, levels.tolist()) if {*map(type, levels)} == {str} else None
 
 
 def settled(column: Column | None) -> Column | None:

@@ -17,6 +17,7 @@ from skmc._data._columns import Column, Levels, Numbers, read_column
 
 # Wider sparse matrices hold words or one-hot codes, and are read only by name.
 MAX_SPARSE_COLUMNS = 200
+_FEW_ROWS = 2000
 
 
 class Table:
@@ -147,6 +148,13 @@ def _other_column(series: nw.Series) -> Any:
     dtype = series.dtype
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
         return series.to_native().to_pandas().array
+    is_arrow = series.implementation.is_pyarrow() or series.implementation.is_polars()
+    if (
+        is_arrow
+        and dtype in (nw.String, nw.Categorical, nw.Enum)
+        and len(series) > _FEW_ROWS
+    ):
+        return _as_categorical(series.cast(nw.String))
     if dtype.is_nested() or dtype == nw.Int128:
         return pd.Series(series.to_list(), dtype=object).to_numpy()
     if dtype.is_integer() and series.null_count():
@@ -155,6 +163,21 @@ def _other_column(series: nw.Series) -> Any:
     if zone := getattr(dtype, "time_zone", None):
         return pd.to_datetime(series.to_numpy(), utc=True).tz_convert(zone).array
     return series.to_numpy()
+
+
+def _as_categorical(text: nw.Series) -> pd.Categorical:
+    """Number the levels where the text lies: a Python string for each row is slow."""
+    if text.implementation.is_pyarrow():
+        return text.to_native().dictionary_encode().to_pandas().array
+    levels = text.unique(maintain_order=True).drop_nulls().to_list()
+    numbers = text.cast(nw.Enum(levels)).to_native().to_physical()
+    codes = (
+        nw.from_native(numbers, series_only=True)
+        .cast(nw.Int32)
+        .fill_null(-1)
+        .to_numpy()
+    )
+    return pd.Categorical.from_codes(codes, pd.Index(levels, object))
 
 
 def check_has_columns(table: Table) -> None:
