@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,15 @@ class Dataset:
         order = np.random.default_rng(seed).permutation(len(self.y))
         stops = [int(cut * len(order)) for cut in cuts]
         return [self.take(rows) for rows in np.split(order, stops)]
+
+    def with_text(self) -> "Dataset":
+        """Store levels as the plain text that ``read_csv`` gives."""
+        levels = self.X.select_dtypes("category")
+        text = {
+            name: own.astype(object).map(str, "ignore").infer_objects()
+            for name, own in levels.items()
+        }
+        return replace(self, X=self.X.assign(**text))
 
     def loss(self, prediction: np.ndarray) -> float:
         """Return the log loss, squared error or Poisson deviance."""

@@ -4,6 +4,7 @@ Every method starts from the same frame, so each pays for its own encoding.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import lightgbm
 import numpy as np
@@ -81,15 +82,33 @@ def isotonic(data: Dataset, frame: pd.DataFrame) -> Predictor:
     return _each_class(data, frame, fit)
 
 
-def mcgrad(data: Dataset, frame: pd.DataFrame) -> Predictor:
+def mcgrad(data: Dataset, frame: pd.DataFrame, is_tuned: bool = False) -> Predictor:
     levels, numbers = _by_type(data.X)
     columns = {
         "categorical_feature_column_names": levels,
         "numerical_feature_column_names": numbers,
     }
     model = methods.MCGrad() if data.task == "binary" else methods.RegressionMCGrad()
-    model.fit(frame.assign(_y=data.y), "_score0", "_y", **columns)
+    arguments = frame.assign(_y=data.y), "_score0", "_y"
+    if is_tuned:
+        from mcgrad.tuning import tune_mcgrad_params
+
+        model = tune_mcgrad_params(model, *arguments, **columns)[0]
+    else:
+        model.fit(*arguments, **columns)
     return lambda new: model.predict(new, "_score0", **columns)
+
+
+def calibrator(name: str, data: Dataset, frame: pd.DataFrame) -> Predictor:
+    """One of probmetrics' calibrators, which read the scores alone."""
+    from probmetrics.calibrators import get_calibrator
+
+    model = get_calibrator(name).fit(_scores(frame), data.y)
+    return lambda new: model.predict_proba(_scores(new))
+
+
+def _as_categories(frame: pd.DataFrame) -> dict:
+    return {name: frame[name].astype("category").dtype for name in _by_type(frame)[0]}
 
 
 def hkrr(data: Dataset, frame: pd.DataFrame) -> Predictor:
@@ -99,11 +118,13 @@ def hkrr(data: Dataset, frame: pd.DataFrame) -> Predictor:
         for name in _by_type(frame[data.subgroups])[1]
     }
 
+    types = _as_categories(frame)
+
     def codes(rows: pd.DataFrame, name: str) -> np.ndarray:
         return (
             np.searchsorted(cuts[name], rows[name])
             if name in cuts
-            else rows[name].cat.codes.to_numpy()
+            else rows[name].astype(types[name]).cat.codes.to_numpy()
         )
 
     groups = [
@@ -145,6 +166,8 @@ def boosted(data: Dataset, frame: pd.DataFrame) -> Predictor:
         "regression": ("regression", np.array, np.array),
     }[data.task]
     start, cut = to_raw(_scores(frame)), int(0.8 * len(frame))
+    types = _as_categories(frame)
+    frame = frame.astype(types)
 
     def rows(part: slice) -> lightgbm.Dataset:
         weight = None if data.weight is None else data.weight[part]
@@ -162,7 +185,7 @@ def boosted(data: Dataset, frame: pd.DataFrame) -> Predictor:
         options, rows(slice(cut)), 2000, valid_sets=[rows(slice(cut, None))]
     )
     return lambda new: to_mean(
-        to_raw(_scores(new)) + model.predict(new, raw_score=True)
+        to_raw(_scores(new)) + model.predict(new.astype(types), raw_score=True)
     )
 
 
@@ -189,6 +212,10 @@ METHODS = {
     "HKRR": (hkrr, ("binary",)),
     "LightGBM": (boosted, _ALL),
     "MCGrad": (mcgrad, ("binary", "regression")),
+    "MCGrad, tuned": (partial(mcgrad, is_tuned=True), ("binary", "regression")),
+    "temperature": (partial(calibrator, "temp-scaling"), ("multiclass",)),
+    "vector scaling": (partial(calibrator, "svs"), ("multiclass",)),
+    "matrix scaling": (partial(calibrator, "sms"), ("multiclass",)),
     "skmc": (ours, _ALL),
 }
 

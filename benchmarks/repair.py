@@ -4,11 +4,25 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from benchmarks._cases import Case, load_datasets, make_cases
+from benchmarks._cases import Case, Dataset, load_datasets, make_cases
 from benchmarks._peers import METHODS, mcgrad_error, with_scores
 from benchmarks._tools import geometric_mean, parser, show, timed
-from skmc import audit
+from skmc import MCAuditor, audit
+
+
+def squared_gap(test: Dataset, prediction: np.ndarray) -> float:
+    """Return the mean squared gap, that of amounts as a share of their variance."""
+    kind = ClassifierMixin if test.has_classes else RegressorMixin
+    method = "predict_proba" if test.has_classes else "predict"
+    if test.task == "binary":
+        prediction = np.column_stack([1 - prediction, prediction])
+    members = {method: lambda *_: prediction, "classes_": np.unique(test.y)}
+    model = type("Given", (kind, BaseEstimator), members)()
+    scorer = MCAuditor(test.subgroups, statistic="squared_gap")
+    variance = 1 if test.has_classes else np.cov(test.y, aweights=test.weight)
+    return float(-scorer(model, test.X, test.y, sample_weight=test.weight) / variance)
 
 
 def run_method(name: str, case: Case) -> dict:
@@ -38,6 +52,8 @@ def run_method(name: str, case: Case) -> dict:
         "method": name,
         "loss": test.loss(prediction),
         "violation": report.violation,
+        "violated": int((report.segments["status"] == "violated").sum()),
+        "squared_gap": squared_gap(test, prediction),
         "mce_sigma": float(sigma),
         "fit_s": fit_time,
         "predict_s": predict_time,
@@ -56,7 +72,8 @@ def versus(results: pd.DataFrame, peer: str, tasks: list[str]) -> dict:
 
     return {
         "cases": len(wide),
-        "our loss lower": int((ratio("loss") < 1).sum()),
+        "our loss lower": int((ratio("loss") < 1 - 1e-6).sum()),
+        "ties": int(np.isclose(ratio("loss"), 1, 0, 1e-6).sum()),
         "median loss %": 100 * (ratio("loss").median() - 1),
         "worst loss %": 100 * (ratio("loss").max() - 1),
         "violation ratio": ratio("violation").median(),
@@ -76,6 +93,14 @@ def summarise(results: pd.DataFrame) -> None:
         if peer == "MCGrad":
             rows |= {(peer, task): versus(results, peer, [task]) for task in tasks}
     show("skmc against each peer", pd.DataFrame(rows).T)
+    shared = results[results["task"].isin(METHODS["MCGrad"][1])].groupby("method")
+    bought = shared.agg(
+        violated=("violated", "sum"),
+        cases_with_none=("violated", lambda counts: (counts == 0).sum()),
+        median_squared_gap=("squared_gap", "median"),
+        cases=("violated", "size"),
+    )
+    show("What is left on the test rows", bought)
     show("median mce_sigma", results.groupby("method")["mce_sigma"].median().dropna())
 
 
@@ -98,7 +123,7 @@ def main() -> None:
             for name, (_, tasks) in METHODS.items()
             if data.task in tasks and name not in options.skip
         ]
-        for case in make_cases(data, options.seed):
+        for case in make_cases(data.with_text(), options.seed):
             print(data.name, case.base, flush=True)
             for name in {"MCGrad", "skmc"}.intersection(names) - warm:
                 run_method(name, case)  # compiles kernels and loads libraries
