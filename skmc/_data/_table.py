@@ -170,7 +170,7 @@ def _as_categorical(text: nw.Series) -> pd.Categorical:
     if text.implementation.is_pyarrow():
         return text.to_native().dictionary_encode().to_pandas().array
     levels = text.unique(maintain_order=True).drop_nulls().to_list()
-    numbers = text.cast(nw.Enum(levels)).to_native().to_physical()
+    numbers = text.cast(nw.Enum(levels or [""])).to_native().to_physical()
     codes = (
         nw.from_native(numbers, series_only=True)
         .cast(nw.Int32)
