@@ -137,9 +137,13 @@ def read_arguments(
     )
 
 
+def are_auto(subgroups: Any) -> bool:
+    return isinstance(subgroups, str) and subgroups == "auto"
+
+
 def _needed(X: Any, subgroups: Any, named: dict[str, Any]) -> list[int] | None:
     """Return the positions of the columns to read from partitions; None is all."""
-    if not is_partitioned(X) or (isinstance(subgroups, str) and subgroups == "auto"):
+    if not is_partitioned(X) or are_auto(subgroups):
         return None
     table = _as_table(local_columns(X), None)
     others = [table.position(v, key) for key, v in named.items() if _is_name(v)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from skmc._data._arguments import Arguments, Piece
+from skmc._data._arguments import Arguments, Piece, are_auto
 from skmc._data._coding import Coding, group_coding
 from skmc._data._columns import Numbers
 from skmc._data._counts import SKETCH_SIZE, LevelCounts, ValueCounts, count_values
@@ -53,7 +53,7 @@ def choose_subgroups(
     """Find the named columns, or all usable ones, and cut each into groups."""
     table = arguments.columns
     pieces = arguments.pieces
-    is_auto = isinstance(subgroups, str) and subgroups == "auto"
+    is_auto = are_auto(subgroups)
     wanted = wanted_columns(arguments, subgroups)
     surveys = pieces.sum(partial(survey_columns, wanted, pieces.in_memory, n_jobs))
     max_levels = MAX_AUTO_LEVELS if is_auto else MAX_NAMED_LEVELS
@@ -78,7 +78,7 @@ def choose_subgroups(
 
 def wanted_columns(arguments: Arguments, subgroups: Any) -> list[int]:
     table = arguments.columns
-    if isinstance(subgroups, str) and subgroups == "auto":
+    if are_auto(subgroups):
         return [at for at in table.default_positions() if at not in arguments.reserved]
     return table.positions(subgroups, "subgroups")
 

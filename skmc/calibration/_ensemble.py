@@ -137,9 +137,12 @@ class Ensemble:
         learner: Callable[..., Learner] = LineLearner
         n_steps = 20
         if isinstance(loss := self.objective.loss, Pinball):
-            learner, n_steps = partial(QuantileLineLearner, loss), 1
+            learner, n_steps = (
+                partial(QuantileLineLearner, loss, max_slope=max_slope),
+                1,
+            )
         return self._boost(
-            lambda index: learner(self.folds[index], fit_slope, max_slope),
+            lambda index: learner(self.folds[index], fit_slope),
             Schedule(n_steps, 2, 0.1 * scale.dispersion, least_gain),
         )
 

@@ -43,7 +43,7 @@ class Plan:
     max_rounds: int
     constraints: Constraints
     averages: bool  # the folds' chains; or else one more chain, on all rows, is kept
-    max_slope: float  # of the global line
+    max_slope: float  # of a quantile's global line
 
     def run(self, ensemble: Ensemble, is_first: bool, is_last: bool) -> list[Attempt]:
         """Add each correction that pays on one shard of the rows."""

@@ -29,8 +29,8 @@ class Line(Record, tag="line"):
 class LineLearner:
     """Newton's method for a ``Line``."""
 
-    def __init__(self, fold: Fold, fit_slope: bool, max_slope: float) -> None:
-        self.raw, self.fit_slope, self.max_slope = fold.raw, fit_slope, max_slope
+    def __init__(self, fold: Fold, fit_slope: bool) -> None:
+        self.raw, self.fit_slope = fold.raw, fit_slope
         self.steps = [Line(1.0, np.zeros((len(fold.raw), 1)))]
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
@@ -44,7 +44,6 @@ class LineLearner:
             # Out-of-fold scores of a weak model run against the labels, by a leak
             # that new rows lack. So the slope stays at or above zero.
             slope_step = max((residual * centred).sum() / spread, -last.slope)
-            slope_step = min(slope_step, self.max_slope - last.slope)
         # Each class moves the others too, so with several a full step overshoots.
         damping = 1.0 if len(train) == 1 else 0.7
         newton = residual.sum(axis=1, keepdims=True) / sum_hessians

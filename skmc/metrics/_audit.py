@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from os import PathLike
 from typing import Any, Self
 
 import pandas as pd
 
 from skmc._data import Arguments, Sample, check_integer
-from skmc._files import write_text
 from skmc._render import _html, _pictures, _text
-from skmc._render._json import as_json
+from skmc._render._result import Result
 from skmc._versions import Versioned
 from skmc.metrics._estimators import Display
 from skmc.metrics._examination import Examination, examine
@@ -173,7 +171,7 @@ def run_audit(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AuditReport(Versioned):
+class AuditReport(Result, Versioned):
     """The result of :func:`audit`. Print it, plot it, or write it as a page.
 
     An audit can show that predictions are off. It cannot show that they are fair.
@@ -360,38 +358,8 @@ class AuditReport(Versioned):
         """
         return SegmentDisplay(self, n_segments=n_segments).plot(ax=ax)
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """Return the report as one page that needs no network.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            Also write the page to this file.
-
-        Returns
-        -------
-        page : str
-            The HTML.
-        """
-        return write_text(_html.report_page(self, whole=True), path)
-
-    def to_json(self, path: str | PathLike[str] | None = None) -> str:
-        """Return every attribute as JSON, with tables as lists of rows.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            Also write the text to this file.
-
-        Returns
-        -------
-        text : str
-            The JSON. A number that is not finite is null.
-        """
-        return write_text(as_json(self), path)
-
-    def _repr_html_(self) -> str:
-        return _html.report_page(self, whole=False)
+    def _page(self, whole: bool) -> str:
+        return _html.report_page(self, whole)
 
 
 class SegmentDisplay(Display):

@@ -1,15 +1,13 @@
 """``compare``, its result and its display, each of which can make the next."""
 
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any, Self
 
 import pandas as pd
 
 from skmc._data import Arguments, Wording, check_integer
-from skmc._files import write_text
 from skmc._render import _html, _pictures, _text
-from skmc._render._json import as_json
+from skmc._render._result import Result
 from skmc._versions import Versioned
 from skmc.losses import Loss
 from skmc.metrics._audit import AuditReport, run_audit
@@ -28,7 +26,7 @@ _WORDINGS = Wording(y_pred="before", use_rank=RANK_BEFORE), Wording(y_pred="afte
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Versioned):
+class Comparison(Result, Versioned):
     """The result of :func:`compare`.
 
     Attributes
@@ -101,38 +99,8 @@ class Comparison(Versioned):
         """
         return ComparisonDisplay(self, n_segments=n_segments).plot(ax=ax)
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """Return the comparison as one page that needs no network.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            Also write the page to this file.
-
-        Returns
-        -------
-        page : str
-            The HTML.
-        """
-        return write_text(_html.comparison_page(self, whole=True), path)
-
-    def to_json(self, path: str | PathLike[str] | None = None) -> str:
-        """Return every attribute as JSON, both reports included.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            Also write the text to this file.
-
-        Returns
-        -------
-        text : str
-            The JSON.
-        """
-        return write_text(as_json(self), path)
-
-    def _repr_html_(self) -> str:
-        return _html.comparison_page(self, whole=False)
+    def _page(self, whole: bool) -> str:
+        return _html.comparison_page(self, whole)
 
 
 def compare(

@@ -58,9 +58,9 @@ class Watched(Record, tag="watched"):
     def as_ranges(self, table: Table) -> "Watched | None":
         """Cut numbers anew, if they were few or absent at first and now are many."""
         coding = self.coding
-        column = table.column(table.position(self.key, "The monitor"))
         if self.is_retired or not isinstance(coding, LevelCoding):
             return None
+        column = table.column(table.position(self.key, "The monitor"))
         if not isinstance(column, Numbers) or any(
             type(x) is str for x in coding.levels
         ):

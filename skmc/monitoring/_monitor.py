@@ -147,10 +147,9 @@ class Monitor(Versioned, BaseEstimator):
     def _state_for(self, arguments: _data.Arguments) -> State:
         has_exposure = arguments.exposure_name is not None
         if not self.__sklearn_is_fitted__():
-            is_auto = isinstance(self.subgroups, str) and self.subgroups == "auto"
             rules = self._rules(has_exposure)
             return State.empty(
-                rules, is_auto, int(self.max_depth), float(self.level), has_exposure
+                rules, int(self.max_depth), float(self.level), has_exposure
             )
         self._check_unchanged()
         if has_exposure != self._state.has_exposure:

@@ -1,17 +1,15 @@
 """What a monitor has found so far."""
 
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from skmc._data import KINDS, brief
-from skmc._files import write_text
 from skmc._inference._wealth import Finding, kept_batches
 from skmc._render import _html, _monitoring
-from skmc._render._json import as_json
+from skmc._render._result import Result
 from skmc._segments import ALL_SCORES, Condition, Segment
 from skmc._versions import RELEASE, Versioned
 from skmc.monitoring._state import FIRST_ROWS, State
@@ -20,7 +18,7 @@ _N_TRACED = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MonitorReport(Versioned):
+class MonitorReport(Result, Versioned):
     """The result of :meth:`Monitor.report`. Print it, or write it as a page.
 
     Attributes
@@ -83,38 +81,8 @@ class MonitorReport(Versioned):
     def __repr__(self) -> str:
         return _monitoring.text(self)
 
-    def _repr_html_(self) -> str:
-        return _html.monitor_page(self, whole=False)
-
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """Return the report as one page that needs no network.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            Also write the page to this file.
-
-        Returns
-        -------
-        page : str
-            The HTML.
-        """
-        return write_text(_html.monitor_page(self, whole=True), path)
-
-    def to_json(self, path: str | PathLike[str] | None = None) -> str:
-        """Return every attribute as JSON, with tables as lists of rows.
-
-        Parameters
-        ----------
-        path : str or path, default=None
-            Also write the text to this file.
-
-        Returns
-        -------
-        text : str
-            The JSON. A number that is not finite is null.
-        """
-        return write_text(as_json(self), path)
+    def _page(self, whole: bool) -> str:
+        return _html.monitor_page(self, whole)
 
 
 def make_report(state: State, options: dict[str, Any]) -> MonitorReport:

@@ -15,15 +15,15 @@ _FIRST_SEGMENTS = MAX_SEGMENTS // 2  # which leaves room for new levels
 _ALL_ROWS_SHARE = 0.05
 
 
-def choose_intersections(sizes: list[int], max_depth: int, name: str) -> list[Columns]:
-    """List the intersections, or refuse if their segments are too many."""
+def count_first_segments(sizes: list[int], max_depth: int, name: str) -> int:
+    """Count the segments that these groups can form, or refuse if they are too many."""
     chosen = list_intersections(sizes, max_depth, name)
     if (n_cells := sum(count_cells(each, sizes) for each in chosen)) > _FIRST_SEGMENTS:
         raise ValueError(
             f"These columns give {n_cells:,} segments, and a monitor can start with "
             f"{_FIRST_SEGMENTS:,}. Name fewer subgroups, or lower {name}."
         )
-    return chosen
+    return n_cells
 
 
 def shares_of_new(n_old: int, n_new: int, n_expected: int) -> np.ndarray:

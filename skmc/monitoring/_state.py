@@ -15,18 +15,19 @@ from skmc._data import (
     only_piece,
     score_coding,
 )
+from skmc._data._arguments import are_auto
 from skmc._data._dates import look_like_dates
 from skmc._data._subgroups import Survey, survey_columns, wanted_columns, why_unusable
 from skmc._inference._betting import geometric_tail
 from skmc._inference._wealth import BETS, N_RANGES, TOTALS, Wealth
-from skmc._segments import count_cells, list_intersections
+from skmc._segments import list_intersections
 from skmc._versions import Record
 from skmc.monitoring._batches import Batch, Log
 from skmc.monitoring._columns import MAX_NEW_LEVELS, UNLISTED, Watched
 from skmc.monitoring._segments import (
     MAX_SEGMENTS,
     SegmentAdder,
-    choose_intersections,
+    count_first_segments,
     shares_of_new,
 )
 from skmc.monitoring._stakes import Rules
@@ -75,7 +76,6 @@ class State(Record, tag="monitor"):
     """While there is an ``outset``, the one segment is all rows, at all scores."""
 
     rules: Rules
-    is_auto: bool  # whether the columns are the monitor's to choose
     max_depth: int
     level: float
     has_exposure: bool
@@ -93,14 +93,12 @@ class State(Record, tag="monitor"):
     def empty(
         cls,
         rules: Rules,
-        is_auto: bool,
         max_depth: int,
         level: float,
         has_exposure: bool,
     ) -> "State":
         return cls(
             rules,
-            is_auto,
             max_depth,
             level,
             has_exposure,
@@ -170,14 +168,18 @@ class State(Record, tag="monitor"):
         state = replace(self, rules=rules, outset=outset)
         if n_rows < FIRST_ROWS:
             return state
-        return state._settled(outset, n_rows, arguments.wording.max_depth)
+        return state._settled(
+            outset, n_rows, are_auto(subgroups), arguments.wording.max_depth
+        )
 
-    def _settled(self, outset: Outset, n_rows: int, depth_name: str) -> "State":
+    def _settled(
+        self, outset: Outset, n_rows: int, is_auto: bool, depth_name: str
+    ) -> "State":
         columns, notes = [], []
         for key, label, survey in zip(
             outset.keys, outset.labels, outset.surveys, strict=True
         ):
-            if self.is_auto and (reason := _why_unwatched(survey, n_rows)):
+            if is_auto and (reason := _why_unwatched(survey, n_rows)):
                 notes.append(f"Left out, as {reason}: {label!r}.")
             elif survey.is_nested:
                 raise ValueError(
@@ -191,7 +193,6 @@ class State(Record, tag="monitor"):
                 "count only towards all rows."
             )
         sizes = [each.n_groups for each in columns]
-        chosen = choose_intersections(sizes, self.max_depth, depth_name)
         scores = outset.predictions
         return replace(
             self,
@@ -200,7 +201,7 @@ class State(Record, tag="monitor"):
             score_edges=score_coding(scores, N_RANGES).edges
             if len(scores)
             else np.empty(0),
-            n_expected=sum(count_cells(each, sizes) for each in chosen),
+            n_expected=count_first_segments(sizes, self.max_depth, depth_name),
             notes=self.notes + notes,
         )
 

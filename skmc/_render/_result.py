@@ -1,0 +1,48 @@
+"""What every result can be written as."""
+
+from abc import ABC, abstractmethod
+from os import PathLike
+
+from skmc._files import write_text
+from skmc._render._json import as_json
+
+
+class Result(ABC):
+    """A dataclass that is shown as a page, and written as JSON."""
+
+    @abstractmethod
+    def _page(self, whole: bool) -> str:
+        """Return a whole page, or the part of it that a notebook shows."""
+
+    def _repr_html_(self) -> str:
+        return self._page(whole=False)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """Return the result as one page that needs no network.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            Also write the page to this file.
+
+        Returns
+        -------
+        page : str
+            The HTML.
+        """
+        return write_text(self._page(whole=True), path)
+
+    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+        """Return every attribute as JSON, with tables as lists of rows.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            Also write the text to this file.
+
+        Returns
+        -------
+        text : str
+            The JSON. A number that is not finite is null.
+        """
+        return write_text(as_json(self), path)
