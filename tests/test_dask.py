@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 
+import skmc
 from skmc import (
     MCAuditor,
     MulticalibratedClassifier,
@@ -299,3 +300,17 @@ def test_the_scorer_takes_a_model_that_knows_no_dask(rng):
     on_dask, scorer = dd.from_pandas(frame, 3), MCAuditor()
     expected = scorer(model, frame[["a"]], frame.y)
     assert scorer(model, on_dask[["a"]], on_dask.y) == pytest.approx(expected)
+
+
+def test_a_copied_folder_keeps_long_ids_and_levels(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ids = pd.array([2**60 + 1, None] * 20, "Int64")
+    frame = pd.DataFrame({"id": ids, "g": pd.Categorical(["a", "b"] * 20), "s": 0.5})
+    (tmp_path / "in").mkdir()
+    frame.to_parquet("in/a.parquet")
+    model = MulticalibratedRegressor(score_column="s").fit(frame[["s"]], np.arange(40))
+    skmc.save(model, "model")
+    assert main(["apply", "model", "in", "-o", "out"]) == 0
+    copy = pd.read_parquet("out/part.0.parquet")
+    assert int(copy["id"][0]) == 2**60 + 1
+    assert copy["g"].tolist() == frame["g"].tolist()

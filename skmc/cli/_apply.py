@@ -119,9 +119,13 @@ def _write_part(
     chunk = part.set_axis(range(part.shape[1]), axis=1).rename_axis("row")
     new = scorer.predict(chunk, Sheet(list(part.columns)))
     part = part.assign(**dict(zip(scorer.new_names, new.T, strict=True)))
-    # pandas cannot read its own notes on dictionaries or lists back.
-    table = pa.Table.from_pandas(part, preserve_index=False).replace_schema_metadata()
-    parquet.write_table(table, folder / f"part.{partition_info['number']:06}.parquet")
+    # pandas needs its notes to keep whole numbers beside nulls, but cannot read those
+    # on dictionaries or lists back.
+    exact = [name for name, kind in part.dtypes.items() if kind.kind in "iub"]
+    notes = pa.Schema.from_pandas(part[exact], preserve_index=False).metadata
+    table = pa.Table.from_pandas(part, preserve_index=False)
+    table = table.replace_schema_metadata(notes)
+    parquet.write_table(table, folder / f"part.{partition_info['number']}.parquet")
     return pd.Series([len(part)])
 
 
