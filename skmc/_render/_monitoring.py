@@ -45,7 +45,8 @@ def facts(report: Any) -> dict[str, str]:
     accepted = [f"a gap of {absolute:.2g}"] * (absolute > 0 or not relative)
     accepted += [f"{100 * relative:g}% of the prediction"] if relative else []
     tolerance = ", or if it is more, ".join(accepted)
-    if report.options["tolerance"] == "auto" and relative is None:
+    has_ratios = (report.options["bounds"] or [0])[0] >= 0
+    if report.options["tolerance"] == "auto" and relative is None and has_ratios:
         tolerance += ", or less where that would be a ratio outside 0.8 to 1.25"
     columns = ", ".join(map(repr, report.columns))
     return {

@@ -276,3 +276,9 @@ def test_dates_as_text_are_left_out():
     assert (
         "day" not in Monitor().update(X.assign(day="2025-01-06"), y, p).report().columns
     )
+
+
+@pytest.mark.parametrize("low", [0, -1])
+def test_a_band_of_ratios_is_stated_only_where_it_holds(low):
+    report = Monitor(bounds=(low, 1)).update(*rows(0)).report()
+    assert ("ratio outside" in report.to_html()) == (low == 0)
