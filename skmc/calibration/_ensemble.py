@@ -15,7 +15,7 @@ from skmc._data import (
     score_coding,
     sum_by_bin,
 )
-from skmc._threads import Threads
+from skmc._threads import MANY_ROWS, Threads
 from skmc.auditors._protocol import Family, Layout
 from skmc.calibration._boosting import Fold, Learner, Schedule, boost
 from skmc.calibration._constraints import Constraints
@@ -37,6 +37,7 @@ LEAST_LATER_GAIN = 4.0
 _LEAST_STEP_GAIN = 1.0
 _CLEAR_LOSS = 3.0
 _FEW_ROWS = 160
+_SLIGHT_SHARE = 0.03
 _HARMLESS_RISE = 0.01
 
 
@@ -128,11 +129,11 @@ class Ensemble:
         self.threads, self.on_step = threads, on_step
         self.rng = np.random.default_rng(seed)
         self.held_out_weight = sum(fold.weight[fold.n_train :].sum() for fold in folds)
-        self._adapt_hessian()
+        self._measure()
 
     def add_line(self, fit_slope: bool, max_slope: float) -> tuple[float, float]:
         """Try global calibration. Return the mean held-out loss before and after."""
-        scale = self._scale()
+        scale = self.scale
         least_gain = self._least_gain(_LEAST_GAIN, scale)
         learner: Callable[..., Learner] = LineLearner
         n_steps = 20
@@ -144,11 +145,12 @@ class Ensemble:
         return self._boost(
             lambda index: learner(self.folds[index], fit_slope),
             Schedule(n_steps, 2, 0.1 * scale.dispersion, least_gain),
+            has_kernel=False,
         )
 
     def add_curve(self) -> tuple[float, float]:
         """Try a rising curve. Return the mean held-out loss before and after."""
-        scale, knots = self._scale(), knots_of(self.folds[0])
+        scale, knots = self.scale, knots_of(self.folds[0])
         least_gain = self._least_gain(LEAST_LATER_GAIN, scale)
         schedule = Schedule(
             10 if len(knots) else 0, 2, 0.1 * scale.dispersion, least_gain
@@ -168,9 +170,13 @@ class Ensemble:
         bins_score = reads_score and not self.constraints.keeps_order
         for index in range(max_rounds if readable or bins_score else 0):
             least_gain = LEAST_LATER_GAIN if index else _LEAST_GAIN
+            slight = family.max_steps * self.scale.dispersion / self.held_out_weight
             before, after = self.add_round(family, readable, reads_score, least_gain)
             yield before, after
-            if after == before:
+            # A slight change leaves the score's bins as they were, so a second round
+            # would only search again where the first gave up.
+            enough = 0 if index else min(slight, _SLIGHT_SHARE * abs(before))
+            if before - after <= enough:
                 break
 
     def add_round(
@@ -184,7 +190,7 @@ class Ensemble:
 
         ``least_gain`` is in units of what one parameter would gain on noise.
         """
-        scale = self._scale()
+        scale = self.scale
         seeds = self.rng.integers(2**31, size=len(self.folds))
         scores = self.objective.link.scores(self.folds[0].raw)
         signs, bins_score = self.constraints.signs, not self.constraints.keeps_order
@@ -241,9 +247,10 @@ class Ensemble:
     def n_informative(self) -> float:
         """The number of independent rows, less those that rare outcomes leave idle."""
         y, weight = self.folds[0].y, self.folds[0].weight
-        rarer = min(weight @ (y != end).any(axis=0) for end in (0, 1))
+        # No matrix product: BLAS's threads would spin on, and take the trees' cores.
+        rarer = min((weight * (y != end).any(axis=0)).sum() for end in (0, 1))
         if len(y) > 1:  # the rows of an average class, but for the commonest
-            rarer = (weight.sum() - (y @ weight).max()) / len(y)
+            rarer = (weight.sum() - (y * weight).sum(axis=1).max()) / len(y)
         if quantile := self.objective.quantile:
             rarer = min(rarer, weight.sum() * min(quantile, 1 - quantile))
         return float(np.clip(2 * rarer, 1e-9, weight.sum()))
@@ -263,20 +270,28 @@ class Ensemble:
         return usual * scale.dispersion + _FEW_ROWS / self.n_informative * dispersion
 
     def _boost(
-        self, start: Callable[[int], Learner], schedule: Schedule
+        self,
+        start: Callable[[int], Learner],
+        schedule: Schedule,
+        has_kernel: bool = True,
     ) -> tuple[float, float]:
+        is_shared = has_kernel or len(self.folds[0].weight) >= MANY_ROWS
+        threads = self.threads if is_shared else Threads(1)
         before, after = boost(
-            self.folds, self.objective, start, schedule, self.threads, self.on_step
+            self.folds, self.objective, start, schedule, threads, self.on_step
         )
-        self._adapt_hessian()
+        if after != before:
+            self._measure()
         return before / self.held_out_weight, after / self.held_out_weight
 
-    def _adapt_hessian(self) -> None:
+    def _measure(self) -> None:
+        """Adapt the Hessian and the residuals' scale to the present predictions."""
         if isinstance(loss := self.objective.loss, Pinball):
             fold = self.folds[0]
             mean = self.objective.predict(fold.raw)
             loss = loss.near(fold.y[0], mean[0], fold.weight)
             self.objective = replace(self.objective, loss=loss)
+        self.scale = self._scale()
 
     def _bin(self, score: np.ndarray) -> RangeCoding:
         weight = self.folds[0].weight
