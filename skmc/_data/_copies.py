@@ -13,6 +13,7 @@ _FEW = 0.01
 # Rows that fill less of the grid of their columns' values rarely repeat by chance.
 _SPARSE = 1 / 20
 _ENOUGH_TO_TELL = 20
+_ROOM = 50
 
 
 def find_copies(columns: Iterable[Column | None], y: np.ndarray) -> np.ndarray | None:
@@ -29,13 +30,20 @@ def find_copies(columns: Iterable[Column | None], y: np.ndarray) -> np.ndarray |
         codes, n_values = _numbered(
             column.codes if isinstance(column, Levels) else column.values
         )
-        cells, n_cells = _numbered(cells * n_values + codes)
-        if n_cells > (1 - _FEW) * n_rows:
+        if n_values > (1 - _FEW) * n_rows:
             return None
+        cells, n_cells = cells * n_values + codes, n_cells * n_values
+        if n_cells > _ROOM * n_rows:  # numbering is slow, and would end nothing before
+            cells, n_cells = _numbered(cells)
+            if n_cells > (1 - _FEW) * n_rows:
+                return None
         grid = min(grid * n_values, 1e30)
         is_fine |= n_values > MAX_OWN_GROUPS and (
             not is_levels or len(codes) < 20 * n_values
         )
+    cells, n_cells = _numbered(cells)
+    if n_cells > (1 - _FEW) * n_rows:
+        return None
     labels, n_labels = _numbered(y)
     alike, n_alike = _numbered(cells * n_labels + labels)
     if (is_fine or n_cells < _SPARSE * grid) and _agree(cells, alike, labels):
@@ -56,7 +64,8 @@ def _numbered(values: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def _firsts(numbers: np.ndarray) -> np.ndarray:
-    return np.unique(numbers, return_index=True)[1][numbers]
+    """Return the first row with each row's number. Numbers first appear in order."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))[numbers]
 
 
 def _agree(cells: np.ndarray, alike: np.ndarray, labels: np.ndarray) -> bool:

@@ -85,10 +85,12 @@ def find_bins(values: np.ndarray, edges: np.ndarray, missing: int) -> np.ndarray
 def sum_by_bin(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Sum three ``values`` a row in each bin of each row of ``codes``."""
     sums = np.zeros((len(codes), 256, 3))
-    for column in range(len(codes)):
-        bins, total = codes[column], sums[column]
-        for row in range(len(values)):
-            total[bins[row], 0] += values[row, 0]
-            total[bins[row], 1] += values[row, 1]
-            total[bins[row], 2] += values[row, 2]
+    # Column by column, each addition to a crowded bin would wait for the last.
+    for row in range(len(values)):
+        first, second, third = values[row, 0], values[row, 1], values[row, 2]
+        for column in range(len(codes)):
+            code = codes[column, row]
+            sums[column, code, 0] += first
+            sums[column, code, 1] += second
+            sums[column, code, 2] += third
     return sums

@@ -57,24 +57,38 @@ def warn_of_order(names: list[str], is_reordered: np.ndarray) -> None:
 
 def follows_y(table: Table, position: int, y: np.ndarray) -> bool:
     """Tell whether a column and y each settle the other. Most differ in a few rows."""
-    first = read_column(table.raw(position)[:_FIRST_ROWS])
-    return _settle_each_other(first, read_column(y[:_FIRST_ROWS])) and (
-        _settle_each_other(table.column(position), read_column(y))
-    )
+    first, labels = table.head(position, _FIRST_ROWS), read_column(y[:_FIRST_ROWS])
+    if first is None or labels is None:
+        return False
+    ours, theirs = _cells(first), _cells(labels)
+    if not _n_distinct(ours) == _n_distinct(theirs) == _n_distinct(ours, theirs):
+        return False
+    return _settle_each_other(table.column(position), read_column(y))
 
 
 def gives_away_y(table: Table, position: int, y: np.ndarray) -> bool:
     """Tell whether a few levels, or a value being missing, settle a y of two values."""
-    for rows in slice(_FIRST_ROWS), slice(None):
-        column = read_column(table.raw(position)[rows])
-        labels, distinct = pd.factorize(y[rows])
-        if column is None or len(distinct) > 2:
+    for n_rows in _FIRST_ROWS, len(y):
+        column = table.head(position, n_rows)
+        if column is None:
             return False
         codes = column.codes if isinstance(column, Levels) else np.isnan(column.values)
-        codes, levels = pd.factorize(codes)
-        if len(levels) > _MAX_CLASS_IDS or len({*2 * codes + labels}) > len(levels):
+        cells = 2 * np.add(codes, 1, dtype=np.intp) + (y[:n_rows] != y[0])
+        levels = np.flatnonzero(np.bincount(cells)) // 2
+        if len(levels) > _MAX_CLASS_IDS or not np.diff(levels).all():
             return False
-    return bool(np.bincount(labels, minlength=2).min() >= _ENOUGH_ROWS)
+    sizes = np.bincount(pd.factorize(y)[0])
+    return len(sizes) == 2 and bool(sizes.min() >= _ENOUGH_ROWS)
+
+
+def _cells(column: Column) -> np.ndarray:
+    return column.codes if isinstance(column, Levels) else column.values
+
+
+def _n_distinct(*columns: np.ndarray) -> int:
+    """Count the different rows. NaN is one value."""
+    cells = ([x if x == x else None for x in each.tolist()] for each in columns)
+    return len({*zip(*cells, strict=True)})
 
 
 def warn_of_counts(model: Any, y: Any, way_out: str) -> None:
@@ -99,11 +113,8 @@ def can_restate_y(counts: ValueCounts, n_rows: int) -> bool:
 def _settle_each_other(column: Column | None, y: Column | None) -> bool:
     if column is None or y is None:
         return False
-    pair = [
-        each.codes if isinstance(each, Levels) else each.values for each in (column, y)
-    ]
     (ours, values), (theirs, labels) = (
-        pd.factorize(each, use_na_sentinel=False) for each in pair
+        pd.factorize(_cells(each), use_na_sentinel=False) for each in (column, y)
     )
     if not np.array_equal(ours, theirs):
         return False
@@ -164,7 +175,7 @@ def weight_moments(y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     y, weight = y[weight > 0], weight[weight > 0]
     with np.errstate(all="ignore"):  # a y that is too large is refused later
         terms = np.array([np.ones(len(y)), y, weight, y % 1 > 0])
-        return terms @ terms.T
+        return np.einsum("in,jn", terms, terms)
 
 
 def count_totals(rates: np.ndarray, exposure: np.ndarray | None) -> np.ndarray:

@@ -33,6 +33,7 @@ class Table:
             self.is_frame = isinstance(X, nw.DataFrame)
         self._data = X
         self._levels: dict[int, Levels] = {}
+        self._arrays: dict[int, Any] = {}
         self.n_rows: int = X.shape[0]
         self.has_columns = len(X.shape) == 2
         self.names: list[Hashable] = []
@@ -81,7 +82,10 @@ class Table:
     def raw(self, position: int) -> Any:
         """Return one column's values as a numpy or pandas array."""
         if isinstance(self._data, pd.DataFrame):
-            return _pandas_column(self._data, position, self.names[position])
+            if position not in self._arrays:  # a view, but slow to make
+                name = self.names[position]
+                self._arrays[position] = _pandas_column(self._data, position, name)
+            return self._arrays[position]
         if self.is_frame:
             return _other_column(self._data.get_column(self.names[position]))
         if sparse.issparse(self._data):
@@ -118,6 +122,12 @@ class Table:
         if isinstance(column, Levels):  # text is slow to read, and is often read twice
             self._levels[position] = column
         return column
+
+    def head(self, position: int, n_rows: int) -> Column | None:
+        """Read the first rows of one column."""
+        if known := self._levels.get(position):
+            return Levels(known.codes[:n_rows], known.levels)
+        return read_column(self.raw(position)[:n_rows])
 
 
 def _digests(cells: Iterable[Any]) -> Column | None:

@@ -23,6 +23,8 @@ MAX_LEAVES = 16
 _BETTER = 1 + 1e-7
 _BLOCK = 8192
 _FEW_ROWS = 16
+# Of a histogram. With 256, the low bins of all columns would share their cache sets.
+_WIDTH = 284
 
 
 class TreeSettings(NamedTuple):
@@ -198,7 +200,7 @@ def fill_histograms(
 ) -> None:
     """Sum ``pairs`` over ``rows``, in each bin of each drawn column.
 
-    ``histograms`` needs three spare rows.
+    ``histograms`` is ``_WIDTH`` wide, and needs three spare rows.
     """
 
     def bins_of(slot: int) -> np.ndarray:
@@ -207,7 +209,7 @@ def fill_histograms(
 
     def add_four(sums: Any, start: int, four: Any, row: int, pair: complex) -> None:
         for offset in range(4):
-            _add_pair(sums, 256 * (start + offset) + four[offset][row], pair)
+            _add_pair(sums, _WIDTH * (start + offset) + four[offset][row], pair)
 
     for slot in range(len(drawn)):
         for code in range(n_bins[drawn[slot]]):
@@ -418,7 +420,7 @@ def grow_trees(
     leaves = np.empty(len(score), np.uint8)
     all_rows, rows = np.empty(n_train, np.uint32), np.empty(n_train + 1, np.uint32)
     marks = np.zeros((n_train + 63) // 64 * 64, np.uint8)
-    histograms = np.empty((n_leaves, draws.shape[1] + 3, 256), np.complex128)
+    histograms = np.empty((n_leaves, draws.shape[1] + 3, _WIDTH), np.complex128)
     totals, moved = np.empty(n_leaves, np.complex128), np.empty(n_leaves, np.complex128)
     gains, slots = np.empty(n_leaves), np.empty(n_leaves, np.int64)
     candidates, chosen = np.empty((n_leaves, 32), np.uint8), np.empty(256, np.uint8)

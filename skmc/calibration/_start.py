@@ -73,7 +73,7 @@ def _rank_map(
     coding = score_coding(count_numbers(score, weight))
     bins = find_bins(np.ascontiguousarray(score), coding.edges, 0)
     sums = np.array([np.bincount(bins, weight), np.bincount(bins, weight * y)])
-    squares = weight @ (y - np.average(y, weights=weight)) ** 2
+    squares = (weight * (y - np.average(y, weights=weight)) ** 2).sum()
     if may_fall and falls_with_score(sums, squares):
         rising = _rank_map(-score, y, weight)
         return RankMap(-rising.scores[::-1], rising.outcomes[::-1].copy())
