@@ -6,6 +6,7 @@ from skmc._jit import kernel
 
 _GRID = 2048
 _BLOCK = 1024
+_FEW_EDGES = 6
 
 
 @kernel
@@ -46,10 +47,18 @@ def find_bins(values: np.ndarray, edges: np.ndarray, missing: int) -> np.ndarray
 
     An even grid tells how many edges lie in earlier cells. A search by halving then
     settles the few in the value's own cell, for a block of rows at a time: so there
-    is no branch, and no row waits on another.
+    is no branch, and no row waits on another. A few edges are simply tried in turn.
     """
+    bins = np.zeros(len(values), np.uint8)
+    if len(edges) <= _FEW_EDGES:
+        for edge in edges:
+            for row in range(len(values)):
+                bins[row] += np.uint8(values[row] >= edge)
+        for row in range(len(values)):
+            bins[row] = bins[row] if values[row] == values[row] else np.uint8(missing)
+        return bins
     n_cells = min(len(values), _GRID) + 1
-    low, span = (edges[0], edges[-1] - edges[0]) if len(edges) else (0.0, 0.0)
+    low, span = edges[0], edges[-1] - edges[0]
     scale, last = (n_cells - 1) / span if 1e-290 < span < np.inf else 0.0, n_cells - 1.0
     earlier, padded = np.zeros(n_cells + 1, np.uint8), np.full(512, np.nan)
     for position in range(len(edges)):
@@ -60,7 +69,6 @@ def find_bins(values: np.ndarray, edges: np.ndarray, missing: int) -> np.ndarray
         while 2 * first_step <= earlier[cell + 1]:
             first_step *= 2
         earlier[cell + 1] += earlier[cell]
-    bins = np.empty(len(values), np.uint8)
     cells, probes = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
     for start in range(0, len(values), _BLOCK):
         block, found = values[start : start + _BLOCK], bins[start : start + _BLOCK]

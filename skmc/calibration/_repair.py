@@ -1,7 +1,8 @@
 """A fitted repair: plain data, and the way from scores to predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,33 @@ from skmc.calibration._start import Start
 _CHUNK = 32_768
 # Below this many rows times trees, threads cost more than they save.
 _LITTLE_WORK = 300_000
+_BATCH = 4 * _CHUNK
+
+
+class _Unknown(NamedTuple):
+    """Rows with unknown values in the same columns, and what stands in for them."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    bins: np.ndarray  # (n_columns, n_choices)
+    shares: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) * len(self.shares)
+
+
+def _batches(items: Iterable[_Unknown]) -> Iterator[list[_Unknown]]:
+    """Gather small items: a call of the trees costs much, however few its rows."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += item.size
+        if size >= _CHUNK:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,36 +115,45 @@ class Repair(Record, tag="repair"):
         if not unknown.any():
             return self._average(raw, codes, threads, n_stages)
         result = self._average(raw, codes * ~unknown, threads, n_stages)
-        affected = np.flatnonzero(unknown.any(axis=0))
-        patterns, which = np.unique(unknown[:, affected], axis=1, return_inverse=True)
-        for index, pattern in enumerate(patterns.T):
-            rows = affected[which.ravel() == index]
-            stand_ins = self.features.stand_ins(np.flatnonzero(pattern))
-            n_parts = len(rows) * len(stand_ins[1]) // (4 * _CHUNK) + 1
-            for part in np.array_split(rows, n_parts):
-                result[:, part] = self._neutral(
-                    raw[:, part], codes[:, part], stand_ins, threads, n_stages
-                )
+        for batch in _batches(self._stand_ins(unknown)):
+            self._make_neutral(result, raw, codes, batch, threads, n_stages)
         return result
 
-    def _neutral(
+    def _stand_ins(self, unknown: np.ndarray) -> Iterator[_Unknown]:
+        """Yield rows whose unknown values are in the same columns, a few at a time."""
+        affected = np.flatnonzero(unknown.any(axis=0))
+        patterns = np.packbits(unknown[:, affected], axis=0).T.copy()
+        keys = patterns.view(f"V{patterns.shape[1]}").ravel()
+        which = np.unique(keys, return_inverse=True)[1]
+        ends = np.cumsum(np.bincount(which))
+        for rows in np.split(affected[np.argsort(which, kind="stable")], ends[:-1]):
+            columns = np.flatnonzero(unknown[:, rows[0]])
+            bins, shares = self.features.stand_ins(columns)
+            for part in np.array_split(rows, len(rows) * len(shares) // _BATCH + 1):
+                yield _Unknown(part, columns, bins, shares)
+
+    def _make_neutral(
         self,
+        result: np.ndarray,
         raw: np.ndarray,
         codes: np.ndarray,
-        stand_ins: tuple[np.ndarray, np.ndarray],
+        batch: list[_Unknown],
         threads: Threads,
         n_stages: int,
-    ) -> np.ndarray:
+    ) -> None:
         """Average the predictions over the known values of the unknown columns."""
-        bins, shares = stand_ins
-        unknown = codes[:, 0] == UNKNOWN_BIN
-        repeated = np.tile(codes, len(shares))
-        repeated[unknown] = np.repeat(bins, codes.shape[1], axis=1)
-        mean = self._average(np.tile(raw, len(shares)), repeated, threads, n_stages)
-        parts = zip(shares, np.split(mean, len(shares), axis=1), strict=True)
-        return self.start.objective.bound(
-            np.asarray(sum(share * part for share, part in parts))
-        )
+        rows = np.concatenate([np.tile(each.rows, len(each.shares)) for each in batch])
+        ends = np.cumsum([each.size for each in batch[:-1]], dtype=int)
+        repeated = codes.take(rows, axis=1)
+        for each, own in zip(batch, np.split(repeated, ends, axis=1), strict=True):
+            own[each.columns] = np.repeat(each.bins, len(each.rows), axis=1)
+        means = self._average(raw.take(rows, axis=1), repeated, threads, n_stages)
+        for each, own in zip(batch, np.split(means, ends, axis=1), strict=True):
+            terms = own.reshape(len(own), -1, len(each.rows)) * each.shares[:, None]
+            # In order, so that a row gets the same bits alone as among others.
+            result[:, each.rows] = self.start.objective.bound(
+                terms.cumsum(axis=1)[:, -1]
+            )
 
     def _average(
         self, raw: np.ndarray, codes: np.ndarray, threads: Threads, n_stages: int
