@@ -1,11 +1,14 @@
-"""Audit, fit and predict on two Dask workers that cannot hold the data."""
+"""Audit, fit and predict on one Dask worker and on two, and with one killed."""
 
 import os
 import signal
 import tempfile
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
@@ -21,94 +24,98 @@ PARTITION_ROWS = 500_000
 SUBGROUPS = ["c0", "c1", "c2", "x0"]
 
 
-def partition(seed: int, n_rows: int = PARTITION_ROWS) -> pd.DataFrame:
-    """Nine columns and a score, which misses two effects; and the outcome."""
+def partition(seed: int, is_hard: bool, n_rows: int = PARTITION_ROWS) -> pd.DataFrame:
+    """Nine columns and a score, which misses two effects or many; and the outcome."""
     rng = np.random.default_rng(seed)
-    codes, x = (
-        rng.integers(4, size=(4, n_rows)),
-        rng.standard_normal((5, n_rows), np.float32),
-    )
-    frame = pd.DataFrame(
-        {
-            f"c{i}": pd.Categorical.from_codes(c, list("abcd"))
-            for i, c in enumerate(codes)
-        }
-    )
-    truth = expit(x[0] + (codes[0] == 1) * (codes[1] == 2) + 0.3 * x[1] * (x[2] > 0))
-    return frame.assign(
-        **{f"x{i}": column for i, column in enumerate(x)},
-        score=expit(x[0]),
-        y=rng.uniform(size=n_rows) < truth,
+    codes = rng.integers(4, size=(4, n_rows))
+    x = rng.standard_normal((5, n_rows), np.float32)
+    levels = [pd.Categorical.from_codes(c, list("abcd")) for c in codes]
+    logit = x[0] + (codes[0] == 1) * (codes[1] == 2) + 0.3 * x[1] * (x[2] > 0)
+    if is_hard:
+        of_cell = np.random.default_rng(0).normal(0, 0.3, (4, 4, 4, 4))
+        logit += of_cell[tuple(codes)] + 0.5 * np.sin(2 * x[3]) * x[4]
+    return pd.DataFrame(
+        {f"c{i}": column for i, column in enumerate(levels)}
+        | {f"x{i}": column for i, column in enumerate(x)}
+        | {"score": expit(x[0]), "y": rng.uniform(size=n_rows) < expit(logit)}
     )
 
 
-def run(folder: Path, client: Client, n_in_memory: int) -> dict:
-    frame = dd.read_parquet(folder)
-    X, few = (
-        frame.drop(columns="y"),
-        dd.read_parquet(folder, columns=[*SUBGROUPS, "score", "y"]),
-    )
-    audited = partial(audit, few, few["y"], few["score"], subgroups=SUBGROUPS)
-    report, audit_time = timed(audited)
-
-    victim = next(iter(client.run(os.getpid).values()))
-    threading.Timer(audit_time / 2, os.kill, (victim, signal.SIGKILL)).start()
-    again, killed_time = timed(audited)
-    client.wait_for_workers(2)
-    was_killed = victim not in client.run(os.getpid).values()
-
+def fit(frame: Any) -> MulticalibratedClassifier:
     model = MulticalibratedClassifier(score_column="score", random_state=0)
-    fit_time = timed(partial(model.fit, X, frame["y"]))[1]
-    predict_time = timed(model.predict_proba(X)[:, 1].sum().compute)[1]
-    test = partition(10**6, 10**6)
-    y_test, loss = test.pop("y"), {}
-    loss["test loss, score"] = log_loss(y_test, test["score"])
-    loss["test loss, Dask"] = log_loss(y_test, model.predict_proba(test))
-    whole = pd.concat(map(partition, range(n_in_memory)), ignore_index=True)
-    model.fit(whole.drop(columns="y"), whole["y"])
-    loss[f"test loss, {len(whole):,} rows in memory"] = log_loss(
-        y_test, model.predict_proba(test)
-    )
-    return {
-        "audit, s": audit_time,
-        "audit with a worker killed, s": killed_time,
-        "a worker died, and the audit is the same": was_killed
-        and again.to_json() == report.to_json(),
-        "fit, s": fit_time,
-        "predict, s": predict_time,
-    } | {name: f"{value:.5f}" for name, value in loss.items()}
+    return model.fit(frame.drop(columns="y"), frame["y"])
+
+
+def audit_of(frame: Any) -> str:
+    return audit(frame, frame["y"], frame["score"], subgroups=SUBGROUPS).to_json()
+
+
+@contextmanager
+def workers(count: int) -> Iterator[Client]:
+    """Start single-threaded workers, whose kernels are loaded."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options |= {"threads_per_worker": 1, "memory_limit": "2GB"}
+    with LocalCluster(n_workers=count, **options) as cluster, Client(cluster) as client:
+        few = partition(0, False, 20_000)
+        for worker in client.nthreads():
+            for work in fit, audit_of:
+                client.submit(work, few, workers=[worker], pure=False).result()
+        yield client
+
+
+def with_a_death(client: Client, work: Callable, after: float) -> tuple[Any, float]:
+    """Time ``work`` while a worker is killed."""
+    victim = next(iter(client.run(os.getpid).values()))
+    threading.Timer(after, os.kill, (victim, signal.SIGKILL)).start()
+    result = timed(work)
+    client.wait_for_workers(2)
+    if victim in client.run(os.getpid).values():
+        raise RuntimeError("The work ended before the worker was killed.")
+    return result
+
+
+def run(frame: dd.DataFrame, test: pd.DataFrame) -> None:
+    X_test = test.drop(columns="y")
+    jobs = {"audit": partial(audit_of, frame), "fit": partial(fit, frame)}
+    results, seconds = {name: [] for name in jobs}, {}
+    for count in 1, 2:
+        with workers(count) as client:
+            own = seconds[f"{count} worker(s)"] = {}
+            for name, job in jobs.items():
+                result, own[name] = timed(job)
+                results[name].append(result)
+            predicted = result.predict_proba(frame.drop(columns="y"))
+            own["predict"] = timed(predicted[:, 1].sum().compute)[1]
+            for name, job in jobs.items() if count == 2 else ():
+                result, taken = with_a_death(client, job, own[name] / 2)
+                results[name].append(result)
+                seconds.setdefault("2, one killed", {})[name] = taken
+    table = pd.DataFrame(seconds)
+    show("Seconds", table.assign(speed_up=table.iloc[:, 0] / table.iloc[:, 1]))
+    first, *others = (model.predict_proba(X_test) for model in results["fit"])
+    in_memory, memory_seconds = timed(partial(fit, frame.compute()))
+    losses = {
+        "the score": log_loss(test["y"], test["score"]),
+        "on Dask": log_loss(test["y"], first),
+        "in memory": log_loss(test["y"], in_memory.predict_proba(X_test)),
+    }
+    show("Test loss", pd.Series(losses).map("{:.5f}".format))
+    print(f"The fit in memory takes {memory_seconds:.0f} s.")
+    print("The audits are all the same:", len(set(results["audit"])) == 1)
+    print("The fits are all the same:", all((first == p).all() for p in others))
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--rows", type=int, default=30_000_000)
+    arguments.add_argument("--rows", type=int, default=10_000_000)
     arguments.add_argument(
-        "--rows-in-memory",
-        type=int,
-        default=5_000_000,
-        help="for the fit to compare with",
+        "--hard", action="store_true", help="add 256 small effects and a wavy one"
     )
     options = arguments.parse_args()
-    workers = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "memory_limit": "1GB",
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
     with tempfile.TemporaryDirectory() as folder:
-        for index in range(options.rows // PARTITION_ROWS):
-            partition(index).to_parquet(Path(folder) / f"{index}.parquet")
-        with LocalCluster(**workers) as cluster, Client(cluster) as client:
-            results = run(
-                Path(folder),
-                client,
-                min(options.rows, options.rows_in_memory) // PARTITION_ROWS,
-            )
-    show(
-        f"{options.rows:,} rows by 10 columns, on two workers of 1 GB",
-        pd.Series(results),
-    )
+        for seed in range(options.rows // PARTITION_ROWS):
+            partition(seed, options.hard).to_parquet(Path(folder) / f"{seed}.parquet")
+        run(dd.read_parquet(folder), partition(10**6, options.hard, 10**6))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -19,7 +20,9 @@ from skmc import (
     audit,
     compare,
 )
+from skmc._data import _dask
 from skmc.calibration import _shards
+from skmc.calibration._waves import Progress, merge, waves_of
 from skmc.cli import main
 from skmc.metrics import _grouped_rows
 
@@ -131,6 +134,64 @@ def test_later_shards_add_what_the_first_could_not_see(rows, fresh, monkeypatch)
         frame[COLUMNS], frame["y"]
     )
     assert "further rows" in model.summary()
+
+
+@pytest.mark.parametrize("n_shards", [1, 2, 20, 2000])
+def test_waves_hold_each_shard_once_and_are_few(n_shards):
+    waves = waves_of(n_shards)
+    assert [shard for wave in waves for shard in wave] == list(range(n_shards))
+    assert len(waves[0]) == 1 and len(waves) <= 1 + 2 * np.log2(n_shards)
+
+
+@pytest.mark.parametrize("auditors", ["trees", "linear", "segments", Ridge()])
+@pytest.mark.parametrize("keeps_order", [False, True])
+def test_shards_that_find_the_same_correct_it_once(auditors, keeps_order, gap):
+    X, keeps_order = gap.data[COLUMNS], keeps_order and isinstance(auditors, str)
+    model = MulticalibratedClassifier(
+        score_column="score", auditors=auditors, monotonic_score=keeps_order
+    ).set_params(max_rounds=1, random_state=0)
+    once = model.fit(X, gap.target).predict_proba(X)[:, 1]
+    whole = model._repair
+    start = replace(
+        whole,
+        chains=[chain[:-1] for chain in whole.chains],
+        history=replace(whole.history, attempts=whole.history.attempts[:-1]),
+    )
+    wave = [Progress(whole, False)] * 3 + [Progress(start, False)]
+    model._repair = merge(Progress(start, False), wave).repair
+    assert len(model._repair.chains[0]) == len(start.chains[0]) + 3
+    error = model.predict_proba(X)[:, 1] - once
+    assert error.std() < 0.25 * (once - X["score"]).std()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"max_rounds": 0}, {"monotonic_score": True}, {"repair_groups": ["sex"]}],
+)
+def test_a_fit_in_waves_is_saved_and_served_like_any(
+    options, rows, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(_shards, "SHARD_ROWS", 2000)
+    frame, X = lazy(rows), rows[COLUMNS]
+    model = MulticalibratedClassifier(score_column="score", random_state=0, **options)
+    predicted = model.fit(frame[COLUMNS], frame["y"]).predict_proba(X)
+    assert log_loss(rows["y"], predicted) < log_loss(rows["y"], rows["score"])
+    skmc.save(model, tmp_path / "model.skmc")
+    assert_array_equal(skmc.load(tmp_path / "model.skmc").predict_proba(X), predicted)
+
+
+def test_rows_that_move_in_two_hops_arrive_as_in_one(rows, monkeypatch):
+    monkeypatch.setattr(_shards, "SHARD_ROWS", 3000)
+    frame, results = lazy(rows), []
+    model = MulticalibratedClassifier(score_column="score", random_state=0)
+    for most in 10**6, 0:
+        monkeypatch.setattr(_dask, "_MANY_TASKS", most)
+        model.fit(frame[COLUMNS], frame["y"])
+        report = audit(
+            frame, frame["y"], frame["score"], subgroups=["sex"], groups="person"
+        )
+        results.append((model.predict_proba(rows[COLUMNS]).tolist(), report.to_json()))
+    assert results[0] == results[1]
 
 
 def test_totals_weights_and_groups(rows):

@@ -1,8 +1,9 @@
 """Partitions on Dask. Nothing is cached, so a lost worker costs only time."""
 
+import math
 import operator
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -11,6 +12,7 @@ import dask
 import dask.array
 
 _FAN_IN = 4
+_MANY_TASKS = 2000
 
 Reader = Callable[[Any], Any]
 
@@ -52,6 +54,18 @@ def _then(first: Reader, second: Callable[..., Any], piece: Any, *rest: Any) -> 
 
 def _each(readers: tuple[Reader, Reader], pair: tuple[Any, Any]) -> tuple[Any, ...]:
     return tuple(read(piece) for read, piece in zip(readers, pair, strict=True))
+
+
+def _exchange(lists: list[Any], join: Any, keys: Iterable[Any]) -> list[Any]:
+    """For each key, join what each of the delayed lists holds there."""
+    return [
+        _task(join, [_task(operator.getitem, each, key) for each in lists])
+        for key in keys
+    ]
+
+
+def _join_each(join: Any, bundles: list[list[Any]]) -> list[Any]:
+    return [join(list(parts)) for parts in zip(*bundles, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -100,15 +114,24 @@ class DaskPartitions:
             _task(_call, shared, piece, index, n_parts)
             for index, piece in enumerate(self.inputs)
         ]
-        gathered = [
-            [_task(operator.getitem, parts, index) for parts in splits]
-            for index in range(n_parts)
-        ]
-        return DaskPartitions([_task(join, parts) for parts in gathered])
+        if len(splits) * n_parts <= _MANY_TASKS:
+            return DaskPartitions(_exchange(splits, join, range(n_parts)))
+        # A task for each piece and part would swamp the scheduler. So parts travel in
+        # bundles, and those from several pieces are joined before they are undone.
+        size, joined = math.isqrt(n_parts), []
+        for start in range(0, n_parts, size):
+            cut = slice(start, start + size)
+            bundles = [
+                _exchange(splits[at : at + size], partial(_join_each, join), [cut])[0]
+                for at in range(0, len(splits), size)
+            ]
+            joined += _exchange(bundles, join, range(min(size, n_parts - start)))
+        return DaskPartitions(joined)
 
-    def relay(self, step: Callable[[Any, int, Any], Any]) -> Any:
+    def relay(self, step: Any, merge: Any, waves: list[range]) -> Any:
         shared = _once(partial(_then, self.read, step))
         state = None
-        for index, piece in enumerate(self.inputs):
-            state = _task(_call, shared, piece, index, state)
+        for wave in waves:
+            results = [_task(_call, shared, self.inputs[at], at, state) for at in wave]
+            state = _task(merge, state, results)
         return dask.compute(state)[0]

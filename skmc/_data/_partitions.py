@@ -35,10 +35,22 @@ class Partitions(Protocol):
         join: Callable[[list[Any]], Any],
         n_parts: int,
     ) -> "Partitions":
-        """Cut each piece by ``split(piece, index, n_parts)``; join the like parts."""
+        """Cut each piece by ``split(piece, index, n_parts)``; join the like parts.
 
-    def relay(self, step: Callable[[Any, int, Any], Any]) -> Any:
-        """Pass ``step(piece, index, state)`` down the pieces, starting from None."""
+        ``join`` may be given parts that it has joined already.
+        """
+
+    def relay(
+        self,
+        step: Callable[[Any, int, Any], Any],
+        merge: Callable[[Any, list[Any]], Any],
+        waves: list[range],
+    ) -> Any:
+        """Pass a state, at first None, from each wave of pieces to the next.
+
+        A wave's pieces run ``step(piece, index, state)`` side by side, and
+        ``merge(state, results)`` gives the next state.
+        """
 
 
 @dataclass(frozen=True)
@@ -63,8 +75,8 @@ class InMemory:
     def regroup(self, split: Any, join: Any, n_parts: int) -> "InMemory":
         return InMemory(join(split(self.piece, 0, 1)))
 
-    def relay(self, step: Callable[[Any, int, Any], Any]) -> Any:
-        return step(self.piece, 0, None)
+    def relay(self, step: Any, merge: Any, waves: list[range]) -> Any:
+        return merge(None, [step(self.piece, 0, None)])
 
 
 def only_piece(partitions: Partitions) -> Any:

@@ -1,6 +1,6 @@
 """The "trees" family: sums of small boosted trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,9 @@ class BoostedTrees(Record, tag="forest"):
     def __call__(self, bins: Bins) -> np.ndarray:
         with out_of_turn():
             return apply_trees(*bins, *self.arrays)
+
+    def scaled(self, factor: float) -> "BoostedTrees":
+        return replace(self, values=factor * self.values)
 
 
 class Trees:

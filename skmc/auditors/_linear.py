@@ -1,6 +1,6 @@
 """The "linear" family: a(x) + b(x) · score, with a and b linear in the columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class Effects(Record, tag="effects"):
             slope = add_effects(bins.columns, self.columns, self.slopes)
             total += slope * self.score_values[bins.score]
         return total
+
+    def scaled(self, factor: float) -> "Effects":
+        return replace(self, offsets=factor * self.offsets, slopes=factor * self.slopes)
 
 
 class Linear:

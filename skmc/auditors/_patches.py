@@ -46,6 +46,9 @@ class Patches(Record, tag="patches"):
     def __call__(self, bins: Bins) -> np.ndarray:
         return sum((table(*bins) for table in self._tables), np.zeros(len(bins.score)))
 
+    def scaled(self, factor: float) -> "Patches":
+        return Patches(self.segments, factor * self.offsets)
+
     def merged(self) -> dict[Segment, float]:
         """Return each segment once, with the sum of its offsets."""
         sums: dict[Segment, float] = {}

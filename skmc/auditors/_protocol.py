@@ -44,6 +44,9 @@ class Correction(Protocol):
     def __call__(self, bins: Bins) -> np.ndarray:
         """Return the value for each row."""
 
+    def scaled(self, factor: float) -> "Correction":
+        """Return the correction whose values are this many times as large."""
+
 
 class Search(Protocol):
     """Auditors found one after another on the leading rows of fixed bins."""

@@ -1,6 +1,6 @@
 """Any scikit-learn regressor as a family of auditors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,9 @@ class FittedRegressors(Record, tag="regressors"):
         X = self.design(bins)
         parts = zip(self.factors, self.regressors, strict=True)
         return sum((f * np.ravel(r.predict(X)) for f, r in parts), np.zeros(len(X)))
+
+    def scaled(self, factor: float) -> "FittedRegressors":
+        return replace(self, factors=[factor * each for each in self.factors])
 
 
 class Regressors:

@@ -17,6 +17,7 @@ from skmc.calibration._repair import Repair, run_chain
 from skmc.calibration._shards import Dealt, Rows, Shard
 from skmc.calibration._sources import ScoreSource
 from skmc.calibration._start import fit_start
+from skmc.calibration._waves import Progress, merge, waves_of
 from skmc.losses._objective import Objective
 
 _MAX_TOTAL_PASSES = 20
@@ -37,13 +38,13 @@ class Task:
     n_jobs: int | None
 
     def learn(self, dealt: Dealt, on_step: Callable[[], object]) -> Repair:
-        """Boost one model for each split, on each shard in turn."""
+        """Boost one model for each split, on each wave of shards in turn."""
         shards = dealt.shards
         if not shards.in_memory:
             on_step = unreported  # a progress bar cannot travel to a worker
-        repair, is_refused = shards.relay(
-            partial(self._learn_from, len(shards), on_step)
-        )
+        waves = waves_of(len(shards))
+        step = partial(self._learn_from, waves[-1], on_step)
+        repair, is_refused = shards.relay(step, merge, waves)
         if not self.plan.averages:
             repair = replace(repair, chains=repair.chains[-1:])
         if self.objective.link_name == "log" and not is_refused:
@@ -52,12 +53,12 @@ class Task:
 
     def _learn_from(
         self,
-        n_shards: int,
+        last_wave: range,
         on_step: Callable[[], object],
         shard: Shard,
         index: int,
-        state: tuple[Repair, bool] | None,
-    ) -> tuple[Repair, bool]:
+        state: Progress | None,
+    ) -> Progress:
         rows, splits = shard
         if not self.plan.averages:
             splits = [*splits, (np.arange(len(rows.weight)), np.arange(0))]
@@ -74,7 +75,7 @@ class Task:
                 raws,
                 splits,
             )
-            seed = self.seed + len(history.attempts)
+            seed = self.seed + index
             ensemble = Ensemble(
                 folds,
                 self.features.codings,
@@ -84,14 +85,14 @@ class Task:
                 on_step,
                 self.plan.constraints,
             )
-            attempts = self.plan.run(ensemble, index == 0, index == n_shards - 1)
+            attempts = self.plan.run(ensemble, index == 0, index in last_wave)
         history = replace(history, attempts=history.attempts + attempts)
         if index == 0 and folds[0].stages:
             before = np.hstack([mean[:, test] for _, test in splits])
             history = replace(history, changes=self._changes(folds, before))
         chains = [old + f.stages for old, f in zip(repair.chains, folds, strict=True)]
         is_refused = self.objective.link_name == "log" and ensemble.factor_harms()
-        return replace(repair, chains=chains, history=history), is_refused
+        return Progress(replace(repair, chains=chains, history=history), is_refused)
 
     def _untrained(self, shard: Shard) -> Repair:
         rows, splits = shard

@@ -99,6 +99,10 @@ class TiltedRound(Record, tag="tilted_round"):
         slope = _slope(self.stretch(bins))
         return self.centre + (raw - self.centre) * slope + self.unit * self.offset(bins)
 
+    def damped(self, share: float) -> "TiltedRound":
+        offset, stretch = self.offset.scaled(share), self.stretch.scaled(share)
+        return replace(self, offset=offset, stretch=stretch)
+
 
 def _blind(codes: np.ndarray) -> Bins:
     return Bins(codes, np.zeros(codes.shape[1], np.uint8))

@@ -1,7 +1,7 @@
 """Binned rows with their splits, in shards that each fit on one machine.
 
 Rows in memory are one shard. Partitioned rows are dealt at random into shards of
-bounded size, on the workers. The fold models travel from shard to shard.
+bounded size, on the workers. The fold models visit them in waves.
 """
 
 import math
@@ -119,8 +119,13 @@ def _deal(
     keys = keys[piece.weight > 0]
     shards = keys % n_shards
     folds = (keys // n_shards % n_folds).astype(np.int16)
-    rows = rows_of(piece)
-    return [(rows.take(shards == k), folds[shards == k]) for k in range(n_shards)]
+    shards = shards.astype(np.min_scalar_type(n_shards))  # sorts faster
+    ends = np.cumsum(np.bincount(shards, minlength=n_shards))
+    arrays = vars(rows_of(piece)).values()
+    return [
+        (Rows(*(array.take(own, -1) for array in arrays)), folds[own])
+        for own in np.split(np.argsort(shards, kind="stable"), ends[:-1])
+    ]
 
 
 def _join(parts: list[tuple[Rows, np.ndarray]]) -> tuple[Rows, np.ndarray]:

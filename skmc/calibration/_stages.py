@@ -1,7 +1,7 @@
 """The two kinds of stage: one line for all rows, and one round of a family."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -24,6 +24,9 @@ class Line(Record, tag="line"):
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return self.slope * raw + self.intercepts
+
+    def damped(self, share: float) -> "Line":
+        return Line(1 + share * (self.slope - 1), share * self.intercepts)
 
 
 class LineLearner:
@@ -121,6 +124,9 @@ class Round(Record, tag="round"):
         views = _views(self.link_name, self.score_edges, raw, codes)
         pairs = zip(self.corrections, views, strict=True)
         return raw + self.unit * np.array([correct(bins) for correct, bins in pairs])
+
+    def damped(self, share: float) -> "Round":
+        return replace(self, corrections=[c.scaled(share) for c in self.corrections])
 
 
 def _views(
