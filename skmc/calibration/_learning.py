@@ -43,7 +43,7 @@ class Task:
         if not shards.in_memory:
             on_step = unreported  # a progress bar cannot travel to a worker
         waves = waves_of(len(shards))
-        step = partial(self._learn_from, waves[-1], on_step)
+        step = partial(self._learn_from, waves, on_step)
         repair, is_refused = shards.relay(step, merge, waves)
         if not self.plan.averages:
             repair = replace(repair, chains=repair.chains[-1:])
@@ -53,7 +53,7 @@ class Task:
 
     def _learn_from(
         self,
-        last_wave: range,
+        waves: list[range],
         on_step: Callable[[], object],
         shard: Shard,
         index: int,
@@ -85,7 +85,7 @@ class Task:
                 on_step,
                 self.plan.constraints,
             )
-            attempts = self.plan.run(ensemble, index == 0, index in last_wave)
+            attempts = self.plan.run(ensemble, index, waves)
         history = replace(history, attempts=history.attempts + attempts)
         if index == 0 and folds[0].stages:
             before = np.hstack([mean[:, test] for _, test in splits])

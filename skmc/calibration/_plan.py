@@ -45,20 +45,25 @@ class Plan:
     averages: bool  # the folds' chains; or else one more chain, on all rows, is kept
     max_slope: float  # of a quantile's global line
 
-    def run(self, ensemble: Ensemble, is_first: bool, is_last: bool) -> list[Attempt]:
+    def run(self, ensemble: Ensemble, shard: int, waves: list[range]) -> list[Attempt]:
         """Add each correction that pays on one shard of the rows."""
-        attempts = list(self._begin(ensemble) if is_first else self._go_on(ensemble))
-        if is_last:
+        is_first = shard == 0
+        # Each later wave brings a round, and no worker need wait for it.
+        n_rounds = min(self.max_rounds, max(self.max_rounds + 1 - len(waves), 1))
+        attempts = list(
+            self._begin(ensemble, n_rounds) if is_first else self._go_on(ensemble)
+        )
+        if shard in waves[-1]:
             attempts += self._last_pass(ensemble)
         return [attempt for attempt in attempts if is_first or attempt.kept]
 
-    def _begin(self, ensemble: Ensemble) -> Iterator[Attempt]:
+    def _begin(self, ensemble: Ensemble, n_rounds: int) -> Iterator[Attempt]:
         name = "global slope and intercept" if self.reads_score else "global intercept"
         yield Attempt(name, *ensemble.add_line(self.reads_score, self.max_slope))
         if self.constraints.keeps_order and self.reads_score and self.max_rounds:
             yield Attempt("global curve", *ensemble.add_curve())
         rounds = ensemble.add_rounds(
-            self.family, self.features, self.reads_score, self.max_rounds
+            self.family, self.features, self.reads_score, n_rounds
         )
         for number, losses in enumerate(rounds, start=1):
             yield Attempt(f"round {number} of {self.family.name}", *losses, True)
