@@ -1,13 +1,28 @@
 """Audits and repairs share one ``Segment``, and one binning."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmc import MulticalibratedRegressor, audit
-from skmc._data import MAX_BINS, count_values, fine_coding, group_coding, read_column
-from skmc._segments import Condition, Segment, groups_of, segment_tables
+from skmc._data import (
+    MAX_BINS,
+    InMemory,
+    count_values,
+    fine_coding,
+    group_coding,
+    read_column,
+)
+from skmc._segments import (
+    Condition,
+    Segment,
+    count_shared_rows,
+    groups_of,
+    segment_tables,
+)
 
 
 def random_segment(rng):
@@ -94,3 +109,14 @@ def test_audits_and_repairs_agree_on_what_is_an_id(rng):
     y = rng.normal(size=100)
     assert MulticalibratedRegressor().fit(X, y).features_ == ["town"]
     assert "as ids or free text: 'name'." in audit(X, y, np.zeros(100)).notes[0]
+
+
+def test_shared_rows_are_those_in_both_segments(rng):
+    codes = rng.integers(7, size=(3, 140_001), dtype=np.uint8)
+    segments = [Segment(), *(Segment(random_segment(rng).conditions) for _ in range(9))]
+    rows = InMemory(SimpleNamespace(codes=codes, weight=np.ones(codes.shape[1])))
+    inside = np.array(
+        [each.rows(codes, np.zeros(codes.shape[1])) for each in segments], int
+    )
+    counts = count_shared_rows(SimpleNamespace(rows=rows), segments[:4], segments)
+    assert_array_equal(counts, inside[:4] @ inside.T)

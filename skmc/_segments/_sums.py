@@ -14,6 +14,7 @@ from skmc._segments._segment import Condition, Segment
 from skmc._threads import MANY_ROWS, Threads
 
 # No power of two, or the terms of one row would fight for one set of the cache.
+_WORDS = 1000  # of 64 rows each, so that a count fits in 16 bits
 _CHUNK = 15_000
 _MAX_CUBE_CELLS = 1024
 _CELLS_A_PASS = 5000
@@ -210,10 +211,16 @@ def _count_shared(
     bits = {each: pack(each.rows(rows.codes)) for each in conditions}
     everyone = pack(np.ones(len(rows.weight), bool))
 
-    def members(segment: Segment) -> np.ndarray:
-        return reduce(np.bitwise_and, (bits[c] for c in segment.conditions), everyone)
+    def members(segment: Segment, block: slice) -> np.ndarray:
+        own = (bits[condition][block] for condition in segment.conditions)
+        return reduce(np.bitwise_and, own, everyone[block])
 
-    others = np.array([members(segment) for segment in second])
-    return np.array(
-        [np.bitwise_count(others & members(s)).sum(axis=1, dtype=int) for s in first]
-    )
+    counts = np.zeros((len(first), len(second)), int)
+    # In blocks that stay in the processor's cache, while each pair is counted.
+    for start in range(0, len(everyone), _WORDS):
+        block = slice(start, start + _WORDS)
+        others = np.array([members(segment, block) for segment in second])
+        for own, segment in zip(counts, first, strict=True):
+            both = np.bitwise_count(others & members(segment, block))
+            own += both.sum(axis=1, dtype=np.uint16)
+    return counts
