@@ -124,7 +124,8 @@ def apply_trees(
             for row in range(len(out)):
                 leaves[row] = 0
             for split in range(n_leaves - 1):
-                column, parent = columns[tree, split], parents[tree, split]
+                # As in growing, or the kernel that follows would be compiled twice.
+                column, parent = columns[tree, split], np.int64(parents[tree, split])
                 if column < 0:
                     break
                 bins = score if column == len(codes) else codes[column]
@@ -460,9 +461,7 @@ def grow_trees(
             above = signs[column]
             if above:  # the child has the high values, the low ones, or all or none
                 own = candidates[parent]
-                above *= np.int64(_is_member(own, n_ordered[column] - 1)) - _is_member(
-                    own, 0
-                )
+                above *= np.int64(_is_member(own, n_ordered[column] - 1) - (own[0] & 1))
             _share_limits(limits, totals, parent, child, above, settings.l2)
             n_grown += 1
             if n_grown == n_leaves:
