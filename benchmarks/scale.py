@@ -1,10 +1,6 @@
-"""Time and memory on large generated data, for one row, and on first use."""
+"""Time and memory on large generated data."""
 
 import multiprocessing
-import os
-import subprocess
-import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -19,15 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks._tools import parser, show, timed
 from skmc import MulticalibratedClassifier, audit
-from skmc.datasets import load_adult
-
-IMPORTS = "import numba, pandas, sklearn.model_selection"
-FIRST_USE = """
-import skmc
-X, y = skmc.datasets.make_subgroup_gap(return_X_y=True, random_state=0)
-model = skmc.MulticalibratedClassifier(score_column="score").fit(X, y)
-skmc.audit(X, y, model.predict_proba(X))
-"""
+from skmc.auditors._boosted_trees import Trees
 
 
 def measured(work: Callable) -> tuple[object, float, float]:
@@ -76,7 +64,8 @@ def mcgrad_audit_cost(n_rows: int) -> dict:
     return {"segments": len(sigmas), "seconds": seconds, "MB": memory}
 
 
-def fit_cost(n_rows: int) -> dict:
+def fit_cost(n_rows: int, n_steps: int | None = None) -> dict:
+    """Time a default fit, or one round of just so many steps."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n_rows, 20))
     y = rng.uniform(size=n_rows) < expit(
@@ -86,6 +75,8 @@ def fit_cost(n_rows: int) -> dict:
     model = MulticalibratedClassifier(frozen, random_state=0).fit(
         X[:10_000], y[:10_000]
     )
+    if n_steps:  # this process ends with the fit
+        model.max_rounds, Trees.max_steps, Trees.patience = 1, n_steps, n_steps + 1
     _, seconds, memory = measured(partial(model.fit, X, y))
     rounds = [
         stage for stage in model._repair.chains[0] if hasattr(stage, "corrections")
@@ -94,7 +85,6 @@ def fit_cost(n_rows: int) -> dict:
     return {
         "seconds": seconds,
         "trees kept": n_trees,
-        "ms a tree": 1e3 * seconds / n_trees,
         "MB": memory,
     }
 
@@ -105,45 +95,16 @@ def alone(function: Callable, n_rows: int) -> dict:
         return pool.submit(function, n_rows).result()
 
 
-def one_row() -> float:
-    X, y = load_adult(return_X_y=True)
-    X["score"] = expit(X["education_num"] / 3 - 4.5)
-    model, row = (
-        MulticalibratedClassifier(score_column="score", random_state=0).fit(X, y),
-        X[:1].copy(),
-    )
-    return 1e3 * timed(partial(model.predict_proba, row), 1000)[1]
-
-
-def first_use() -> dict:
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        run = partial(
-            subprocess.run,
-            [sys.executable, "-c", FIRST_USE],
-            env=environment,
-            check=True,
-        )
-        imports = partial(subprocess.run, [sys.executable, "-c", IMPORTS], check=True)
-        return {
-            "first process, s": timed(run)[1],
-            "later process, s": timed(run, 5)[1],
-            "of which importing the libraries, s": timed(imports, 5)[1],
-        }
-
-
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, nargs="+", default=[10**5, 10**6, 10**7])
     sizes = arguments.parse_args().rows
-    show("Latency", pd.Series({"one row of Adult, ms": one_row(), **first_use()}))
     audits = {("skmc", n): alone(audit_cost, n) for n in sizes}
     audits["MCGrad", 10**6] = alone(mcgrad_audit_cost, 10**6)
     show("An audit of 6 three-level columns, to depth 3", pd.DataFrame(audits).T)
-    show(
-        "A fit of 20 columns, with a frozen model",
-        pd.DataFrame({n: alone(fit_cost, n) for n in sizes}).T,
-    )
+    for name, n_steps in ("A default fit", None), ("A fit of 46 trees", 7):
+        costs = {n: alone(partial(fit_cost, n_steps=n_steps), n) for n in sizes}
+        show(f"{name}: 20 columns, and a frozen model", pd.DataFrame(costs).T)
 
 
 if __name__ == "__main__":
