@@ -54,7 +54,7 @@ def repair(task, scores, seed=0):
 
 
 @pytest.mark.parametrize(
-    "n_seeds", [4, pytest.param(40, marks=pytest.mark.slow)], ids=["few", "many"]
+    "n_seeds", [6, pytest.param(40, marks=pytest.mark.slow)], ids=["few", "many"]
 )
 @pytest.mark.parametrize(
     ("task", "flaw"),
