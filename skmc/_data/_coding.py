@@ -228,6 +228,8 @@ def quantile_edges(counts: NumberCounts, n_bins: int) -> tuple[np.ndarray, np.nd
     with np.errstate(invalid="ignore"):
         # A little off centre, so that no round number sits on an edge.
         middle = below * 0.5000001 + above * 0.4999999
+        is_count = (above - below == 1) & (np.abs(above) < 1e6)
+        middle[is_count] = middle[is_count].round(7)  # so that tables show few digits
     return np.where((middle > below) & (middle <= above), middle, above), starts
 
 
@@ -273,14 +275,12 @@ def _group_cuts(counts: NumberCounts) -> tuple[np.ndarray, np.ndarray]:
     if len(counts) <= MAX_OWN_GROUPS:
         return np.arange(len(counts)), values[1:]
     cumulative = np.cumsum(counts.weights) / counts.weights.sum()
-    cuts = []
-    for start in quantile_starts(counts.weights, N_RANGES)[1:]:
-        # Any cut within 2% of the rows of the quantile will do: take the roundest.
-        window = cumulative[start - 1] + np.array([-0.02, 0.02]) + 1e-9
-        first, last = np.clip(np.searchsorted(cumulative, window), 0, len(counts) - 1)
-        low = values[min(first, start - 1)]
-        high = values[max(last, start)]
-        cuts.append(_roundest(low, high, values[start], counts.kind))
+    starts = quantile_starts(counts.weights, N_RANGES)[1:]
+    # Any cut within 2% of the rows of the quantile will do: take the roundest.
+    windows = cumulative[starts - 1] + np.array([[-0.02], [0.02]]) + 1e-9
+    firsts, lasts = np.minimum(np.searchsorted(cumulative, windows), len(counts) - 1)
+    around = values[[np.minimum(firsts, starts - 1), np.maximum(lasts, starts), starts]]
+    cuts = [_roundest(low, high, near, counts.kind) for low, high, near in around.T]
     edges = _edges_at(np.array(cuts, float), counts)
     starts, kept = np.unique(np.searchsorted(values, edges), return_index=True)
     return np.append(0, starts), np.array(cuts, float)[kept]
@@ -306,9 +306,9 @@ def _roundest(low: float, high: float, near: float, kind: str) -> float:
         return near
     if kind == "number":
         low, high, near = map(_as_typed, (low, high, near))
-        rounded = [float(f"{near:.{digits}g}") for digits in range(1, 13)]
+        rounded = (float(f"{near:.{digits}g}") for digits in range(1, 13))
     else:
-        rounded = [round(near / unit) * float(unit) for unit in (86400, 3600, 60, 1)]
+        rounded = (round(near / unit) * float(unit) for unit in (86400, 3600, 60, 1))
     return next((value for value in rounded if low < value <= high), near)
 
 

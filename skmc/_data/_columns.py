@@ -51,6 +51,8 @@ def read_column(values: Any) -> Column | None:
         return None
     if len(values) == 1 and isinstance(text := values[0], str):
         return Levels(np.zeros(1, int), plain([text]))  # one row, as a server sends it
+    if isinstance(values, pd.arrays.ArrowStringArray) and len(values):
+        return _read_arrow_text(values.__arrow_array__())
     if kind == "O" and (column := _as_text(values)):
         return column
     if kind == "O" and not isinstance(values.dtype, pd.StringDtype):
@@ -66,6 +68,13 @@ def read_column(values: Any) -> Column | None:
     except (TypeError, NotImplementedError):
         return None
     return Levels(codes, plain(levels.tolist()))
+
+
+def _read_arrow_text(chunks: Any) -> Levels:
+    """Number the levels as pandas would, without its conversions."""
+    text = chunks.dictionary_encode().combine_chunks()
+    codes = text.indices.fill_null(-1) if text.null_count else text.indices
+    return Levels(codes.to_numpy().astype(np.intp), text.dictionary.to_pylist())
 
 
 def _as_text(values: Any) -> Levels | None:

@@ -14,6 +14,7 @@ _FEW = 0.01
 _SPARSE = 1 / 20
 _ENOUGH_TO_TELL = 20
 _ROOM = 50
+_FEW_VALUES = 64
 
 
 def find_copies(columns: Iterable[Column | None], y: np.ndarray) -> np.ndarray | None:
@@ -24,17 +25,18 @@ def find_copies(columns: Iterable[Column | None], y: np.ndarray) -> np.ndarray |
     """
     n_rows = len(y)
     cells, n_cells = np.zeros(n_rows, np.int64), 1
-    grid, is_fine = 1.0, False
+    grid, is_fine, most = 1.0, False, _ROOM * n_rows
     for column in filter(None, columns):
         is_levels = isinstance(column, Levels)
         codes, n_values = _numbered(
-            column.codes if isinstance(column, Levels) else column.values
+            column.codes if isinstance(column, Levels) else column.values, _FEW_VALUES
         )
         if n_values > (1 - _FEW) * n_rows:
             return None
         cells, n_cells = cells * n_values + codes, n_cells * n_values
-        if n_cells > _ROOM * n_rows:  # numbering is slow, and would end nothing before
-            cells, n_cells = _numbered(cells)
+        # Numbering is slow: once when rows may first differ, then as overflow nears.
+        if n_cells > most:
+            (cells, n_cells), most = _numbered(cells), 2**62 // n_rows
             if n_cells > (1 - _FEW) * n_rows:
                 return None
         grid = min(grid * n_values, 1e30)
@@ -58,8 +60,10 @@ def find_copies(columns: Iterable[Column | None], y: np.ndarray) -> np.ndarray |
     return firsts
 
 
-def _numbered(values: np.ndarray) -> tuple[np.ndarray, int]:
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+def _numbered(
+    values: np.ndarray, expected: int | None = None
+) -> tuple[np.ndarray, int]:
+    codes, distinct = pd.factorize(values, use_na_sentinel=False, size_hint=expected)
     return codes, len(distinct)
 
 

@@ -7,7 +7,13 @@ from functools import reduce
 
 import numpy as np
 
-from skmc._data._coding import UNKNOWN_BIN, Coding, RangeCoding, fine_coding
+from skmc._data._coding import (
+    UNKNOWN_BIN,
+    Coding,
+    LevelCoding,
+    RangeCoding,
+    fine_coding,
+)
 from skmc._data._columns import check_clock, clock_of
 from skmc._data._counts import ValueCounts, count_values, quantile_starts
 from skmc._data._table import Table, brief
@@ -41,7 +47,9 @@ class Features(Record, tag="features"):
             codes[index] = self.codings[index].encode(column)
             check_clock(self.codings[index].name, self.clocks[index], column)
 
-        run = threads.map if table.n_rows >= MANY_ROWS else map
+        table.fetch(self.positions)
+        n_texts = sum(isinstance(coding, LevelCoding) for coding in self.codings)
+        run = threads.map if table.n_rows * max(n_texts, 1) >= MANY_ROWS else map
         list(run(fill, range(len(codes))))
         return codes
 
@@ -100,6 +108,7 @@ def count_columns(
     table: Table, positions: list[int], weight: np.ndarray | None, n_jobs: int | None
 ) -> list[ValueCounts]:
     """Count the values of each of the columns."""
+    table.fetch(positions)
     with Threads(n_jobs if table.n_rows >= MANY_ROWS else 1) as threads:
         return threads.map(lambda at: count_values(table.column(at), weight), positions)
 

@@ -79,6 +79,14 @@ class Table:
             return []
         return list(range(len(self.names)))
 
+    def fetch(self, positions: Sequence[int]) -> None:
+        """Get ready to read these columns: pandas is faster at giving all at once."""
+        is_most = 3 * len(positions) > 2 * len(self.names) and not self._arrays
+        if is_most and isinstance(self._data, pd.DataFrame) and self.n_rows > 1:
+            frame = self._data.copy(deep=False)
+            frame.columns = pd.RangeIndex(len(self.names))  # names are slow to look up
+            self._arrays = {at: _values_of(series) for at, series in frame.items()}
+
     def raw(self, position: int) -> Any:
         """Return one column's values as a numpy or pandas array."""
         if isinstance(self._data, pd.DataFrame):
@@ -145,7 +153,10 @@ def _pandas_column(frame: pd.DataFrame, position: int, name: Hashable) -> Any:
             return np.array([value], object)
         if isinstance(value, np.number) and -(2.0**53) < float(value.real) < 2.0**53:
             return np.array([value])
-    series = frame[name] if isinstance(name, str) else frame.iloc[:, position]
+    return _values_of(frame[name] if isinstance(name, str) else frame.iloc[:, position])
+
+
+def _values_of(series: pd.Series) -> Any:
     if isinstance(series.dtype, np.dtype):
         return series.values
     if isinstance(series.dtype, pd.ArrowDtype) and "dictionary<" in series.dtype.name:
