@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import skmc
 from skmc import MulticalibratedRegressor, SizeRegularizedMLP, audit
 from skmc._data import Table, as_levels, count_values
+from skmc.calibration import _repair
 
 N_ROWS = 800
 
@@ -209,6 +210,18 @@ def test_unseen_levels_get_the_mean_over_all_combinations(n_levels, rng):
     assert found[0] == pytest.approx(expected, abs=1e-9 if n_levels == 3 else 0.1)
 
 
+def test_rows_with_unseen_levels_get_together_what_each_gets_alone(rng, monkeypatch):
+    monkeypatch.setattr(_repair, "_CHUNK", 40)
+    X = pd.DataFrame(rng.integers(3, size=(2000, 10)), columns=[*"abcdefghij"])
+    X = X.astype(str).assign(score=0.0)
+    model = repair().fit(X, rng.normal(4 * (X["a"] == X["j"]) + (X["i"] == "1")))
+    new = X[:60].copy()
+    for name in "aij":
+        new.loc[rng.random(60) < 0.4, name] = "?"
+    alone = [model.predict(new[at : at + 1])[0] for at in range(60)]
+    assert model.predict(new).tolist() == alone
+
+
 def test_nested_and_evenly_rare_columns_are_left_out_by_name(gap):
     X = pl.DataFrame({"ward": [f"w{n // 5}" for n in range(6000)]})
     X = X.with_columns(address=pl.struct(floor=pl.lit(1), door=pl.col("ward")))
@@ -227,7 +240,8 @@ def test_long_columns_of_text_are_read_as_short_ones_are(cells):
     cells = cells * 3000
     text = pl.DataFrame({"x": pl.Series(cells, dtype=pl.String)})
     others = text.to_arrow(), text.cast(pl.Categorical), text.to_pandas().astype(object)
-    for X in text, *others:
+    in_arrow = text.to_pandas().astype("string[pyarrow]")
+    for X in text, *others, in_arrow, pd.concat([in_arrow[::-1][:7], in_arrow[:-7]]):
         column = as_levels(count_values(Table(X).column(0), None))
         assert column.missing == 3000
         assert column.weights == dict.fromkeys({*cells} - {None}, 3000)

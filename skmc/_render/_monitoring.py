@@ -7,7 +7,7 @@ from skmc._render import _axes
 from skmc._render._words import count, mean, number, paragraph, text_table
 
 _N_PRINTED = 5
-_PRINTED = "segment", "alarm", "since", "predicted", "observed"
+_PRINTED = "segment", "alarm", "scores", "since", "predicted", "observed"
 
 
 def sentence(report: Any) -> str:
@@ -40,6 +40,19 @@ def _batches(report: Any) -> str:
     return f"{report.n_batches:,} batch{'es' * (report.n_batches != 1)}"
 
 
+def _nearest(report: Any) -> dict[str, str]:
+    """Show what a quiet monitor is looking at."""
+    if report.alarm or not (rows := cells(report, 1)):
+        return {}
+    scores = f", at scores {rows[0]['scores']}" * (rows[0]["scores"] != "all")
+    words = (
+        "{segment}{0}, since {since}, with {predicted} predicted and {observed} "
+        "observed. Chance may explain that: its evidence is {evidence}"
+    ).format(scores, **rows[0])
+    needed = -math.log10(report.level)
+    return {"Nearest to an alarm": f"{words}, where an alarm needs {needed:.1f}"}
+
+
 def facts(report: Any) -> dict[str, str]:
     absolute, relative = report.tolerance, report.options["relative_tolerance"]
     accepted = [f"a gap of {absolute:.2g}"] * (absolute > 0 or not relative)
@@ -49,7 +62,7 @@ def facts(report: Any) -> dict[str, str]:
     if report.options["tolerance"] == "auto" and relative is None and has_ratios:
         tolerance += ", or less where that would be a ratio outside 0.8 to 1.25"
     columns = ", ".join(map(repr, report.columns))
-    return {
+    return _nearest(report) | {
         "Tolerance": tolerance,
         "Units": report.units,
         "Watched": f"{count(len(report.segments), 'segment')} of "

@@ -98,7 +98,7 @@ def assumptions(
         notes.append(RANK_NOTE)
     if dispersion is not None:
         notes.append(
-            "y was read as events divided by the weight, with a dispersion of "
+            "Outcomes were read as events over exposure, with a dispersion of "
             f"{dispersion:.2f}, where Poisson counts have 1."
         )
     if has_clusters:

@@ -173,6 +173,7 @@ def without_empty_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
 def report_text(report: Any) -> str:
     rows = segment_cells(violated_first(report.segments).head(_N_PRINTED), report)
     titles = ["segment", "class", "rows", "effective rows", "predicted", "observed"]
+    titles += ["ratio"] * (report.options.get("relative_tolerance") is not None)
     titles += ["status", "gap at worst scores"]
     details = facts(report) | method_facts(report)
     lines = [f"{title}: {text}" for title, text in details.items()] + report.notes
@@ -194,6 +195,9 @@ def comparison_sentence(comparison: Any) -> str:
         f"{count(len(comparison.repaired), 'segment')} repaired, "
         f"{len(comparison.worsened):,} worse."
     )
+    before, after = (report.verdict for report in (comparison.before, comparison.after))
+    if before == "violated" != after and not len(comparison.repaired):
+        counts += " No violation is left, but these rows cannot prove that one shrank."
     if comparison.after.leans_on is not None:
         counts = "Learned auditors have no segments in common, so none are compared."
     return (

@@ -152,7 +152,8 @@ def tolerance_words(report: Any) -> str:
             words += " (a tenth of the outcome's standard deviation)"
         if band := options["ratio_band"]:
             words += (
-                f", at a ratio of observed to predicted from {band[0]} to {band[1]}"
+                f", unless observed over predicted is shown to lie "
+                f"outside {band[0]} to {band[1]}"
             )
     rule = "is beyond chance, and its estimate exceeds that"
     if options.get("test_against") == "tolerance":

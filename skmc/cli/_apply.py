@@ -32,7 +32,7 @@ def run(options: Namespace) -> int:
         _write_file(scorer, options)
     for name, count in (+scorer.n_unknown).items():
         found = f"{count:,} row(s) have a value of {name!r} that fit never saw"
-        note(f"{found}, and got an average correction.")
+        note(f"{found}, be it new or missing, and got an average correction.")
     note(f"Wrote {options.output}, with {brief(scorer.new_names)}.")
     return 0
 

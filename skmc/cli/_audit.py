@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from skmc._data import brief
 from skmc._files import check_output
 from skmc.cli._messages import WORDING, recorded_notes
 from skmc.cli._scored import Scored, opened_scores
@@ -73,6 +74,11 @@ def _with_file(
         "label": scored.label,
         "score": scored.predictions[prediction],
     } | ({"time": scored.time} if scored.time else {})
+    if scored.unread:
+        notes = [
+            *notes,
+            f"Not among --subgroups, and not audited: {brief(scored.unread, 20)}.",
+        ]
     report = replace(report, notes=notes + report.notes, options=read | report.options)
     if (positive := scored.options.positive) is None:
         return report

@@ -17,6 +17,10 @@ from skmc.metrics._settings import Settings
 from skmc.persistence import save
 
 _MIN_ROWS = 20
+_STILL_VIOLATED = (
+    "The trial repair left a fault. The saved one learns from more rows, and may too:\n"
+    "audit it on new rows before you rely on it."
+)
 
 
 def run(options: Namespace) -> int:
@@ -40,7 +44,10 @@ def run(options: Namespace) -> int:
     save(model, options.output)
     n_tested = comparison.after.n_rows
     print(f"Fitted on three quarters of the rows, tested on the other {n_tested:,}:")
-    print(f"{comparison}\n\nFitted on all rows:\n{model.summary()}")
+    print(comparison)
+    if comparison.after.verdict == "violated":
+        print(f"\n{_STILL_VIOLATED}")
+    print(f"\nFitted on all rows:\n{model.summary()}")
     print(f"\nSaved to {options.output}")
     return 0
 

@@ -53,6 +53,7 @@ class Scored:
         self.is_default = chosen is None
         others = [t for t in sheet.header if tidy(t) not in ["", *self.needed]]
         self.chosen = [*dict.fromkeys(find(*(others if chosen is None else chosen)))]
+        self.unread = [title for title in others if tidy(title) not in self.chosen]
         if len(set(self.needed)) < len(self.needed):
             flags = ", ".join(_score_flags(options))
             raise ValueError(

@@ -299,3 +299,12 @@ def test_repair_groups_mend_a_trend_in_rare_claims():
     ).fit(X, rate, sample_weight=exposure)
     price = model.predict(pd.DataFrame({"age": range(6), "tariff": 0.15}))
     assert np.std(0.15 * by_age / price) < np.std(by_age) / 3
+
+
+@pytest.mark.parametrize(("size", "n_tried"), [(0.25, 1), (2.0, 2)])
+def test_a_second_round_is_tried_only_after_a_large_first(size, n_tried):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.choice([-0.5, 0.5], 4000), "s": rng.normal(size=4000)})
+    model = MulticalibratedRegressor(score_column="s", max_rounds=2, random_state=0)
+    attempts = model.fit(X, rng.normal(X["s"] + size * X["a"]))._repair.history.attempts
+    assert attempts[1].kept and sum(each.is_round for each in attempts) == n_tried

@@ -25,6 +25,13 @@ def fitted(table, skmc):
     return load("model")
 
 
+def test_an_audit_names_the_columns_that_it_left_aside(table, skmc):
+    table.to_csv("in.csv", index=False)
+    named = skmc(f"audit in.csv {COLUMNS} --subgroups SEX age --json")[1]["notes"]
+    assert "Not among --subgroups, and not audited: 'region', 'code'." in named
+    assert "not audited" not in skmc(f"audit in.csv {COLUMNS}")[1]
+
+
 def test_exit_codes(table, skmc):
     table.to_csv("in.csv", index=False)
     flags = [

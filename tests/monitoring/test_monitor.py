@@ -282,3 +282,10 @@ def test_dates_as_text_are_left_out():
 def test_a_band_of_ratios_is_stated_only_where_it_holds(low):
     report = Monitor(bounds=(low, 1)).update(*rows(0)).report()
     assert ("ratio outside" in report.to_html()) == (low == 0)
+
+
+def test_a_quiet_report_names_what_is_nearest_to_an_alarm():
+    monitor = fed(Monitor(), range(2), gap=0.05)
+    text = " ".join(str(monitor.report()).split())
+    assert f"Nearest to an alarm: {first(monitor)['segment']}" in text
+    assert "Nearest" not in str(fed(monitor, range(2, 8), gap=0.25).report())
