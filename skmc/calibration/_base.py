@@ -1,15 +1,12 @@
-"""What every repairing estimator shares: the steps of fit and predict."""
+"""What every repairing estimator shares: the steps of fit."""
 
-import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.model_selection import GroupKFold
@@ -19,7 +16,6 @@ from sklearn.utils.metadata_routing import (
     MethodMapping,
     process_routing,
 )
-from sklearn.utils.validation import check_is_fitted
 
 from skmc import _data
 from skmc._data import (
@@ -37,17 +33,16 @@ from skmc._threads import Threads
 from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
 from skmc.calibration._cautions import (
-    about_new_scores,
     about_outcomes,
     about_scores,
     warn_of,
 )
 from skmc.calibration._columns import ColumnRoles, assign_roles
 from skmc.calibration._constraints import Constraints, make_constraints, read_signs
-from skmc.calibration._explain import split_change
 from skmc.calibration._learning import Task
 from skmc.calibration._pieces import Piece, Survey, read_pieces, survey
 from skmc.calibration._plan import Plan
+from skmc.calibration._predicting import WAYS_WITH_UNKNOWN, PredictingMixin
 from skmc.calibration._repair import Repair
 from skmc.calibration._shards import Dealt, Reading, Rows, Shard, deal_at_random
 from skmc.calibration._sources import ScoreSource, is_frozen, snapshot
@@ -63,11 +58,10 @@ from skmc.calibration._wrapped import (
 # A quantile may rise steeply with a nearly constant score. A line that followed it
 # would magnify how the final model differs from those of the folds.
 _MAX_QUANTILE_SLOPE = 4.0
-_WAYS_WITH_UNKNOWN = "neutral", "warn", "error"
 
 
 class BaseMulticalibrated(
-    MetaEstimatorMixin, _data.TableReaderMixin, Versioned, BaseEstimator, ABC
+    MetaEstimatorMixin, PredictingMixin, Versioned, BaseEstimator, ABC
 ):
     """A wrapped model, or a column of scores, with corrections on top."""
 
@@ -164,58 +158,10 @@ class BaseMulticalibrated(
         self._install(*(repair.with_notes(notes) for repair in repairs))
         return self
 
-    def summary(self) -> str:
-        """Say what the repair read, tried and changed.
-
-        Returns
-        -------
-        text : str
-            The corrections that were kept, with their held-out loss, and the groups
-            whose predictions moved most; or why predictions pass through.
-        """
-        check_is_fitted(self)
-        return self._repair.summary()
-
-    def explain(self, X: Any) -> pd.DataFrame:
-        """Split each row's change, on the link's scale, among the columns.
-
-        The scale is the logit for two classes, the logarithm for more and for losses
-        that multiply, and else that of y. It takes as long as 32 predictions a column.
-
-        Parameters
-        ----------
-        X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
-
-        Returns
-        -------
-        parts : DataFrame
-            Each row adds up to its change from the score to the prediction. "overall"
-            is the global line's. Each of ``features_`` has its Shapley value, estimated
-            against 16 typical rows. "score" is what those would get besides, at this
-            score. With several classes, these columns stand under each class.
-        """
-        check_is_fitted(self)
-        return self._explain(self._repair, X)
-
-    def _explain(self, repair: Repair, X: Any) -> pd.DataFrame:
-        if _data.is_partitioned(X):
-            raise ValueError("explain takes rows in memory. Call X.compute() first.")
-        with Threads(self.n_jobs) as threads:
-            parts = split_change(repair, *self._inputs(X, threads), threads)
-        first, last = (
-            f"({n})" if n in self.features_ else n for n in ("overall", "score")
-        )
-        names: Any = [first, *self.features_, last]
-        if parts.shape[1] > 1:
-            names = pd.MultiIndex.from_product([self._repair.source.classes, names])
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(parts.T.reshape(parts.shape[2], -1), index, names)
-
     def _check_options(self) -> None:
         _data.check_option(self.score_scale, "score_scale", ("outcome", "rank"))
         _data.check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
-        _data.check_option(self.handle_unknown, "handle_unknown", _WAYS_WITH_UNKNOWN)
+        _data.check_option(self.handle_unknown, "handle_unknown", WAYS_WITH_UNKNOWN)
         _data.check_integer(self.max_rounds, "max_rounds", 0)
         for name in "monotonic_score", "ensemble":
             if not isinstance(value := getattr(self, name), bool | np.bool_):
@@ -268,10 +214,6 @@ class BaseMulticalibrated(
             exposure=self._exposure(training),
             groups=training.params.get("groups"),
         )
-
-    @property
-    def _predicts_rates(self) -> bool:
-        return self._repair.source.is_rate
 
     def _exposure(self, training: Training) -> Any:
         """Return the exposure by which y is divided, if there is one."""
@@ -446,48 +388,6 @@ class BaseMulticalibrated(
             if self.__sklearn_is_fitted__():
                 self._repair = replace(self._repair, source=source, history=history)
                 self._markers = ()
-
-    def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
-        """Return the scores and the binned columns of new rows."""
-        _data.check_option(self.handle_unknown, "handle_unknown", _WAYS_WITH_UNKNOWN)
-        table = self._read_table(X, reset=False)
-        features = self._repair.features
-        _data.check_not_empty(table.n_rows)
-        codes = features.encode(table, threads)
-        if self.handle_unknown != "neutral":
-            features.report_unknown(table, codes, self.handle_unknown)
-        scores = self._repair.source.read(self.estimator_, X, table)
-        warn_of(about_new_scores(self._repair.start, scores))
-        return scores, codes
-
-    def _predict_one(self, X: Any) -> np.ndarray:
-        """Return the one output of ``predict``, lazily if X is on Dask."""
-        if _data.is_partitioned(X):
-            check_is_fitted(self)
-            return self._lazily("predict", X, np.empty(0))
-        return self._predict(X)[0]
-
-    def _predict(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        with Threads(self.n_jobs) as threads:
-            return self._repair.predict(*self._inputs(X, threads), threads)
-
-    def _uncorrected(self) -> Self:
-        """Return a copy that predicts what the corrections start from."""
-        start = copy.copy(self)
-        start._repair = replace(self._repair, chains=[[]], total_factor=1.0)
-        return start
-
-    def _lazily(self, method: str, X: Any, like: np.ndarray) -> Any:
-        """Return a Dask array that applies a method to each partition."""
-        self._read_table(_data.local_columns(X), reset=False)
-        # A copy, so that a later fit cannot change what is yet to be computed.
-        return _data.map_lazily(getattr(copy.copy(self), method), X, like)
-
-    def _staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        check_is_fitted(self)
-        with Threads(self.n_jobs) as threads:
-            yield from self._repair.staged(*self._inputs(X, threads), threads)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say where the arguments of ``fit`` go when metadata routing is on.
