@@ -15,6 +15,7 @@ _SPARSE = 1 / 20
 _ENOUGH_TO_TELL = 20
 _ROOM = 50
 _FEW_VALUES = 64
+_HEAD = 500
 
 
 def find_copies(columns: Iterable[Column | None], y: np.ndarray) -> np.ndarray | None:
@@ -28,9 +29,10 @@ def find_copies(columns: Iterable[Column | None], y: np.ndarray) -> np.ndarray |
     grid, is_fine, most = 1.0, False, _ROOM * n_rows
     for column in filter(None, columns):
         is_levels = isinstance(column, Levels)
-        codes, n_values = _numbered(
-            column.codes if isinstance(column, Levels) else column.values, _FEW_VALUES
-        )
+        values = column.codes if isinstance(column, Levels) else column.values
+        if not is_levels and _mostly_differ(values[:_HEAD]) and _mostly_differ(values):
+            return None
+        codes, n_values = _numbered(values, _FEW_VALUES)
         if n_values > (1 - _FEW) * n_rows:
             return None
         cells, n_cells = cells * n_values + codes, n_cells * n_values
@@ -58,6 +60,12 @@ def find_copies(columns: Iterable[Column | None], y: np.ndarray) -> np.ndarray |
     firsts = np.empty(n_rows, np.intp)
     firsts[order] = order[::times].repeat(times)
     return firsts
+
+
+def _mostly_differ(values: np.ndarray) -> bool:
+    """Tell by sorting, which is much faster than numbering so many values."""
+    values = np.sort(values)
+    return np.count_nonzero(values[1:] > values[:-1]) > (1 - _FEW) * len(values)
 
 
 def _numbered(

@@ -134,6 +134,7 @@ class BaseMulticalibrated(
             target = self._read_target(found, training)
             warn_of(roles.copies_of_y(found), about_outcomes(found, target))
             features = roles.make_features(table, found.counts, found.n_rows)
+            found.counts.clear()  # of fine columns, they take twice the room of X
             named = getattr(self, "classes", None)
             source = target.score_source(table, roles.score, named, found.weight)
             horizon = self._estimand.horizon

@@ -9,6 +9,8 @@ import numpy as np
 from skmc._threads import MANY_ROWS, Threads
 from skmc.losses._objective import Objective
 
+_BLOCK = 131_072
+
 
 class Stage(Protocol):
     """A fitted change to raw predictions, of shape (n_outputs, n_rows)."""
@@ -46,19 +48,27 @@ class Fold:
     n_train: int
     stages: list[Stage] = field(default_factory=list)
 
-    def held_out_loss(self, objective: Objective, mean: np.ndarray) -> float:
-        losses = objective.row_losses(
-            self.y[:, self.n_train :], mean[:, self.n_train :]
-        )
-        return float((losses * self.weight[self.n_train :]).sum())
+    def held_out_loss(self, objective: Objective, raw: np.ndarray) -> float:
+        total = 0.0
+        for rows in _blocks(self.n_train, len(self.weight)):
+            mean = objective.predict(raw[:, rows])
+            losses = objective.row_losses(self.y[:, rows], mean)
+            total += float((losses * self.weight[rows]).sum())
+        return total
 
-    def newton(
-        self, objective: Objective, mean: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def newton(self, objective: Objective, raw: np.ndarray) -> np.ndarray:
         """Return the weighted residuals and Hessians of the training rows."""
-        n = self.n_train
-        residual, hessian = objective.newton(self.y[:, :n], mean[:, :n])
-        return residual * self.weight[:n], hessian * self.weight[:n]
+        both = np.empty((2, len(raw), self.n_train))
+        for rows in _blocks(0, self.n_train):
+            terms = objective.newton(self.y[:, rows], objective.predict(raw[:, rows]))
+            for term, out in zip(terms, both, strict=True):
+                np.multiply(term, self.weight[rows], out=out[:, rows])
+        return both
+
+
+def _blocks(start: int, stop: int) -> list[slice]:
+    """Cut rows so that numpy's temporary arrays stay in the processor's cache."""
+    return [slice(at, min(at + _BLOCK, stop)) for at in range(start, stop, _BLOCK)]
 
 
 @dataclass(frozen=True)
@@ -116,10 +126,9 @@ class _Run:
         self._move_to(fold.raw)
 
     def step(self) -> float:
-        change = self.learner.step(*self.fold.newton(self.objective, self.mean))
+        change = self.learner.step(*self.fold.newton(self.objective, self.raw))
         self._move_to(self.raw + change)
         return self.loss
 
     def _move_to(self, raw: np.ndarray) -> None:
-        self.raw, self.mean = raw, self.objective.predict(raw)
-        self.loss = self.fold.held_out_loss(self.objective, self.mean)
+        self.raw, self.loss = raw, self.fold.held_out_loss(self.objective, raw)

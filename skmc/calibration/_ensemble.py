@@ -238,7 +238,8 @@ class Ensemble:
             factor = (fold.y[0, :n] @ fold.weight[:n]) / (mean[0, :n] @ fold.weight[:n])
             scaled = self.objective.bound(max(factor, 1e-6) * mean)
             before, after = (
-                fold.held_out_loss(self.objective, m) for m in (mean, scaled)
+                self.objective.row_losses(fold.y[:, n:], m[:, n:]) @ fold.weight[n:]
+                for m in (mean, scaled)
             )
             rises.append(after - (1 + _HARMLESS_RISE) * before)
         return bool(np.median(rises) > 0)
