@@ -20,6 +20,8 @@ from skmc.calibration._sources import ScoreSource
 from skmc.calibration._targets import Target
 
 SHARD_ROWS = 500_000
+# From here on, one more shard hardly shrinks the others.
+_MANY_SHARDS = 10
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ def deal_at_random(
 ) -> Dealt:
     """Give each row, or each group of rows, a shard and a fold."""
     n_shards = math.ceil(n_rows / SHARD_ROWS)
+    if n_shards >= _MANY_SHARDS:
+        n_shards |= 1  # then the last wave is even like the others, and shares out well
     shards = pieces.regroup(partial(_deal, rows_of, n_folds, seed), _join, n_shards)
     return Dealt(
         shards.map(partial(_with_splits, n_folds, has_groups)), pieces.map(rows_of)
