@@ -104,6 +104,13 @@ def test_copies_are_found_as_a_loop_finds_them(rng):
     assert_array_equal(found, [list(rows).index(row) for row in rows])
 
 
+def test_copies_are_found_when_the_first_rows_all_differ(rng):
+    values, y = rng.normal(size=2000), rng.integers(2, size=2000)
+    assert find_copies([Numbers(values)], y) is None
+    rows = np.arange(2100) % 2000
+    assert_array_equal(find_copies([Numbers(values[rows])], y[rows]), rows)
+
+
 @pytest.mark.parametrize("rate", [0.5, 0.02])
 def test_rows_that_repeat_by_chance_are_no_copies(rate, rng):
     cells = rng.integers(40, size=(2, 4000)) * 1.0
