@@ -65,7 +65,7 @@ def find_copies(columns: Iterable[Column | None], y: np.ndarray) -> np.ndarray |
 def _mostly_differ(values: np.ndarray) -> bool:
     """Tell by sorting, which is much faster than numbering so many values."""
     values = np.sort(values)
-    return np.count_nonzero(values[1:] > values[:-1]) > (1 - _FEW) * len(values)
+    return int(np.count_nonzero(values[1:] > values[:-1])) > (1 - _FEW) * len(values)
 
 
 def _numbered(
