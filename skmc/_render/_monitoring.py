@@ -17,12 +17,11 @@ def sentence(report: Any) -> str:
             "than the tolerance."
         )
     first = report.segments.iloc[0]
-    scores = f", at scores {first['scores']}" * (first["scores"] != "all")
     n_others = int(report.segments["alarm"].notna().sum()) - 1
     others = f" Also off: {count(n_others, 'segment')}, which may overlap it."
     return (
         f"Alarm at {first['alarm']}: predictions are {first['direction']} for "
-        f"{first['segment']}{scores}, by about {number(abs(first['gap']))}, "
+        f"{_place(first)}, by about {number(abs(first['gap']))}, "
         f"since about {first['since']}.{others * bool(n_others)}"
     )
 
@@ -40,17 +39,25 @@ def _batches(report: Any) -> str:
     return f"{report.n_batches:,} batch{'es' * (report.n_batches != 1)}"
 
 
+def _place(row: Any) -> str:
+    return row["segment"] + f", at scores {row['scores']}" * (row["scores"] != "all")
+
+
+def _alarm_evidence(report: Any) -> float:
+    return -math.log10(report.level)
+
+
 def _nearest(report: Any) -> dict[str, str]:
     """Show what a quiet monitor is looking at."""
     if report.alarm or not (rows := cells(report, 1)):
         return {}
-    scores = f", at scores {rows[0]['scores']}" * (rows[0]["scores"] != "all")
-    words = (
-        "{segment}{0}, since {since}, with {predicted} predicted and {observed} "
-        "observed. Chance may explain that: its evidence is {evidence}"
-    ).format(scores, **rows[0])
-    needed = -math.log10(report.level)
-    return {"Nearest to an alarm": f"{words}, where an alarm needs {needed:.1f}"}
+    row = rows[0]
+    return {
+        "Nearest to an alarm": f"{_place(row)}, since {row['since']}, with "
+        f"{row['predicted']} predicted and {row['observed']} observed. Chance may "
+        f"explain that: its evidence is {row['evidence']}, where an alarm needs "
+        f"{_alarm_evidence(report):.1f}"
+    }
 
 
 def facts(report: Any) -> dict[str, str]:
@@ -114,7 +121,7 @@ def evidence(report: Any, ax: Any = None) -> Any:
             marker="." if len(line) < 30 else "",
             label=" " + _axes.label(name, 48),  # a leading _ would hide it
         )
-    ax.axhline(-math.log10(report.level), color=_axes.RED, ls="--", lw=1, label="alarm")
+    ax.axhline(_alarm_evidence(report), color=_axes.RED, ls="--", lw=1, label="alarm")
     if history["evidence"].max() > 20:
         ax.set_yscale("symlog", linthresh=10)
         ax.yaxis.set_major_formatter("{x:g}")
