@@ -1,10 +1,33 @@
 """Settings for the tests and the doctests alike."""
 
+import random
+import sys
+
 import matplotlib
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 matplotlib.use("Agg")
+
+
+def seed_global_generators():
+    """Make ``random_state=None`` repeatable: it draws from these generators."""
+    random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup():
+    # Each fixture is seeded too, since any of several tests may be the one to make it.
+    seed_global_generators()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    seed_global_generators()
 
 
 @pytest.fixture(autouse=True)

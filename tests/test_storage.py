@@ -163,7 +163,7 @@ def test_a_lost_zone_is_pointed_out_and_another_zone_is_not(
     is_network, drawn, tmp_path
 ):
     X = column(pd.DatetimeIndex(DAYS, tz="America/Lima"), drawn)
-    model = SizeRegularizedMLP(max_epochs=1) if is_network else repair()
+    model = SizeRegularizedMLP(max_epochs=1, random_state=0) if is_network else repair()
     model.fit(X, np.random.default_rng(1).normal(drawn))
     if not is_network:
         skmc.save(model, tmp_path / "model")

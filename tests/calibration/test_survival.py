@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 import skmc
 from skmc import MCAuditor, MulticalibratedSurvival
@@ -113,7 +114,7 @@ def test_a_search_over_a_pipeline_prefers_the_repair():
 
 
 def test_scikit_survival_is_read_at_the_horizon():
-    cox = pytest.importorskip("sksurv.linear_model").CoxPHSurvivalAnalysis()
+    cox = CoxPHSurvivalAnalysis()
     X, y, _ = cohort(1500, 0)
     model = Repair(make_pipeline(StandardScaler(), cox), cv=2).fit(X, y)
     risks = [1 - each(5) for each in model.estimator_.predict_survival_function(X)]
