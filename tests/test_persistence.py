@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.frozen import FrozenEstimator
@@ -19,7 +20,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import RepeatedKFold
 
 import skmc
-from skmc import MulticalibratedClassifier, MulticalibratedRegressor
+from skmc import MulticalibratedClassifier, MulticalibratedRegressor, _versions
 from skmc._files import replacing
 from skmc._moved import MOVED
 from skmc.losses import Tweedie
@@ -34,6 +35,12 @@ STORED = Path(__file__).parent / "stored"
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "repair.skmc"
+
+
+@pytest.fixture(params=[0, 1], ids=["this version", "next version"])
+def any_version(request, monkeypatch):
+    """Read stored data as today's release does, and as one with VERSION raised."""
+    monkeypatch.setattr(_versions, "VERSION", _versions.VERSION + request.param)
 
 
 def last_column(model, X):
@@ -84,7 +91,7 @@ def assert_holds(found, stored):
 
 
 @pytest.mark.parametrize("file", stored_files(is_report=True))
-def test_stored_reports_keep_opening(file):
+def test_stored_reports_keep_opening(file, any_version):
     result = opened(file)
     report = getattr(result, "report", result)
     expected = file.with_name(file.name.replace(".pickle.gz", ".json")).read_text()
@@ -94,7 +101,7 @@ def test_stored_reports_keep_opening(file):
 
 @pytest.mark.parametrize("ending", [".skmc", ".pickle.gz"])
 @pytest.mark.parametrize("expected", sorted(STORED.glob("*/monitor*.csv")))
-def test_stored_monitors_keep_counting(expected, ending):
+def test_stored_monitors_keep_counting(expected, ending, any_version):
     monitor, rows = (
         opened(expected.with_suffix(ending)),
         pd.read_csv(expected.with_name("batch.csv")),
@@ -106,7 +113,7 @@ def test_stored_monitors_keep_counting(expected, ending):
 
 
 @pytest.mark.parametrize("file", stored_files(is_report=False))
-def test_stored_models_keep_opening(file):
+def test_stored_models_keep_opening(file, any_version):
     name = file.name.split(".")[0]
     # What was migrated can be stored again.
     model = pickle.loads(pickle.dumps(opened(file)))
@@ -163,9 +170,55 @@ def test_every_option_and_every_bit_survives(options, gap, path):
         assert_array_equal(loaded.predict(X), model.predict(X))
 
 
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        skmc.MCAuditor(statistic="squared_gap", horizon=5, title="Five years"),
+        MulticalibratedRegressor(loss="quantile", quantile=0.9, ensemble=False),
+        MulticalibratedClassifier(score_column="p", classes=["no", "yes"]),
+        skmc.SizeRegularizedMLP(bounds=(0, 9), encoding="auto"),
+    ],
+)
+def test_raising_the_version_keeps_the_options(estimator, monkeypatch):
+    pickled = pickle.dumps(estimator)
+    monkeypatch.setattr(_versions, "VERSION", _versions.VERSION + 1)
+    assert pickle.loads(pickled).get_params() == estimator.get_params()
+
+
+def test_each_upgrade_runs_once_and_only_on_older_versions(monkeypatch):
+    class Base(_versions.Versioned):
+        def _upgrade_from_1(self):
+            self.steps.append("base 1")
+
+        def _upgrade_from_2(self):
+            self.steps.append("base 2")
+
+    class Derived(Base):
+        def _upgrade_from_1(self):
+            self.steps.append("derived 1")
+
+    monkeypatch.setattr(_versions, "VERSION", 3)
+    expected = {1: ["base 1", "derived 1", "base 2"], 2: ["base 2"], 3: []}
+    for version, steps in expected.items():
+        loaded = Derived()
+        loaded.__setstate__({"_skmc_state_version": version, "steps": []})
+        assert loaded.steps == steps
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("v2/*.skmc")), ids=lambda f: f.stem)
+def test_skops_stores_repairs_and_monitors(file):
+    model, X = skmc.load(file), pd.read_csv(file.parent / "rows.csv")
+    data = skops.io.dumps(model)
+    loaded = skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+    if isinstance(model, skmc.Monitor):
+        assert loaded.report().to_json() == model.report().to_json()
+    else:
+        assert_array_equal(last_column(loaded, X), last_column(model, X))
+
+
 def test_a_generator_survives():
     assert (
-        decode(encode(np.random.RandomState(3))).rand()
+        decode(encode(np.random.RandomState(3)), 2).rand()
         == np.random.RandomState(3).rand()
     )
 
@@ -280,7 +333,7 @@ def damaged(value, rng):
     if (
         isinstance(value, dict)
         and value.get("$") == "array"
-        and (array := decode(value)).size
+        and (array := decode(value, 2)).size
     ):
         array.flat[rng.integers(array.size)] = np.array(
             rng.choice([-2, 0, 200, 10**6])

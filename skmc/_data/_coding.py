@@ -29,7 +29,7 @@ _FLOAT32_ROUNDING = 2.0**-23
 
 
 @dataclass(frozen=True, eq=False)
-class RangeCoding(Record, tag="ranges"):
+class RangeCoding(Record, tag="ranges", in_files=True):
     """Bins of neighbouring values. ``edges[b]`` is where bin b + 1 starts."""
 
     name: str
@@ -42,11 +42,10 @@ class RangeCoding(Record, tag="ranges"):
     group_starts: np.ndarray  # the first bin of each group
     is_all_pooled = False
 
-    @classmethod
-    def from_stored(cls, stored: Fields, version: int) -> Fields:
-        if version == 1:  # its patches hold their own groups, so any will do
-            stored["group_starts"] = np.arange(len(stored["shares"]))
-        return stored
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
+        # Its patches hold their own groups, so any groups will do.
+        return stored | {"group_starts": np.arange(len(stored["shares"]))}
 
     @property
     def n_values(self) -> int:
@@ -86,7 +85,7 @@ class RangeCoding(Record, tag="ranges"):
 
 
 @dataclass(frozen=True, eq=False)
-class LevelCoding(Record, tag="levels"):
+class LevelCoding(Record, tag="levels", in_files=True):
     """A bin for each level, and then one for all the ``n_pooled`` rare levels."""
 
     name: str

@@ -16,7 +16,7 @@ _FEW_VALUES = 100
 
 
 @dataclass(frozen=True)
-class NumberCounts(Record, tag="numbers"):
+class NumberCounts(Record, tag="numbers", in_files=True):
     """The distinct values of an ordered column, ascending, and their weights."""
 
     values: np.ndarray
@@ -51,7 +51,7 @@ class NumberCounts(Record, tag="numbers"):
 
 
 @dataclass(frozen=True)
-class LevelCounts(Record, tag="counts"):
+class LevelCounts(Record, tag="counts", in_files=True):
     """The weight of each level of an unordered column."""
 
     weights: dict[Any, float]

@@ -27,15 +27,15 @@ N_SAMPLED, _LATTICE_BASE = 1021, 76
 
 
 @dataclass(frozen=True, eq=False)
-class Features(Record, tag="features"):
+class Features(Record, tag="features", in_files=True):
     """Where in X the readable columns are, and how each is binned."""
 
     positions: list[int]
     codings: list[Coding]
     clocks: list[str]  # of each column at fit
 
-    @classmethod
-    def from_stored(cls, stored: Fields, version: int) -> Fields:
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
         return {"clocks": ["utc"] * len(stored["codings"])} | stored
 
     def encode(self, table: Table, threads: Threads) -> np.ndarray:

@@ -19,7 +19,7 @@ REVERSED_RANK = (
 
 
 @dataclass(frozen=True, eq=False)
-class RankMap(Record, tag="rank_map"):
+class RankMap(Record, tag="rank_map", in_files=True):
     """A monotone, piecewise linear function, which is flat past its ends."""
 
     scores: np.ndarray

@@ -28,7 +28,7 @@ class Subgroups:
 
 
 @dataclass(frozen=True)
-class Survey(Record, tag="survey"):
+class Survey(Record, tag="survey", in_files=True):
     """What one column holds, in one piece or in several."""
 
     counts: ValueCounts

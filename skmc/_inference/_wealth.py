@@ -48,7 +48,7 @@ def unspent(n_batches: int) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Wealth(Record, tag="wealth"):
+class Wealth(Record, tag="wealth", in_files=True):
     """The first axis of each array is the segment. Wealth and evidence are logs."""
 
     n_batches: int

@@ -61,12 +61,12 @@ class Segment(NamedTuple):
             limits.append(f"up to {score_edges[stop - 1]:.3g}")
         return f"{words}, scores {' and '.join(limits)}" if limits else words
 
-    def stored(self) -> list[int]:
+    def to_numbers(self) -> list[int]:
         """Return the range of scores, and then each condition, as plain numbers."""
         return [*self.scores, *(number for each in self.conditions for number in each)]
 
     @classmethod
-    def from_stored(cls, numbers: Sequence[int]) -> "Segment":
+    def from_numbers(cls, numbers: Sequence[int]) -> "Segment":
         starts = range(2, len(numbers), 3)
         conditions = tuple(Condition(*numbers[at : at + 3]) for at in starts)
         return cls(conditions, (numbers[0], numbers[1]))

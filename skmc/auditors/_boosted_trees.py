@@ -25,7 +25,7 @@ _TREES_BY_STEP = (4, 4, 6, 8)
 
 
 @dataclass(frozen=True, eq=False)
-class BoostedTrees(Record, tag="forest"):
+class BoostedTrees(Record, tag="forest", in_files=True):
     """Trees in the form that ``_tree_kernels`` describes."""
 
     parents: np.ndarray

@@ -12,7 +12,7 @@ from skmc.auditors._protocol import Bins, Layout, standardised
 
 
 @dataclass(frozen=True, eq=False)
-class Effects(Record, tag="effects"):
+class Effects(Record, tag="effects", in_files=True):
     """Each bin's offset and slope on the score, with shape (n_columns, 256)."""
 
     columns: np.ndarray

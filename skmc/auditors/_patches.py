@@ -32,7 +32,7 @@ _L2 = 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class Patches(Record, tag="patches"):
+class Patches(Record, tag="patches", in_files=True):
     """A row's correction is the sum of the offsets of the segments that it is in."""
 
     segments: list[Segment]
@@ -56,16 +56,22 @@ class Patches(Record, tag="patches"):
             sums[segment] = sums.get(segment, 0.0) + offset
         return sums
 
-    def stored(self) -> Fields:
-        return super().stored() | {"segments": [s.stored() for s in self.segments]}
+    def to_stored(self) -> Fields:
+        segments = [segment.to_numbers() for segment in self.segments]
+        return {"segments": segments, "offsets": self.offsets}
 
     @classmethod
-    def from_stored(cls, stored: Fields, version: int) -> Fields:
-        if version == 1:
-            found = [each for p in stored["patches"] for each in _of_table(p, stored)]
-            offsets = np.array([offset for _, offset in found], float)
-            return {"segments": [segment for segment, _ in found], "offsets": offsets}
-        return stored | {"segments": list(map(Segment.from_stored, stored["segments"]))}
+    def from_stored(cls, stored: Fields) -> Fields:
+        segments = [Segment.from_numbers(numbers) for numbers in stored["segments"]]
+        return stored | {"segments": segments}
+
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
+        found = [each for p in stored["patches"] for each in _of_table(p, stored)]
+        return {
+            "segments": [segment.to_numbers() for segment, _ in found],
+            "offsets": np.array([offset for _, offset in found], float),
+        }
 
 
 def _of_table(patch: Any, stored: Fields) -> Iterator[tuple[Segment, float]]:

@@ -381,14 +381,13 @@ class BaseMulticalibrated(
         self._repair = repair
         self._markers: tuple[str, ...] = ()  # what `skmc fit` read as missing
 
-    def _migrate(self, version: int) -> None:
-        if version == 1:
-            self.monotonic_score, self.monotonic_cst, self.ensemble = False, None, True
-            source = self.__dict__.pop("_source", None)
-            history = self.__dict__.pop("_record", None)
-            if self.__sklearn_is_fitted__():
-                self._repair = replace(self._repair, source=source, history=history)
-                self._markers = ()
+    def _upgrade_from_1(self) -> None:
+        self.monotonic_score, self.monotonic_cst, self.ensemble = False, None, True
+        source = self.__dict__.pop("_source", None)
+        history = self.__dict__.pop("_record", None)
+        if self.__sklearn_is_fitted__():
+            self._repair = replace(self._repair, source=source, history=history)
+            self._markers = ()
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say where the arguments of ``fit`` go when metadata routing is on.

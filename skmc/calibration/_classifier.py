@@ -166,8 +166,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         ):
             raise ValueError(f"classes must be a list of labels; got {self.classes!r}.")
 
-    def _migrate(self, version: int) -> None:
-        super()._migrate(version)
+    def _upgrade_from_1(self) -> None:
         self.classes = None
 
     def _read_target(self, found: Survey, training: Training) -> Target:

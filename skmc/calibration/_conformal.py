@@ -12,7 +12,7 @@ from skmc._versions import Record
 
 
 @dataclass(frozen=True)
-class Conformal(Record, tag="conformal"):
+class Conformal(Record, tag="conformal", in_files=True):
     """Each end moves outwards by ``widening`` times the width. Ends are (2, n_rows)."""
 
     widening: float

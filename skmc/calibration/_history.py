@@ -18,7 +18,7 @@ _PREFERENCE = np.array([1, 0.8, 0.8])
 
 
 @dataclass(frozen=True)
-class Change(Record, tag="change"):
+class Change(Record, tag="change", in_files=True):
     """How the mean held-out prediction moved in one group."""
 
     group: str
@@ -28,7 +28,7 @@ class Change(Record, tag="change"):
 
 
 @dataclass(frozen=True)
-class History(Record, tag="record"):
+class History(Record, tag="record", in_files=True):
     """What a fit read, tried and changed."""
 
     columns: list[str]

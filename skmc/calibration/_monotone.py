@@ -23,7 +23,7 @@ MAX_STRETCH = float(np.log(20))
 
 
 @dataclass(frozen=True, eq=False)
-class Curve(Record, tag="curve"):
+class Curve(Record, tag="curve", in_files=True):
     """Global calibration by a rising, piecewise linear function."""
 
     knots: np.ndarray  # where two pieces meet
@@ -79,7 +79,7 @@ def knots_of(fold: Fold) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class TiltedRound(Record, tag="tilted_round"):
+class TiltedRound(Record, tag="tilted_round", in_files=True):
     """centre + (raw − centre) · exp(stretch) + offset. Neither reads the score.
 
     A stretch under zero flattens a group's curve, and yet the curve still rises.

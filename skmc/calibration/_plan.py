@@ -13,7 +13,7 @@ from skmc.calibration._ensemble import LEAST_LATER_GAIN, Ensemble
 
 
 @dataclass(frozen=True)
-class Attempt(Record, tag="attempt"):
+class Attempt(Record, tag="attempt", in_files=True):
     """One correction that was tried, with the mean held-out loss around it."""
 
     name: str
@@ -21,11 +21,9 @@ class Attempt(Record, tag="attempt"):
     after: float
     is_round: bool = False  # of the family that ``auditors`` names
 
-    @classmethod
-    def from_stored(cls, stored: Fields, version: int) -> Fields:
-        if version == 1:
-            stored["is_round"] = stored["name"].startswith("round")
-        return stored
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
+        return stored | {"is_round": stored["name"].startswith("round")}
 
     @property
     def kept(self) -> bool:

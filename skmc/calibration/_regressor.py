@@ -174,8 +174,7 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
     def _estimand(self) -> Estimand:
         return Estimand(quantile=self.quantile)
 
-    def _migrate(self, version: int) -> None:
-        super()._migrate(version)
+    def _upgrade_from_1(self) -> None:
         self.quantile = None
 
     def _exposure(self, training: Training) -> Any:

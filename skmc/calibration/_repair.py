@@ -48,7 +48,7 @@ def _batches(items: Iterable[_Unknown]) -> Iterator[list[_Unknown]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Repair(Record, tag="repair"):
+class Repair(Record, tag="repair", in_files=True):
     """The mean of fold models, each a chain of the same number of stages.
 
     Prediction, the summary, files and the command line all use this one object.

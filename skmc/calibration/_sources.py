@@ -41,7 +41,7 @@ def snapshot(model: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class ScoreSource(Record, tag="source"):
+class ScoreSource(Record, tag="source", in_files=True):
     """Reads scores of shape (n_columns, n_rows).
 
     With neither a model nor columns, the score is ``constant``.
@@ -54,8 +54,8 @@ class ScoreSource(Record, tag="source"):
     is_rate: bool = False  # whether fit was given an exposure
     horizon: float | None = None  # by which a model's risks are read
 
-    @classmethod
-    def from_stored(cls, stored: Fields, version: int) -> Fields:
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
         return {"is_of_first": False, "is_rate": False, "horizon": None} | stored
 
     def read(self, model: Any, X: Any, table: Table) -> np.ndarray:

@@ -15,7 +15,7 @@ from skmc.losses._pinball import Pinball
 
 
 @dataclass(frozen=True, eq=False)
-class Line(Record, tag="line"):
+class Line(Record, tag="line", in_files=True):
     """Global calibration: one slope, and an intercept for each output."""
 
     slope: float
@@ -108,7 +108,7 @@ class QuantileLineLearner:
 
 
 @dataclass(frozen=True, eq=False)
-class Round(Record, tag="round"):
+class Round(Record, tag="round", in_files=True):
     """A correction for each output, which reads the score as it stood before."""
 
     link_name: str

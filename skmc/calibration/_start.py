@@ -24,17 +24,16 @@ _CLIP_IF_ON_EDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Start(Record, tag="start"):
+class Start(Record, tag="start", in_files=True):
     """The map from scores to outcomes, and on to the link's scale."""
 
     objective: Objective
     rank_maps: list[RankMap]
     clip_by: float  # how far inside the link's range a prediction starts
 
-    @classmethod
-    def from_stored(cls, stored: Fields, version: int) -> Fields:
-        if version == 1:
-            stored["clip_by"] = stored.pop("margin")
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
+        stored["clip_by"] = stored.pop("margin")
         return stored
 
     def mean(self, scores: np.ndarray) -> np.ndarray:

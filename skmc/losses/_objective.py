@@ -14,7 +14,7 @@ _MAX_STEP = 4.0
 
 
 @dataclass(frozen=True)
-class Objective(Record, tag="objective"):
+class Objective(Record, tag="objective", in_files=True):
     """What a repair lowers. Arrays have shape (n_outputs, n_rows)."""
 
     loss: Loss | Pinball
@@ -23,8 +23,8 @@ class Objective(Record, tag="objective"):
     high: float = np.inf
     is_high_guessed: bool = False  # from amounts that happened to lie below it
 
-    @classmethod
-    def from_stored(cls, stored: Fields, version: int) -> Fields:
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
         return {"is_high_guessed": False} | stored
 
     @property

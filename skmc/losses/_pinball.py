@@ -11,7 +11,7 @@ _MOST_NEAR = 0.2  # the largest share of rows from which a density is estimated
 
 
 @dataclass(frozen=True)
-class Pinball(Record, tag="pinball"):
+class Pinball(Record, tag="pinball", in_files=True):
     """The pinball loss, whose residual is q − 1[y ≤ f].
 
     Its Hessian is, in the mean, the density of y at f. For that stands

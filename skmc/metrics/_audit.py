@@ -285,7 +285,7 @@ class AuditReport(Result, Versioned):
     version: str | None = None
     _rows: GroupedRows | None = None
 
-    def _migrate(self, version: int) -> None:
+    def _upgrade_from_1(self) -> None:
         vars(self).update(columns=[], options={})
 
     def __repr__(self) -> str:

@@ -233,7 +233,7 @@ class MCAuditor(Versioned, BaseEstimator):
             )
         return settings
 
-    def _migrate(self, version: int) -> None:
+    def _upgrade_from_1(self) -> None:
         self.statistic, self.test_against = "violation", "zero"
         self.relative_tolerance = self.title = self.exposure_column = None
         self.horizon = self.quantile = self.coverage = None

@@ -103,7 +103,7 @@ def resolve_kind(outcome: str, bounds: Any, has_exposure: bool) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Log(Record, tag="log"):
+class Log(Record, tag="log", in_files=True):
     """Each batch's label, which is "" if it had none, and the digest of its rows."""
 
     labels: list[str]

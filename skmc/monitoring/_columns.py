@@ -29,7 +29,7 @@ UNLISTED = -2
 
 
 @dataclass(frozen=True, eq=False)
-class Watched(Record, tag="watched"):
+class Watched(Record, tag="watched", in_files=True):
     """One column, by its name in X, and how many levels joined after the first rows."""
 
     key: Any

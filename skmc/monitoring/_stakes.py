@@ -12,7 +12,7 @@ from skmc.monitoring._batches import Batch
 
 
 @dataclass(frozen=True)
-class Rules(Record, tag="rules"):
+class Rules(Record, tag="rules", in_files=True):
     """What is bet on: a kind of outcome, its range, and the gap that is accepted."""
 
     outcome: str

@@ -37,7 +37,7 @@ _ROWS_AT_ONCE = 25_000
 
 
 @dataclass(frozen=True, eq=False)
-class Outset(Record, tag="outset"):
+class Outset(Record, tag="outset", in_files=True):
     """The counts of the values in the first rows, until there are enough to cut."""
 
     keys: list[Any]
@@ -72,7 +72,7 @@ class Outset(Record, tag="outset"):
 
 
 @dataclass(frozen=True, eq=False)
-class State(Record, tag="monitor"):
+class State(Record, tag="monitor", in_files=True):
     """While there is an ``outset``, the one segment is all rows, at all scores."""
 
     rules: Rules

@@ -321,10 +321,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         device = prediction_device(self.device)
         return self._graph.evaluate(self._encoding, X, device)
 
-    def _migrate(self, version: int) -> None:
-        super()._migrate(version)
-        if version > 1:
-            return
+    def _upgrade_from_1(self) -> None:
         self.encoding = "standard"
         if self.__sklearn_is_fitted__():
             # Graphs read unscaled columns, and gave y in standard units.

@@ -38,8 +38,8 @@ class BaseNetwork(_data.TableReaderMixin, Versioned, BaseEstimator):
             )
         return table
 
-    def _migrate(self, version: int) -> None:
-        if version == 1 and self.__sklearn_is_fitted__():
+    def _upgrade_from_1(self) -> None:
+        if self.__sklearn_is_fitted__():
             names = getattr(self, "feature_names_in_", None)
             self._names = None if names is None else list(names)
             unnamed = [f"x{position}" for position in range(self.n_features_in_)]

@@ -4,7 +4,7 @@ Outputs have shape (n_rows, n_outputs), and so has y: one column for a number or
 for the second of two classes, and one a class for more.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -178,10 +178,6 @@ class MarginHead(Head, tag="margin_head"):
     @cached_property
     def _tables(self) -> dict[torch.device, torch.Tensor]:
         return {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        # The tables may lie on a device that another machine lacks.
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         # φ is a numpy function, so torch follows straight lines between its values.

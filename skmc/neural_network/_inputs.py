@@ -27,8 +27,8 @@ class Inputs(Record, tag="inputs"):
     codings: dict[int, LevelCoding] = field(default_factory=dict)
     clocks: dict[int, str] = field(default_factory=dict)  # of the dates
 
-    @classmethod
-    def from_stored(cls, stored: Fields, version: int) -> Fields:
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
         return {"clocks": {}} | stored
 
     @classmethod

@@ -188,12 +188,10 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
     def _audit_options(self) -> dict[str, Any]:
         return {"outcome": "auto" if isinstance(self._head, UnitHead) else "continuous"}
 
-    def _migrate(self, version: int) -> None:
-        super()._migrate(version)
-        if version == 1:
-            self.bounds = None
-            if self.__sklearn_is_fitted__():
-                self.bounds_ = self._head.low, self._head.high
+    def _upgrade_from_1(self) -> None:
+        self.bounds = None
+        if self.__sklearn_is_fitted__():
+            self.bounds_ = self._head.low, self._head.high
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the chosen network's predictions.

@@ -196,7 +196,7 @@ def _check_effects(effects: Effects, n_columns: int, n_score_bins: int) -> None:
 def _check_patches(patches: Patches, n_columns: int, n_score_bins: int) -> None:
     _array(patches.offsets, "the offsets", np.float64, (len(patches.segments),))
     for segment in patches.segments:
-        numbers = segment.stored()
+        numbers = segment.to_numbers()
         require(all(type(n) is int and n >= 0 for n in numbers), "a segment")
         ranges = [segment.scores, *(each[1:] for each in segment.conditions)]
         require(all(start < stop <= 256 for start, stop in ranges), "a segment's range")

@@ -14,49 +14,11 @@ import numpy as np
 import pandas as pd
 from sklearn import model_selection
 
-from skmc._data import (
-    Features,
-    LevelCoding,
-    LevelCounts,
-    NumberCounts,
-    RangeCoding,
-    RankMap,
-)
-from skmc._data._subgroups import Survey
-from skmc._inference._wealth import Wealth
-from skmc._versions import VERSION, Record
-from skmc.calibration._conformal import Conformal
-from skmc.calibration._history import Change, History
-from skmc.calibration._monotone import Curve, TiltedRound
-from skmc.calibration._plan import Attempt
-from skmc.calibration._repair import Repair
-from skmc.calibration._sources import ScoreSource
-from skmc.calibration._stages import Line, Round
-from skmc.calibration._start import Start
+from skmc._versions import RECORDS, Record
 from skmc.losses import LogLoss, SquaredError, Tweedie
-from skmc.losses._objective import Objective
-from skmc.losses._pinball import Pinball
-from skmc.monitoring._batches import Log
-from skmc.monitoring._columns import Watched
-from skmc.monitoring._stakes import Rules
-from skmc.monitoring._state import Outset, State
-from skmc.persistence._checks import CORRECTIONS
 
-# The records' tags and fields are the file format.
-RECORDS: dict[str, Any] = {
-    kind.tag: kind
-    for kinds in (
-        (Repair, ScoreSource, Start, Objective, RankMap, Line, Round),
-        (Curve, TiltedRound, Pinball, Conformal),
-        (Features, LevelCoding, RangeCoding),
-        (History, Attempt, Change),
-        CORRECTIONS,
-        (State, Rules, Wealth, Watched, Log, Outset, Survey, NumberCounts, LevelCounts),
-    )
-    for kind in kinds
-}
 _LOSSES = {"log_loss": LogLoss, "squared_error": SquaredError, "tweedie": Tweedie}
-_TAGS = {kind: tag for tag, kind in (RECORDS | _LOSSES).items()}
+_LOSS_TAGS = {loss: tag for tag, loss in _LOSSES.items()}
 _SPLITTERS = {
     name: kind
     for name, kind in vars(model_selection).items()
@@ -98,9 +60,11 @@ def encode(value: Any) -> Any:
         return {"$": "dict", "items": [encode(list(pair)) for pair in value.items()]}
     if isinstance(value, np.ndarray):
         return _encode_array(value)
-    if type(value) in _TAGS:
-        stored = value.stored() if isinstance(value, Record) else vars(value)
-        return {"$": _TAGS[type(value)]} | {k: encode(v) for k, v in stored.items()}
+    if isinstance(value, Record) and value.in_files:
+        return {"$": value.tag} | {k: encode(v) for k, v in value.to_stored().items()}
+    if type(value) in _LOSS_TAGS:
+        options = {k: encode(v) for k, v in vars(value).items()}
+        return {"$": _LOSS_TAGS[type(value)]} | options
     if isinstance(value, np.random.RandomState):
         return {"$": "random_state", "state": encode(value.get_state())}
     if _SPLITTERS.get(type(value).__name__) is type(value):
@@ -132,7 +96,7 @@ def _encode_array(array: np.ndarray) -> dict[str, Any]:
     }
 
 
-def decode(data: Any, version: int = VERSION) -> Any:
+def decode(data: Any, version: int) -> Any:
     """Undo the ``encode`` of this version."""
     if isinstance(data, list):
         return [decode(item, version) for item in data]
@@ -140,8 +104,8 @@ def decode(data: Any, version: int = VERSION) -> Any:
         return data
     tag = data["$"]
     parts = {name: decode(item, version) for name, item in data.items() if name != "$"}
-    if tag in RECORDS:
-        return _build_record(RECORDS[tag], RECORDS[tag].from_stored(parts, version))
+    if tag in RECORDS and RECORDS[tag].in_files:
+        return _build_record(RECORDS[tag], RECORDS[tag].from_version(parts, version))
     if tag in _LOSSES:
         return _build_record(_LOSSES[tag], parts)
     return _BUILDERS[tag](**parts)
@@ -151,7 +115,7 @@ def _build_record(kind: type, parts: dict[str, Any]) -> Any:
     hints = typing.get_type_hints(kind)
     for field in fields(kind):
         if not _has_type(parts[field.name], hints[field.name]):
-            raise ValueError(f"{field.name} of a {_TAGS[kind]} has the wrong type")
+            raise ValueError(f"{field.name} of a {kind.__name__} has the wrong type")
     return kind(**parts)
 
 
@@ -199,7 +163,7 @@ _BUILDERS: dict[str, Any] = {
     "labels": lambda dtype, items: np.array(
         items, {"str": str, "int64": int, "object": object}[dtype]
     ),
-    "patch": types.SimpleNamespace,  # of version 1, for ``Patches.from_stored``
+    "patch": types.SimpleNamespace,  # of version 1, for the upgrade of ``Patches``
     "random_state": _build_random_state,
     "splitter": lambda name, **options: _SPLITTERS[name](**options),
     "tuple": lambda items: tuple(items),

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from skmc import _versions
 from skmc._data import brief, class_scorer, is_classifier
 from skmc._files import PathLike, write_text
-from skmc._versions import VERSION
 from skmc.calibration import (
     MulticalibratedClassifier,
     MulticalibratedIntervals,
@@ -96,7 +96,7 @@ def save(model: Any, path: PathLike) -> None:
         ) from None
     document = {
         "format": "skmc",
-        "version": VERSION,
+        "version": _versions.VERSION,
         "sha256": _digest(content),
         "model": content,
     }
@@ -204,10 +204,10 @@ def _read(path: PathLike) -> tuple[Any, int]:
             f"{path} is not a file from skmc.save, or it is cut short or damaged. "
             "A pickle is read by pickle.load, and skmc apply takes the model first."
         ) from None
-    if version > VERSION:
+    if version > _versions.VERSION:
         raise ValueError(
             f"{path} has the newer format version {version}; this skmc reads "
-            f"{VERSION}. Upgrade skmc."
+            f"{_versions.VERSION}. Upgrade skmc."
         )
     if version < 1 or document.get("sha256") != _digest(document.get("model")):
         raise ValueError(
