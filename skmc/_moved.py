@@ -11,18 +11,28 @@ from types import ModuleType
 from typing import Any
 
 MOVED = {
+    "skmc._data._coding": {
+        "LevelCoding": "skmc._binning._coding:CategoryCoding",
+        "RangeCoding": "skmc._binning._coding:RangeCoding",
+    },
+    "skmc._data._features": {"Features": "skmc._binning._encoder:ColumnEncoder"},
+    "skmc._data._ranks": {"RankMap": "skmc._binning._ranks:RankMap"},
     "skmc.auditors._segments": {
         "Patch": "skmc._moved:OldPatch",
         "Patches": "skmc.auditors._patches:Patches",
     },
     "skmc.auditors._stages": {
-        "Line": "skmc.calibration._stages:Line",
-        "Round": "skmc.calibration._stages:Round",
+        "Line": "skmc._boosting._stages:Line",
+        "Round": "skmc._boosting._stages:Round",
     },
     "skmc.auditors._trees": {"Forest": "skmc.auditors._boosted_trees:BoostedTrees"},
+    "skmc.calibration._plan": {"Attempt": "skmc._boosting._plan:Attempt"},
+    "skmc.calibration._repair": {"Repair": "skmc._boosting._repair:Repair"},
+    "skmc.calibration._sources": {"ScoreSource": "skmc._boosting._sources:ScoreSource"},
+    "skmc.calibration._start": {"Start": "skmc._boosting._start:Start"},
     "skmc.calibration._summary": {
-        "Change": "skmc.calibration._history:Change",
-        "Record": "skmc.calibration._history:History",
+        "Change": "skmc._boosting._history:Change",
+        "Record": "skmc._boosting._history:History",
     },
     "skmc.metrics._displays": {
         "ComparisonDisplay": "skmc.metrics:ComparisonDisplay",

@@ -20,9 +20,9 @@ from skmc import (
     audit,
     compare,
 )
-from skmc._data import _dask
-from skmc.calibration import _shards
-from skmc.calibration._waves import Progress, merge, waves_of
+from skmc._boosting import _shards
+from skmc._boosting._waves import Progress, merge, waves_of
+from skmc._frames import _dask
 from skmc.cli import main
 from skmc.metrics import _grouped_rows
 

@@ -3,17 +3,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skmc._data import (
-    count_numbers,
-    count_values,
-    find_bins,
-    fine_coding,
-    group_coding,
-    read_column,
-    sum_by_bin,
-)
-from skmc._threads import count_threads
-from skmc.calibration._start import _rank_map
+from skmc._binning._coding import fine_coding, group_coding
+from skmc._binning._counts import count_numbers, count_values
+from skmc._binning._kernels import find_bins, sum_by_bin
+from skmc._boosting._start import _rank_map
+from skmc._frames._columns import read_column
+from skmc._utils._threads import count_threads
 from skmc.datasets import load_adult, load_rand_hie, make_subgroup_gap
 
 

@@ -21,8 +21,8 @@ from sklearn.model_selection import RepeatedKFold
 
 import skmc
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor, _versions
-from skmc._files import replacing
 from skmc._moved import MOVED
+from skmc._utils._files import atomic_write
 from skmc.losses import Tweedie
 from skmc.persistence._codec import decode, encode
 from skmc.persistence._files import _digest
@@ -373,7 +373,7 @@ def test_edits_with_a_fresh_checksum_give_an_error_or_valid_numbers(
 
 def test_a_write_that_fails_leaves_the_old_file(path):
     path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), replacing(path) as file:  # noqa: PT012
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:  # noqa: PT012
         file.write(b"new")
         raise KeyboardInterrupt
     assert [each.read_text() for each in path.parent.iterdir()] == ["old"]

@@ -8,14 +8,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmc import MulticalibratedRegressor, audit
-from skmc._data import (
-    MAX_BINS,
-    InMemory,
-    count_values,
-    fine_coding,
-    group_coding,
-    read_column,
-)
+from skmc._binning._coding import MAX_BINS, fine_coding, group_coding
+from skmc._binning._counts import count_values
+from skmc._frames._columns import read_column
+from skmc._frames._partitions import InMemory
 from skmc._segments import (
     Condition,
     Segment,

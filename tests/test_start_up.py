@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import skmc
-from skmc._data import AMOUNTS, count_numbers
+from skmc._binning._counts import count_numbers
+from skmc._estimands._base import AMOUNTS
 from skmc.cli import _flags
 from skmc.export._exports import DIALECTS
 
@@ -33,7 +34,7 @@ assert not {"numpy", "pandas", "sklearn", "numba"} & {*sys.modules}
 
 
 def test_the_flags_offer_the_choices_of_the_library():
-    assert (_flags.AMOUNTS, _flags.DIALECTS) == (AMOUNTS, DIALECTS)
+    assert (_flags.OUTCOMES, _flags.DIALECTS) == (AMOUNTS, DIALECTS)
 
 
 def test_rooms_are_attributes_and_other_names_are_not():

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 
 import skmc
 from skmc import MulticalibratedRegressor, SizeRegularizedMLP, audit
-from skmc._data import Table, as_levels, count_values
-from skmc.calibration import _repair
+from skmc._binning._counts import as_categories, count_values
+from skmc._boosting import _repair
+from skmc._frames._table import Table
 
 N_ROWS = 800
 
@@ -242,6 +243,6 @@ def test_long_columns_of_text_are_read_as_short_ones_are(cells):
     others = text.to_arrow(), text.cast(pl.Categorical), text.to_pandas().astype(object)
     in_arrow = text.to_pandas().astype("string[pyarrow]")
     for X in text, *others, in_arrow, pd.concat([in_arrow[::-1][:7], in_arrow[:-7]]):
-        column = as_levels(count_values(Table(X).column(0), None))
+        column = as_categories(count_values(Table(X).column(0), None))
         assert column.missing == 3000
         assert column.weights == dict.fromkeys({*cells} - {None}, 3000)

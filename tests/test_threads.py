@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 from skmc import MulticalibratedClassifier, _threads, audit
-from skmc._threads import MANY_ROWS, Threads, is_only_thread
+from skmc._utils._threads import MANY_ROWS, Threads, is_only_thread
 from skmc.datasets import make_subgroup_gap
 
 

@@ -5,11 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from skmc._data import Partitions, Rows
+from skmc._frames._partitions import Partitions
 from skmc._inference._totals import Totals
+from skmc._segments import AuditRows
 
 
-def correlation_within(rows: Partitions, totals_of: Callable[[Rows], Totals]) -> float:
+def correlation_within(
+    rows: Partitions, totals_of: Callable[[AuditRows], Totals]
+) -> float:
     """Return ρ: the products of a cluster's centred residuals, over their largest mean.
 
     That is Σ a·Σ wᵢwⱼeᵢeⱼ / Σ a·Σ wᵢwⱼ√(vᵢvⱼ), over clusters and their pairs i ≠ j.
@@ -22,24 +25,26 @@ def correlation_within(rows: Partitions, totals_of: Callable[[Rows], Totals]) ->
     return float(np.clip(products / (most + 1e-300), 0, 1).max())
 
 
-def _shares(rows: Rows) -> np.ndarray:
+def _shares(rows: AuditRows) -> np.ndarray:
     """Return both kinds of a, for each cluster."""
     assert rows.clusters is not None
     return np.maximum(np.bincount(rows.clusters), 1) ** np.array([[0.0], [-1.0]])
 
 
-def _by_cluster(rows: Rows, *terms: np.ndarray) -> list[np.ndarray]:
+def _by_cluster(rows: AuditRows, *terms: np.ndarray) -> list[np.ndarray]:
     assert rows.clusters is not None
     return [np.bincount(rows.clusters, term) for term in terms]
 
 
-def _mean_terms(totals_of: Callable[[Rows], Totals], rows: Rows) -> np.ndarray:
+def _mean_terms(
+    totals_of: Callable[[AuditRows], Totals], rows: AuditRows
+) -> np.ndarray:
     each = totals_of(rows)
     return np.array(_by_cluster(rows, each.residual, each.weight)) @ _shares(rows).T
 
 
 def _pair_terms(
-    totals_of: Callable[[Rows], Totals], means: np.ndarray, rows: Rows
+    totals_of: Callable[[AuditRows], Totals], means: np.ndarray, rows: AuditRows
 ) -> np.ndarray:
     def pairs(values: np.ndarray) -> np.ndarray:
         total, squares = _by_cluster(rows, values, values**2)

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import ndtri
 
-from skmc._data import quantile_starts
+from skmc._binning._counts import quantile_starts
 from skmc._inference._measurement import Measurement
-from skmc._inference._totals import Curve, beyond_ties
+from skmc._inference._totals import CurveTotals, beyond_ties
 
 _CALIBRATION_RANGES = 15
 _ROWS_A_POINT = 30
@@ -22,7 +22,7 @@ def expected_calibration_error(measured: Measurement) -> float:
 
 
 def reliability(
-    sums: Curve,
+    sums: CurveTotals,
     scores: np.ndarray | None,
     effective_n: float,
     n_points: int,
@@ -36,7 +36,7 @@ def reliability(
     is_filled = sums.weight > 0
     n_points = int(np.clip(effective_n // _ROWS_A_POINT, 1, n_points))
     starts = quantile_starts(sums.weight[is_filled], n_points)
-    points = Curve(*np.add.reduceat(np.array(sums)[:, is_filled], starts, axis=1))
+    points = CurveTotals(*np.add.reduceat(np.array(sums)[:, is_filled], starts, axis=1))
     observed = ((points.predicted + points.residual) / points.weight).clip(*support)
     half_width = ndtri(1 - level / 2) * np.sqrt(points.variance) / points.weight
     found = {
@@ -53,12 +53,12 @@ def reliability(
 
 
 def cumulative_residuals(
-    sums: Curve, scores: np.ndarray, total_weight: float, level: float
+    sums: CurveTotals, scores: np.ndarray, total_weight: float, level: float
 ) -> dict[str, np.ndarray]:
     """Return the running Σ wr over the total weight (Tygert, 2021), and its band."""
     filled = sums.weight > 0
     sums = sums._replace(residual=beyond_ties(sums.residual, sums.tied))
-    running = Curve(*np.array(sums)[:, filled].cumsum(axis=1))
+    running = CurveTotals(*np.array(sums)[:, filled].cumsum(axis=1))
     return {
         "score": scores[filled],
         "share": running.weight / running.weight[-1],

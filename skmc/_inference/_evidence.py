@@ -230,7 +230,7 @@ def _gap_with_interval(
     distance = confidence_distance(z, factor * error.variance, error.jumps) + unseen
     above, below = distance / totals.weight
     predicted = totals.predicted / totals.weight
-    lowest, highest = measured.subject.sample.outcome.support
+    lowest, highest = measured.subject.sample.support
     return np.array(
         [
             totals.gap,

@@ -11,9 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from skmc._data import Rows, Sample
 from skmc._inference._totals import Totals
-from skmc._segments import Segment
+from skmc._segments import AuditRows, BinnedData, Segment
 
 # Above this skewness, the tail is taken to carry a part of the mean.
 SKEWED = 2.0
@@ -38,7 +37,9 @@ class _Largest:
         return self.of(np.concatenate([self.values, other.values]))
 
 
-def unseen_sums(sample: Sample, residuals: Callable[[Rows], np.ndarray]) -> np.ndarray:
+def unseen_sums(
+    sample: BinnedData, residuals: Callable[[AuditRows], np.ndarray]
+) -> np.ndarray:
     """Return what the sum of all rows' residuals may lack: below, and then above.
 
     So index 0 is what an upward gap must exceed, as everywhere.
@@ -53,7 +54,9 @@ def unseen_sums(sample: Sample, residuals: Callable[[Rows], np.ndarray]) -> np.n
     return unseen
 
 
-def _tail_summary(residuals: Callable[[Rows], np.ndarray], rows: Rows) -> list[object]:
+def _tail_summary(
+    residuals: Callable[[AuditRows], np.ndarray], rows: AuditRows
+) -> list[object]:
     r = residuals(rows)
     below, above = -r[r < 0], r[r > 0]
     moments = np.array([r @ r, (r * r) @ r, len(below), len(above)])

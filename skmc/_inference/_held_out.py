@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtri
 
-from skmc._data import InMemory, Rows
+from skmc._frames._partitions import InMemory
 from skmc._inference._clusters import correlation_within
 from skmc._inference._noise import Noise
 from skmc._inference._tails import bennett_z, confidence_distance
 from skmc._inference._totals import ClusterTotals, Totals
 from skmc._inference._uncertainty import estimate_uncertainty
-from skmc._segments import sum_by_cluster
+from skmc._segments import AuditRows, sum_by_cluster
 
 # The parts of the level that an auditor and its sharpened form get.
 _SHARES = 0.85, 0.15
@@ -28,7 +28,7 @@ class AuditorTest(NamedTuple):
 
 
 def measure_auditor(
-    values: np.ndarray, noise: Noise, rows: Rows, output: int, level: float
+    values: np.ndarray, noise: Noise, rows: AuditRows, output: int, level: float
 ) -> np.ndarray:
     """Return the violation, lower bound and z-score, for two forms of an auditor.
 
@@ -43,7 +43,7 @@ def measure_auditor(
 
 
 def _measure(
-    c: np.ndarray, noise: Noise, rows: Rows, output: int, level: float
+    c: np.ndarray, noise: Noise, rows: AuditRows, output: int, level: float
 ) -> np.ndarray:
     # The sum is that of one segment, with weights w|c| and residuals r·sign(c).
     prediction = rows.prediction[output]

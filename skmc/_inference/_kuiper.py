@@ -7,7 +7,7 @@ likewise downward. The larger of the two is max C − min C: the statistic of Ku
 
 import numpy as np
 
-from skmc._jit import kernel
+from skmc._utils._jit import kernel
 
 # Over all ranges of a random walk, the largest sum passes a high x about 4 times as
 # often as the whole sum does (Feller, 1951; Kuiper, 1960).

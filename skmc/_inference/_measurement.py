@@ -7,25 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmc._data import Rows, Sample, group_of_bin
+from skmc._binning._counts import group_of_bin
 from skmc._inference._clusters import correlation_within
 from skmc._inference._kuiper import largest_sums
 from skmc._inference._noise import Noise
 from skmc._inference._scan import Scan, as_scan, scan_ranges, step_starts
 from skmc._inference._tolerance import Tolerance
-from skmc._inference._totals import ClusterTotals, Curve, Totals
+from skmc._inference._totals import ClusterTotals, CurveTotals, Totals
 from skmc._inference._uncertainty import (
     Uncertainty,
     estimate_uncertainty,
     uncertainty_of_ranges,
 )
-from skmc._segments import Columns, Segment, sum_by_segment
+from skmc._segments import AuditRows, BinnedData, Columns, Segment, sum_by_segment
 
 
 class Subject(NamedTuple):
     """One output of a sample, and how it is to be judged."""
 
-    sample: Sample
+    sample: BinnedData
     output: int
     noise: Noise
     by_score: bool = True
@@ -52,7 +52,7 @@ class Measurement(NamedTuple):
     scan: Scan
     uncertainty: Uncertainty
     range_uncertainty: Uncertainty  # in the shape of the scan
-    curves: dict[Segment, Curve]  # of some segments, for pictures
+    curves: dict[Segment, CurveTotals]  # of some segments, for pictures
     curve_starts: np.ndarray  # the first bin of each of their points
     residual_by_bin: np.ndarray  # Σ wr of all rows, as ``largest_sums`` takes it
 
@@ -65,27 +65,27 @@ class _Terms:
     noise: Noise
     n_unused: int  # of the last fields of ``Totals``, which are zero
 
-    def totals(self, rows: Rows) -> Totals:
+    def totals(self, rows: AuditRows) -> Totals:
         prediction = rows.prediction[self.output]
         noise = self.noise.of_rows(rows, self.output)
         residuals = rows.y[self.output] - prediction
         return Totals.of_rows(rows.weight, prediction, residuals, noise)
 
-    def of_rows(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def of_rows(self, rows: AuditRows) -> tuple[np.ndarray, np.ndarray]:
         totals = self.totals(rows)
         used = totals[: len(totals) - self.n_unused]
         return _with_and_without_ties(totals.residual, rows), np.array(used)
 
-    def of_clusters(self, rows: Rows) -> np.ndarray:
+    def of_clusters(self, rows: AuditRows) -> np.ndarray:
         return self.totals(rows).cluster_terms()
 
 
-def _residual_terms(output: int, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+def _residual_terms(output: int, rows: AuditRows) -> tuple[np.ndarray, np.ndarray]:
     residuals = rows.y[output] - rows.prediction[output]
     return _with_and_without_ties(rows.weight * residuals, rows), rows.weight[None]
 
 
-def _with_and_without_ties(residual: np.ndarray, rows: Rows) -> np.ndarray:
+def _with_and_without_ties(residual: np.ndarray, rows: AuditRows) -> np.ndarray:
     if rows.is_tied is None:
         return residual[None]
     return np.array([residual, residual - rows.weight * rows.is_tied])
@@ -96,7 +96,7 @@ def _largest(by_bin: np.ndarray, by_score: bool) -> np.ndarray:
 
 
 def largest_violation(
-    sample: Sample, intersections: Sequence[Columns], by_score: bool
+    sample: BinnedData, intersections: Sequence[Columns], by_score: bool
 ) -> float:
     """Return the estimate of γ: the largest Kuiper statistic, over the total weight."""
     largest = max(
@@ -165,7 +165,7 @@ def measure(
     largest = np.concatenate(largests, axis=1)
     of_ranges = uncertainty_of_ranges(noise, scan.totals, totals, uncertainty)
     if not is_plain:
-        support = sample.outcome.support
+        support = sample.support
         totals, scan = totals.settled(support), scan.settled(support)
     return Measurement(
         subject,

@@ -12,9 +12,10 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import nnls
 
-from skmc._data import Rows, Sample, group_of_bin, quantile_starts
+from skmc._binning._counts import group_of_bin, quantile_starts
 from skmc._inference._heavy_tails import unseen_sums
 from skmc._inference._totals import RowNoise, Totals
+from skmc._segments import AuditRows, BinnedData
 
 _SPREAD_RANGES = 16
 # A probability of 0 makes an event very surprising, but not one that settles all.
@@ -35,7 +36,7 @@ class Noise(Protocol):
         There is one share for each direction, or None if outcomes are bounded.
         """
 
-    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+    def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         """Return each row's variance and jump, if its prediction is true."""
 
     def variance(self, totals: Totals) -> np.ndarray:
@@ -51,7 +52,7 @@ class BinaryNoise:
     is_self_normalised = False
     unseen = None
 
-    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+    def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         p = rows.prediction[output]
         variance = np.maximum(p * (1 - p), _LEAST_VARIANCE)
         return RowNoise(
@@ -78,7 +79,7 @@ class BinaryNoise:
 class CensoredNoise(BinaryNoise):
     """Bernoulli, with the factors by which censoring raises variances and jumps."""
 
-    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+    def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         plain = super().of_rows(rows, output)
         assert rows.censoring is not None
         inflation, reach, follow_up = rows.censoring
@@ -115,7 +116,7 @@ class CountNoise:
     unseen: np.ndarray
     is_self_normalised = False
 
-    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+    def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         rate = rows.prediction[output]
         mean = np.maximum(rows.weight * rate, _LEAST_VARIANCE)
         dispersion = 1 + self.linear + self.quadratic * mean
@@ -148,7 +149,7 @@ class ContinuousNoise:
     unseen: np.ndarray
     is_self_normalised = True
 
-    def of_rows(self, rows: Rows, output: int) -> RowNoise:
+    def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         bins = rows.bins[output]
         return RowNoise(
             variance=self.row_variance[bins],
@@ -171,7 +172,7 @@ class ContinuousNoise:
         return 0.0
 
 
-def _count_moments(rows: Rows) -> np.ndarray:
+def _count_moments(rows: AuditRows) -> np.ndarray:
     count = rows.weight * rows.y[0]
     mean = rows.weight * rows.prediction[0]
     excess = (count - mean) ** 2 - count
@@ -179,7 +180,7 @@ def _count_moments(rows: Rows) -> np.ndarray:
     return np.array([term.sum() for term in terms])
 
 
-def _fit_counts(sample: Sample) -> CountNoise:
+def _fit_counts(sample: BinnedData) -> CountNoise:
     """Regress (count − μ)² − count on μ and μ², as Cameron and Trivedi (1990) do."""
     m1, m2, m3, excess, excess_by_mean = sample.rows.sum(_count_moments)
     if not m1 > 0:
@@ -192,15 +193,17 @@ def _fit_counts(sample: Sample) -> CountNoise:
     return CountNoise(linear, quadratic / typical, 1 + linear + quadratic, unseen)
 
 
-def _count_residuals(rows: Rows) -> np.ndarray:
+def _count_residuals(rows: AuditRows) -> np.ndarray:
     return rows.weight * (rows.y[0] - rows.prediction[0])
 
 
-def _centred(mean_of_bin: np.ndarray, rows: Rows) -> np.ndarray:
+def _centred(mean_of_bin: np.ndarray, rows: AuditRows) -> np.ndarray:
     return rows.y[0] - rows.prediction[0] - mean_of_bin[rows.bins[0]]
 
 
-def _residual_moments(range_of: np.ndarray, mean: np.ndarray, rows: Rows) -> np.ndarray:
+def _residual_moments(
+    range_of: np.ndarray, mean: np.ndarray, rows: AuditRows
+) -> np.ndarray:
     ranges = range_of[rows.bins[0]]
     w = rows.weight
     r = _centred(mean[range_of], rows)
@@ -209,7 +212,7 @@ def _residual_moments(range_of: np.ndarray, mean: np.ndarray, rows: Rows) -> np.
     return np.array([np.bincount(ranges, term, len(mean)) for term in terms], float)
 
 
-def _fit_continuous(sample: Sample) -> ContinuousNoise:
+def _fit_continuous(sample: BinnedData) -> ContinuousNoise:
     n_ranges = int(np.clip(sample.n_rows // 100, 1, _SPREAD_RANGES))
     starts = quantile_starts(sample.scores[0].shares, n_ranges)
     range_of = group_of_bin(starts)
@@ -239,7 +242,7 @@ def _fit_continuous(sample: Sample) -> ContinuousNoise:
     )
 
 
-def _share_within_groups(sample: Sample, noise: ContinuousNoise) -> float:
+def _share_within_groups(sample: BinnedData, noise: ContinuousNoise) -> float:
     """Return how much of the weight of the tails is left within a column's groups.
 
     Quiet and noisy groups, pooled, look like one group with heavy tails. A segment
@@ -256,7 +259,7 @@ def _share_within_groups(sample: Sample, noise: ContinuousNoise) -> float:
 
 
 def _spread_by_group(
-    noise: ContinuousNoise, sizes: dict[int, int], rows: Rows
+    noise: ContinuousNoise, sizes: dict[int, int], rows: AuditRows
 ) -> list[np.ndarray]:
     each = noise.of_rows(rows, 0)
     terms = rows.weight * np.array([each.spread, each.expected_spread, each.variance])
@@ -266,7 +269,7 @@ def _spread_by_group(
     ]
 
 
-_MODELS: dict[str, Callable[[Sample], Noise]] = {
+_MODELS: dict[str, Callable[[BinnedData], Noise]] = {
     "binary": lambda _: BinaryNoise(),
     "multiclass": lambda _: BinaryNoise(),
     "count": _fit_counts,
@@ -277,6 +280,6 @@ _MODELS: dict[str, Callable[[Sample], Noise]] = {
 }
 
 
-def fit_noise(sample: Sample) -> Noise:
+def fit_noise(sample: BinnedData) -> Noise:
     """Return the noise model that suits the outcome."""
     return _MODELS[sample.outcome.kind](sample)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from skmc._data import Rows, Sample
 from skmc._inference._tails import effective_size, residual_sum_of_squares
+from skmc._segments import AuditRows, BinnedData
 
 
 class PairedChange(NamedTuple):
@@ -22,7 +22,10 @@ class PairedChange(NamedTuple):
 
 
 def paired_change(
-    first: Sample, second: Sample, losses: Callable[[Rows], np.ndarray], level: float
+    first: BinnedData,
+    second: BinnedData,
+    losses: Callable[[AuditRows], np.ndarray],
+    level: float,
 ) -> PairedChange:
     """Return the paired t interval (Student, 1908), over rows or over clusters.
 
@@ -43,7 +46,9 @@ def paired_change(
     return PairedChange(before / weight, after / weight, change, low, high)
 
 
-def _sums(losses: Callable[[Rows], np.ndarray], pair: tuple[Rows, Rows]) -> np.ndarray:
+def _sums(
+    losses: Callable[[AuditRows], np.ndarray], pair: tuple[AuditRows, AuditRows]
+) -> np.ndarray:
     weight = pair[0].weight
     before, after = (weight * losses(rows) for rows in pair)
     change = after - before

@@ -11,12 +11,11 @@ from functools import partial
 import numpy as np
 from scipy.special import log_ndtr, ndtri
 
-from skmc._data import Rows
 from skmc._inference._evidence import Judgement
 from skmc._inference._measurement import Measurement, Subject
 from skmc._inference._scan import WHOLE
 from skmc._inference._totals import beyond_ties
-from skmc._segments import Columns, cells_of, count_cells, sum_by_cluster
+from skmc._segments import AuditRows, Columns, cells_of, count_cells, sum_by_cluster
 
 # Slipping just below significance is no change.
 _MOST_LEFT = 0.75
@@ -117,7 +116,7 @@ def _sums_by_cell(
     limits: dict[Columns, np.ndarray],
     sizes: list[int],
     output: int,
-    pair: tuple[Rows, Rows],
+    pair: tuple[AuditRows, AuditRows],
 ) -> list[np.ndarray]:
     first = pair[0]
     units = np.arange(len(first.weight)) if first.clusters is None else first.clusters

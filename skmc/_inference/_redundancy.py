@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from skmc._data import Sample
 from skmc._inference._evidence import VIOLATED, Judgement
-from skmc._segments import Segment, count_shared_rows
+from skmc._segments import BinnedData, Segment, count_shared_rows
 
 # The Jaccard index, rows in both over rows in either, that makes segments the same.
 _SAME = 0.8
@@ -17,7 +16,7 @@ _MAX_COMPARED = 2000
 
 
 def find_repeats(
-    sample: Sample, segments: Sequence[Segment], judged: Judgement, level: float
+    sample: BinnedData, segments: Sequence[Segment], judged: Judgement, level: float
 ) -> dict[int, int]:
     """Map each segment that repeats a finding to that finding, by their positions."""
     comparer = _Comparer(segments, judged, level)
@@ -63,7 +62,9 @@ class _Comparer:
             if self.segments[index].depth > 1 and self._keeps_violation(index, 0)
         }
 
-    def repeats_of_stronger(self, sample: Sample, waiting: list[int]) -> dict[int, int]:
+    def repeats_of_stronger(
+        self, sample: BinnedData, waiting: list[int]
+    ) -> dict[int, int]:
         """Go down the ranking, and compare each segment with the findings above it."""
         findings: list[int] = []
         repeats: dict[int, int] = {}

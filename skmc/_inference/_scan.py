@@ -12,7 +12,7 @@ from skmc._inference._noise import Noise
 from skmc._inference._tolerance import Tolerance
 from skmc._inference._totals import Totals
 from skmc._inference._uncertainty import MIN_EFFECTIVE_N
-from skmc._jit import kernel
+from skmc._utils._jit import kernel
 
 _EVEN_STEPS = 43
 # Along the first axis of a ``Scan``, after the whole segment: up and down, the range

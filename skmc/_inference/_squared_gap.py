@@ -16,14 +16,21 @@ from functools import partial
 
 import numpy as np
 
-from skmc._data import Rows, Sample, group_of_bin, quantile_starts
-from skmc._segments import Columns, cells_of, count_cells, sum_by_cluster
+from skmc._binning._counts import group_of_bin, quantile_starts
+from skmc._segments import (
+    AuditRows,
+    BinnedData,
+    Columns,
+    cells_of,
+    count_cells,
+    sum_by_cluster,
+)
 
 _N_RANGES = 1, 2, 4, 8
 
 
 def mean_squared_gap(
-    sample: Sample, intersections: Sequence[Columns], by_score: bool
+    sample: BinnedData, intersections: Sequence[Columns], by_score: bool
 ) -> float:
     """Average over the partitions by one or two columns, and by ranges of the score."""
     chosen = [each for each in intersections if 1 <= len(each) <= 2] or [()]
@@ -60,7 +67,7 @@ def _sums_by_cell(
     ranges: list[np.ndarray],
     sizes: list[int],
     output: int,
-    rows: Rows,
+    rows: AuditRows,
 ) -> list[np.ndarray]:
     """Return the sums of R, W and R without ties, and of their squares, by cell."""
     weight = rows.weight

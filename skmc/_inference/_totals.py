@@ -15,7 +15,7 @@ class RowNoise(NamedTuple):
     spread: np.ndarray  # a measure of r's size, which the model chooses
     expected_spread: np.ndarray  # and its mean if the prediction is true
     is_tied: np.ndarray | float = 0.0  # whether it may count as covered or as not
-    follow_up: np.ndarray | float = 0.0  # as in ``Pseudo``
+    follow_up: np.ndarray | float = 0.0  # as in ``PseudoObservations``
 
 
 class Totals(NamedTuple):
@@ -99,9 +99,9 @@ class Totals(NamedTuple):
         )
         return squares / np.maximum(1 - 1 / self.effective_n, 0.5)
 
-    def curve(self, inflation: float) -> "Curve":
+    def curve(self, inflation: float) -> "CurveTotals":
         """Return the sums of a curve, from totals along the score."""
-        return Curve(
+        return CurveTotals(
             self.residual,
             self.weight,
             self.predicted,
@@ -125,7 +125,7 @@ class ClusterTotals(NamedTuple):
     n: np.ndarray
 
 
-class Curve(NamedTuple):
+class CurveTotals(NamedTuple):
     """One segment's totals along the score."""
 
     residual: np.ndarray

@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from skmc._data import KINDS, LevelCoding, Outcome, Sample, Wording, brief
+from skmc._binning._coding import CategoryCoding
+from skmc._estimands._base import KINDS, Outcome
+from skmc._estimands._sample import Sample
 from skmc._render._words import count, number
 from skmc._segments import AUTO_DEPTH, Columns
+from skmc._utils._messages import Wording, short_list
 
 REGIONS = ["too high", "about right", "too low"]
 RANK_NOTE = (
@@ -20,7 +23,7 @@ ABOUT_REGIONS = (
 
 def units(outcome: Outcome) -> str:
     labels = outcome.labels
-    named = brief(labels) if labels[1:] else labels[0]
+    named = short_list(labels) if labels[1:] else labels[0]
     return KINDS[outcome.kind].units.format(named, o=outcome)
 
 
@@ -35,7 +38,7 @@ def searched_segments(
     joined = f" and intersections of up to {depth} of them" if depth > 1 else ""
     return (
         f"{count(n_segments, 'segment')} of {count(n_rows, 'row')}, {ranges}: "
-        f"the groups of {brief(names, 20)}{joined}"
+        f"the groups of {short_list(names, 20)}{joined}"
     )
 
 
@@ -43,7 +46,7 @@ def searched_by_halves(
     family: str, names: list[str], by_score: bool, n_rows: int
 ) -> str:
     return (
-        f"{family} auditors of {brief(names, 20)}{' and the score' * by_score}, each "
+        f"{family} auditors of {short_list(names, 20)}{' and the score' * by_score}, each "
         f"found on one half of {n_rows:,} rows and measured on the other"
     )
 
@@ -52,13 +55,13 @@ def left_out(sample: Sample) -> list[str]:
     """Say which levels, columns and rows were not audited as they came."""
     subgroups, n_weightless = sample.subgroups, sample.n_weightless
     notes = [*sample.doubts] + [
-        f"{coding.name!r} has too many levels: all but its {len(coding.levels):,} "
+        f"{coding.name!r} has too many levels: all but its {len(coding.categories):,} "
         "commonest were audited as one group."
         for coding in subgroups.codings
-        if isinstance(coding, LevelCoding) and coding.pooled
+        if isinstance(coding, CategoryCoding) and coding.pooled
     ]
     for reason, names in subgroups.left_out.items():
-        notes.append(f"Left out, as {reason}: {brief(names)}.")
+        notes.append(f"Left out, as {reason}: {short_list(names)}.")
     if subgroups.found_none:
         notes.append(
             "X gave no columns, so this is plain calibration. A wide sparse matrix is "
@@ -123,7 +126,7 @@ def censoring(sample: Sample) -> list[str]:
 
 
 def short_follow_up(n_segments: int, groups: list[str]) -> list[str]:
-    named = f", among them {brief(groups)}" * bool(groups)
+    named = f", among them {short_list(groups)}" * bool(groups)
     note = (
         f"The horizon lies past the follow-up of {count(n_segments, 'segment')}"
         f"{named}. They cannot be judged, and so are inconclusive. Try an earlier one."

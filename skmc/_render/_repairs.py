@@ -3,12 +3,13 @@
 import textwrap
 from typing import Any
 
-from skmc._data import FALLING_RANK, REVERSED_RANK, brief
+from skmc._binning._ranks import FALLING_RANK, REVERSED_RANK
+from skmc._utils._messages import short_list
 
 
 def repair_text(history: Any) -> str:
     columns = history.columns
-    read = f"the columns {brief(columns, 40)}" if columns else "no column of X"
+    read = f"the columns {short_list(columns, 40)}" if columns else "no column of X"
     notes = [f"Corrections could read {read}.", *history.notes]
     lines = _attempts(history.attempts) + [textwrap.fill(note, 88) for note in notes]
     if history.changes:
@@ -50,7 +51,9 @@ def reading_notes(left_out: list[str], has_columns: bool, n_unscored: int) -> li
     """Say what a fit could not read."""
     notes = []
     if left_out:
-        notes.append(f"Left out as ids, free text or nested values: {brief(left_out)}.")
+        notes.append(
+            f"Left out as ids, free text or nested values: {short_list(left_out)}."
+        )
     elif not has_columns:
         notes.append(
             "They used the score alone. Text and images have no columns, and a wide "

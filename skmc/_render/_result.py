@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from os import PathLike
 
-from skmc._files import write_text
 from skmc._render._json import as_json
+from skmc._utils._files import write_text
 
 
 class Result(ABC):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data._text import parse_number
+from skmc.cli.io._text import parse_number
 
 # What XML allows, up to the length that Excel does.
 _XLSX_TEXT = re.compile("[\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]{,32767}")

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import KINDS, PREDICTED_CLASS
+from skmc._estimands._base import KINDS
+from skmc._estimands._sample import PREDICTED_CLASS
 from skmc._render._words import class_name, mean, number, ratio, rounded_down
 
 

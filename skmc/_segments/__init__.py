@@ -9,6 +9,7 @@ from skmc._segments._listing import (
     list_intersections,
 )
 from skmc._segments._lookup import SegmentTable, segment_tables
+from skmc._segments._rows import AuditRows, BinnedData, ScoreBins
 from skmc._segments._segment import ALL_SCORES, Condition, Segment, groups_of
 from skmc._segments._sums import (
     SegmentSums,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmc._jit import kernel
+from skmc._utils._jit import kernel
 
 
 @kernel

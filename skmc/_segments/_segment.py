@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmc._data import Coding
+from skmc._binning._coding import Coding
 
 ALL_SCORES = (0, 256)
 

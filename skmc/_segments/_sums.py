@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import Rows, Sample
 from skmc._segments._kernels import add_by_cell, find_cells, sum_by_cluster
 from skmc._segments._listing import Columns, count_cells
+from skmc._segments._rows import AuditRows, BinnedData
 from skmc._segments._segment import Condition, Segment
-from skmc._threads import MANY_ROWS, Threads
+from skmc._utils._threads import MANY_ROWS, Threads
 
 # No power of two, or the terms of one row would fight for one set of the cache.
 _WORDS = 1000  # of 64 rows each, so that a count fits in 16 bits
@@ -24,9 +24,9 @@ _ONE_STEP = np.zeros(256, np.uint8)
 Cubes = dict[Columns, list[Columns]]
 # What each row adds by score bin, and by step, in arrays of shape (n_terms, n_rows).
 # The first of the latter must be positive: it tells which cells have rows.
-Terms = Callable[[Rows], tuple[np.ndarray, np.ndarray]]
+Terms = Callable[[AuditRows], tuple[np.ndarray, np.ndarray]]
 # The three terms that ``sum_by_cluster`` takes.
-ClusterTerms = Callable[[Rows], np.ndarray]
+ClusterTerms = Callable[[AuditRows], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class SegmentSums:
 
 
 def sum_by_segment(
-    sample: Sample,
+    sample: BinnedData,
     intersections: Sequence[Columns],
     output: int,
     terms: Terms,
@@ -138,7 +138,7 @@ def _marginal_sums(
     return known[columns]
 
 
-def cells_of(rows: Rows, columns: Columns, sizes: list[int]) -> np.ndarray:
+def cells_of(rows: AuditRows, columns: Columns, sizes: list[int]) -> np.ndarray:
     """Number each row's cell of an intersection."""
     own_sizes = np.array([sizes[column] for column in columns], np.int64)
     return find_cells(rows.codes, np.array(columns, np.int64), own_sizes)
@@ -151,7 +151,7 @@ def _sum_cubes(
     terms_of: Terms,
     n_jobs: int | None,
     cubes: list[Columns],
-    rows: Rows,
+    rows: AuditRows,
 ) -> list[list[np.ndarray]]:
     by_bin, by_step = terms_of(rows.take(slice(0)))
     shapes = (len(steps), len(by_bin)), (int(steps[-1]) + 1, len(by_step))
@@ -183,7 +183,7 @@ def _sum_cubes(
 
 
 def _sum_clusters(
-    intersections: list[Columns], sizes: list[int], terms: ClusterTerms, rows: Rows
+    intersections: list[Columns], sizes: list[int], terms: ClusterTerms, rows: AuditRows
 ) -> list[np.ndarray]:
     values = terms(rows)
     return [
@@ -195,14 +195,14 @@ def _sum_clusters(
 
 
 def count_shared_rows(
-    sample: Sample, first: list[Segment], second: list[Segment]
+    sample: BinnedData, first: list[Segment], second: list[Segment]
 ) -> np.ndarray:
     """Count the rows, at any score, in each pair of a first and a second segment."""
     return sample.rows.sum(partial(_count_shared, first, second))
 
 
 def _count_shared(
-    first: list[Segment], second: list[Segment], rows: Rows
+    first: list[Segment], second: list[Segment], rows: AuditRows
 ) -> np.ndarray:
     def pack(mask: np.ndarray) -> np.ndarray:
         return np.packbits(np.pad(mask, (0, -len(mask) % 64))).view(np.uint64)

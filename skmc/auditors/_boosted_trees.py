@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skmc._data import RangeCoding
-from skmc._threads import out_of_turn
+from skmc._binning._coding import RangeCoding
+from skmc._utils._threads import out_of_turn
 from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Layout
 from skmc.auditors._tree_kernels import (

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import group_of_bin, quantile_starts
+from skmc._binning._counts import group_of_bin, quantile_starts
 from skmc._segments import (
     Columns,
     Condition,

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from skmc._data import Coding, RangeCoding
+from skmc._binning._coding import Coding, RangeCoding
 
 
 class Bins(NamedTuple):

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import Coding, RangeCoding, seeded_clone, weight_argument
-from skmc._threads import out_of_turn
+from skmc._binning._coding import Coding, RangeCoding
+from skmc._utils._models import seeded_clone, weight_argument
+from skmc._utils._threads import out_of_turn
 from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Layout, standardised
 

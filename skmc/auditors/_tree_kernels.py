@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from skmc._jit import kernel
+from skmc._utils._jit import kernel
 
 MAX_LEAVES = 16
 # A later split must beat an earlier one by this factor, so rounding settles no tie.

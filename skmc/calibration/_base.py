@@ -17,19 +17,40 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from skmc import _data
-from skmc._data import (
-    Estimand,
+from skmc._boosting._constraints import Constraints, make_constraints, read_signs
+from skmc._boosting._learning import Task
+from skmc._boosting._plan import Plan
+from skmc._boosting._repair import Repair
+from skmc._boosting._shards import (
+    Reading,
+    RepairRows,
+    Shard,
+    ShardedData,
+    shard_at_random,
+)
+from skmc._boosting._sources import ScoreSource, is_frozen, snapshot
+from skmc._dataset._cross_validation import make_splits, restrict_splits, scorable_rows
+from skmc._estimands._options import Estimand
+from skmc._frames._partitions import (
     InMemory,
     Partitions,
-    Table,
-    brief,
-    only_piece,
-    seeded_clone,
+    is_partitioned,
+    local_columns,
+    only_partition,
 )
-from skmc._progress import progress_bar
+from skmc._frames._table import Table
 from skmc._render._repairs import reading_notes
-from skmc._threads import Threads
+from skmc._utils._arrays import as_vector
+from skmc._utils._messages import short_list
+from skmc._utils._models import check_predicts_means, has_tags, seeded_clone
+from skmc._utils._options import (
+    check_integer,
+    check_n_jobs,
+    check_option,
+    check_verbose,
+)
+from skmc._utils._progress import progress_bar
+from skmc._utils._threads import Threads
 from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
 from skmc.calibration._cautions import (
@@ -38,15 +59,8 @@ from skmc.calibration._cautions import (
     warn_of,
 )
 from skmc.calibration._columns import ColumnRoles, assign_roles
-from skmc.calibration._constraints import Constraints, make_constraints, read_signs
-from skmc.calibration._learning import Task
-from skmc.calibration._pieces import Piece, Survey, read_pieces, survey
-from skmc.calibration._plan import Plan
+from skmc.calibration._pieces import FitPiece, FitSurvey, read_pieces, survey
 from skmc.calibration._predicting import WAYS_WITH_UNKNOWN, PredictingMixin
-from skmc.calibration._repair import Repair
-from skmc.calibration._shards import Dealt, Reading, Rows, Shard, deal_at_random
-from skmc.calibration._sources import ScoreSource, is_frozen, snapshot
-from skmc.calibration._splits import keep_rows, make_splits, scorable_rows
 from skmc.calibration._targets import Target
 from skmc.calibration._wrapped import (
     Training,
@@ -83,7 +97,7 @@ class BaseMulticalibrated(
     verbose: int
 
     @abstractmethod
-    def _read_target(self, found: Survey, training: Training) -> Target:
+    def _read_target(self, found: FitSurvey, training: Training) -> Target:
         """Check the outcomes, and the options that depend on the task."""
 
     def fit(
@@ -122,9 +136,9 @@ class BaseMulticalibrated(
         self._check_options()
         self.__dict__.pop("_repair", None)  # a fit that fails leaves no stale repair
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        if _data.is_partitioned(X):
+        if is_partitioned(X):
             self._check_partitioned(params)
-        table = self._read_table(_data.local_columns(X), reset=True)
+        table = self._read_table(local_columns(X), reset=True)
         roles, signs = self._roles(table), read_signs(table, self.monotonic_cst)
         training = self._training(table, y, sample_weight, exposure, params)
         pieces = self._pieces(X, table, roles, training)
@@ -133,7 +147,7 @@ class BaseMulticalibrated(
             found = survey(pieces, roles.wanted, self.n_jobs)
             target = self._read_target(found, training)
             warn_of(roles.copies_of_y(found), about_outcomes(found, target))
-            features = roles.make_features(table, found.counts, found.n_rows)
+            features = roles.make_encoder(table, found.counts, found.n_rows)
             found.counts.clear()  # of fine columns, they take twice the room of X
             named = getattr(self, "classes", None)
             source = target.score_source(table, roles.score, named, found.weight)
@@ -142,11 +156,13 @@ class BaseMulticalibrated(
             reading = Reading(source, target, features)
             constraints = self._constraints(table, reading, signs)
             if pieces.in_memory:
-                dealt = self._split_by_cv(only_piece(pieces), reading, training, seed)
+                dealt = self._split_by_cv(
+                    only_partition(pieces), reading, training, seed
+                )
             else:
                 dealt = self._split_at_random(pieces, reading, found, params, seed)
             if not self._estimand.name:
-                _data.check_predicts_means(self.estimator_)
+                check_predicts_means(self.estimator_)
             task = self._task(reading, roles, constraints, seed)
             repairs = [each.learn(dealt, bar.update) for each in self._tasks(task)]
 
@@ -160,18 +176,18 @@ class BaseMulticalibrated(
         return self
 
     def _check_options(self) -> None:
-        _data.check_option(self.score_scale, "score_scale", ("outcome", "rank"))
-        _data.check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
-        _data.check_option(self.handle_unknown, "handle_unknown", WAYS_WITH_UNKNOWN)
-        _data.check_integer(self.max_rounds, "max_rounds", 0)
+        check_option(self.score_scale, "score_scale", ("outcome", "rank"))
+        check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
+        check_option(self.handle_unknown, "handle_unknown", WAYS_WITH_UNKNOWN)
+        check_integer(self.max_rounds, "max_rounds", 0)
         for name in "monotonic_score", "ensemble":
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False; got {value!r}.")
-        _data.check_verbose(self.verbose)
-        _data.check_n_jobs(self.n_jobs)
+        check_verbose(self.verbose)
+        check_n_jobs(self.n_jobs)
         resolve_family(self.auditors)
         if isinstance(self.cv, Integral | str | float | None):
-            _data.check_integer(self.cv, "cv, unless it is a splitter,", 2)
+            check_integer(self.cv, "cv, unless it is a splitter,", 2)
         if self.estimator is not None and self.score_column is not None:
             raise ValueError("Give either estimator or score_column, not both.")
         is_model = hasattr(self.estimator, "fit") and not isinstance(
@@ -243,14 +259,12 @@ class BaseMulticalibrated(
             else:
                 _refuse_params(list(to_model))
         if to_splitter.get("groups") is not None:
-            to_splitter["groups"] = _data.as_vector(
-                to_splitter["groups"], n_rows, "groups"
-            )
+            to_splitter["groups"] = as_vector(to_splitter["groups"], n_rows, "groups")
         return to_model, to_splitter
 
     def _split_by_cv(
-        self, piece: Piece, reading: Reading, training: Training, seed: int
-    ) -> Dealt:
+        self, piece: FitPiece, reading: Reading, training: Training, seed: int
+    ) -> ShardedData:
         """Set ``estimator_``. Return one shard, whose scores never saw their own y."""
         source, target, features = reading
         X, weight = piece.X, piece.weight
@@ -263,7 +277,7 @@ class BaseMulticalibrated(
         usable = weight > 0
         if self._trains_model:
             usable &= scorable_rows(splits, target.strata, len(y), self.cv)
-        own_splits = keep_rows(splits, usable, self.cv)
+        own_splits = restrict_splits(splits, usable, self.cv)
         if self._trains_model:
             scores = out_of_fold_scores(
                 self.estimator,
@@ -282,24 +296,26 @@ class BaseMulticalibrated(
             scores = source.read(self.estimator, X, piece.table)
         with Threads(self.n_jobs) as threads:
             codes = features.encode(piece.table, threads)
-        rows = Rows(codes, scores, target.outcomes, weight).take(usable)
+        rows = RepairRows(codes, scores, target.outcomes, weight).take(usable)
         rows = training.completed(rows, usable, features, self._is_rank(source))
         n_unscored = int((weight > 0).sum() - usable.sum())
-        return Dealt(InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored)
+        return ShardedData(
+            InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored
+        )
 
     def _split_at_random(
         self,
         pieces: Partitions,
         reading: Reading,
-        found: Survey,
+        found: FitSurvey,
         params: dict[str, Any],
         seed: int,
-    ) -> Dealt:
+    ) -> ShardedData:
         """Set ``estimator_``, which is fitted, and deal the rows into shards."""
         self.estimator_ = snapshot(self.estimator)
         rows_of = partial(reading.encode, self.estimator)
         has_groups = params.get("groups") is not None
-        return deal_at_random(
+        return shard_at_random(
             pieces, rows_of, found.n_rows, int(self.cv), has_groups, seed
         )
 
@@ -415,8 +431,9 @@ class BaseMulticalibrated(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # Corrections accept anything, so the wrapped model sets the limits.
-        has_tags = _data.has_tags(self.estimator)
-        inner = get_tags(self.estimator).input_tags if has_tags else None
+        inner = (
+            get_tags(self.estimator).input_tags if has_tags(self.estimator) else None
+        )
         for name in ("sparse", "allow_nan", "string"):
             setattr(tags.input_tags, name, getattr(inner, name, True))
         tags.input_tags.pairwise = self._trains_model and is_pairwise(self.estimator)
@@ -425,4 +442,6 @@ class BaseMulticalibrated(
 
 def _refuse_params(names: list[str]) -> None:
     if names:
-        raise ValueError(f"fit got {brief(names)}, but there is no model to train.")
+        raise ValueError(
+            f"fit got {short_list(names)}, but there is no model to train."
+        )

@@ -8,13 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from skmc import _data
-from skmc._data import Partitions, brief
-from skmc.calibration._pieces import Survey
-from skmc.calibration._repair import Repair
-from skmc.calibration._shards import Rows
-from skmc.calibration._stages import Line
-from skmc.calibration._start import Start
+from skmc._binning._counts import count_numbers
+from skmc._binning._ranks import FALLING_RANK, REVERSED_RANK
+from skmc._boosting._repair import Repair
+from skmc._boosting._shards import RepairRows
+from skmc._boosting._stages import Line
+from skmc._boosting._start import Start
+from skmc._dataset._diagnostics import (
+    COUNTS_FOR_RATES,
+    doubt_about_amounts,
+    look_like_counts,
+)
+from skmc._frames._partitions import Partitions
+from skmc._utils._messages import USUAL_WORDING, short_list
+from skmc._utils._models import final_model
+from skmc.calibration._pieces import FitSurvey
 from skmc.calibration._targets import Target
 
 _MANY_OUTCOMES = 20
@@ -27,18 +35,18 @@ def warn_of(*cautions: Iterator[str]) -> None:
         warnings.warn(caution, stacklevel=3)
 
 
-def about_outcomes(found: Survey, target: Target) -> Iterator[str]:
+def about_outcomes(found: FitSurvey, target: Target) -> Iterator[str]:
     """Yield what is doubtful about y, whatever the score."""
     if target.classes is not None:
         if absent := target.classes[target.absent(found.weight)].tolist():
             yield (
-                f"No row has the class {brief(absent)}, so the repair leaves its "
+                f"No row has the class {short_list(absent)}, so the repair leaves its "
                 "probability as it is."
             )
         return
     y, total = target.outcomes[0], target.outcomes[0] * found.weight
-    if target.objective.link_name == "log" and _data.look_like_counts(found.moments):
-        yield _data.COUNTS_FOR_RATES.format(**_data.USUAL_WORDING._asdict())
+    if target.objective.link_name == "log" and look_like_counts(found.moments):
+        yield COUNTS_FOR_RATES.format(**USUAL_WORDING._asdict())
     is_spread = np.count_nonzero(total) >= _MANY_OUTCOMES and y.min() >= 0
     is_one_row = found.weight[total.argmax()] < found.weight.sum() / _MANY_OUTCOMES
     if is_spread and is_one_row and total.max() > total.sum() / 2:
@@ -49,24 +57,22 @@ def about_outcomes(found: Survey, target: Target) -> Iterator[str]:
 
 
 def about_scores(
-    repair: Repair, found: Survey, target: Target, fixed_model: Any, rows: Partitions
+    repair: Repair, found: FitSurvey, target: Target, fixed_model: Any, rows: Partitions
 ) -> Iterator[str]:
     """Yield what is doubtful about a score that the fit did not train."""
     maps = repair.start.rank_maps
     if target.classes is None and not maps and not repair.source.horizon:
-        labels = _data.count_numbers(target.outcomes[0], found.weight)
-        if _data.doubt_about_amounts(labels, 0, 0):  # worth a pass over the rows
+        labels = count_numbers(target.outcomes[0], found.weight)
+        if doubt_about_amounts(labels, 0, 0):  # worth a pass over the rows
             n_below, n_above = rows.sum(_count_improbable)
-            if doubt := _data.doubt_about_amounts(
-                labels, n_below, n_above / found.n_rows
-            ):
+            if doubt := doubt_about_amounts(labels, n_below, n_above / found.n_rows):
                 yield f"y {doubt}."
     lines = [c[0] for c in repair.chains if c and isinstance(c[0], Line)]
     slope = float(np.mean([line.slope for line in lines])) if lines else 1.0
     if any(each.outcomes[0] > each.outcomes[-1] for each in maps):
-        yield _data.REVERSED_RANK
+        yield REVERSED_RANK
     elif any(len(each.scores) == 1 for each in maps) and len(maps) == 1:
-        yield _data.FALLING_RANK
+        yield FALLING_RANK
     elif slope < _FLATTENED and (n_wild := _count_wild(found, target, repair, rows)):
         yield (
             f"{n_wild:,} score(s) lie far outside the range of y, and the repair "
@@ -98,7 +104,9 @@ def about_new_scores(start: Start, scores: np.ndarray) -> Iterator[str]:
         )
 
 
-def _count_wild(found: Survey, target: Target, repair: Repair, rows: Partitions) -> int:
+def _count_wild(
+    found: FitSurvey, target: Target, repair: Repair, rows: Partitions
+) -> int:
     """Count the scores more than y's range beyond that range, if they are few."""
     if repair.start.rank_maps or target.objective.link.high == 1:
         return 0
@@ -107,17 +115,17 @@ def _count_wild(found: Survey, target: Target, repair: Repair, rows: Partitions)
     return int(n_wild) if n_wild < found.n_rows / _MANY_OUTCOMES else 0
 
 
-def _count_outside(low: float, high: float, rows: Rows) -> int:
+def _count_outside(low: float, high: float, rows: RepairRows) -> int:
     return int(((rows.scores < low) | (rows.scores > high)).sum())
 
 
-def _count_improbable(rows: Rows) -> np.ndarray:
+def _count_improbable(rows: RepairRows) -> np.ndarray:
     return np.array([(rows.scores < 0).sum(), (rows.scores > 1).sum()])
 
 
 def _has_memorised(
     repair: Repair,
-    found: Survey,
+    found: FitSurvey,
     target: Target,
     model: Any,
     slope: float,
@@ -129,7 +137,7 @@ def _has_memorised(
     total is off by about one standard error, where training leaves next to none.
     """
     line = repair.history.attempts[0]
-    if hasattr(_data.final_model(model), "coef_") or slope < 1.05 or not line.kept:
+    if hasattr(final_model(model), "coef_") or slope < 1.05 or not line.kept:
         return False
     constant = np.broadcast_to(repair.source.constant[:, None], target.outcomes.shape)
     losses = target.objective.row_losses(target.outcomes, constant)
@@ -146,10 +154,10 @@ def _has_memorised(
 
 
 def _n_bagged(model: Any) -> int | None:
-    bags = getattr(_data.final_model(model), "estimators_samples_", None)
+    bags = getattr(final_model(model), "estimators_samples_", None)
     return len(bags[0]) if bags else None
 
 
-def _sum_residuals(start: Start, rows: Rows) -> np.ndarray:
+def _sum_residuals(start: Start, rows: RepairRows) -> np.ndarray:
     residuals = (rows.y - start.mean(rows.scores)) * rows.weight
     return np.array([residuals.sum(axis=1), (residuals**2).sum(axis=1)])

@@ -9,16 +9,12 @@ from pandas.api.types import is_list_like
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import (
-    brief,
-    by_class,
-    class_scorer,
-    find_classes,
-    is_partitioned,
-    sorted_labels,
-)
+from skmc._dataset._labels import by_class, find_classes, sorted_labels
+from skmc._frames._partitions import is_partitioned
+from skmc._utils._messages import short_list
+from skmc._utils._models import class_scorer
 from skmc.calibration._base import BaseMulticalibrated
-from skmc.calibration._pieces import Survey
+from skmc.calibration._pieces import FitSurvey
 from skmc.calibration._targets import Target, class_target
 from skmc.calibration._wrapped import Training
 
@@ -169,7 +165,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
     def _upgrade_from_1(self) -> None:
         self.classes = None
 
-    def _read_target(self, found: Survey, training: Training) -> Target:
+    def _read_target(self, found: FitSurvey, training: Training) -> Target:
         y, weight, known = found.y, found.weight, None
         if self.estimator is not None and not self._trains_model:
             class_scorer(self.estimator)
@@ -180,7 +176,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         classes = find_classes(y, weight) if known is None else np.array(known)
         if self.classes is not None and list(self.classes)[-1] not in classes.tolist():
             raise ValueError(
-                f"classes={self.classes!r} names none of {brief(classes.tolist())}."
+                f"classes={self.classes!r} names none of {short_list(classes.tolist())}."
             )
         return class_target(y, classes, self.loss)
 

@@ -6,18 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import (
-    Features,
-    Table,
-    ValueCounts,
-    brief,
-    can_restate_y,
-    count_numbers,
-    follows_y,
-    looks_like_ids,
-    make_features,
-)
-from skmc.calibration._pieces import Survey
+from skmc._binning._counts import ValueCounts, count_numbers
+from skmc._binning._encoder import ColumnEncoder, make_encoder
+from skmc._dataset._diagnostics import can_restate_y, follows_y
+from skmc._dataset._identifiers import looks_like_ids
+from skmc._frames._table import Table
+from skmc._utils._messages import short_list
+from skmc.calibration._pieces import FitSurvey
 
 _COPY = (
     "Column {!r} is a copy of {}, and corrections will learn from it. Drop it from X, "
@@ -39,24 +34,24 @@ class ColumnRoles:
     def wanted(self) -> list[int]:
         return sorted({*self.features, *self.repair_groups})
 
-    def make_features(
+    def make_encoder(
         self, table: Table, counts: list[ValueCounts], n_rows: int
-    ) -> Features:
+    ) -> ColumnEncoder:
         """Bin the wanted columns, whose values are counted."""
         kept = {
             position: own
             for position, own in zip(self.wanted, counts, strict=True)
             if position in self.named or not looks_like_ids(own, n_rows)
         }
-        features = make_features(table, kept)
+        features = make_encoder(table, kept)
         if lost := [self.labels[p] for p in self.named if p not in features.positions]:
             raise ValueError(
-                f"Corrections cannot read {brief(lost)}: ids, free text and nested "
+                f"Corrections cannot read {short_list(lost)}: ids, free text and nested "
                 "values form no groups. Leave them out of features and repair_groups."
             )
         return features
 
-    def copies_of_y(self, found: Survey) -> Iterator[str]:
+    def copies_of_y(self, found: FitSurvey) -> Iterator[str]:
         """Catch the outcome being left in a frame, where corrections would read it."""
         for at, own, differs in zip(
             self.wanted, found.counts, found.unlike_y, strict=True
@@ -75,13 +70,13 @@ class ColumnRoles:
                 if follows_y(table, at, time):
                     yield _COPY.format(self.labels[at], "y's time")
 
-    def among(self, features: Features) -> tuple[list[int], list[int]]:
+    def among(self, features: ColumnEncoder) -> tuple[list[int], list[int]]:
         """Return the features and the repair groups, by place among binned columns."""
         place = {position: index for index, position in enumerate(features.positions)}
         readable = [place[p] for p in self.features if p in place]
         return readable, [place[p] for p in self.repair_groups]
 
-    def left_out(self, features: Features) -> list[str]:
+    def left_out(self, features: ColumnEncoder) -> list[str]:
         return [self.labels[p] for p in self.wanted if p not in features.positions]
 
 

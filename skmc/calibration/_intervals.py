@@ -11,20 +11,31 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, _safe_indexing, check_random_state, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from skmc import _data
-from skmc._data import Estimand, Table
+from skmc._boosting._conformal import Conformal, fit_conformal
+from skmc._boosting._learning import Task
+from skmc._boosting._repair import Repair
+from skmc._boosting._sources import ScoreSource
+from skmc._dataset._cross_validation import make_splits
+from skmc._dataset._duplicates import find_duplicates
+from skmc._estimands._options import Estimand
+from skmc._frames._partitions import is_partitioned, number_ids, only_partition
+from skmc._frames._table import Table
 from skmc._render._repairs import intervals_text
-from skmc._threads import Threads
+from skmc._utils._arrays import (
+    as_numbers,
+    as_target,
+    as_vector,
+    check_total_weight,
+    check_weights,
+)
+from skmc._utils._models import check_not_classifier
+from skmc._utils._options import check_between
+from skmc._utils._threads import Threads
 from skmc.calibration._base import BaseMulticalibrated
-from skmc.calibration._conformal import Conformal, fit_conformal
-from skmc.calibration._learning import Task
-from skmc.calibration._pieces import Piece, Survey
-from skmc.calibration._repair import Repair
-from skmc.calibration._sources import ScoreSource
-from skmc.calibration._splits import make_splits
+from skmc.calibration._pieces import FitPiece, FitSurvey
 from skmc.calibration._targets import Target, quantile_target
 from skmc.calibration._wrapped import Training, for_rows, is_pairwise
-from skmc.losses._pinball import Pinball
+from skmc.losses._pinball import Pinball, interval_score
 
 # With this many conformal rows, coverage strays from 90% by about 0.3 points.
 _ENOUGH_ROWS = 10_000
@@ -175,7 +186,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         given |= {"sample_weight": piece.given_weight}
         (X,) = indexable(X)
         super().fit(_safe_indexing(X, train), **for_rows(given, train, len(piece.y)))
-        y = _data.as_numbers(piece.y, "y")[conformal]
+        y = as_numbers(piece.y, "y")[conformal]
         self._conformalise(
             _safe_indexing(X, conformal), y, piece.weight[conformal], clusters
         )
@@ -183,8 +194,8 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
 
     def _check_options(self) -> None:
         super()._check_options()
-        _data.check_between(self.confidence_level, "confidence_level", 0, 1)
-        _data.check_not_classifier(self.estimator)
+        check_between(self.confidence_level, "confidence_level", 0, 1)
+        check_not_classifier(self.estimator)
         if not isinstance(self.cv, Integral) and not hasattr(self.cv, "split"):
             raise ValueError(
                 "cv splits the rows that the conformal step leaves, so it cannot list "
@@ -200,9 +211,9 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
     def _estimand(self) -> Estimand:
         return Estimand(coverage=self.confidence_level)
 
-    def _checked(self, X: Any, y: Any, weight: Any, params: dict[str, Any]) -> Piece:
+    def _checked(self, X: Any, y: Any, weight: Any, params: dict[str, Any]) -> FitPiece:
         """Find any bad row while its position is still the user's."""
-        if _data.is_partitioned(X):
+        if is_partitioned(X):
             raise ValueError(
                 "Intervals need rows in memory, and not on Dask. Call compute() first, "
                 "on a sample if need be."
@@ -210,26 +221,26 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         table = self._read_table(X, reset=True)
         roles = self._roles(table)
         training = self._training(table, y, weight, params.get("exposure"), params)
-        piece = _data.only_piece(self._pieces(X, table, roles, training))
-        _data.check_total_weight(piece.weight.sum())
-        _data.as_numbers(piece.y, "y")
+        piece = only_partition(self._pieces(X, table, roles, training))
+        check_total_weight(piece.weight.sum())
+        as_numbers(piece.y, "y")
         ScoreSource(None, roles.score, np.zeros(1)).read(None, X, table)
         return piece
 
-    def _set_aside(self, piece: Piece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _set_aside(self, piece: FitPiece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the rows that train, the conformal rows, and those rows' clusters."""
         y, groups = piece.y, piece.groups
-        groups = None if groups is None else _data.as_vector(groups, len(y), "groups")
-        copies = _data.find_copies(piece.table.whole_rows(), y)
+        groups = None if groups is None else as_vector(groups, len(y), "groups")
+        copies = find_duplicates(piece.table.whole_rows(), y)
         n_parts = max(4, round(np.count_nonzero(piece.weight) / _ENOUGH_ROWS))
         seed = int(check_random_state(self.random_state).randint(2**31 - 1)) + 1
         train, conformal = make_splits(
             n_parts, None, y, None, piece.weight, {"groups": groups}, copies, seed
         )[0]
         ids = next(i for i in (groups, copies, np.arange(len(y))) if i is not None)
-        return train, conformal, _data.number_ids(ids[conformal])
+        return train, conformal, number_ids(ids[conformal])
 
-    def _read_target(self, found: Survey, training: Training) -> Target:
+    def _read_target(self, found: FitSurvey, training: Training) -> Target:
         return quantile_target(found.y, found.weight, 0.5, self.bounds)
 
     def _tasks(self, task: Task) -> list[Task]:
@@ -284,7 +295,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
             Dask array if X is on Dask.
         """
         check_is_fitted(self, "_conformal")
-        if _data.is_partitioned(X):
+        if is_partitioned(X):
             return self._lazily("predict_interval", X, np.empty((0, 2)))
         with Threads(self.n_jobs) as threads:
             ends = self._ends(*self._inputs(X, threads), threads)
@@ -304,7 +315,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
             Where the model is far off, they may lie outside their intervals.
         """
         check_is_fitted(self)
-        if _data.is_partitioned(X):
+        if is_partitioned(X):
             return self._lazily("predict", X, np.empty(0))
         return next(self._staged_predict(X))[0]
 
@@ -326,12 +337,12 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
             1 at best. It falls with the widths, and with how far outcomes lie outside.
         """
         ends, level = self.predict_interval(X).T, self.confidence_level
-        y = _data.as_numbers(_data.as_target(y, ends.shape[1], "score"), "y")
-        weight = _data.check_weights(sample_weight, len(y))
+        y = as_numbers(as_target(y, ends.shape[1], "score"), "y")
+        weight = check_weights(sample_weight, len(y))
         tails = [(1 - level) / 2, (1 + level) / 2]
         constant = np.quantile(y, tails, weights=weight, method="inverted_cdf")
         own, plain = (
-            np.average(_data.interval_score(y, low, high, level), weights=weight)
+            np.average(interval_score(y, low, high, level), weights=weight)
             for low, high in (ends, constant)
         )
         return float(1 - own / plain) if plain else float(own == 0)

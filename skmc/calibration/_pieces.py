@@ -6,15 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmc import _data
-from skmc._data import Partitions, Table, ValueCounts
+from skmc._binning._counts import SKETCH_SIZE, CategoryCounts, ValueCounts, count_values
+from skmc._binning._encoder import count_columns
+from skmc._dataset._diagnostics import follows_y, gives_away_y, weight_moments
+from skmc._frames._columns import read_column
+from skmc._frames._partitions import Partitions, align_partitions, only_partition
+from skmc._frames._table import Table
+from skmc._utils._arrays import (
+    as_rates,
+    as_target,
+    check_not_empty,
+    check_total_weight,
+    check_weights,
+)
 
 # Labels that have no weight are still classes, so they are counted with this one.
 _NO_WEIGHT = 1e-300
 
 
 @dataclass(frozen=True)
-class Piece:
+class FitPiece:
     """Rows as the user gave them, checked."""
 
     X: Any
@@ -28,7 +39,7 @@ class Piece:
         return np.ones(len(self.y)) if self.given_weight is None else self.given_weight
 
 
-class Survey(NamedTuple):
+class FitSurvey(NamedTuple):
     """What all the pieces hold."""
 
     n_rows: int  # that have weight
@@ -43,21 +54,21 @@ def read_pieces(
     owner: str, table: Table, needed: list[int] | None, **given: Any
 ) -> Partitions:
     """Line up X, y, weights, exposure and groups. ``table`` has X's columns."""
-    lined_up = _data.line_up(given, needed)
+    lined_up = align_partitions(given, needed)
     return lined_up.map(partial(_read, owner, table if lined_up.in_memory else None))
 
 
-def _read(owner: str, table: Table | None, given: list[Any]) -> Piece:
+def _read(owner: str, table: Table | None, given: list[Any]) -> FitPiece:
     X, y, weight, exposure, groups = given
     if table is None:
         table = Table(X)
     else:
-        _data.check_not_empty(table.n_rows)
-    y = _data.as_target(y, table.n_rows, owner)
-    weight = _data.check_weights(weight, table.n_rows)
+        check_not_empty(table.n_rows)
+    y = as_target(y, table.n_rows, owner)
+    weight = check_weights(weight, table.n_rows)
     if exposure is not None:
-        y, weight = _data.as_rates(y, weight, named_or_given(table, exposure))
-    return Piece(X, table, y, weight, groups)
+        y, weight = as_rates(y, weight, named_or_given(table, exposure))
+    return FitPiece(X, table, y, weight, groups)
 
 
 def named_or_given(table: Table, exposure: Any) -> Any:
@@ -65,34 +76,36 @@ def named_or_given(table: Table, exposure: Any) -> Any:
     return table.raw(table.position(exposure, "exposure")) if is_name else exposure
 
 
-def survey(pieces: Partitions, positions: list[int], n_jobs: int | None) -> Survey:
+def survey(pieces: Partitions, positions: list[int], n_jobs: int | None) -> FitSurvey:
     """Count the rows, the labels, and the values of the columns at ``positions``."""
     n_rows, unlike_y, moments, *counts = pieces.sum(
         partial(_count, positions, pieces.in_memory, n_jobs)
     )
-    _data.check_total_weight(n_rows)
+    check_total_weight(n_rows)
     if pieces.in_memory:
-        piece = _data.only_piece(pieces)
-        return Survey(n_rows, piece.y, piece.weight, counts, unlike_y, moments)
-    return Survey(n_rows, *_distinct(counts.pop()), counts, unlike_y, moments)
+        piece = only_partition(pieces)
+        return FitSurvey(n_rows, piece.y, piece.weight, counts, unlike_y, moments)
+    return FitSurvey(n_rows, *_distinct(counts.pop()), counts, unlike_y, moments)
 
 
-def _count(positions: list[int], whole: bool, n_jobs: int | None, piece: Piece) -> list:
-    counts = _data.count_columns(piece.table, positions, piece.given_weight, n_jobs)
+def _count(
+    positions: list[int], whole: bool, n_jobs: int | None, piece: FitPiece
+) -> list:
+    counts = count_columns(piece.table, positions, piece.given_weight, n_jobs)
     if not whole:
         weight = np.maximum(piece.weight, _NO_WEIGHT)
-        counts.append(_data.count_values(_data.read_column(piece.y), weight))
-        counts = [each.thinned(_data.SKETCH_SIZE) for each in counts]
+        counts.append(count_values(read_column(piece.y), weight))
+        counts = [each.thinned(SKETCH_SIZE) for each in counts]
     table, y = piece.table, piece.y
-    signs = (_data.follows_y, _data.gives_away_y) if table.is_frame else ()
+    signs = (follows_y, gives_away_y) if table.is_frame else ()
     unlike_y = [not any(sign(table, at, y) for sign in signs) for at in positions]
-    moments = _data.weight_moments(y, piece.given_weight)
+    moments = weight_moments(y, piece.given_weight)
     return [np.count_nonzero(piece.weight), np.array(unlike_y), moments, *counts]
 
 
 def _distinct(labels: ValueCounts) -> tuple[np.ndarray, np.ndarray]:
     """Return a small y that has the classes and the range of the whole one."""
-    if isinstance(labels, _data.LevelCounts):
+    if isinstance(labels, CategoryCounts):
         values = np.array(list(labels.weights))
         weights = np.array(list(labels.weights.values()))
     else:

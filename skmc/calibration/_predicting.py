@@ -9,16 +9,19 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skmc import _data
-from skmc._threads import Threads
+from skmc._boosting._explain import split_change
+from skmc._boosting._repair import Repair
+from skmc._dataset._mixin import TableReaderMixin
+from skmc._frames._partitions import is_partitioned, local_columns, map_lazily
+from skmc._utils._arrays import check_not_empty
+from skmc._utils._options import check_option
+from skmc._utils._threads import Threads
 from skmc.calibration._cautions import about_new_scores, warn_of
-from skmc.calibration._explain import split_change
-from skmc.calibration._repair import Repair
 
 WAYS_WITH_UNKNOWN = "neutral", "warn", "error"
 
 
-class PredictingMixin(_data.TableReaderMixin):
+class PredictingMixin(TableReaderMixin):
     """Reads new rows, and hands them to the fitted ``Repair``."""
 
     handle_unknown: str
@@ -62,7 +65,7 @@ class PredictingMixin(_data.TableReaderMixin):
         return self._explain(self._repair, X)
 
     def _explain(self, repair: Repair, X: Any) -> pd.DataFrame:
-        if _data.is_partitioned(X):
+        if is_partitioned(X):
             raise ValueError("explain takes rows in memory. Call X.compute() first.")
         with Threads(self.n_jobs) as threads:
             parts = split_change(repair, *self._inputs(X, threads), threads)
@@ -81,10 +84,10 @@ class PredictingMixin(_data.TableReaderMixin):
 
     def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores and the binned columns of new rows."""
-        _data.check_option(self.handle_unknown, "handle_unknown", WAYS_WITH_UNKNOWN)
+        check_option(self.handle_unknown, "handle_unknown", WAYS_WITH_UNKNOWN)
         table = self._read_table(X, reset=False)
         features = self._repair.features
-        _data.check_not_empty(table.n_rows)
+        check_not_empty(table.n_rows)
         codes = features.encode(table, threads)
         if self.handle_unknown != "neutral":
             features.report_unknown(table, codes, self.handle_unknown)
@@ -94,7 +97,7 @@ class PredictingMixin(_data.TableReaderMixin):
 
     def _predict_one(self, X: Any) -> np.ndarray:
         """Return the one output of ``predict``, lazily if X is on Dask."""
-        if _data.is_partitioned(X):
+        if is_partitioned(X):
             check_is_fitted(self)
             return self._lazily("predict", X, np.empty(0))
         return self._predict(X)[0]
@@ -112,9 +115,9 @@ class PredictingMixin(_data.TableReaderMixin):
 
     def _lazily(self, method: str, X: Any, like: np.ndarray) -> Any:
         """Return a Dask array that applies a method to each partition."""
-        self._read_table(_data.local_columns(X), reset=False)
+        self._read_table(local_columns(X), reset=False)
         # A copy, so that a later fit cannot change what is yet to be computed.
-        return _data.map_lazily(getattr(copy.copy(self), method), X, like)
+        return map_lazily(getattr(copy.copy(self), method), X, like)
 
     def _staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self)

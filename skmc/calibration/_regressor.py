@@ -7,15 +7,12 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score
 
-from skmc._data import (
-    Estimand,
-    as_rates,
-    check_not_classifier,
-    check_weights,
-    warn_of_counts,
-)
+from skmc._dataset._diagnostics import warn_of_counts
+from skmc._estimands._options import Estimand
+from skmc._utils._arrays import as_rates, check_weights
+from skmc._utils._models import check_not_classifier
 from skmc.calibration._base import BaseMulticalibrated
-from skmc.calibration._pieces import Survey
+from skmc.calibration._pieces import FitSurvey
 from skmc.calibration._targets import Target, quantile_target, regression_target
 from skmc.calibration._wrapped import Training
 from skmc.losses._proper import resolve_loss
@@ -182,7 +179,7 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
             return super()._exposure(training)
         return training.implied_exposure(resolve_loss(self.loss)._link == "log")
 
-    def _read_target(self, found: Survey, training: Training) -> Target:
+    def _read_target(self, found: FitSurvey, training: Training) -> Target:
         if self.quantile is not None:
             return quantile_target(found.y, found.weight, self.quantile, self.bounds)
         return regression_target(found.y, found.weight, self.loss, self.bounds)

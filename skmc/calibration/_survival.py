@@ -8,14 +8,23 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skmc import _data
-from skmc._data import Estimand, Features, FollowUp, Partitions, Table
-from skmc._threads import Threads
+from skmc._binning._counts import group_of_bin
+from skmc._binning._encoder import ColumnEncoder
+from skmc._boosting._shards import RepairRows
+from skmc._dataset._dataset import HORIZON_ON_DASK
+from skmc._dataset._follow_up import FollowUp, event_at_risk, read_follow_up
+from skmc._estimands._censoring import pseudo_observations
+from skmc._estimands._options import Estimand
+from skmc._frames._partitions import Partitions
+from skmc._frames._table import Table
+from skmc._utils._arrays import check_not_empty, check_weights
+from skmc._utils._models import is_classifier
+from skmc._utils._options import check_between
+from skmc._utils._threads import Threads
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._cautions import warn_of
 from skmc.calibration._columns import ColumnRoles
-from skmc.calibration._pieces import Piece, Survey
-from skmc.calibration._shards import Rows
+from skmc.calibration._pieces import FitPiece, FitSurvey
 from skmc.calibration._targets import Target
 from skmc.calibration._wrapped import Training
 from skmc.losses import LogLoss
@@ -32,23 +41,27 @@ class _Censored(Training):
     def flat_y(self) -> np.ndarray:
         return self.y.event
 
-    def for_model(self, piece: Piece, target: Target) -> tuple[Any, Any, dict]:
+    def for_model(self, piece: FitPiece, target: Target) -> tuple[Any, Any, dict]:
         """To a model of one event, the competing ones are censoring."""
         own = FollowUp(self.y.event == self.event, self.y.time)
         return own.as_records(), piece.given_weight, self.params
 
     def completed(
-        self, rows: Rows, chosen: np.ndarray, features: Features, is_rank: bool
-    ) -> Rows:
+        self,
+        rows: RepairRows,
+        chosen: np.ndarray,
+        features: ColumnEncoder,
+        is_rank: bool,
+    ) -> RepairRows:
         pairs = zip(features.codings, rows.codes, strict=True)
-        groups = [_data.group_of_bin(c.group_starts)[bins] for c, bins in pairs]
+        groups = [group_of_bin(c.group_starts)[bins] for c, bins in pairs]
         y = self.outcomes(chosen, groups, rows.scores[0], not is_rank, rows.weight)
         return replace(rows, y=y[None])
 
     def outcomes(self, chosen: np.ndarray, *known: Any) -> np.ndarray:
         """Return pseudo-observations, given the columns, the score and the weights."""
         follow_up = self.y.take(chosen)
-        found = _data.pseudo_observations(follow_up, self.event, self.horizon, *known)
+        found = pseudo_observations(follow_up, self.event, self.horizon, *known)
         if found is None:
             return follow_up.has_event(self.event, self.horizon).astype(float)
         if found.follow_up @ known[-1] < 0:
@@ -178,8 +191,8 @@ class MulticalibratedSurvival(BaseMulticalibrated):
 
     def _check_options(self) -> None:
         super()._check_options()
-        _data.check_between(self.horizon, "horizon", 0, np.inf)
-        if self._trains_model and _data.is_classifier(self.estimator):
+        check_between(self.horizon, "horizon", 0, np.inf)
+        if self._trains_model and is_classifier(self.estimator):
             raise ValueError(
                 "A classifier cannot be trained on censored outcomes. Give a survival "
                 "model, or wrap a fitted classifier in FrozenEstimator."
@@ -190,12 +203,12 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         return Estimand(horizon=float(self.horizon))
 
     def _check_partitioned(self, params: dict[str, Any]) -> None:
-        raise ValueError(_data.HORIZON_ON_DASK)
+        raise ValueError(HORIZON_ON_DASK)
 
     def _training(self, table: Table, y: Any, *others: Any) -> _Censored:
-        _data.check_not_empty(table.n_rows)
-        follow_up = _data.read_follow_up(y, table.n_rows)
-        event, _ = _data.event_at_risk(follow_up, self.horizon, self.pos_label)
+        check_not_empty(table.n_rows)
+        follow_up = read_follow_up(y, table.n_rows)
+        event, _ = event_at_risk(follow_up, self.horizon, self.pos_label)
         weight, exposure, params = others
         given = self.estimator, follow_up, weight, exposure, params
         return _Censored(*given, event, self.horizon)
@@ -206,7 +219,7 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         warn_of(roles.copies_of_time(table, training.y.time))
         return super()._pieces(X, table, roles, training)
 
-    def _read_target(self, found: Survey, training: Any) -> Target:
+    def _read_target(self, found: FitSurvey, training: Any) -> Target:
         """Start from the outcomes as they are if censoring depends on nothing."""
         counts = found.weight > 0
         weight, y = found.weight[counts], np.zeros(len(counts))
@@ -274,12 +287,12 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         with Threads(self.n_jobs) as threads:
             scores, codes = self._inputs(X, threads)
             risk = self._repair.predict(scores, codes, threads)
-        weight = _data.check_weights(sample_weight, risk.size)
+        weight = check_weights(sample_weight, risk.size)
         weight = np.ones(risk.size) if weight is None else weight
-        follow_up, event = _data.read_follow_up(y, risk.size), self.pos_label or 1
+        follow_up, event = read_follow_up(y, risk.size), self.pos_label or 1
         censored = _Censored(None, follow_up, None, None, {}, event, self.horizon)
         # The score before repair, so that repairs of one model face the same outcomes.
-        rows = Rows(codes, self._repair.start.mean(scores), risk, weight).take(
+        rows = RepairRows(codes, self._repair.start.mean(scores), risk, weight).take(
             weight > 0
         )
         filled = censored.completed(rows, weight > 0, self._repair.features, False)

@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import (
-    Table,
-    as_numbers,
-    brief,
-    class_columns,
-    class_numbers,
-    class_order,
-    resolve_bounds,
-)
-from skmc.calibration._sources import ScoreSource
+from skmc._boosting._sources import ScoreSource
+from skmc._dataset._labels import class_columns, class_numbers, class_order
+from skmc._frames._table import Table
+from skmc._utils._arrays import as_numbers
+from skmc._utils._messages import short_list
+from skmc._utils._options import resolve_bounds
 from skmc.losses._links import LINKS
 from skmc.losses._objective import Objective
 from skmc.losses._pinball import Pinball
@@ -66,7 +62,7 @@ class Target:
         if positions and len(positions) not in (len(self.outcomes), len(classes)):
             needed = "one column"
             if len(classes) > 2:
-                needed = f"a column for each of the classes {brief(classes)}"
+                needed = f"a column for each of the classes {short_list(classes)}"
             raise ValueError(
                 f"score_column must name {needed}; it names {len(positions)}."
             )

@@ -10,21 +10,20 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
-from skmc._data import (
-    Features,
-    Split,
-    as_numbers,
+from skmc._binning._encoder import ColumnEncoder
+from skmc._boosting._shards import RepairRows
+from skmc._boosting._sources import ScoreSource
+from skmc._dataset._splits import Split
+from skmc._utils._arrays import as_numbers, check_weights
+from skmc._utils._models import (
     check_scores_classes,
-    check_weights,
     final_model,
     has_tags,
     is_search,
     seeded_clone,
     weight_argument,
 )
-from skmc.calibration._pieces import Piece, named_or_given
-from skmc.calibration._shards import Rows
-from skmc.calibration._sources import ScoreSource
+from skmc.calibration._pieces import FitPiece, named_or_given
 from skmc.calibration._targets import Target
 
 _OFFSETS = "init_score", "base_margin", "baseline", "offset", "exposure"
@@ -65,7 +64,7 @@ class Training:
         return None
 
     def for_model(
-        self, piece: Piece, target: Target
+        self, piece: FitPiece, target: Target
     ) -> tuple[Any, Any, dict[str, Any]]:
         """Return the y, the weights and the other arguments for the model's fit."""
         params = self.params
@@ -81,8 +80,12 @@ class Training:
         return y, piece.given_weight, params
 
     def completed(
-        self, rows: Rows, chosen: np.ndarray, features: Features, is_rank: bool
-    ) -> Rows:
+        self,
+        rows: RepairRows,
+        chosen: np.ndarray,
+        features: ColumnEncoder,
+        is_rank: bool,
+    ) -> RepairRows:
         """Fill in outcomes that are unknown. ``chosen`` marks the rows among all."""
         return rows
 

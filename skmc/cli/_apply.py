@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import Coding, LevelCoding, Table, brief
-from skmc._data._text import simplified
-from skmc._files import check_output, staging
-from skmc._progress import progress_bar
-from skmc.cli._cells import Cells, usual_decimal
-from skmc.cli._messages import naming_places, note
-from skmc.cli._readers import kind_of, open_sheet, opened_folder
-from skmc.cli._sheets import Sheet
-from skmc.cli._writers import open_writer
+from skmc._binning._coding import CategoryCoding, Coding
+from skmc._frames._table import Table
+from skmc._utils._files import check_output, staged_path
+from skmc._utils._messages import short_list
+from skmc._utils._names import normalize_name
+from skmc._utils._progress import progress_bar
+from skmc.cli.io._cells import Cells, usual_decimal
+from skmc.cli.io._messages import naming_places, note
+from skmc.cli.io._readers import kind_of, open_sheet, opened_folder
+from skmc.cli.io._sheets import Sheet
+from skmc.cli.io._writers import open_writer
 from skmc.persistence._files import load_unattached
 
 
@@ -33,7 +35,7 @@ def run(options: Namespace) -> int:
     for name, count in (+scorer.n_unknown).items():
         found = f"{count:,} row(s) have a value of {name!r} that fit never saw"
         note(f"{found}, be it new or missing, and got an average correction.")
-    note(f"Wrote {options.output}, with {brief(scorer.new_names)}.")
+    note(f"Wrote {options.output}, with {short_list(scorer.new_names)}.")
     return 0
 
 
@@ -61,7 +63,9 @@ class _Scorer:
     def check(self, sheet: Sheet) -> None:
         for name in self.codings:
             sheet.find(str(name))
-        if {*map(simplified, self.new_names)} & {*map(simplified, sheet.header)}:
+        if {*map(normalize_name, self.new_names)} & {
+            *map(normalize_name, sheet.header)
+        }:
             raise ValueError(f"{self.options.name!r} is a column already. Set --name.")
 
     def predict(self, chunk: pd.DataFrame, sheet: Sheet, usual: str = "") -> np.ndarray:
@@ -84,8 +88,8 @@ class _Scorer:
 
     def _read(self, cells: Cells, coding: Coding | None) -> Any:
         """Read cells as what the column held at fit, whatever they look like here."""
-        if isinstance(coding, LevelCoding):
-            return cells.known_levels(coding)
+        if isinstance(coding, CategoryCoding):
+            return cells.known_categories(coding)
         if coding is not None and coding.kind == "date":
             dates = cells.dates(self.date_orders.get(cells.name))
             if cells.cells.dtype.kind != "M" and cells.date_order:
@@ -132,7 +136,7 @@ def _write_part(
 def _write_folder(scorer: _Scorer, options: Namespace) -> None:
     with (
         opened_folder(options, is_copied=True) as frame,
-        staging(options.output) as folder,
+        staged_path(options.output) as folder,
     ):
         scorer.check(Sheet(list(frame.columns)))
         folder.mkdir(exist_ok=True)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from skmc._data import brief
-from skmc._files import check_output
-from skmc.cli._messages import WORDING, recorded_notes
+from skmc._utils._files import check_output
+from skmc._utils._messages import short_list
 from skmc.cli._scored import Scored, opened_scores
+from skmc.cli.io._messages import WORDING, recorded_notes
 from skmc.metrics import AuditReport, Comparison
 from skmc.metrics._audit import run_audit
 from skmc.metrics._compare import run_comparison
@@ -77,7 +77,7 @@ def _with_file(
     if scored.unread:
         notes = [
             *notes,
-            f"Not among --subgroups, and not audited: {brief(scored.unread, 20)}.",
+            f"Not among --subgroups, and not audited: {short_list(scored.unread, 20)}.",
         ]
     report = replace(report, notes=notes + report.notes, options=read | report.options)
     if (positive := scored.options.positive) is None:

@@ -5,9 +5,9 @@ from argparse import Namespace
 
 import numpy as np
 
-from skmc._data._kernels import sum_runs
+from skmc._binning._kernels import sum_runs
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
-from skmc.cli._messages import note
+from skmc.cli.io._messages import note
 from skmc.datasets import make_subgroup_gap
 from skmc.metrics import audit
 

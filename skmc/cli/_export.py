@@ -6,10 +6,11 @@ from argparse import Namespace
 from typing import Any
 
 from skmc import export
-from skmc._data import LevelCoding, brief
-from skmc._files import check_output, replacing
+from skmc._binning._coding import CategoryCoding
 from skmc._render._spreadsheet import text_cell
-from skmc.cli._messages import note
+from skmc._utils._files import atomic_write, check_output
+from skmc._utils._messages import short_list
+from skmc.cli.io._messages import note
 from skmc.persistence._files import load_unattached
 
 _FLAGS_OF = {
@@ -38,7 +39,7 @@ def run(options: Namespace) -> int:
     if options.output is None:
         sys.stdout.write(content.decode())
         return 0
-    with replacing(options.output) as file:
+    with atomic_write(options.output) as file:
         file.write(content)
     note(f"Wrote {options.output}.")
     return 0
@@ -47,12 +48,12 @@ def run(options: Namespace) -> int:
 def _note_what_fit_tidied(model: Any) -> None:
     if model._markers:
         note(
-            f"fit read {brief(model._markers)} as missing. The export does not: make "
+            f"fit read {short_list(model._markers)} as missing. The export does not: make "
             "such values NULL or NaN first."
         )
     codings = model._repair.columns().values()
-    levels = (c.levels for c in codings if isinstance(c, LevelCoding))
-    if any(isinstance(level, str) for level in itertools.chain(*levels)):
+    categories = (c.categories for c in codings if isinstance(c, CategoryCoding))
+    if any(isinstance(category, str) for category in itertools.chain(*categories)):
         note(
             "The export matches text exactly, where skmc apply forgives spaces and "
             "letter case. Any other spelling gets an average correction."

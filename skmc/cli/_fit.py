@@ -4,8 +4,9 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from skmc._data import AMOUNTS, KINDS, hold_out_quarter
-from skmc._files import check_output
+from skmc._dataset._splits import hold_out_quarter
+from skmc._estimands._base import AMOUNTS, KINDS
+from skmc._utils._files import check_output
 from skmc.calibration import (
     MulticalibratedClassifier,
     MulticalibratedRegressor,

@@ -7,7 +7,7 @@ from typing import Any
 from skmc import __version__
 
 # Spelled out, since the modules that define them take seconds to import.
-AMOUNTS = ["count", "continuous"]
+OUTCOMES = ["count", "continuous"]
 DIALECTS = "duckdb", "postgres", "sqlite"
 _COLUMN = {"metavar": "COL"}
 _COLUMNS = _COLUMN | {"nargs": "+", "default": []}
@@ -43,7 +43,7 @@ _SCORED: list[Any] = [
         {"type": float, "metavar": "T"},
     ),
     ("--groups", "ids that mark rows of one person", _COLUMN),
-    ("--outcome", "the label is a rate of events, or an amount", {"choices": AMOUNTS}),
+    ("--outcome", "the label is a rate of events, or an amount", {"choices": OUTCOMES}),
     ("--skip-missing", "leave out rows that lack a label, score or weight", _SWITCH),
     ("--text", "columns to take exactly as written, such as codes", _COLUMNS),
 ]
@@ -128,7 +128,7 @@ _MONITOR: list[Any] = [
         "the range that amounts cannot leave",
         {"type": float, "nargs": 2, "metavar": ("LOW", "HIGH")},
     ),
-    ("--outcome", "the label is a count, or an amount", {"choices": AMOUNTS}),
+    ("--outcome", "the label is a count, or an amount", {"choices": OUTCOMES}),
     ("--tolerance", "the gap you accept (default: about sd / 10)", {"type": float}),
     ("--max-depth", "the most columns in a segment (default: 2)", {"type": int}),
     ("--level", "the chance of ever a false alarm (default: 0.05)", {"type": float}),

@@ -6,16 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import MARKERS, brief
-from skmc._data._predictions import warn_of_other_titles
-from skmc._data._text import (
-    NO_NUMBER,
-    YES_OR_NO,
-    label_key,
-    match_names,
-)
-from skmc.cli._cells import Cells
-from skmc.cli._messages import doubt, note
+from skmc._dataset._diagnostics import MARKERS
+from skmc._dataset._labels import warn_of_other_titles
+from skmc._utils._messages import short_list
+from skmc._utils._names import match_names
+from skmc.cli.io._cells import Cells
+from skmc.cli.io._messages import doubt, note
+from skmc.cli.io._text import NO_NUMBER, YES_OR_NO, label_key
 
 MAX_CLASSES = 200
 _UNKNOWN = NO_NUMBER | {"unknown", "missing", "not known"}
@@ -32,8 +29,8 @@ def read_labels(cells: Cells, has_classes: bool) -> Any:
     ):
         return cells.numbers()
     if has_classes:
-        return cells.levels(exact=False).astype(object)
-    labels = cells.levels()
+        return cells.categorical(exact=False).astype(object)
+    labels = cells.categorical()
     found = list(labels.categories)
     is_known = options.positive is not None or {*map(label_key, found)} <= {*YES_OR_NO}
     if not is_known and cells.share_of_numbers > 0.5:
@@ -51,7 +48,7 @@ def _check_words(labels: list[str], cells: Cells) -> None:
     keys = {*map(label_key, labels)} - {label_key(options.positive)} - _UNKNOWN
     if options.negative and (new := sorted(keys - {*options.negative})):
         raise ValueError(
-            f"Column {cells.name!r} holds {brief(new)}, which earlier files did not. "
+            f"Column {cells.name!r} holds {short_list(new)}, which earlier files did not. "
             f"Write {options.positive!r} or {options.negative[0]!r}, or see --missing."
         )
     options.negative = options.negative or sorted(keys)
@@ -62,7 +59,7 @@ def read_events(cells: Cells) -> np.ndarray:
     positive = cells.options.positive
     if positive is None and cells.share_of_numbers > 0.5:
         return cells.numbers()
-    labels = cells.levels()
+    labels = cells.categorical()
     keys = [label_key(label) for label in labels.categories]
     wanted = None if positive is None else label_key(positive)
     events = [1 if key == wanted else _event(key, wanted is None) for key in keys]
@@ -73,12 +70,12 @@ def read_events(cells: Cells) -> np.ndarray:
     others = [key for key, event in zip(keys, events, strict=True) if event == 2]
     if 1 not in events or (others and (0 not in events or wanted is None)):
         raise ValueError(
-            f"Column {cells.name!r} holds {brief(list(labels.categories))}. Mark "
+            f"Column {cells.name!r} holds {short_list(list(labels.categories))}. Mark "
             "censored rows with 0, no or censored, and name the event with --positive."
         )
     if others:
         note(
-            f"In {cells.name!r}, {brief(others)} count as competing events. If one "
+            f"In {cells.name!r}, {short_list(others)} count as competing events. If one "
             "means that follow-up ended without an event, write 0 for it."
         )
     return np.array([*events, np.nan], float)[labels.codes]
@@ -99,7 +96,7 @@ def label_meanings(labels: Sequence[Any], name: str, positive: str | None) -> di
         return {label: YES_OR_NO[key] for label, key in keys.items()}
     if positive is None or label_key(positive) not in keys.values():
         raise ValueError(
-            f"Column {name!r} holds {brief(labels)}. Say with --positive which of them "
+            f"Column {name!r} holds {short_list(labels)}. Say with --positive which of them "
             "the score predicts, or give --score a column for each class."
         )
     wanted = label_key(positive)
@@ -114,7 +111,7 @@ def label_meanings(labels: Sequence[Any], name: str, positive: str | None) -> di
         )
         tell = doubt if is_yes_or_no and (is_marked or wanted != "1") else note
         tell(
-            f"In {name!r}, all of {brief(sorted(others))} count as not {positive!r}. "
+            f"In {name!r}, all of {short_list(sorted(others))} count as not {positive!r}. "
             "If one means unknown, name it with --missing."
         )
     return {
@@ -127,7 +124,7 @@ def order_scores(labels: Any, scores: list[str]) -> list[str]:
     """Return the score columns in the order of the sorted classes."""
     classes = sorted(labels)
     if not len(scores) == len(classes) <= MAX_CLASSES:
-        found = f"--score names {len(scores)} columns, for the classes {brief(classes)}"
+        found = f"--score names {len(scores)} columns, for the classes {short_list(classes)}"
         raise ValueError(f"{found}. Give one for each; the limit is {MAX_CLASSES}.")
     named = match_names(classes, scores)
     if not named:

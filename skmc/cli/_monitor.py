@@ -5,9 +5,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from skmc._files import check_output
-from skmc.cli._readers import kind_of
+from skmc._utils._files import check_output
 from skmc.cli._scored import opened_scores
+from skmc.cli.io._readers import kind_of
 from skmc.monitoring import Monitor
 from skmc.persistence import load, save
 

@@ -5,9 +5,9 @@ import sys
 import warnings
 from argparse import Namespace
 
-from skmc._data import DoubtfulInput
+from skmc._utils._messages import DoubtfulInput
 from skmc.cli import _apply, _audit, _compile, _export, _fit, _monitor
-from skmc.cli._messages import note
+from skmc.cli.io._messages import note
 
 _COMMANDS = {
     "audit": _audit.audit,

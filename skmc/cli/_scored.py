@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc import _data
-from skmc._data._dates import look_like_dates
-from skmc._data._text import tidy
-from skmc._progress import progress_bar
-from skmc.cli._cells import Cells, usual_decimal
+from skmc._binning._coding import Coding
+from skmc._dataset._dataset import Arguments, read_arguments
+from skmc._frames._dates import look_like_dates
+from skmc._utils._messages import short_list
+from skmc._utils._names import normalize_text
+from skmc._utils._progress import progress_bar
 from skmc.cli._labels import label_meanings, order_scores, read_events, read_labels
-from skmc.cli._messages import WORDING, doubt, naming_places, note
-from skmc.cli._readers import kind_of, open_sheet, opened_folder
-from skmc.cli._sheets import Sheet
-from skmc.cli._totals import find_totals
+from skmc.cli.io._cells import Cells, usual_decimal
+from skmc.cli.io._identifiers import cells_look_like_ids
+from skmc.cli.io._messages import WORDING, doubt, naming_places, note
+from skmc.cli.io._readers import kind_of, open_sheet, opened_folder
+from skmc.cli.io._sheets import Sheet
+from skmc.cli.io._totals import find_totals
 
 
 class Scored:
@@ -30,7 +33,7 @@ class Scored:
 
     def __init__(self, sheet: Sheet, options: Namespace, chosen: Any) -> None:
         self.sheet, self.options, find = sheet, options, self.find
-        self.codings: dict[Any, _data.Coding] = {}  # of columns that earlier files had
+        self.codings: dict[Any, Coding] = {}  # of columns that earlier files had
         self.label, self.weight, self.exposure, self.groups = find(
             options.label, options.weight, options.exposure, options.groups
         )
@@ -51,9 +54,13 @@ class Scored:
         self.signs = {find(name)[0]: sign for name, sign in signed}
         self.text = find(*options.text)
         self.is_default = chosen is None
-        others = [t for t in sheet.header if tidy(t) not in ["", *self.needed]]
+        others = [
+            t for t in sheet.header if normalize_text(t) not in ["", *self.needed]
+        ]
         self.chosen = [*dict.fromkeys(find(*(others if chosen is None else chosen)))]
-        self.unread = [title for title in others if tidy(title) not in self.chosen]
+        self.unread = [
+            title for title in others if normalize_text(title) not in self.chosen
+        ]
         if len(set(self.needed)) < len(self.needed):
             flags = ", ".join(_score_flags(options))
             raise ValueError(
@@ -68,7 +75,9 @@ class Scored:
 
     def find(self, *names: str | None) -> list[Any]:
         sheet = self.sheet
-        return [name and tidy(sheet.header[sheet.find(name)]) for name in names]
+        return [
+            name and normalize_text(sheet.header[sheet.find(name)]) for name in names
+        ]
 
     def _check_time(self) -> None:
         options = self.options
@@ -108,12 +117,12 @@ class Scored:
     def score(self) -> Any:
         return _one_or_all(self.predictions[0])
 
-    def arguments(self, prediction: int = 0, wording: Any = WORDING) -> _data.Arguments:
+    def arguments(self, prediction: int = 0, wording: Any = WORDING) -> Arguments:
         score = _one_or_all(self.predictions[prediction])
         X = self.frame[self.chosen] if self.chosen else None
         y, y_pred = self.y(self.frame), self.frame[score]
         given = self.row_arguments(self.frame) | {"has_times": bool(self.time)}
-        return _data.read_arguments(X, y, y_pred, wording=wording, **given)
+        return read_arguments(X, y, y_pred, wording=wording, **given)
 
     def row_arguments(self, frame: Any) -> dict[str, Any]:
         names = {
@@ -125,8 +134,8 @@ class Scored:
 
     def leave_out_ids(self, columns: Any) -> None:
         unnamed = self.chosen if self.is_default else []
-        if ids := [c for c in unnamed if _data.cells_look_like_ids(c, columns[c])]:
-            note(f"Left out, since they look like ids: {_data.brief(ids, 20)}.")
+        if ids := [c for c in unnamed if cells_look_like_ids(c, columns[c])]:
+            note(f"Left out, since they look like ids: {short_list(ids, 20)}.")
         self.chosen = [name for name in self.chosen if name not in ids]
 
     def read(self, cells: Cells) -> Any:
@@ -141,7 +150,7 @@ class Scored:
         if cells.name in self.codings:
             return cells.as_before(self.codings[cells.name])
         is_text = cells.name in (*self.text, self.groups)
-        return cells.levels() if is_text else cells.by_content()
+        return cells.categorical() if is_text else cells.by_content()
 
     def keep(self, frame: Any) -> None:
         """Keep the complete rows, and put the scores in the order of the classes."""
@@ -224,7 +233,7 @@ def _read_file(
     summed = [scored.label, *scored.scores]
     totals = find_totals(cells, chunk.tail(), summed, options.decimal or usual)
     if totals.any():
-        places = f"{cells.index.name} {_data.brief(cells.index[totals].tolist())}"
+        places = f"{cells.index.name} {short_list(cells.index[totals].tolist())}"
         note(f"Left out, as a row of totals: {places}.")
         cells = cells[~totals]
     scored.leave_out_ids(cells)
@@ -235,7 +244,9 @@ def _read_file(
 
 def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
     scored = Scored(Sheet(list(frame.columns)), options, chosen)
-    frame = frame.rename(columns={title: tidy(title) for title in frame.columns})
+    frame = frame.rename(
+        columns={title: normalize_text(title) for title in frame.columns}
+    )
     first = frame[scored.chosen].to_delayed()[0].compute()
     scored.leave_out_ids(first)
     for name in scored.chosen:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch, check_random_state
 
-from skmc._data import check_between, check_integer, check_option
+from skmc._utils._options import check_between, check_integer, check_option
 
 
 def make_subgroup_gap(

@@ -5,12 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from skmc._data import Coding, RangeCoding
+from skmc._binning._coding import Coding, RangeCoding
 from skmc._segments import Segment
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
-from skmc.export._language import Forest, Language, Split, Term, Tree, lookup, staircase
+from skmc.export._language import (
+    Forest,
+    Language,
+    Term,
+    Tree,
+    TreeSplit,
+    lookup,
+    staircase,
+)
 
 
 class Columns:
@@ -65,7 +73,7 @@ class Columns:
         for at, start, stop in segment.conditions:
             cuts = np.arange(1, len(self.codings[at].shares))
             if stop == start + 1:
-                tree = Split(self.bins[at], "among", [start], tree, 0.0)
+                tree = TreeSplit(self.bins[at], "among", [start], tree, 0.0)
             else:
                 tree = _within(self.bins[at], cuts, start, stop, tree)
         return tree
@@ -98,7 +106,9 @@ class Columns:
             return node
         if moved.mean() > 0.5:
             moved, yes, no = ~moved, no, yes
-        return Split(self.bins[at], "among", np.flatnonzero(moved).tolist(), yes, no)
+        return TreeSplit(
+            self.bins[at], "among", np.flatnonzero(moved).tolist(), yes, no
+        )
 
 
 def _at_cut(
@@ -110,7 +120,7 @@ def _at_cut(
     if len(cuts) > 1:
         return None
     return (
-        Split(term, "below", float(edges[cuts[0]]), first, second)
+        TreeSplit(term, "below", float(edges[cuts[0]]), first, second)
         if len(cuts)
         else first
     )
@@ -119,5 +129,7 @@ def _at_cut(
 def _within(term: Term, edges: np.ndarray, start: int, stop: int, tree: Tree) -> Tree:
     """Return the tree in the bins from ``start`` up to ``stop``, and 0 elsewhere."""
     if stop <= len(edges):
-        tree = Split(term, "below", float(edges[stop - 1]), tree, 0.0)
-    return Split(term, "below", float(edges[start - 1]), 0.0, tree) if start else tree
+        tree = TreeSplit(term, "below", float(edges[stop - 1]), tree, 0.0)
+    return (
+        TreeSplit(term, "below", float(edges[start - 1]), 0.0, tree) if start else tree
+    )

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import UNKNOWN_BIN, LevelCoding
+from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
+from skmc._boosting._monotone import TiltedRound
+from skmc._boosting._repair import Repair
+from skmc._boosting._stages import Round
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
 from skmc.calibration._base import BaseMulticalibrated
-from skmc.calibration._monotone import TiltedRound
-from skmc.calibration._repair import Repair
-from skmc.calibration._stages import Round
 
 
 @dataclass(frozen=True)
@@ -79,26 +79,28 @@ def _score_names(model: BaseMulticalibrated, score_name: str | None) -> list[str
     raise ValueError(f"{stem!r} is a column of the repair. Give another score_name.")
 
 
-def level_bins(coding: LevelCoding) -> tuple[dict[Any, int], int, int]:
+def category_bins(coding: CategoryCoding) -> tuple[dict[Any, int], int, int]:
     """Return the bin of each level, of a missing one, and of any other."""
-    bins = dict.fromkeys(coding.pooled, len(coding.levels))
-    bins |= {level: code for code, level in enumerate(coding.levels)}
+    bins = dict.fromkeys(coding.pooled, len(coding.categories))
+    bins |= {category: code for code, category in enumerate(coding.categories)}
     other = bins.pop(None, UNKNOWN_BIN)
-    for level, code in list(bins.items()):
-        if isinstance(level, str):
-            twins: Any = [unicodedata.normalize(f, level) for f in ("NFC", "NFD")]
+    for category, code in list(bins.items()):
+        if isinstance(category, str):
+            twins: Any = [unicodedata.normalize(f, category) for f in ("NFC", "NFD")]
         else:
-            twins = [float(np.float32(level))] if isinstance(level, float) else []
-        bins |= {twin: code for twin in twins if coding.twin_of(twin) == level}
+            twins = [float(np.float32(category))] if isinstance(category, float) else []
+        bins |= {
+            twin: code for twin in twins if coding.matching_category(twin) == category
+        }
     return bins, coding.missing_bin, other
 
 
-def spellings(level: Any) -> list[str]:
+def spellings(category: Any) -> list[str]:
     """Return a level as ``str`` writes it, in each type that may hold it."""
-    if isinstance(level, str):
+    if isinstance(category, str):
         return []
-    if isinstance(level, bool):
-        return [str(level), str(level).lower(), str(int(level))]
-    if not float(level).is_integer():
-        return [str(level), str(np.float32(level))][: 1 + (abs(level) < 1e30)]
-    return [str(int(level)), f"{int(level)}.0", str(level)]
+    if isinstance(category, bool):
+        return [str(category), str(category).lower(), str(int(category))]
+    if not float(category).is_integer():
+        return [str(category), str(np.float32(category))][: 1 + (abs(category) < 1e30)]
+    return [str(int(category)), f"{int(category)}.0", str(category)]

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._data import check_option
+from skmc._utils._options import check_option
 from skmc.export._deployed import Deployed, deploy
 from skmc.export._table import write_table
 

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import UNKNOWN_BIN, LevelCoding, RankMap
-from skmc._data._predictions import PROBABILITY_ROUNDING, allowed_miss
-from skmc.calibration._monotone import MAX_STRETCH, STRETCH_UNIT, Curve, TiltedRound
-from skmc.calibration._stages import Line
+from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
+from skmc._binning._ranks import RankMap
+from skmc._boosting._monotone import MAX_STRETCH, STRETCH_UNIT, Curve, TiltedRound
+from skmc._boosting._stages import Line
+from skmc._dataset._labels import PROBABILITY_ROUNDING, allowed_miss
 from skmc.export._corrections import Columns
 from skmc.export._deployed import Deployed
-from skmc.export._language import Language, Split, Term, Tree, combine, staircase
+from skmc.export._language import Language, Term, Tree, TreeSplit, combine, staircase
 from skmc.losses._links import MAX_LOGIT, MAX_RAW, NEAR_CERTAIN
 
 _LARGEST = float(np.finfo(float).max)
@@ -31,12 +32,14 @@ class Formula:
         scores = [language.number(name) for name in self.deployed.score_names]
         bins, trees, number = {}, {}, None
         for at, coding in enumerate(codings):
-            if isinstance(coding, LevelCoding):
+            if isinstance(coding, CategoryCoding):
                 bins[at] = language.level(coding.name, coding)
                 continue
             number = language.number(coding.name, coding.kind)
             known = staircase(number, coding.edges, np.arange(len(coding.edges) + 1))
-            trees[at] = Split(number, "known", None, known, float(coding.missing_bin))
+            trees[at] = TreeSplit(
+                number, "known", None, known, float(coding.missing_bin)
+            )
         if number is not None:
             binned = language.decide_each([*trees.values()], number)
             bins |= dict(zip(trees, binned, strict=True))

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from skmc._data import LevelCoding
+from skmc._binning._coding import CategoryCoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ def combine(operator: str, terms: Sequence[Term]) -> Term:
     return terms[0].language.apply(operator, *pair)
 
 
-class Split(NamedTuple):
+class TreeSplit(NamedTuple):
     """A node of a decision tree. Of a wide term, it reads its own chain's value."""
 
     term: Term
@@ -79,7 +79,7 @@ class Split(NamedTuple):
     no: "Tree"
 
 
-Tree = Split | float
+Tree = TreeSplit | float
 Forest = list[Tree]  # whose values add up
 
 
@@ -91,7 +91,7 @@ def staircase(term: Term, edges: np.ndarray, values: np.ndarray) -> Tree:
     cut = max(len(values) // 4, 1)
     below = staircase(term, edges[: cut - 1], values[:cut])
     above = staircase(term, edges[cut:], values[cut:])
-    return Split(term, "below", float(edges[cut - 1]), below, above)
+    return TreeSplit(term, "below", float(edges[cut - 1]), below, above)
 
 
 def lookup(index: Term, values: np.ndarray) -> Tree:
@@ -107,7 +107,7 @@ class Language(ABC):
         """Read a column of numbers, or of dates or durations as seconds."""
 
     @abstractmethod
-    def level(self, name: str, coding: LevelCoding) -> Term:
+    def level(self, name: str, coding: CategoryCoding) -> Term:
         """Read a column of levels as bins."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto
 
-from skmc._data import UNKNOWN_BIN
+from skmc._binning._coding import UNKNOWN_BIN
 from skmc.export._deployed import Deployed
 from skmc.export._formula import Formula
 from skmc.export._language import Term, combine

@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from skmc._data import LevelCoding
+from skmc._binning._coding import CategoryCoding
 from skmc._versions import RELEASE
-from skmc.export._deployed import level_bins, spellings
-from skmc.export._language import Forest, Language, Split, Term, Tree, width_of
+from skmc.export._deployed import category_bins, spellings
+from skmc.export._language import Forest, Language, Term, Tree, TreeSplit, width_of
 
 _ML = "ai.onnx.ml"
 # Version 5 has the first trees that add up in doubles.
@@ -36,8 +36,8 @@ class Onnx(Language):
     def number(self, name: str, kind: str = "number") -> Term:
         return self._input(name, TensorProto.DOUBLE)
 
-    def level(self, name: str, coding: LevelCoding) -> Term:
-        bins, missing, other = level_bins(coding)
+    def level(self, name: str, coding: CategoryCoding) -> Term:
+        bins, missing, other = category_bins(coding)
         if "" in bins:
             warnings.warn(
                 f'"" is a level of {name!r}, so give "<NA>" for a missing one.',
@@ -111,7 +111,7 @@ class Onnx(Language):
         return self.node("ReduceMean", term, np.array([1])) if term.width > 1 else term
 
     def decide(self, forests: list[list[Forest]], like: Term) -> list[Term]:
-        trees, widths = _Trees(like), [len(own) for own in forests]
+        trees, widths = _TreeEnsemble(like), [len(own) for own in forests]
         targets = [(chain, f) for own in forests for chain, f in enumerate(own)]
         for target, (chain, forest) in enumerate(targets):
             for tree in forest or [0.0]:
@@ -153,7 +153,7 @@ def _tensor(values: Any, kind: type = float) -> Any:
     return numpy_helper.from_array(np.array(values, kind))
 
 
-class _Trees:
+class _TreeEnsemble:
     """The attributes of one TreeEnsemble node."""
 
     def __init__(self, like: Term) -> None:
@@ -164,13 +164,13 @@ class _Trees:
         self.leaves: list[tuple[int, float]] = []
 
     def add(self, tree: Tree, chain: int, target: int) -> None:
-        if not isinstance(tree, Split):  # a root must be a split
-            tree = Split(self.like, "below", 0.0, tree, tree)
+        if not isinstance(tree, TreeSplit):  # a root must be a split
+            tree = TreeSplit(self.like, "below", 0.0, tree, tree)
         self.roots.append(self._add(tree, chain, target)[0])
 
     def _add(self, tree: Tree, chain: int, target: int) -> tuple[int, bool]:
         """Return the number of the split or leaf, and whether it is a leaf."""
-        if not isinstance(tree, Split):
+        if not isinstance(tree, TreeSplit):
             self.leaves.append((target, tree))
             return len(self.leaves) - 1, True
         if tree.term not in self.starts:

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlglot import exp, parse_one
 
-from skmc._data._features import MAX_CHOICES
+from skmc._binning._encoder import MAX_IMPUTATIONS
 from skmc.export._deployed import Deployed
 from skmc.export._formula import Formula
 from skmc.export._language import Term, combine
@@ -85,11 +85,11 @@ def _output_names(deployed: Deployed, name: str, dialect: str) -> list[str]:
 def _with_stand_ins(
     sql: Sql, deployed: Deployed, bins: list[Term]
 ) -> tuple[list[Term], Term]:
-    stand_ins = StandIns(sql, deployed.repair.features, bins)
-    (count,) = sql.keep([stand_ins.count()])
+    imputations = StandIns(sql, deployed.repair.features, bins)
+    (count,) = sql.keep([imputations.count()])
     rows, n_choices = sql.last_step, count.value[0].name
     digits = " UNION ALL ".join(f"SELECT {digit} AS digit" for digit in range(32))
-    assert MAX_CHOICES == 32 * 32
+    assert MAX_IMPUTATIONS == 32 * 32
     sql.add_step(parse_one(digits))
     choice = "32 * high.digit + low.digit"
     sql.add_step(
@@ -100,7 +100,7 @@ def _with_stand_ins(
             f"low WHERE {choice} > 0 AND {choice} < {n_choices}"
         )
     )
-    return stand_ins.chosen(Term(sql, [exp.column("choice")]))
+    return imputations.chosen(Term(sql, [exp.column("choice")]))
 
 
 def _summed(sql: Sql, terms: list[Term], keys: list[Term]) -> list[Term]:

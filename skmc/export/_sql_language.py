@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 from sqlglot import exp, parse_one
 
-from skmc._data import LevelCoding, brief
-from skmc._data._columns import LARGEST_EXACT
-from skmc.export._deployed import level_bins, spellings
-from skmc.export._language import Forest, Language, Split, Term, Tree, combine, width_of
+from skmc._binning._coding import CategoryCoding
+from skmc._frames._columns import LARGEST_EXACT
+from skmc._utils._messages import short_list
+from skmc.export._deployed import category_bins, spellings
+from skmc.export._language import (
+    Forest,
+    Language,
+    Term,
+    Tree,
+    TreeSplit,
+    combine,
+    width_of,
+)
 
 SOURCE = "skmc_source"
 _RUN = 32
@@ -62,8 +71,8 @@ class Sql(Language):
         self.requirements.append(Term(self, [check]))
         return Term(self, [exp.cast(value, "double")])
 
-    def level(self, name: str, coding: LevelCoding) -> Term:
-        bins, missing, other = level_bins(coding)
+    def level(self, name: str, coding: CategoryCoding) -> Term:
+        bins, missing, other = category_bins(coding)
         value = self._as_stored(name, [*bins])
         members: dict[int, list[Any]] = {}
         for level, code in bins.items():
@@ -80,7 +89,7 @@ class Sql(Language):
         if any("\0" in text for text in texts) or 0 < len(texts) < len(levels):
             raise ValueError(
                 f"Column {name!r} has levels that no SQL column holds: text among "
-                f"numbers, or a NUL character. They are {brief(levels)}."
+                f"numbers, or a NUL character. They are {short_list(levels)}."
             )
         if texts:
             return exp.cast(_cell(name), "text")
@@ -150,7 +159,7 @@ class Sql(Language):
 
     def _case(self, tree: Tree, chain: int) -> Any:
         ifs = []
-        while isinstance(tree, Split):
+        while isinstance(tree, TreeSplit):
             test, nested, tree = self._test(tree, chain), tree.yes, tree.no
             if _nesting(nested) > _nesting(tree):
                 test, nested, tree = exp.Not(this=test), tree, nested
@@ -158,7 +167,7 @@ class Sql(Language):
         leaf = self.constant(tree)
         return exp.Case(ifs=ifs, default=leaf) if ifs else leaf
 
-    def _test(self, split: Split, chain: int) -> Any:
+    def _test(self, split: TreeSplit, chain: int) -> Any:
         value = split.term.value[chain % split.term.width]
         if split.test == "below":
             return exp.LT(this=value, expression=self._exactly(split.operand))
@@ -219,7 +228,7 @@ def _sum(terms: list[Any]) -> Any:
 
 def _nesting(tree: Tree) -> int:
     """Return how deep CASEs must nest, if the deeper branch always goes on in ELSE."""
-    if not isinstance(tree, Split):
+    if not isinstance(tree, TreeSplit):
         return 0
     low, high = sorted([_nesting(tree.yes), _nesting(tree.no)])
     return max(low + 1, high)

@@ -4,9 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
-from skmc._data import UNKNOWN_BIN, Features
-from skmc._data._features import MAX_CHOICES, N_SAMPLED, lattice_step, stand_ins_of
-from skmc.export._language import Language, Split, Term, combine, lookup, staircase
+from skmc._binning._coding import UNKNOWN_BIN
+from skmc._binning._encoder import (
+    MAX_IMPUTATIONS,
+    N_SAMPLED,
+    ColumnEncoder,
+    imputed_bins,
+    lattice_step,
+)
+from skmc.export._language import Language, Term, TreeSplit, combine, lookup, staircase
 
 # exp() neither overflows nor underflows, which some engines take for an error.
 _SAFE_LOG = 50.0
@@ -16,10 +22,10 @@ class StandIns:
     """The choices of known bins for the unknown ones in a row."""
 
     def __init__(
-        self, language: Language, features: Features, bins: list[Term]
+        self, language: Language, features: ColumnEncoder, bins: list[Term]
     ) -> None:
         self.language, self.bins = language, bins
-        self.columns = [stand_ins_of(coding) for coding in features.codings]
+        self.columns = [imputed_bins(coding) for coding in features.codings]
 
     @cached_property
     def _log_sizes(self) -> list[Term]:
@@ -37,7 +43,7 @@ class StandIns:
     def count(self) -> Term:
         """Return the number of each row's choices."""
         (n_all,) = self.language.keep([self._n_combinations(0)])
-        return (n_all <= MAX_CHOICES).choose(n_all, N_SAMPLED)
+        return (n_all <= MAX_IMPUTATIONS).choose(n_all, N_SAMPLED)
 
     def chosen(self, choice: Term) -> tuple[list[Term], Term]:
         """Return the bins of the numbered choice, and its weight."""
@@ -45,7 +51,7 @@ class StandIns:
         n_all, *strides = language.keep(
             [self._n_combinations(at) for at in range(len(self.bins) + 1)]
         )
-        is_whole = n_all <= MAX_CHOICES
+        is_whole = n_all <= MAX_IMPUTATIONS
         places = language.keep(
             [
                 is_whole.choose(
@@ -61,7 +67,7 @@ class StandIns:
         for bins, place, (own, shares) in zip(
             self.bins, places, self.columns, strict=True
         ):
-            log_share = Split(
+            log_share = TreeSplit(
                 bins, "below", UNKNOWN_BIN, 0.0, lookup(place, np.log(shares))
             )
             stand_in, log = language.decide_each(

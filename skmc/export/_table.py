@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import Coding, LevelCoding, RangeCoding
-from skmc._data._features import stand_ins_of
+from skmc._binning._coding import CategoryCoding, Coding, RangeCoding
+from skmc._binning._encoder import imputed_bins
+from skmc._boosting._monotone import STRETCH_UNIT, Curve, TiltedRound
+from skmc._boosting._repair import Repair
+from skmc._boosting._stages import Line
 from skmc._segments import Condition, Segment
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._patches import Patches
-from skmc.calibration._monotone import STRETCH_UNIT, Curve, TiltedRound
-from skmc.calibration._repair import Repair
-from skmc.calibration._stages import Line
 from skmc.export._deployed import Deployed
 from skmc.losses._links import LINKS
 
@@ -110,14 +110,14 @@ def _about_columns(codings: list[Coding], refuses_unknown: bool) -> Iterator[Row
             named = "is any other" if level is None else f"= {level}"
             yield {"kind": "rare level", "condition": f"{coding.name} {named}"}
     for coding in () if refuses_unknown else codings:
-        for code, share in zip(*stand_ins_of(coding), strict=True):
+        for code, share in zip(*imputed_bins(coding), strict=True):
             condition = _describe(coding, code, code + 1)
             yield {"kind": "stand-in", "condition": condition, "value": share}
 
 
 def _describe(coding: Coding, start: int, stop: int) -> str:
     """Put bins in words that also settle the values between those seen at fit."""
-    if isinstance(coding, LevelCoding) or start == coding.n_values:
+    if isinstance(coding, CategoryCoding) or start == coding.n_values:
         return coding.describe(start, stop)
     assert isinstance(coding, RangeCoding)
     if stop >= coding.n_values:

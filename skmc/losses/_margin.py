@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr, expit, logit
 
-from skmc._data import as_unit_interval
+from skmc._utils._arrays import as_unit_interval
 from skmc.losses._numerics import invert, lower_convex_hull, minimise
 
 # Margins from 0 to 500, dense near 0, with the kink of most losses among them.

@@ -1,10 +1,10 @@
 """The loss whose best prediction is a quantile, and Newton's method for it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from skmc._data import pinball_loss
 from skmc._versions import Record
 
 _MOST_NEAR = 0.2  # the largest share of rows from which a density is estimated
@@ -52,3 +52,15 @@ class Pinball(Record, tag="pinball", in_files=True):
     def newton(self, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         hessian = self.factor / (np.abs(y - mean) + self.width)
         return self.quantile - (y <= mean), hessian
+
+
+def pinball_loss(y: Any, prediction: Any, quantile: float) -> np.ndarray:
+    """Return (q − 1[y < f])·(y − f), of Koenker and Bassett (1978)."""
+    excess = np.subtract(y, prediction, dtype=float)
+    return (quantile - (excess < 0)) * excess
+
+
+def interval_score(y: Any, low: Any, high: Any, coverage: float) -> np.ndarray:
+    """Return the width, plus 2/(1 − coverage) times any miss (Winkler, 1972)."""
+    miss = np.maximum(low - y, 0) + np.maximum(y - high, 0)
+    return high - low + 2 / (1 - coverage) * miss

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, xlogy
 
-from skmc._data import refuse_rows
+from skmc._utils._arrays import refuse_rows
 from skmc.losses._numerics import invert
 
 _PROBABILITIES = (np.arange(2001) / 2000).clip(1e-6, 1 - 1e-6)

@@ -6,9 +6,11 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skmc._data import Arguments, Sample, check_integer
+from skmc._dataset._dataset import Arguments
+from skmc._estimands._sample import Sample
 from skmc._render import _html, _pictures, _text
 from skmc._render._result import Result
+from skmc._utils._options import check_integer
 from skmc._versions import Versioned
 from skmc.metrics._estimators import Display
 from skmc.metrics._examination import Examination, examine

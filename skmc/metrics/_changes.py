@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import KINDS, Arguments, Coverage, Rows, Sample, as_numbers
+from skmc._dataset._dataset import Arguments
+from skmc._estimands._base import KINDS
+from skmc._estimands._options import Coverage
+from skmc._estimands._sample import Sample
 from skmc._inference import VIOLATED, PairedChange, fault_is_smaller, paired_change
+from skmc._segments import AuditRows
+from skmc._utils._arrays import as_numbers
 from skmc.losses import Loss, Tweedie
 from skmc.losses._objective import Objective
 from skmc.losses._proper import resolve_dual_form, resolve_loss
@@ -94,27 +99,27 @@ def loss_change(
     return name, paired_change(first, second, losses, level)
 
 
-def _as_given(pair: tuple[Rows, Any]) -> Rows:
+def _as_given(pair: tuple[AuditRows, Any]) -> AuditRows:
     rows, piece = pair
     y, order = as_numbers(piece.y, "y"), piece.order()
     return replace(rows, y=y[None, order], prediction=piece.scores[:, order])
 
 
-def _coverage_losses(outcome: Coverage, rows: Rows) -> np.ndarray:
+def _coverage_losses(outcome: Coverage, rows: AuditRows) -> np.ndarray:
     return outcome.losses(rows.y[0], rows.prediction)
 
 
-def _with_mean_outcome(pair: tuple[Rows, Rows]) -> Rows:
+def _with_mean_outcome(pair: tuple[AuditRows, AuditRows]) -> AuditRows:
     return replace(pair[0], y=(pair[0].y + pair[1].y) / 2)
 
 
-def _risk_losses(loss: Loss, rows: Rows) -> np.ndarray:
+def _risk_losses(loss: Loss, rows: AuditRows) -> np.ndarray:
     """Return a loss in the form that is linear in y, as pseudo-observations need."""
     (y,), (risk,) = rows.y, rows.prediction
     return y * loss(1.0, risk) + (1 - y) * loss(0.0, risk)
 
 
-def _row_losses(loss: Loss, y_std: float, rows: Rows) -> np.ndarray:
+def _row_losses(loss: Loss, y_std: float, rows: AuditRows) -> np.ndarray:
     mean = rows.prediction
     for y in rows.y:
         loss._check_outcomes(y)

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skmc._data import Arguments, Wording, check_integer
+from skmc._dataset._dataset import Arguments
 from skmc._render import _html, _pictures, _text
 from skmc._render._result import Result
+from skmc._utils._messages import Wording
+from skmc._utils._options import check_integer
 from skmc._versions import Versioned
 from skmc.losses import Loss
 from skmc.metrics._audit import AuditReport, run_audit

@@ -4,15 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmc._data import (
-    Estimand,
+from skmc._estimands._options import Estimand
+from skmc._frames._partitions import is_partitioned, map_lazily
+from skmc._utils._models import (
     check_predicts_means,
     class_scorer,
     final_model,
     final_step,
     is_classifier,
-    is_partitioned,
-    map_lazily,
     only_ranks_risks,
     risks_by,
 )

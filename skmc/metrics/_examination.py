@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from skmc import _inference
-from skmc._data import Sample, confidence_sample
+from skmc._estimands._sample import Sample
 from skmc._inference import Judgement, Measurement, Subject
 from skmc._segments import Columns, Segment
+from skmc.metrics._preparation import confidence_sample
 from skmc.metrics._settings import Settings
 
 _MAX_CURVE_GROUPS = 60

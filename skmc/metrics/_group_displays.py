@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skmc._data import check_integer
 from skmc._render import _pictures
+from skmc._utils._options import check_integer
 from skmc.metrics._estimators import Display
 from skmc.metrics._views import View
 

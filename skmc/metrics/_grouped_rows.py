@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import Arguments, Coverage, Rows, as_numbers, refuse_rows
+from skmc._dataset._dataset import Arguments
+from skmc._estimands._options import Coverage
 from skmc._inference import Group, group_measures, net_benefit
 from skmc._render import _notes
+from skmc._segments import AuditRows
+from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._versions import Record
 from skmc.metrics._examination import Examination
 
@@ -136,14 +139,14 @@ def keep_rows(
     return kept, notes
 
 
-def _with_scores(read: Any, pair: tuple[Rows, Any]) -> Rows:
+def _with_scores(read: Any, pair: tuple[AuditRows, Any]) -> AuditRows:
     """Put the score itself below its rank's prediction."""
     rows, piece = pair
     score = read(piece.scores)[:, piece.order()]
     return replace(rows, prediction=np.concatenate([rows.prediction, score]))
 
 
-def _drawn(share: float, rows: Rows) -> list[tuple[Rows]]:
+def _drawn(share: float, rows: AuditRows) -> list[tuple[AuditRows]]:
     """Draw a share of the clusters or rows, in a tuple: tuples add up by joining."""
     if share < 1:
         n_rows = len(rows.weight)
@@ -153,11 +156,11 @@ def _drawn(share: float, rows: Rows) -> list[tuple[Rows]]:
     return [(rows,)]
 
 
-def _joined(parts: tuple[Rows, ...]) -> Rows:
+def _joined(parts: tuple[AuditRows, ...]) -> AuditRows:
     """Join partitions in new arrays, so that the caller's may change."""
     *arrays, clusters, _, _ = zip(*(vars(each).values() for each in parts), strict=True)
     ids = None
     if clusters[0] is not None:
         ids = np.concatenate([own * len(parts) + at for at, own in enumerate(clusters)])
     codes, bins, y, prediction, weight = (np.concatenate(a, axis=-1) for a in arrays)
-    return Rows(codes, bins, y, prediction, weight, ids)
+    return AuditRows(codes, bins, y, prediction, weight, ids)

@@ -12,16 +12,19 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
-from skmc import _data, _inference
-from skmc._data import (
-    Arguments,
-    Rows,
-    Sample,
-)
+from skmc import _inference
+from skmc._binning._coding import CategoryCoding
+from skmc._binning._encoder import count_columns, make_encoder
+from skmc._boosting._auditing import Auditor, find_auditor
+from skmc._dataset._dataset import Arguments
+from skmc._dataset._splits import random_folds
+from skmc._dataset._subgroups import Subgroups
+from skmc._estimands._sample import Sample
+from skmc._frames._partitions import InMemory, only_partition
 from skmc._render import _notes
-from skmc._threads import Threads
+from skmc._segments import AuditRows
+from skmc._utils._threads import Threads
 from skmc.auditors._families import resolve_family
-from skmc.calibration._auditing import Auditor, find_auditor
 from skmc.metrics._examination import examine
 from skmc.metrics._segment_audit import report_fields
 from skmc.metrics._settings import Settings
@@ -31,7 +34,7 @@ _ROWS_FOR_IMPORTANCE = 3000
 
 
 @dataclass(frozen=True)
-class Learner:
+class AuditorFinder:
     """A way to find auditors, and what they read."""
 
     family: str
@@ -39,7 +42,7 @@ class Learner:
     codes: np.ndarray  # (n_codes, n_rows), in the order of the sample's rows
     columns: np.ndarray  # each code's position in ``names``; past it, the score
     by_score: bool
-    find: Callable[[Rows, int, int], Auditor]  # takes rows, an output and a seed
+    find: Callable[[AuditRows, int, int], Auditor]  # takes rows, an output and a seed
 
 
 def audit_family(
@@ -52,15 +55,13 @@ def audit_family(
             "sample."
         )
     family = resolve_family(settings.auditors)
-    piece = _data.only_piece(arguments.pieces)
+    piece = only_partition(arguments.pieces)
     positions = sample.subgroups.positions
-    counts = _data.count_columns(piece.table, positions, piece.weight, settings.n_jobs)
-    features = _data.make_features(
-        piece.table, dict(zip(positions, counts, strict=True))
-    )
+    counts = count_columns(piece.table, positions, piece.weight, settings.n_jobs)
+    features = make_encoder(piece.table, dict(zip(positions, counts, strict=True)))
     with Threads(settings.n_jobs) as threads:
         codes = features.encode(piece.table, threads)
-        learner = Learner(
+        learner = AuditorFinder(
             family.name,
             [coding.name for coding in features.codings],
             codes[:, piece.order()],
@@ -74,11 +75,11 @@ def audit_family(
 
 
 def audit_by_halves(
-    learner: Learner, sample: Sample, settings: Settings
+    learner: AuditorFinder, sample: Sample, settings: Settings
 ) -> dict[str, Any]:
     """Find an auditor for each output on each half, and test what it claims."""
     seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
-    rows = replace(_data.only_piece(sample.rows), codes=learner.codes)
+    rows = replace(only_partition(sample.rows), codes=learner.codes)
     halves = _halves(rows, seed)
     auditors = [
         [learner.find(half, output, seed) for half in halves]
@@ -113,24 +114,24 @@ def audit_by_halves(
     }
 
 
-def _halves(rows: Rows, seed: int) -> list[Rows]:
+def _halves(rows: AuditRows, seed: int) -> list[AuditRows]:
     n_rows = len(rows.weight)
     if (n_rows if rows.clusters is None else len(set(rows.clusters))) < MIN_ROWS:
         raise ValueError(
             f"A learned auditor needs at least {MIN_ROWS} independent rows. Use "
             "auditors='segments'."
         )
-    folds = _data.deal_folds(2, np.zeros(n_rows, int), rows.clusters, seed)
+    folds = random_folds(2, np.zeros(n_rows, int), rows.clusters, seed)
     return [rows.take(folds == 0), rows.take(folds == 1)]
 
 
 def _test(
-    auditors: list[list[Auditor]], unseen: list[Rows], sample: Sample, level: float
+    auditors: list[list[Auditor]], unseen: list[AuditRows], sample: Sample, level: float
 ) -> _inference.AuditorTest:
     noise = _inference.fit_noise(sample)
     level /= len(auditors)
 
-    def measure(output: int, auditor: Auditor, rows: Rows) -> np.ndarray:
+    def measure(output: int, auditor: Auditor, rows: AuditRows) -> np.ndarray:
         values = auditor(rows.codes, rows.prediction[output])
         return _inference.measure_auditor(values, noise, rows, output, level)
 
@@ -141,15 +142,16 @@ def _test(
     return _inference.combine_halves(results)
 
 
-def _by_region(sample: Sample, rows: Rows, values: np.ndarray) -> Sample:
+def _by_region(sample: Sample, rows: AuditRows, values: np.ndarray) -> Sample:
     """Return these rows as a sample, grouped by what the auditor says of them."""
     is_clear = np.abs(values) > 0.25 * np.quantile(np.abs(values), 0.99)
     regions = (1 + np.sign(values) * is_clear).astype(np.int16)
-    coding = _data.LevelCoding("auditor's view", _notes.REGIONS, [], np.full(3, 1 / 3))
+    coding = CategoryCoding("auditor's view", _notes.REGIONS, [], np.full(3, 1 / 3))
     return replace(
         sample,
-        rows=_data.InMemory(replace(rows, codes=regions[None])),
-        subgroups=_data.Subgroups([0], [coding]),
+        rows=InMemory(replace(rows, codes=regions[None])),
+        subgroups=Subgroups([0], [coding]),
+        codings=[coding],
         n_rows=len(values),
         n_weightless=0,
         total_weight=float(rows.weight.sum()),
@@ -157,7 +159,7 @@ def _by_region(sample: Sample, rows: Rows, values: np.ndarray) -> Sample:
 
 
 def _importance(
-    auditor: Auditor, output: int, learner: Learner, rows: Rows, seed: int
+    auditor: Auditor, output: int, learner: AuditorFinder, rows: AuditRows, seed: int
 ) -> pd.Series:
     """Return permutation importances (Breiman, 2001), as shares of their total.
 

@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skmc._data import (
-    Arguments,
-    Table,
-    as_array,
-    check_option,
-    is_partitioned,
-    local_columns,
-    warn_of_counts,
-)
+from skmc._dataset._dataset import Arguments
+from skmc._dataset._diagnostics import warn_of_counts
+from skmc._frames._partitions import is_partitioned, local_columns
+from skmc._frames._table import Table
 from skmc._inference import largest_violation, mean_squared_gap
+from skmc._utils._arrays import as_array
+from skmc._utils._options import check_option
 from skmc._versions import Versioned
 from skmc.metrics._audit import AuditReport, run_audit
 from skmc.metrics._estimators import predictions_of

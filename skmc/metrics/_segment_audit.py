@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from skmc import _inference
-from skmc._data import Arguments, Sample
+from skmc._dataset._dataset import Arguments
+from skmc._estimands._sample import Sample
 from skmc._inference import INCONCLUSIVE, VIOLATED, WITHIN
 from skmc._render import _notes
 from skmc._segments import Segment

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 from pandas.api.types import is_list_like
 
-from skmc._data import (
-    MEANS,
-    Arguments,
-    Estimand,
-    Sample,
+from skmc._dataset._dataset import Arguments, read_arguments
+from skmc._estimands._base import MEANS
+from skmc._estimands._options import Estimand
+from skmc._estimands._sample import Sample
+from skmc._inference import Tolerance
+from skmc._segments import Columns, list_intersections
+from skmc._utils._options import (
     check_between,
     check_integer,
     check_n_jobs,
     check_option,
-    prepare_sample,
-    read_arguments,
 )
-from skmc._inference import Tolerance
-from skmc._segments import Columns, list_intersections
 from skmc.auditors._families import resolve_family
+from skmc.metrics._preparation import prepare_sample
 
 
 @dataclass(frozen=True)

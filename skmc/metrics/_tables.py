@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from skmc._data import Coverage
+from skmc._estimands._options import Coverage
 from skmc._inference import VIOLATED, Judgement, Measurement, reliability
 from skmc._render._words import class_name
 from skmc._segments import Columns

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import Sample, brief
+from skmc._estimands._sample import Sample
 from skmc._inference import (
     Judgement,
     Measurement,
@@ -17,6 +17,7 @@ from skmc._inference import (
     measure,
 )
 from skmc._segments import Columns
+from skmc._utils._messages import short_list
 from skmc.metrics._settings import Settings
 from skmc.metrics._tables import reliability_table
 
@@ -50,8 +51,8 @@ class View:
     ) -> "View":
         if unknown := sorted(options.keys() - _OPTIONS):
             raise ValueError(
-                f"This picture takes no {brief(unknown)}. Its options are "
-                f"{brief(sorted(_OPTIONS))}."
+                f"This picture takes no {short_list(unknown)}. Its options are "
+                f"{short_list(sorted(_OPTIONS))}."
             )
         options = dict(options)
         rows = {
@@ -62,7 +63,7 @@ class View:
         if len(sample.scores) > 1:
             raise ValueError(
                 "This picture shows one class. Give pos_label, one of "
-                f"{brief(sample.outcome.labels)}."
+                f"{short_list(sample.outcome.labels)}."
             )
         return cls(sample, settings)
 
@@ -114,7 +115,7 @@ class View:
             name = names[self._judge(found).strength.log_p.argmin()]
         if name not in names:
             raise ValueError(
-                f"No segment is called {name!r}. There are {brief(names)}."
+                f"No segment is called {name!r}. There are {short_list(names)}."
             )
         segment = found.segments[names.index(name)]
         curve = cumulative_residuals(

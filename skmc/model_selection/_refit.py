@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import brief, check_between
+from skmc._utils._messages import short_list
+from skmc._utils._options import check_between
 
 Rule = Callable[[dict[str, Any]], int]
 _UNDER_NOISE = (
@@ -155,7 +156,7 @@ def size_of(size: Any, params: dict[str, Any]) -> Any:
     if not callable(size) and size not in params:
         raise ValueError(
             f"size={size!r} is neither a function nor one of the parameters "
-            f"{brief(list(params))}."
+            f"{short_list(list(params))}."
         )
     value = size(params) if callable(size) else params[size]
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
@@ -187,7 +188,7 @@ def _scorer_key(
         key = others[0] if only_other else argument
     if key not in keys:
         raise ValueError(
-            f"The search has no scorer {key!r}; it has {brief(keys)}. Name one with "
+            f"The search has no scorer {key!r}; it has {short_list(keys)}. Name one with "
             f"{argument}=."
         )
     return key

@@ -11,7 +11,16 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from skmc import _data
+from skmc._dataset._labels import (
+    as_scores,
+    check_probabilities,
+    class_columns,
+    class_numbers,
+    sorted_labels,
+)
+from skmc._utils._arrays import as_array, as_numbers, as_vector, refuse_rows
+from skmc._utils._messages import Wording
+from skmc._utils._models import is_classifier
 from skmc._versions import Versioned
 from skmc.losses import LogLoss, Loss
 from skmc.losses._objective import Objective
@@ -34,24 +43,24 @@ class _LossScorer(BaseEstimator):
         return self.score(estimator, X, y, sample_weight)
 
     def score(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        y = _data.as_vector(y, len(_data.as_array(y, "y")), "y")
-        if _data.is_classifier(estimator):
+        y = as_vector(y, len(as_array(y, "y")), "y")
+        if is_classifier(estimator):
             # A fold may hold a class that its model never saw, and gives no chance.
             known = np.asarray(estimator.classes_)
-            classes = _data.sorted_labels(np.concatenate([known, y]))
+            classes = sorted_labels(np.concatenate([known, y]))
             mean = np.zeros((len(classes), len(y)))
-            mean[_data.class_numbers(known, classes)] = estimator.predict_proba(X).T
-            y = _data.class_columns(_data.class_numbers(y, classes), len(classes))
+            mean[class_numbers(known, classes)] = estimator.predict_proba(X).T
+            y = class_columns(class_numbers(y, classes), len(classes))
         else:
             y, mean = (
-                _data.as_numbers(y, "y")[None],
-                _data.as_scores(estimator.predict(X), len(y), "predict"),
+                as_numbers(y, "y")[None],
+                as_scores(estimator.predict(X), len(y), "predict"),
             )
             self.loss._check_outcomes(y[0])
             if self.loss._link == "logit":
-                mean = _data.check_probabilities(mean, _data.Wording(y_pred="predict"))
+                mean = check_probabilities(mean, Wording(y_pred="predict"))
             if self.loss._link == "log":
-                _data.refuse_rows(
+                refuse_rows(
                     mean[0],
                     mean[0] <= 0,
                     "predict",
@@ -189,7 +198,7 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
             raise ValueError(
                 "A search requires y to be passed, but the target y is None."
             )
-        if _data.as_array(y, "y").ndim == 2:
+        if as_array(y, "y").ndim == 2:
             y = column_or_1d(y, warn=True)
         self.search_ = search = self._search().fit(X, y, **params)
         for name in ("best_estimator_", "best_params_", "best_index_", "cv_results_"):
@@ -207,7 +216,7 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
         return self
 
     def _search(self) -> GridSearchCV:
-        has_classes = _data.is_classifier(self.estimator)
+        has_classes = is_classifier(self.estimator)
         if has_classes and not hasattr(self.estimator, "predict_proba"):
             raise ValueError(
                 "A proper loss needs probabilities, and "

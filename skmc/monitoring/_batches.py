@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from skmc._data import (
-    Arguments,
-    as_numbers,
-    check_probabilities,
-    only_piece,
-    refuse_rows,
-)
+from skmc._dataset._dataset import Arguments
+from skmc._dataset._labels import check_probabilities
+from skmc._frames._partitions import only_partition
+from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._versions import Record
 
 _NEEDED = (
@@ -58,7 +55,7 @@ def read_batch(
     arguments: Arguments, outcome: str, bounds: tuple[float, float]
 ) -> Batch:
     """Refuse any row for which the bets would not be fair."""
-    piece, wording = only_piece(arguments.pieces), arguments.wording
+    piece, wording = only_partition(arguments.pieces), arguments.wording
     if arguments.n_scores > 1 + (outcome == "binary"):
         raise ValueError(
             f"{wording.y_pred} has {arguments.n_scores} columns. Give one prediction a "
@@ -103,7 +100,7 @@ def resolve_kind(outcome: str, bounds: Any, has_exposure: bool) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Log(Record, tag="log", in_files=True):
+class BatchLog(Record, tag="log", in_files=True):
     """Each batch's label, which is "" if it had none, and the digest of its rows."""
 
     labels: list[str]
@@ -112,8 +109,8 @@ class Log(Record, tag="log", in_files=True):
     def name(self, number: int) -> str:
         return self.labels[number] or f"batch {number + 1}"
 
-    def with_batch(self, label: str, digest: int) -> "Log":
-        return Log([*self.labels, label], np.append(self.digests, digest))
+    def with_batch(self, label: str, digest: int) -> "BatchLog":
+        return BatchLog([*self.labels, label], np.append(self.digests, digest))
 
     def find(self, batch: Batch, label: str, digest: int) -> int | None:
         """Return the number that this very batch had, if it was given before.

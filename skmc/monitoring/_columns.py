@@ -9,27 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import (
-    MAX_OWN_GROUPS,
-    Coding,
-    LevelCoding,
-    NumberCounts,
-    Numbers,
-    Table,
-    ValueCounts,
-    as_levels,
-    count_values,
-    group_coding,
-)
-from skmc._data._subgroups import MAX_AUTO_LEVELS
+from skmc._binning._coding import MAX_OWN_GROUPS, CategoryCoding, Coding, group_coding
+from skmc._binning._counts import NumberCounts, ValueCounts, as_categories, count_values
+from skmc._dataset._subgroups import MAX_AUTO_CATEGORIES
+from skmc._frames._columns import NumericColumn
+from skmc._frames._table import Table
 from skmc._versions import Record
 
-MAX_NEW_LEVELS = 100
+MAX_NEW_CATEGORIES = 100
 UNLISTED = -2
 
 
 @dataclass(frozen=True, eq=False)
-class Watched(Record, tag="watched", in_files=True):
+class MonitoredColumn(Record, tag="watched", in_files=True):
     """One column, by its name in X, and how many levels joined after the first rows."""
 
     key: Any
@@ -38,7 +30,7 @@ class Watched(Record, tag="watched", in_files=True):
     is_retired: bool = False  # whether ranges have taken the place of its levels
 
     @classmethod
-    def of(cls, key: Any, label: str, counts: ValueCounts) -> "Watched":
+    def of(cls, key: Any, label: str, counts: ValueCounts) -> "MonitoredColumn":
         """Read a few whole numbers as levels, so that a new code is a new group."""
         if isinstance(counts, NumberCounts) and (
             not len(counts)
@@ -48,51 +40,55 @@ class Watched(Record, tag="watched", in_files=True):
                 and (counts.values == counts.values.round()).all()
             )
         ):
-            counts = as_levels(counts)
-        coding = group_coding(label, counts, MAX_AUTO_LEVELS)
-        if isinstance(coding, LevelCoding):
+            counts = as_categories(counts)
+        coding = group_coding(label, counts, MAX_AUTO_CATEGORIES)
+        if isinstance(coding, CategoryCoding):
             pooled = [*dict.fromkeys([*coding.pooled, None])]
-            coding = _open(replace(coding, pooled=pooled), coding.levels)
+            coding = _open(replace(coding, pooled=pooled), coding.categories)
         return cls(key, coding)
 
-    def as_ranges(self, table: Table) -> "Watched | None":
+    def as_ranges(self, table: Table) -> "MonitoredColumn | None":
         """Cut numbers anew, if they were few or absent at first and now are many."""
         coding = self.coding
-        if self.is_retired or not isinstance(coding, LevelCoding):
+        if self.is_retired or not isinstance(coding, CategoryCoding):
             return None
         column = table.column(table.position(self.key, "The monitor"))
-        if not isinstance(column, Numbers) or any(
-            type(x) is str for x in coding.levels
+        if not isinstance(column, NumericColumn) or any(
+            type(x) is str for x in coding.categories
         ):
             return None
-        if not (coding.encode(column) == len(coding.levels)).any():
+        if not (coding.encode(column) == len(coding.categories)).any():
             return None
         counts = count_values(column, None)
         if isinstance(counts, NumberCounts) and len(counts) > MAX_OWN_GROUPS:
             return self.of(self.key, coding.name, counts)
         return None
 
-    def read(self, table: Table) -> tuple["Watched", np.ndarray]:
+    def read(self, table: Table) -> tuple["MonitoredColumn", np.ndarray]:
         """Return the column with any new levels, and the group of each row."""
         column = table.column(table.position(self.key, "The monitor"))
         coding, watched = self.coding, self
         groups = self._groups(coding.encode(column))
-        if isinstance(coding, LevelCoding) and (groups == UNLISTED).any():
-            known = {*coding.levels, *coding.pooled}
-            counts = as_levels(count_values(coding.as_levels(column), None))
-            new = [each for each in counts.weights if coding.twin_of(each) not in known]
-            new.sort(key=lambda level: -counts.weights[level])
-            if new := new[: MAX_NEW_LEVELS - self.n_new]:
-                coding = _open(coding, coding.levels + new)
-                watched = Watched(self.key, coding, self.n_new + len(new))
+        if isinstance(coding, CategoryCoding) and (groups == UNLISTED).any():
+            known = {*coding.categories, *coding.pooled}
+            counts = as_categories(count_values(coding.as_categories(column), None))
+            new = [
+                each
+                for each in counts.weights
+                if coding.matching_category(each) not in known
+            ]
+            new.sort(key=lambda category: -counts.weights[category])
+            if new := new[: MAX_NEW_CATEGORIES - self.n_new]:
+                coding = _open(coding, coding.categories + new)
+                watched = MonitoredColumn(self.key, coding, self.n_new + len(new))
                 groups = watched._groups(coding.encode(column))
         return watched, groups
 
     def _groups(self, bins: np.ndarray) -> np.ndarray:
         coding = self.coding
         groups = np.where(bins == coding.missing_bin, -1, bins.astype(np.int16))
-        if isinstance(coding, LevelCoding):
-            groups[bins == len(coding.levels)] = UNLISTED
+        if isinstance(coding, CategoryCoding):
+            groups[bins == len(coding.categories)] = UNLISTED
         return groups
 
     def bin_of(self, group: int) -> int:
@@ -102,12 +98,17 @@ class Watched(Record, tag="watched", in_files=True):
     def n_groups(self) -> int:
         coding = self.coding
         return max(
-            len(coding.levels if isinstance(coding, LevelCoding) else coding.lows), 1
+            len(
+                coding.categories if isinstance(coding, CategoryCoding) else coding.lows
+            ),
+            1,
         )
 
 
-def _open(coding: LevelCoding, levels: list[Any]) -> LevelCoding:
+def _open(coding: CategoryCoding, categories: list[Any]) -> CategoryCoding:
     """List these levels, with a bin for all others and one for missing values."""
     return replace(
-        coding, levels=levels, shares=np.full(len(levels) + 2, 1 / (len(levels) + 2))
+        coding,
+        categories=categories,
+        shares=np.full(len(categories) + 2, 1 / (len(categories) + 2)),
     )

@@ -8,13 +8,16 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from skmc import _data
+from skmc._dataset._dataset import Arguments, read_arguments
+from skmc._estimands._base import AMOUNTS, KINDS
+from skmc._frames._partitions import is_partitioned
 from skmc._render import _monitoring
+from skmc._utils._options import check_integer, check_option, resolve_bounds
 from skmc._versions import Versioned
 from skmc.metrics._settings import Settings, plain_option
 from skmc.monitoring._batches import read_batch, resolve_kind
 from skmc.monitoring._report import MonitorReport, make_report
-from skmc.monitoring._stakes import Rules
+from skmc.monitoring._stakes import BettingConfig
 from skmc.monitoring._state import State
 
 
@@ -115,12 +118,12 @@ class Monitor(Versioned, BaseEstimator):
         self : object
             The monitor.
         """
-        if any(map(_data.is_partitioned, (X, y, y_pred))):
+        if any(map(is_partitioned, (X, y, y_pred))):
             raise ValueError("A batch must be in memory. Give each partition in turn.")
-        self._update(_data.read_arguments(X, y, y_pred, exposure=exposure), batch)
+        self._update(read_arguments(X, y, y_pred, exposure=exposure), batch)
         return self
 
-    def _update(self, arguments: _data.Arguments, label: Any) -> None:
+    def _update(self, arguments: Arguments, label: Any) -> None:
         state = self._state_for(arguments)
         rules = state.rules
         batch = read_batch(arguments, rules.outcome, (rules.low, rules.high))
@@ -144,7 +147,7 @@ class Monitor(Versioned, BaseEstimator):
     def _recorded(self) -> dict[str, Any]:
         return {name: plain_option(value) for name, value in self.get_params().items()}
 
-    def _state_for(self, arguments: _data.Arguments) -> State:
+    def _state_for(self, arguments: Arguments) -> State:
         has_exposure = arguments.exposure_name is not None
         if not self.__sklearn_is_fitted__():
             rules = self._rules(has_exposure)
@@ -167,9 +170,9 @@ class Monitor(Versioned, BaseEstimator):
                     f"guarantee holds for no other. Start a new one for {value!r}."
                 )
 
-    def _rules(self, has_exposure: bool) -> Rules:
-        _data.check_option(self.outcome, "outcome", ("auto", "binary", *_data.AMOUNTS))
-        _data.check_integer(self.max_depth, "max_depth", 0)
+    def _rules(self, has_exposure: bool) -> BettingConfig:
+        check_option(self.outcome, "outcome", ("auto", "binary", *AMOUNTS))
+        check_integer(self.max_depth, "max_depth", 0)
         is_automatic = Settings(
             self.subgroups,
             tolerance=self.tolerance,
@@ -177,9 +180,9 @@ class Monitor(Versioned, BaseEstimator):
             level=self.level,
         ).has_automatic_tolerance
         outcome = resolve_kind(self.outcome, self.bounds, has_exposure)
-        low, high = _data.KINDS[outcome].support
+        low, high = KINDS[outcome].support
         if self.bounds is not None:
-            low, high = _data.resolve_bounds(self.bounds, np.array([-1]))
+            low, high = resolve_bounds(self.bounds, np.array([-1]))
             if not np.isfinite(high - low):
                 raise ValueError(f"bounds must be two numbers; got {self.bounds!r}.")
         if self.relative_tolerance is not None and low < 0:
@@ -194,7 +197,7 @@ class Monitor(Versioned, BaseEstimator):
                 "That tolerance accepts gaps of any size. It is no percentage: write "
                 "5% as 0.05."
             )
-        return Rules(outcome, low, high, absolute, relative, is_automatic)
+        return BettingConfig(outcome, low, high, absolute, relative, is_automatic)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")

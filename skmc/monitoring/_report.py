@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import KINDS, brief
+from skmc._estimands._base import KINDS
 from skmc._inference._wealth import Finding, kept_batches
 from skmc._render import _html, _monitoring
 from skmc._render._result import Result
 from skmc._segments import ALL_SCORES, Condition, Segment
+from skmc._utils._messages import short_list
 from skmc._versions import RELEASE, Versioned
 from skmc.monitoring._state import FIRST_ROWS, State
 
@@ -91,7 +92,9 @@ def make_report(state: State, options: dict[str, Any]) -> MonitorReport:
     if state.outset is not None:
         notes.append(f"Groups are watched once there are {FIRST_ROWS} rows.")
     if new := [c.coding.name for c in state.watched if c.n_new]:
-        notes.append(f"New levels have appeared, and are watched, in {brief(new)}.")
+        notes.append(
+            f"New levels have appeared, and are watched, in {short_list(new)}."
+        )
     return MonitorReport(
         alarm=bool(segments["alarm"].notna().any()),
         segments=segments.reset_index(drop=True),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skmc._data import NumberCounts
+from skmc._binning._counts import NumberCounts
 from skmc._inference import Tolerance
 from skmc._inference._betting import bounded_payoffs, shortfall_payoffs
 from skmc._versions import Record
@@ -12,7 +12,7 @@ from skmc.monitoring._batches import Batch
 
 
 @dataclass(frozen=True)
-class Rules(Record, tag="rules", in_files=True):
+class BettingConfig(Record, tag="rules", in_files=True):
     """What is bet on: a kind of outcome, its range, and the gap that is accepted."""
 
     outcome: str

@@ -7,60 +7,63 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import (
-    Arguments,
-    NumberCounts,
-    Table,
-    count_numbers,
-    only_piece,
-    score_coding,
+from skmc._binning._coding import score_coding
+from skmc._binning._counts import NumberCounts, count_numbers
+from skmc._dataset._dataset import Arguments, are_auto
+from skmc._dataset._subgroups import (
+    ColumnSummary,
+    summarize_columns,
+    wanted_columns,
+    why_unusable,
 )
-from skmc._data._arguments import are_auto
-from skmc._data._dates import look_like_dates
-from skmc._data._subgroups import Survey, survey_columns, wanted_columns, why_unusable
+from skmc._frames._dates import look_like_dates
+from skmc._frames._partitions import only_partition
+from skmc._frames._table import Table
 from skmc._inference._betting import geometric_tail
 from skmc._inference._wealth import BETS, N_RANGES, TOTALS, Wealth
 from skmc._segments import list_intersections
 from skmc._versions import Record
-from skmc.monitoring._batches import Batch, Log
-from skmc.monitoring._columns import MAX_NEW_LEVELS, UNLISTED, Watched
+from skmc.monitoring._batches import Batch, BatchLog
+from skmc.monitoring._columns import MAX_NEW_CATEGORIES, UNLISTED, MonitoredColumn
 from skmc.monitoring._segments import (
     MAX_SEGMENTS,
     SegmentAdder,
     count_first_segments,
     shares_of_new,
 )
-from skmc.monitoring._stakes import Rules
+from skmc.monitoring._stakes import BettingConfig
 
 FIRST_ROWS = 200  # from which groups and ranges are cut
 _ROWS_AT_ONCE = 25_000
 
 
 @dataclass(frozen=True, eq=False)
-class Outset(Record, tag="outset", in_files=True):
+class WarmupCounts(Record, tag="outset", in_files=True):
     """The counts of the values in the first rows, until there are enough to cut."""
 
     keys: list[Any]
     labels: list[str]
-    surveys: list[Survey]
+    surveys: list[ColumnSummary]
     predictions: NumberCounts
 
     @classmethod
-    def of(cls, arguments: Arguments, positions: list[int], batch: Batch) -> "Outset":
+    def of(
+        cls, arguments: Arguments, positions: list[int], batch: Batch
+    ) -> "WarmupCounts":
         table = arguments.columns
         return cls(
             [table.names[at] for at in positions],
             [table.label(at) for at in positions],
-            survey_columns(
+            summarize_columns(
                 positions,
                 True,
                 None,
-                replace(only_piece(arguments.pieces), weight=None),
+                replace(only_partition(arguments.pieces), weight=None),
             ),
             count_numbers(batch.prediction, batch.exposure),
         )
 
-    def with_batch(self, arguments: Arguments, batch: Batch) -> "Outset":
+    def with_batch(self, arguments: Arguments, batch: Batch) -> "WarmupCounts":
         positions = arguments.columns.positions(self.keys, "The monitor")
         new = self.of(arguments, positions, batch)
         # In a few rows at a time, any column seems to follow y.
@@ -75,24 +78,24 @@ class Outset(Record, tag="outset", in_files=True):
 class State(Record, tag="monitor", in_files=True):
     """While there is an ``outset``, the one segment is all rows, at all scores."""
 
-    rules: Rules
+    rules: BettingConfig
     max_depth: int
     level: float
     has_exposure: bool
-    outset: Outset | None
-    columns: list[Watched]
+    outset: WarmupCounts | None
+    columns: list[MonitoredColumn]
     score_edges: np.ndarray
     n_expected: int  # segments, from the groups of the first rows
     keys: np.ndarray
     wealth: Wealth
-    log: Log
+    log: BatchLog
     n_rows: int
     notes: list[str]
 
     @classmethod
     def empty(
         cls,
-        rules: Rules,
+        rules: BettingConfig,
         max_depth: int,
         level: float,
         has_exposure: bool,
@@ -108,13 +111,13 @@ class State(Record, tag="monitor", in_files=True):
             n_expected=1,
             keys=np.empty((0, 2 * max_depth), np.int32),
             wealth=Wealth.at_start(np.empty(0)),
-            log=Log([], np.empty(0, np.int64)),
+            log=BatchLog([], np.empty(0, np.int64)),
             n_rows=0,
             notes=[],
         )
 
     @property
-    def watched(self) -> list[Watched]:
+    def watched(self) -> list[MonitoredColumn]:
         return [each for each in self.columns if not each.is_retired]
 
     @property
@@ -158,7 +161,9 @@ class State(Record, tag="monitor", in_files=True):
 
     def _surveyed(self, arguments: Arguments, batch: Batch, subgroups: Any) -> "State":
         if self.outset is None:
-            outset = Outset.of(arguments, wanted_columns(arguments, subgroups), batch)
+            outset = WarmupCounts.of(
+                arguments, wanted_columns(arguments, subgroups), batch
+            )
         else:
             outset = self.outset.with_batch(arguments, batch)
         n_rows, rules = self.n_rows + len(batch.y), self.rules
@@ -173,7 +178,7 @@ class State(Record, tag="monitor", in_files=True):
         )
 
     def _settled(
-        self, outset: Outset, n_rows: int, is_auto: bool, depth_name: str
+        self, outset: WarmupCounts, n_rows: int, is_auto: bool, depth_name: str
     ) -> "State":
         columns, notes = [], []
         for key, label, survey in zip(
@@ -186,7 +191,7 @@ class State(Record, tag="monitor", in_files=True):
                     f"Column {label!r} holds nested values. Leave it out of subgroups."
                 )
             else:
-                columns.append(Watched.of(key, label, survey.counts))
+                columns.append(MonitoredColumn.of(key, label, survey.counts))
         if self.n_rows:
             notes.append(
                 f"The first {self.n_rows:,} rows were too few to cut groups from, and "
@@ -214,9 +219,9 @@ class State(Record, tag="monitor", in_files=True):
                 continue
             column, groups[at] = old.read(table)
             columns.append(column)
-            if column.n_new == MAX_NEW_LEVELS and (groups[at] == UNLISTED).any():
+            if column.n_new == MAX_NEW_CATEGORIES and (groups[at] == UNLISTED).any():
                 state = state._warned(
-                    f"{column.coding.name!r} has gained {MAX_NEW_LEVELS} levels. Any "
+                    f"{column.coding.name!r} has gained {MAX_NEW_CATEGORIES} levels. Any "
                     "more are watched together, as rare levels."
                 )
         return replace(state, columns=columns), groups
@@ -268,7 +273,7 @@ class State(Record, tag="monitor", in_files=True):
         return replace(self, notes=[*self.notes, note])
 
 
-def _why_unwatched(survey: Survey, n_rows: int) -> str | None:
+def _why_unwatched(survey: ColumnSummary, n_rows: int) -> str | None:
     """Keep constant columns, which may gain levels. Dates only ever move on."""
     counts = survey.counts
     if (

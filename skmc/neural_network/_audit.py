@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmc._data import Rows, by_class, only_piece, read_arguments
-from skmc.calibration._auditing import Auditor
+from skmc._boosting._auditing import Auditor
+from skmc._dataset._dataset import read_arguments
+from skmc._dataset._labels import by_class
+from skmc._frames._partitions import only_partition
+from skmc._segments import AuditRows
 from skmc.metrics import AuditReport
-from skmc.metrics._learned_audit import MIN_ROWS, Learner, audit_by_halves
+from skmc.metrics._learned_audit import MIN_ROWS, AuditorFinder, audit_by_halves
 from skmc.metrics._settings import Settings
 from skmc.neural_network._auditor import HELD_OUT_SHARE, NetworkAuditor, find_auditor
 from skmc.neural_network._devices import prediction_device
@@ -72,7 +75,7 @@ def closing_audit(
     )
     X = X.toarray() if sparse.issparse(X) else X
 
-    def find(half: Rows, output: int, seed: int) -> Auditor:
+    def find(half: AuditRows, output: int, seed: int) -> Auditor:
         units = shuffled_units(half.weight, half.clusters, np.random.default_rng(seed))
         of_residual = replace(
             problem,
@@ -86,10 +89,10 @@ def closing_audit(
         return lambda codes, _: auditor.evaluate(encoding, codes.T, device)[:, 0]
 
     names, columns = _named_columns(inputs)
-    learner = Learner(
+    learner = AuditorFinder(
         NetworkAuditor.__name__,
         names,
-        X[only_piece(arguments.pieces).order()].T,
+        X[only_partition(arguments.pieces).order()].T,
         columns=np.append(columns, np.full(outputs.shape[1], len(names))),
         by_score=True,
         find=find,

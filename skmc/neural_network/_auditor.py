@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skmc import _data
+from skmc._utils._arrays import as_numbers
+from skmc._utils._options import check_integer
 from skmc.neural_network._devices import prediction_device, resolve_device
 from skmc.neural_network._encoding import Encoding, standard_encoding
 from skmc.neural_network._estimator import BaseNetwork
@@ -110,7 +111,7 @@ class NetworkAuditor(BaseNetwork):
         self : object
             The fitted auditor.
         """
-        _data.check_integer(
+        check_integer(
             self.n_nodes, "n_nodes, with room for one hidden node,", BOUNDING_NODES + 1
         )
         self.__dict__.pop("_graph", None)  # a fit that fails leaves no auditor
@@ -120,7 +121,7 @@ class NetworkAuditor(BaseNetwork):
         units = shuffled_units(weight, None, np.random.default_rng(seed))
         folds = hold_out(*units, HELD_OUT_SHARE)
         encoding = standard_encoding(X, folds.rows)
-        residual = _data.as_numbers(y, "y")[:, None]
+        residual = as_numbers(y, "y")[:, None]
         problem = Problem(X, residual, weight, encoding, folds, Head(), device)
         auditor, _ = find_auditor(problem, self.n_nodes, seed)
         self._graph = auditor.unscaled(encoding.centre, encoding.scale)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skorch import NeuralNet
 from skorch.history import History
 
-from skmc import _data
+from skmc._utils._arrays import as_vector
 from skmc.metrics import AuditReport
 from skmc.model_selection import SizePathDisplay
 from skmc.model_selection._path import size_path
@@ -95,7 +95,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         rng = np.random.default_rng(seed)
         X, y, weight = self._read_rows(X, y, sample_weight)
         if groups is not None:
-            groups = pd.factorize(_data.as_vector(groups, len(y), "groups"))[0]
+            groups = pd.factorize(as_vector(groups, len(y), "groups"))[0]
         targets, head = self._read_target(y, weight)
         self._set_head(head)
         folds, audit_rows = split_rows(

@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from skmc._data import by_class, class_columns, class_numbers, find_classes
+from skmc._dataset._labels import by_class, class_columns, class_numbers, find_classes
 from skmc.losses import LogLoss, Loss, MarginLoss, SquaredError
 from skmc.losses._margin import NAMED_MARGIN_LOSSES, resolve_margin_loss
 from skmc.neural_network._base import BaseSizeRegularizedMLP

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from skmc._data import count_numbers, quantile_starts
+from skmc._binning._counts import count_numbers, quantile_starts
 from skmc._versions import Record
 from skmc.neural_network._devices import dense_blocks
 

@@ -6,12 +6,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from skmc import _data
+from skmc._dataset._diagnostics import find_reordered, warn_of_order
+from skmc._dataset._mixin import TableReaderMixin
+from skmc._frames._table import Table
+from skmc._utils._arrays import as_target, check_not_empty, resolve_weights
 from skmc._versions import Versioned
 from skmc.neural_network._inputs import Inputs, learn_inputs
 
 
-class BaseNetwork(_data.TableReaderMixin, Versioned, BaseEstimator):
+class BaseNetwork(TableReaderMixin, Versioned, BaseEstimator):
     """An estimator that reads frames, arrays and sparse matrices as ``Inputs``."""
 
     def _read_rows(
@@ -19,18 +22,18 @@ class BaseNetwork(_data.TableReaderMixin, Versioned, BaseEstimator):
     ) -> tuple[Any, np.ndarray, np.ndarray]:
         """Learn how to read X, and return its inputs, y and the weights."""
         table = self._read_columns(X, reset=True)
-        _data.check_not_empty(table.n_rows)
-        is_reordered = _data.find_reordered([X, y, sample_weight])
-        _data.warn_of_order(["X", "y", "sample_weight"], is_reordered)
-        y = _data.as_target(y, table.n_rows, type(self).__name__)
-        weight = _data.resolve_weights(sample_weight, table.n_rows)
+        check_not_empty(table.n_rows)
+        is_reordered = find_reordered([X, y, sample_weight])
+        warn_of_order(["X", "y", "sample_weight"], is_reordered)
+        y = as_target(y, table.n_rows, type(self).__name__)
+        weight = resolve_weights(sample_weight, table.n_rows)
         self._inputs = learn_inputs(X, table, weight)
         return self._inputs.read(X, table), y, weight
 
     def _read_inputs(self, X: Any) -> Any:
         return self._inputs.read(X, self._read_columns(X, reset=False))
 
-    def _read_columns(self, X: Any, reset: bool) -> _data.Table:
+    def _read_columns(self, X: Any, reset: bool) -> Table:
         table = self._read_table(X, reset)
         if not table.has_columns:
             raise ValueError(

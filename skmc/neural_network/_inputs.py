@@ -7,8 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmc import _data
-from skmc._data import LevelCoding, Levels, Numbers, Table
+from skmc._binning._coding import MAX_BINS, CategoryCoding, group_coding, numbers_of
+from skmc._binning._counts import as_categories, count_values
+from skmc._dataset._identifiers import looks_like_ids
+from skmc._frames._columns import (
+    CategoricalColumn,
+    NumericColumn,
+    check_clock,
+    large_ints_to_categorical,
+)
+from skmc._frames._table import Table
+from skmc._utils._arrays import check_not_empty
+from skmc._utils._messages import short_list
 from skmc._versions import Fields, Record
 
 # A level with fewer rows is pooled with the other rare ones.
@@ -24,7 +34,7 @@ class Inputs(Record, tag="inputs"):
     kinds: dict[int, str]  # of the ordered columns: "number", "date" or "duration"
     fills: dict[int, float] = field(default_factory=dict)  # for missing values
     gapped: list[int] = field(default_factory=list)  # had missing values at fit
-    codings: dict[int, LevelCoding] = field(default_factory=dict)
+    codings: dict[int, CategoryCoding] = field(default_factory=dict)
     clocks: dict[int, str] = field(default_factory=dict)  # of the dates
 
     @staticmethod
@@ -44,8 +54,8 @@ class Inputs(Record, tag="inputs"):
     @property
     def positions(self) -> np.ndarray:
         """The column of X that each input comes from."""
-        levels = [at for at, coding in self.codings.items() for _ in coding.shares]
-        return np.array([*self.kinds, *self.gapped, *levels])
+        categories = [at for at, coding in self.codings.items() for _ in coding.shares]
+        return np.array([*self.kinds, *self.gapped, *categories])
 
     def describe(self) -> list[dict[str, Any]]:
         """Say what each input holds, in the form that ``to_graph`` documents."""
@@ -55,10 +65,12 @@ class Inputs(Record, tag="inputs"):
         ]
         inputs += [{"column": self.labels[at], "kind": "missing"} for at in self.gapped]
         for coding in self.codings.values():
-            groups = [[level] for level in coding.levels] + [list(coding.pooled)]
+            groups = [[category] for category in coding.categories] + [
+                list(coding.pooled)
+            ]
             inputs += [
-                {"column": coding.name, "kind": "levels", "levels": levels}
-                for levels in groups[: coding.n_values]
+                {"column": coding.name, "kind": "levels", "levels": categories}
+                for categories in groups[: coding.n_values]
             ]
             if len(coding.shares) > coding.n_values:
                 inputs.append({"column": coding.name, "kind": "missing"})
@@ -66,7 +78,7 @@ class Inputs(Record, tag="inputs"):
 
     def read(self, X: Any, table: Table) -> Any:
         """Return a finite array or CSR matrix, which may be X itself."""
-        _data.check_not_empty(table.n_rows)
+        check_not_empty(table.n_rows)
         numbers = self._numbers(X, table)
         indicators = []
         if self.gapped:
@@ -92,8 +104,8 @@ class Inputs(Record, tag="inputs"):
         numbers = np.empty((table.n_rows, len(self.kinds)))
         for index, (at, kind) in enumerate(self.kinds.items()):
             column = table.column(at)
-            numbers[:, index] = _data.numbers_of(column, self.labels[at], kind)
-            _data.check_clock(self.labels[at], self.clocks.get(at, "utc"), column)
+            numbers[:, index] = numbers_of(column, self.labels[at], kind)
+            check_clock(self.labels[at], self.clocks.get(at, "utc"), column)
         return numbers
 
     def _filled(self, numbers: Any) -> Any:
@@ -145,21 +157,25 @@ def learn_inputs(X: Any, table: Table, weight: np.ndarray) -> Inputs:
         return Inputs.of_numbers(labels)
     inputs, counted = Inputs(labels, {}), weight > 0
     for at, label in enumerate(labels):
-        column = _data.settled(table.column(at))
-        if isinstance(column, Levels) and {*map(type, column.levels)} <= {bool}:
-            column = Numbers(_data.numbers_of(column, label, "number"))
-        if isinstance(column, Numbers):
+        column = large_ints_to_categorical(table.column(at))
+        if isinstance(column, CategoricalColumn) and {
+            *map(type, column.categories)
+        } <= {bool}:
+            column = NumericColumn(numbers_of(column, label, "number"))
+        if isinstance(column, NumericColumn):
             values = column.values[counted]
             inputs.kinds[at], inputs.fills[at] = column.kind, _median(values)
             if column.kind == "date":
                 inputs.clocks[at] = column.clock
             if np.isnan(values).any():
                 inputs.gapped.append(at)
-        elif column is not None and (coding := _level_coding(label, column, counted)):
+        elif column is not None and (
+            coding := _category_coding(label, column, counted)
+        ):
             inputs.codings[at] = coding
     if len(inputs.left_out) == len(labels):
         raise ValueError(
-            f"X has no column that a network can read; it has {_data.brief(labels)}. "
+            f"X has no column that a network can read; it has {short_list(labels)}. "
             "Turn ids, free text and lists into numbers or common levels first."
         )
     return inputs
@@ -171,10 +187,10 @@ def _median(values: np.ndarray) -> float:
     return float(np.median(sample)) if len(sample) else 0.0
 
 
-def _level_coding(label: str, column: Levels, counted: np.ndarray) -> Any:
-    counts = _data.count_values(column, counted.astype(float))
+def _category_coding(label: str, column: CategoricalColumn, counted: np.ndarray) -> Any:
+    counts = count_values(column, counted.astype(float))
     least = np.clip(counted.sum() // 100, 2, _COMMON_LEVEL)
-    n_common = sum(count >= least for count in _data.as_levels(counts).weights.values())
-    coding = _data.group_coding(label, counts, min(n_common + 1, _data.MAX_BINS))
-    is_ids = _data.looks_like_ids(counts, counted.sum())
+    n_common = sum(count >= least for count in as_categories(counts).weights.values())
+    coding = group_coding(label, counts, min(n_common + 1, MAX_BINS))
+    is_ids = looks_like_ids(counts, counted.sum())
     return None if is_ids or coding.is_all_pooled else coding

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from skorch import NeuralNet
 
-from skmc._data import Table, brief, by_class
+from skmc._dataset._labels import by_class
+from skmc._frames._table import Table
+from skmc._utils._messages import short_list
 from skmc.neural_network._devices import dense_blocks
 from skmc.neural_network._heads import Head
 from skmc.neural_network._inputs import Inputs
@@ -42,5 +44,5 @@ class GraphNet(NeuralNet):
         inputs = self.inputs_ or Inputs.of_numbers(list(map(str, table.names)))
         is_misnamed = table.is_frame and self.names_ not in (None, table.names)
         if is_misnamed or len(table.names) != len(inputs.labels):
-            raise ValueError(f"X must have the columns {brief(inputs.labels)}.")
+            raise ValueError(f"X must have the columns {short_list(inputs.labels)}.")
         return inputs.read(X, table)

@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from skmc import _data
+from skmc._utils._options import (
+    check_between,
+    check_integer,
+    check_option,
+    check_verbose,
+)
 from skmc.neural_network._auditor import BOUNDING_NODES
 from skmc.neural_network._callbacks import check_callbacks
 from skmc.neural_network._heads import Head
@@ -22,28 +27,26 @@ def is_auto(value: Any) -> bool:
 
 def check_alpha(alpha: Any) -> None:
     if not is_auto(alpha):
-        _data.check_between(alpha, "alpha, unless it is 'auto',", 0)
+        check_between(alpha, "alpha, unless it is 'auto',", 0)
 
 
 def check_options(model: Any) -> None:
     """Check all that does not depend on y."""
     check_alpha(model.alpha)
-    _data.check_option(model.encoding, "encoding", ("auto", "standard"))
-    _data.check_between(model.learning_rate, "learning_rate", 0)
+    check_option(model.encoding, "encoding", ("auto", "standard"))
+    check_between(model.learning_rate, "learning_rate", 0)
     for name in ("k", "max_epochs", "patience"):
-        _data.check_integer(getattr(model, name), name, 1)
+        check_integer(getattr(model, name), name, 1)
     for name in ("n_layers", "batch_size"):
         if not is_auto(getattr(model, name)):
-            _data.check_integer(
-                getattr(model, name), f"{name}, unless it is 'auto',", 1
-            )
+            check_integer(getattr(model, name), f"{name}, unless it is 'auto',", 1)
     held_out = 0 if is_auto(model.validation_fraction) else model.validation_fraction
     if not is_auto(model.validation_fraction):
-        _data.check_between(held_out, "validation_fraction, unless it is 'auto',", 0, 1)
+        check_between(held_out, "validation_fraction, unless it is 'auto',", 0, 1)
     if model.audit_fraction != 0:
-        _data.check_between(model.audit_fraction, "audit_fraction", 0, 1 - held_out)
+        check_between(model.audit_fraction, "audit_fraction", 0, 1 - held_out)
     if model.weight_decay != 0:
-        _data.check_between(model.weight_decay, "weight_decay", 0)
+        check_between(model.weight_decay, "weight_decay", 0)
     if not isinstance(model.grow, bool | np.bool_):
         raise ValueError(f"grow must be True or False; got {model.grow!r}.")
     if model.optimizer is not None and not callable(model.optimizer):
@@ -58,9 +61,9 @@ def check_options(model: Any) -> None:
         )
     if is_list:
         for size in model.sizes:
-            _data.check_integer(size, "Each of sizes", 1)
+            check_integer(size, "Each of sizes", 1)
     check_callbacks(model.callbacks, trains_once=is_list)
-    _data.check_verbose(model.verbose)
+    check_verbose(model.verbose)
 
 
 def lack_of_room(model: Any, head: Head) -> str | None:

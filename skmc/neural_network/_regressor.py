@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from skmc._data import as_numbers, check_option, refuse_rows, resolve_bounds
+from skmc._utils._arrays import as_numbers, refuse_rows
+from skmc._utils._options import check_option, resolve_bounds
 from skmc.neural_network._base import BaseSizeRegularizedMLP
 from skmc.neural_network._heads import Head, UnitHead
 from skmc.neural_network._options import is_auto, lack_of_room

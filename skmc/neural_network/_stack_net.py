@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer
 
-from skmc._data import by_class
+from skmc._dataset._labels import by_class
 from skmc.neural_network._batches import Batch, Batches, DeviceRows
 from skmc.neural_network._callbacks import watches_batches
 from skmc.neural_network._heads import Head

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._data import brief
+from skmc._utils._messages import short_list
 from skmc._versions import Record
 from skmc.metrics import AuditReport
 from skmc.neural_network._heads import Head
@@ -126,4 +126,4 @@ def refutation(gamma: float, audit: AuditReport) -> str:
 def describe_columns(left_out: list[str]) -> list[str]:
     if not left_out:
         return []
-    return [f"Left out as ids, free text or nested values: {brief(left_out)}."]
+    return [f"Left out as ids, free text or nested values: {short_list(left_out)}."]

@@ -11,8 +11,8 @@ import torch
 from sklearn import config_context
 from skorch.callbacks import PrintLog
 
-from skmc._progress import progress_bar
-from skmc._threads import is_only_thread
+from skmc._utils._progress import progress_bar
+from skmc._utils._threads import is_only_thread
 from skmc.neural_network._batches import Batches, DeviceRows
 from skmc.neural_network._callbacks import is_a, on_cpu, unnamed
 from skmc.neural_network._encoding import Encoding

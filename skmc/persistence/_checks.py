@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import MAX_BINS, Coding, RangeCoding
+from skmc._binning._coding import MAX_BINS, Coding, RangeCoding
+from skmc._boosting._conformal import Conformal
+from skmc._boosting._monotone import Curve, TiltedRound
+from skmc._boosting._repair import Repair
+from skmc._boosting._stages import Line, Round
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
 from skmc.auditors._protocol import Bins
 from skmc.auditors._tree_kernels import MAX_LEAVES
-from skmc.calibration._conformal import Conformal
-from skmc.calibration._monotone import Curve, TiltedRound
-from skmc.calibration._repair import Repair
-from skmc.calibration._stages import Line, Round
 from skmc.losses._links import LINKS
 
 
@@ -132,8 +132,8 @@ def _check_coding(coding: Coding) -> None:
     else:
         require(
             all(
-                isinstance(level, str | int | float | None)
-                for level in coding.levels + coding.pooled
+                isinstance(category, str | int | float | None)
+                for category in coding.categories + coding.pooled
             ),
             what,
         )

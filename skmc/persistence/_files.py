@@ -11,16 +11,17 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skmc import _versions
-from skmc._data import brief, class_scorer, is_classifier
-from skmc._files import PathLike, write_text
+from skmc._boosting._repair import Repair
+from skmc._boosting._sources import is_frozen
+from skmc._utils._files import PathLike, write_text
+from skmc._utils._messages import short_list
+from skmc._utils._models import class_scorer, is_classifier
 from skmc.calibration import (
     MulticalibratedClassifier,
     MulticalibratedIntervals,
     MulticalibratedRegressor,
     MulticalibratedSurvival,
 )
-from skmc.calibration._repair import Repair
-from skmc.calibration._sources import is_frozen
 from skmc.monitoring import Monitor
 from skmc.persistence._checks import check_intervals, check_repair, require
 from skmc.persistence._codec import NotPlainData, decode, encode
@@ -282,8 +283,8 @@ def _attach(model: Any, wraps: dict[str, Any] | None, estimator: Any) -> None:
             )
             if ours and theirs and ours != theirs:
                 raise ValueError(
-                    f"This repair has {name} {brief(ours)}, but the estimator has "
-                    f"{brief(theirs)}."
+                    f"This repair has {name} {short_list(ours)}, but the estimator has "
+                    f"{short_list(theirs)}."
                 )
         estimator = (
             FrozenEstimator(estimator)

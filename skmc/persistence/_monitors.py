@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skmc._data import RangeCoding
+from skmc._binning._coding import RangeCoding
 from skmc._inference._wealth import N_RANGES, Wealth
 from skmc.monitoring import Monitor
 from skmc.monitoring._state import State

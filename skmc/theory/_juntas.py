@@ -11,7 +11,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skmc import _data
+from skmc._frames._table import Table, check_has_columns
+from skmc._utils._arrays import as_numbers, as_target, check_not_empty, resolve_weights
+from skmc._utils._options import check_integer
 from skmc._versions import Versioned
 
 MAX_SETS = 200_000
@@ -31,8 +33,8 @@ class _Junta(Versioned, BaseEstimator, ABC):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Choose the columns; return y, the weights, and each row's cell."""
         table = self._read(X, reset=True)
-        y = _data.as_numbers(_data.as_target(y, table.n_rows, type(self).__name__), "y")
-        weight = _data.resolve_weights(sample_weight, table.n_rows)
+        y = as_numbers(as_target(y, table.n_rows, type(self).__name__), "y")
+        weight = resolve_weights(sample_weight, table.n_rows)
         y, weight, counted = (
             y[weight > 0],
             weight[weight > 0] / weight.sum(),
@@ -59,14 +61,14 @@ class _Junta(Versioned, BaseEstimator, ABC):
     def _centre(self, y: np.ndarray, weight: np.ndarray) -> float:
         return 0.0
 
-    def _read(self, X: Any, reset: bool) -> _data.Table:
-        table = _data.Table(X)
-        _data.check_not_empty(table.n_rows)
-        _data.check_has_columns(table)
+    def _read(self, X: Any, reset: bool) -> Table:
+        table = Table(X)
+        check_not_empty(table.n_rows)
+        check_has_columns(table)
         validate_data(self, X, skip_check_array=True, reset=reset)
         return table
 
-    def _keys(self, table: _data.Table) -> pd.MultiIndex:
+    def _keys(self, table: Table) -> pd.MultiIndex:
         return pd.MultiIndex.from_arrays(
             [np.zeros(table.n_rows), *(table.raw(c) for c in self.columns_)]
         )
@@ -108,9 +110,7 @@ def _refuse_large_search(n_columns: int, size: int, n_rows: int) -> None:
         )
 
 
-def _codes(
-    table: _data.Table, position: int, rows: np.ndarray
-) -> tuple[np.ndarray, int]:
+def _codes(table: Table, position: int, rows: np.ndarray) -> tuple[np.ndarray, int]:
     codes, levels = pd.factorize(table.raw(position)[rows], use_na_sentinel=False)
     if len(levels) > MAX_LEVELS:
         raise ValueError(
@@ -185,7 +185,7 @@ class JuntaRegressor(RegressorMixin, _Junta):
         self : object
             The fitted estimator.
         """
-        _data.check_integer(self.n, "n", 0)
+        check_integer(self.n, "n", 0)
         y, weight, cells = self._search(X, y, sample_weight, self.n)
         self._values = np.append(
             np.bincount(cells, weight * y) / np.bincount(cells, weight), weight @ y
@@ -225,7 +225,7 @@ class JuntaAuditor(_Junta):
     """
 
     _is_auditor = True
-    _reads_levels = True
+    _reads_categories = True
 
     def __init__(self, k: int = 1) -> None:
         self.k = k
@@ -250,7 +250,7 @@ class JuntaAuditor(_Junta):
         self : object
             The fitted auditor.
         """
-        _data.check_integer(self.k, "k", 0)
+        check_integer(self.k, "k", 0)
         residual, weight, cells = self._search(X, y, sample_weight, self.k)
         sums = np.bincount(cells, weight * residual)
         self._values = np.append(np.sign(sums), 0)

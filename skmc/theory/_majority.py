@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import binom
 from sklearn.utils import check_random_state
 
-from skmc._data import check_between, check_integer
+from skmc._utils._options import check_between, check_integer
 
 MAX_ENUMERATED = 21
 

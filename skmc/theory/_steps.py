@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skmc._data import (
+from skmc._utils._arrays import (
     as_numbers,
     as_unit_interval,
     as_vector,

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skmc._data import as_numbers, as_vector, check_between, check_integer, refuse_rows
 from skmc._render import _axes as draw
+from skmc._utils._arrays import as_numbers, as_vector, refuse_rows
+from skmc._utils._options import check_between, check_integer
 from skmc.losses import SquaredError
 from skmc.losses._proper import resolve_dual_form
 

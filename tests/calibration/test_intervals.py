@@ -18,9 +18,9 @@ from sklearn.preprocessing import StandardScaler
 
 import skmc
 from skmc import MCAuditor, MulticalibratedIntervals, MulticalibratedRegressor
-from skmc.calibration._boosting import Fold
-from skmc.calibration._conformal import Conformal, fit_conformal
-from skmc.calibration._stages import QuantileLineLearner
+from skmc._boosting._conformal import Conformal, fit_conformal
+from skmc._boosting._loop import Fold
+from skmc._boosting._stages import QuantileLineLearner
 from skmc.losses._pinball import Pinball
 
 Intervals = partial(MulticalibratedIntervals, random_state=0)

@@ -15,8 +15,9 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor
-from skmc._data import Numbers, find_copies
-from skmc.calibration._splits import make_splits
+from skmc._dataset._cross_validation import make_splits
+from skmc._dataset._duplicates import find_duplicates
+from skmc._frames._columns import NumericColumn
 
 LOSSES = {
     "labels": metrics.log_loss,
@@ -100,21 +101,23 @@ def test_an_outlier_is_named_and_sets_no_factor(rng):
 def test_copies_are_found_as_a_loop_finds_them(rng):
     values, y = rng.normal(size=(200, 2)), rng.integers(2, size=200)
     rows = rng.integers(200, size=500)
-    found = find_copies(map(Numbers, values[rows].T), y[rows])
+    found = find_duplicates(map(NumericColumn, values[rows].T), y[rows])
     assert_array_equal(found, [list(rows).index(row) for row in rows])
 
 
 def test_copies_are_found_when_the_first_rows_all_differ(rng):
     values, y = rng.normal(size=2000), rng.integers(2, size=2000)
-    assert find_copies([Numbers(values)], y) is None
+    assert find_duplicates([NumericColumn(values)], y) is None
     rows = np.arange(2100) % 2000
-    assert_array_equal(find_copies([Numbers(values[rows])], y[rows]), rows)
+    assert_array_equal(find_duplicates([NumericColumn(values[rows])], y[rows]), rows)
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.02])
 def test_rows_that_repeat_by_chance_are_no_copies(rate, rng):
     cells = rng.integers(40, size=(2, 4000)) * 1.0
-    assert find_copies(map(Numbers, cells), rng.binomial(1, rate, 4000)) is None
+    assert (
+        find_duplicates(map(NumericColumn, cells), rng.binomial(1, rate, 4000)) is None
+    )
 
 
 @pytest.mark.parametrize("cv", [4, KFold(4), KFold(3, shuffle=True, random_state=0)])

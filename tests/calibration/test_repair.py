@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
 
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor, audit
-from skmc.calibration import _boosting
+from skmc._boosting import _loop
 from skmc.datasets import make_subgroup_gap
 from skmc.losses import Tweedie
 
@@ -315,7 +315,7 @@ def test_blocks_of_rows_change_nothing(monkeypatch, rng):
     X, y = make_subgroup_gap(4000, return_X_y=True, random_state=0)
     weight = rng.uniform(0.5, 2, len(y))
     whole = classifier().fit(X, y, weight)
-    monkeypatch.setattr(_boosting, "_BLOCK", 333)
+    monkeypatch.setattr(_loop, "_BLOCK", 333)
     in_blocks = classifier().fit(X, y, weight)
     assert whole.n_rounds_ > 0
     assert_allclose(in_blocks.predict_proba(X), whole.predict_proba(X), rtol=1e-12)

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmc import MulticalibratedRegressor, load, save
-from skmc.cli import _sheets
+from skmc.cli.io import _sheets
 
 COLUMNS = "--label outcome --score score"
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skmc import audit
-from skmc._data._text import parse_number
+from skmc.cli.io._text import parse_number
 
 COLUMNS = "--label outcome --score score"
 

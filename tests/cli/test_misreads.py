@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose
 from pyarrow import parquet
 
 from skmc import MulticalibratedClassifier, load, save
-from skmc._data._dates import as_times, split_date
-from skmc.cli import _sheets
-from skmc.cli._totals import find_totals
+from skmc._frames._dates import as_times, split_date
+from skmc.cli.io import _sheets
+from skmc.cli.io._totals import find_totals
 
 COLUMNS = "--label outcome --score score"
 GATE = "--fail-on-violation --tolerance 0.9"

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor
-from skmc._data import RangeCoding
+from skmc._binning._coding import RangeCoding
 
 TOWN = 'town"; DROP TABLE t; --'
 TOWNS = ["O'Hara", 'say "hi"', "a;b", "Orléans", "back\\slash", "%s ?", "--"]

@@ -8,9 +8,9 @@ from pandas.testing import assert_frame_equal
 
 from benchmarks._outcome_worlds import HORIZON, OUTCOME_WORLDS
 from skmc import audit, compare
-from skmc._data import FollowUp, pseudo_observations
-from skmc._data._censoring import _Ends, _transform
-from skmc._data._hazards import Exposed, fit_hazards
+from skmc._dataset._follow_up import FollowUp
+from skmc._estimands._censoring import _Ends, _transform, pseudo_observations
+from skmc._estimands._hazards import AtRisk, fit_hazards
 from skmc.metrics import CumulativeResidualDisplay, HeatMapDisplay, ReliabilityDisplay
 
 
@@ -89,7 +89,7 @@ def test_the_transformation_matches_its_formula(rng):
 def test_hazards_get_factors_only_where_a_column_matters(rng):
     matters, noise = rng.integers(2, size=(2, 20_000))
     time = rng.geometric(np.where(matters, 0.15, 0.05))
-    rows = Exposed(time.clip(max=6), time <= 6, np.ones(20_000))
+    rows = AtRisk(time.clip(max=6), time <= 6, np.ones(20_000))
     fitted = fit_hazards(rows, 6, [noise, matters], np.ones(20_000))
     assert fitted.columns == [1]
     hazards = fitted.of(slice(None)).mean(axis=0)

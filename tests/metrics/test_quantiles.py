@@ -9,7 +9,7 @@ from sklearn.metrics import mean_pinball_loss
 
 from benchmarks._outcome_worlds import OUTCOME_WORLDS
 from skmc import MCAuditor, audit, compare
-from skmc._data import interval_score, pinball_loss
+from skmc.losses._pinball import interval_score, pinball_loss
 from skmc.metrics import ReliabilityDisplay
 
 ZEROS = "median of amounts with many zeros"

@@ -11,7 +11,7 @@ from skmc._inference._betting import BET_SIZES, shortfall_payoffs
 from skmc._inference._wealth import BETS, Wealth, kept_batches, unspent
 from skmc.monitoring._batches import Batch
 from skmc.monitoring._segments import SegmentAdder, shares_of_new
-from skmc.monitoring._stakes import Rules
+from skmc.monitoring._stakes import BettingConfig
 
 N_BETS = len(BET_SIZES)
 
@@ -28,7 +28,7 @@ def mean_payoffs(rules, values, chances, prediction, exposure=1.0):
 )
 def test_bets_on_bounded_outcomes_are_fair_at_the_tolerance(p, outcome, low, high):
     span = high - low
-    rules = Rules(outcome, low, high, 0.02 * span, 0, False)
+    rules = BettingConfig(outcome, low, high, 0.02 * span, 0, False)
     for direction, truth in enumerate(np.clip([p + 0.02, p - 0.02], 0, 1)):
         chances = np.array([1 - truth, truth])
         means = mean_payoffs(rules, np.array([low, high]), chances, low + p * span)
@@ -41,7 +41,7 @@ def test_bets_on_bounded_outcomes_are_fair_at_the_tolerance(p, outcome, low, hig
 @pytest.mark.parametrize("shape", [1, 3, 1e6])
 @pytest.mark.parametrize("ratio", [0.9, 1, 1.1])
 def test_bets_on_counts_gain_nothing_up_to_geometric_noise(rate, shape, ratio):
-    counts, rules = np.arange(6000), Rules("count", 0, np.inf, 0, 0.1, False)
+    counts, rules = np.arange(6000), BettingConfig("count", 0, np.inf, 0, 0.1, False)
     chances = stats.nbinom.pmf(counts, shape, shape / (shape + 2 * rate * ratio))
     assert (mean_payoffs(rules, counts, chances, rate, 2) <= 1 + 1e-9).all()
 

@@ -1,0 +1,1 @@
+"""Turn the values of columns and scores into bins."""

@@ -1,0 +1,125 @@
+"""The columns that an auditor may read, as one small array of bins."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from skmc._binning._coding import (
+    UNKNOWN_BIN,
+    CategoryCoding,
+    Coding,
+    RangeCoding,
+    fine_coding,
+)
+from skmc._binning._counts import ValueCounts, count_values, quantile_starts
+from skmc._frames._columns import check_clock, clock_of
+from skmc._frames._table import Table
+from skmc._utils._messages import short_list
+from skmc._utils._threads import MANY_ROWS, Threads
+from skmc._versions import Fields, Record
+
+_MAX_STAND_INS = 32
+MAX_IMPUTATIONS = _MAX_STAND_INS**2
+# Past that, a sample of them: a lattice rule of Korobov's (1959) form.
+N_SAMPLED, _LATTICE_BASE = 1021, 76
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnEncoder(Record, tag="features", in_files=True):
+    """Where in X the readable columns are, and how each is binned."""
+
+    positions: list[int]
+    codings: list[Coding]
+    clocks: list[str]  # of each column at fit
+
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
+        return {"clocks": ["utc"] * len(stored["codings"])} | stored
+
+    def encode(self, table: Table, threads: Threads) -> np.ndarray:
+        """Return uint8 bins of shape (n_columns, n_rows)."""
+        codes = np.empty((len(self.codings), table.n_rows), np.uint8)
+
+        def fill(index: int) -> None:
+            column = table.column(self.positions[index])
+            codes[index] = self.codings[index].encode(column)
+            check_clock(self.codings[index].name, self.clocks[index], column)
+
+        table.fetch(self.positions)
+        n_texts = sum(isinstance(coding, CategoryCoding) for coding in self.codings)
+        run = threads.map if table.n_rows * max(n_texts, 1) >= MANY_ROWS else map
+        list(run(fill, range(len(codes))))
+        return codes
+
+    def report_unknown(self, table: Table, codes: np.ndarray, handling: str) -> None:
+        """Warn of values that fit never saw, or refuse them."""
+        for index in np.flatnonzero((codes == UNKNOWN_BIN).any(axis=1)):
+            values = table.raw(self.positions[index])[codes[index] == UNKNOWN_BIN]
+            message = (
+                f"Column {self.codings[index].name!r} has values that fit never saw: "
+                f"{short_list(list(dict.fromkeys(map(str, values))))}."
+            )
+            if handling == "error":
+                raise ValueError(f"{message} handle_unknown='neutral' accepts them.")
+            warnings.warn(f"{message} They get an average correction.", stacklevel=2)
+
+    def imputations(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return known bins, shaped (n_columns, n_choices), and each choice's weight.
+
+        An unknown value gets the weighted mean of its stand-ins' predictions. With
+        several columns, the choices are all their combinations, or a lattice of them
+        if they are too many. Unlike a random sample, an export can work that out.
+        """
+        bins, shares = zip(
+            *(imputed_bins(self.codings[c]) for c in columns), strict=True
+        )
+        if math.prod(map(len, bins)) <= MAX_IMPUTATIONS:
+            grid = np.array(np.meshgrid(*bins, indexing="ij"), np.uint8)
+            return grid.reshape(len(bins), -1), reduce(np.kron, shares)
+        steps = np.outer([*map(lattice_step, columns.tolist())], range(N_SAMPLED))
+        points = (steps % N_SAMPLED + 0.5) / N_SAMPLED
+        drawn = [
+            own[np.searchsorted(np.cumsum(share), at)]
+            for own, share, at in zip(bins, shares, points, strict=True)
+        ]
+        return np.array(drawn, np.uint8), np.full(N_SAMPLED, 1 / N_SAMPLED)
+
+
+def lattice_step(column: int) -> int:
+    return pow(_LATTICE_BASE, column, N_SAMPLED)
+
+
+def imputed_bins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bins that stand in for a column's unknown value, and their shares."""
+    shares = coding.shares
+    if isinstance(coding, RangeCoding):
+        starts = quantile_starts(shares, _MAX_STAND_INS)
+        bins = (starts + np.append(starts[1:], len(shares))) // 2
+        shares = np.add.reduceat(shares, starts)
+    else:
+        bins = np.sort(np.argsort(-shares.round(12), kind="stable")[:_MAX_STAND_INS])
+        shares = shares[bins]
+    return bins, shares / shares.sum()
+
+
+def count_columns(
+    table: Table, positions: list[int], weight: np.ndarray | None, n_jobs: int | None
+) -> list[ValueCounts]:
+    """Count the values of each of the columns."""
+    table.fetch(positions)
+    with Threads(n_jobs if table.n_rows >= MANY_ROWS else 1) as threads:
+        return threads.map(lambda at: count_values(table.column(at), weight), positions)
+
+
+def make_encoder(table: Table, counts: dict[int, ValueCounts]) -> ColumnEncoder:
+    """Bin those of the counted columns that can be read."""
+    codings = {at: fine_coding(table.label(at), own) for at, own in counts.items()}
+    usable = {at: coding for at, coding in codings.items() if not coding.is_all_pooled}
+    clocks = [
+        clock_of(table.column(at)) if getattr(coding, "kind", "") == "date" else "utc"
+        for at, coding in usable.items()
+    ]
+    return ColumnEncoder(list(usable), list(usable.values()), clocks)

@@ -1,0 +1,64 @@
+"""Map a score that only ranks rows to the scale of the outcome."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from skmc._binning._counts import group_of_bin
+from skmc._versions import Record
+
+FALLING_RANK = (
+    "The outcome does not rise with the score, so as a rank it predicts next to "
+    "nothing. If a low score means a high outcome, negate the score."
+)
+REVERSED_RANK = (
+    "The outcome falls as the score rises, so the score was read in reverse. If that "
+    "is meant, negate the score."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class RankMap(Record, tag="rank_map", in_files=True):
+    """A monotone, piecewise linear function, which is flat past its ends."""
+
+    scores: np.ndarray
+    outcomes: np.ndarray
+
+    def __call__(self, score: np.ndarray) -> np.ndarray:
+        return np.interp(score, self.scores, self.outcomes)
+
+
+def fit_rank_map(
+    scores: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+    certain: tuple[float, float] = (-np.inf, np.inf),
+) -> tuple[RankMap, np.ndarray]:
+    """Fit a centred isotonic regression (Oron and Flournoy, 2017) to a score's bins.
+
+    The arguments hold each bin's mean score, Σ w and Σ wy. The map joins the centres
+    of the isotonic steps, so that scores keep their order. An end step at one of the
+    ``certain`` outcomes joins its neighbour. Each bin's step is returned too.
+    """
+    fitted = isotonic_regression(totals / weights, weights=weights).x
+    rounding = 1e-9 * np.ptp(fitted) + 1e-13 * np.abs(fitted).max()
+    starts = np.flatnonzero(np.append(True, np.diff(fitted) > rounding))
+    if len(starts) > 2 and fitted[0] <= certain[0] + rounding:
+        starts = np.delete(starts, 1)
+    if len(starts) > 2 and fitted[-1] >= certain[1] - rounding:
+        starts = starts[:-1]
+    weight, *sums = np.add.reduceat([weights, weights * scores, totals], starts, axis=1)
+    return RankMap(*(sums / weight)), group_of_bin(starts)[: len(scores)]
+
+
+def falls_with_score(sums: np.ndarray, squares: float) -> bool:
+    """Tell whether Σ w·y·(rank − ½) is 4 standard errors below zero.
+
+    ``sums`` holds Σ w and Σ wy of each bin, with weights whose mean is 1. A rank is
+    uniform on [0, 1], so that sum has the variance ``squares`` / 12: Σ w(y − ȳ)² / 12.
+    """
+    weight, total = sums
+    rank = (np.cumsum(weight) - weight / 2) / weight.sum()
+    rounding = 1e-12 * np.abs(total).sum()
+    return bool((rank - 0.5) @ total < -4 * np.sqrt(squares / 12) - rounding)

@@ -1,0 +1,1 @@
+"""The boosting engine: its loop, its stages, the fit on Dask, and the fitted repair."""

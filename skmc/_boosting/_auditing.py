@@ -1,0 +1,63 @@
+"""Find an auditor for a learned audit: the change that a round of repair would make."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from skmc._binning._coding import Coding, score_coding
+from skmc._binning._counts import count_numbers
+from skmc._binning._kernels import find_bins
+from skmc._boosting._ensemble import Ensemble, make_folds
+from skmc._dataset._splits import random_folds, splits_from_folds
+from skmc._segments import AuditRows
+from skmc._utils._threads import Threads
+from skmc.auditors._protocol import Bins, Family, Layout
+from skmc.losses import SquaredError
+from skmc.losses._objective import Objective
+
+# A function of binned columns and predictions.
+Auditor = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+_N_FOLDS = 4
+
+
+def find_auditor(
+    family: Family,
+    codings: Sequence[Coding],
+    by_score: bool,
+    threads: Threads,
+    rows: AuditRows,
+    output: int,
+    seed: int,
+) -> Auditor:
+    """Regress one output's residual on the columns and the score."""
+    y = rows.y[[output]]
+    mean = rows.prediction[[output]]
+    columns = list(range(len(codings)))
+    if family.is_single:
+        score = score_coding(count_numbers(mean[0], rows.weight), 254)
+
+        def bins(codes: np.ndarray, mean: np.ndarray) -> Bins:
+            return Bins(codes, find_bins(mean, score.edges, 0))
+
+        layout = Layout(codings, columns, score if by_score else None)
+        search = family.search(bins(rows.codes, mean[0]), layout, seed)
+        search.step(rows.weight * (y - mean)[0], rows.weight)
+        correction = search.correction(1)
+        return lambda codes, mean: correction(bins(codes, mean))
+
+    strata = np.zeros(len(rows.weight), int)
+    splits = splits_from_folds(random_folds(_N_FOLDS, strata, rows.clusters, seed))
+    folds = make_folds(rows.codes, y, rows.weight, [mean] * len(splits), splits)
+    objective = Objective(SquaredError(), "identity")
+    if columns or by_score:
+        # Even a doubtful auditor is worth testing: other rows will judge it.
+        ensemble = Ensemble(folds, codings, objective, seed, threads)
+        ensemble.add_round(family, columns, by_score, least_gain=-np.inf)
+    stages = [stage for fold in folds for stage in fold.stages]
+
+    def change(codes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        changes = [stage(mean[None], codes)[0] - mean for stage in stages]
+        return np.mean(changes, axis=0) if changes else np.zeros(len(mean))
+
+    return change

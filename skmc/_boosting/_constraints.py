@@ -1,0 +1,70 @@
+"""Read ``monotonic_score`` and ``monotonic_cst``, and refuse what cannot hold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pandas.api.types import is_list_like
+
+from skmc._binning._coding import CategoryCoding
+from skmc._binning._encoder import ColumnEncoder
+from skmc._frames._table import Table
+from skmc._utils._messages import short_list
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """The orders that a repair keeps."""
+
+    # A later round reads the score, so a column's order needs the score's too.
+    keeps_order: bool = False
+    signs: dict[int, int] = field(default_factory=dict)  # by place among binned columns
+
+
+def read_signs(table: Table, monotonic_cst: Any) -> dict[int, int]:
+    """Return the direction of each constrained position in X."""
+    if monotonic_cst is None:
+        return {}
+    if isinstance(monotonic_cst, Mapping):
+        signs = {
+            table.position(k, "monotonic_cst"): v for k, v in monotonic_cst.items()
+        }
+    elif is_list_like(monotonic_cst) and len(monotonic_cst) == len(table.names):
+        signs = dict(enumerate(monotonic_cst))
+    else:
+        raise ValueError(
+            "monotonic_cst must be a dict of columns, or a list with an item for each "
+            f"column of X; got {monotonic_cst!r}."
+        )
+    if wrong := [sign for sign in signs.values() if sign not in (-1, 0, 1)]:
+        raise ValueError(f"monotonic_cst takes 1, -1 or 0; got {short_list(wrong)}.")
+    return {position: int(sign) for position, sign in signs.items() if sign}
+
+
+def make_constraints(
+    table: Table,
+    features: ColumnEncoder,
+    score_positions: list[int],
+    monotonic_score: bool,
+    signs: dict[int, int],
+) -> Constraints:
+    """Find the constrained columns among those that corrections read."""
+    if named := [table.label(at) for at in score_positions if at in signs]:
+        raise ValueError(
+            f"monotonic_cst names the score, {short_list(named)}. Use monotonic_score=True."
+        )
+    read = [table.label(at) for at in score_positions if at in features.positions]
+    if monotonic_score and read:
+        raise ValueError(
+            f"With monotonic_score, leave the score {short_list(read)} out of features and "
+            "repair_groups."
+        )
+    by_place: dict[int, int] = {}
+    for place, at in enumerate(features.positions):
+        if at in signs and isinstance(features.codings[place], CategoryCoding):
+            raise ValueError(
+                f"monotonic_cst names {table.label(at)!r}, whose levels have no order. "
+                "Give it as numbers."
+            )
+        by_place |= {place: signs[at]} if at in signs else {}
+    return Constraints(monotonic_score or bool(signs), by_place)

@@ -1,0 +1,309 @@
+"""Fold models that learn corrections together, stage by stage."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from skmc._binning._coding import Coding, RangeCoding, score_coding
+from skmc._binning._counts import count_numbers
+from skmc._binning._kernels import find_bins, sum_by_bin
+from skmc._boosting._constraints import Constraints
+from skmc._boosting._loop import Fold, Learner, Schedule, boost
+from skmc._boosting._monotone import CurveLearner, TiltLearner, knots_of
+from skmc._boosting._stages import (
+    LineLearner,
+    QuantileLineLearner,
+    ResidualScale,
+    RoundLearner,
+)
+from skmc._dataset._splits import Split
+from skmc._utils._threads import MANY_ROWS, Threads
+from skmc.auditors._protocol import Family, Layout
+from skmc.losses import Loss
+from skmc.losses._objective import Objective
+from skmc.losses._pinball import Pinball
+
+_SCORE_BINS = 64
+# Gains in held-out loss are counted in dispersions: noise alone gives about one.
+_LEAST_GAIN = 1.0
+LEAST_LATER_GAIN = 4.0
+_LEAST_STEP_GAIN = 1.0
+_CLEAR_LOSS = 3.0
+_FEW_ROWS = 160
+_SLIGHT_SHARE = 0.03
+_HARMLESS_RISE = 0.01
+
+
+def unreported() -> None:
+    """Tell no one that a step was taken."""
+
+
+def make_folds(
+    codes: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    raws: Sequence[np.ndarray],
+    splits: Sequence[Split],
+) -> list[Fold]:
+    """Lay out each split's rows, which must all have weight."""
+    weight = weight / weight.max()
+    folds = []
+    for raw, (train, test) in zip(raws, splits, strict=True):
+        rows = np.concatenate([train, test])
+        arrays = [array.take(rows, axis=-1) for array in (codes, y, weight, raw)]
+        folds.append(Fold(arrays[0], arrays[1], arrays[2], arrays[3], len(train)))
+    unit = weight_of_one_row(folds)
+    for fold in folds:
+        fold.weight /= unit
+    return folds
+
+
+def weight_of_one_row(folds: Sequence[Fold]) -> float:
+    """Return how much weight carries one independent row's worth of evidence.
+
+    Counting rows would make a weight of 2 differ from a repeated row. Instead, the
+    two sides of a split differ in each bin's mean outcome by chance alone, and by
+    how much tells the sample size: for survey weights and repeated people too.
+    """
+    between = within = n_compared = n_filled = 0.0
+    for fold in folds:
+        outcome = (fold.y * np.arange(1, len(fold.y) + 1)[:, None]).sum(axis=0)
+        outcome -= np.average(outcome, weights=fold.weight)
+        moments = np.column_stack(
+            [fold.weight, fold.weight * outcome, fold.weight * outcome**2]
+        )
+        codes = fold.codes if len(fold.codes) else _score_bins(fold)[None]
+        train = sum_by_bin(codes, moments[: fold.n_train])
+        test = sum_by_bin(
+            np.ascontiguousarray(codes[:, fold.n_train :]), moments[fold.n_train :]
+        )
+        shared = (train[..., 0] > 0) & (test[..., 0] > 0)
+        (w_a, sum_a, squares_a) = train[shared].T
+        (w_b, sum_b, squares_b) = test[shared].T
+        total = w_a + w_b
+        between += ((sum_a / w_a - sum_b / w_b) ** 2 * w_a * w_b / total).sum()
+        within += (
+            (squares_a + squares_b) / total - ((sum_a + sum_b) / total) ** 2
+        ).sum()
+        n_compared += shared.sum()
+        n_filled += np.count_nonzero(test[..., 0])
+        if n_compared > 500:
+            break
+    total_weight = folds[0].weight.sum()
+    if n_compared < n_filled / 2:  # rows are so few that most bins hold one
+        fold = folds[0]
+        rows = np.vstack([fold.codes, fold.y, fold.raw])
+        return total_weight / np.unique(rows, axis=1).shape[1]
+    if not within > 1e-9 * n_compared * moments[:, 2].sum() / moments[:, 0].sum():
+        return total_weight / 10_000  # no noise: any size will do
+    return float(np.clip(between / within, total_weight * 1e-9, total_weight / 2))
+
+
+def _score_bins(fold: Fold) -> np.ndarray:
+    score = np.ascontiguousarray(fold.raw[-1])
+    return find_bins(score, score_coding(count_numbers(score, fold.weight)).edges, 0)
+
+
+class Ensemble:
+    """Adds stages to fold models, each only as far as it lowers held-out loss."""
+
+    def __init__(
+        self,
+        folds: list[Fold],
+        codings: Sequence[Coding],
+        objective: Objective,
+        seed: int,
+        threads: Threads,
+        on_step: Callable[[], object] = unreported,
+        constraints: Constraints | None = None,
+    ) -> None:
+        self.constraints = constraints or Constraints()
+        self.folds, self.codings, self.objective = folds, codings, objective
+        self.threads, self.on_step = threads, on_step
+        self.rng = np.random.default_rng(seed)
+        self.held_out_weight = sum(fold.weight[fold.n_train :].sum() for fold in folds)
+        self._measure()
+
+    def add_line(self, fit_slope: bool, max_slope: float) -> tuple[float, float]:
+        """Try global calibration. Return the mean held-out loss before and after."""
+        scale = self.scale
+        least_gain = self._least_gain(_LEAST_GAIN, scale)
+        learner: Callable[..., Learner] = LineLearner
+        n_steps = 20
+        if isinstance(loss := self.objective.loss, Pinball):
+            learner, n_steps = (
+                partial(QuantileLineLearner, loss, max_slope=max_slope),
+                1,
+            )
+        return self._boost(
+            lambda index: learner(self.folds[index], fit_slope),
+            Schedule(n_steps, 2, 0.1 * scale.dispersion, least_gain),
+            has_kernel=False,
+        )
+
+    def add_curve(self) -> tuple[float, float]:
+        """Try a rising curve. Return the mean held-out loss before and after."""
+        scale, knots = self.scale, knots_of(self.folds[0])
+        least_gain = self._least_gain(LEAST_LATER_GAIN, scale)
+        schedule = Schedule(
+            10 if len(knots) else 0, 2, 0.1 * scale.dispersion, least_gain
+        )
+        return self._boost(
+            lambda index: CurveLearner(self.folds[index], knots), schedule
+        )
+
+    def add_rounds(
+        self,
+        family: Family,
+        readable: Sequence[int],
+        reads_score: bool,
+        max_rounds: int,
+    ) -> Iterator[tuple[float, float]]:
+        """Add rounds while they pay, and yield the held-out losses around each."""
+        bins_score = reads_score and not self.constraints.keeps_order
+        for index in range(max_rounds if readable or bins_score else 0):
+            least_gain = LEAST_LATER_GAIN if index else _LEAST_GAIN
+            slight = family.max_steps * self.scale.dispersion / self.held_out_weight
+            before, after = self.add_round(family, readable, reads_score, least_gain)
+            yield before, after
+            # A slight change leaves the score's bins as they were, so a second round
+            # would only search again where the first gave up.
+            enough = 0 if index else min(slight, _SLIGHT_SHARE * abs(before))
+            if before - after <= enough:
+                break
+
+    def add_round(
+        self,
+        family: Family,
+        readable: Sequence[int],
+        reads_score: bool,
+        least_gain: float,
+    ) -> tuple[float, float]:
+        """Try one round of a family. Return the mean held-out loss before and after.
+
+        ``least_gain`` is in units of what one parameter would gain on noise.
+        """
+        scale = self.scale
+        seeds = self.rng.integers(2**31, size=len(self.folds))
+        scores = self.objective.link.scores(self.folds[0].raw)
+        signs, bins_score = self.constraints.signs, not self.constraints.keeps_order
+        layouts = [
+            Layout(
+                self.codings,
+                readable,
+                self._bin(s) if reads_score and bins_score else None,
+                signs,
+            )
+            for s in scores
+        ]
+        is_tilted = reads_score and not bins_score and bool({*readable} - {*signs})
+
+        def start(index: int) -> Learner:
+            fold, link, seed = (
+                self.folds[index],
+                self.objective.link_name,
+                int(seeds[index]),
+            )
+            if is_tilted:
+                return TiltLearner(fold, family, layouts[0], scale, seed)
+            return RoundLearner(fold, family, layouts, link, scale, seed)
+
+        schedule = Schedule(
+            family.max_steps,
+            family.patience,
+            _LEAST_STEP_GAIN * scale.dispersion,
+            self._least_gain(least_gain, scale),
+            _CLEAR_LOSS * scale.dispersion,
+        )
+        return self._boost(start, schedule)
+
+    def factor_harms(self) -> bool:
+        """Tell whether matching the training rows' total raises held-out loss.
+
+        Totals are wanted for their own sake, so a small rise is accepted. The median
+        over the folds is used, since one outlier can hide the harm in their sum.
+        """
+        if self.n_informative < 1 / _HARMLESS_RISE and not self.folds[0].stages:
+            return True  # its noise alone would add about 1 / n of the loss
+        rises = []
+        for fold in (f for f in self.folds if f.n_train < len(f.weight)):
+            mean, n = self.objective.predict(fold.raw), fold.n_train
+            factor = (fold.y[0, :n] @ fold.weight[:n]) / (mean[0, :n] @ fold.weight[:n])
+            scaled = self.objective.bound(max(factor, 1e-6) * mean)
+            before, after = (
+                self.objective.row_losses(fold.y[:, n:], m[:, n:]) @ fold.weight[n:]
+                for m in (mean, scaled)
+            )
+            rises.append(after - (1 + _HARMLESS_RISE) * before)
+        return bool(np.median(rises) > 0)
+
+    @cached_property
+    def n_informative(self) -> float:
+        """The number of independent rows, less those that rare outcomes leave idle."""
+        y, weight = self.folds[0].y, self.folds[0].weight
+        # No matrix product: BLAS's threads would spin on, and take the trees' cores.
+        rarer = min((weight * (y != end).any(axis=0)).sum() for end in (0, 1))
+        if len(y) > 1:  # the rows of an average class, but for the commonest
+            rarer = (weight.sum() - (y * weight).sum(axis=1).max()) / len(y)
+        if quantile := self.objective.quantile:
+            rarer = min(rarer, weight.sum() * min(quantile, 1 - quantile))
+        return float(np.clip(2 * rarer, 1e-9, weight.sum()))
+
+    def _least_gain(self, usual: float, scale: ResidualScale) -> float:
+        """Ask more of few rows, where a stage that passes by chance does real harm."""
+        y, dispersion = self.folds[0].y, scale.dispersion
+        loss = self.objective.loss
+        if (
+            self.objective.link.high == 1
+            and isinstance(loss, Loss)
+            and not (y % 1).any()
+        ):
+            # A few labels may all agree with their scores, and show no noise.
+            hessian = loss.curvature(np.array(0.5)) / 4
+            dispersion = max(dispersion, float(hessian))
+        return usual * scale.dispersion + _FEW_ROWS / self.n_informative * dispersion
+
+    def _boost(
+        self,
+        start: Callable[[int], Learner],
+        schedule: Schedule,
+        has_kernel: bool = True,
+    ) -> tuple[float, float]:
+        is_shared = has_kernel or len(self.folds[0].weight) >= MANY_ROWS
+        threads = self.threads if is_shared else Threads(1)
+        before, after = boost(
+            self.folds, self.objective, start, schedule, threads, self.on_step
+        )
+        if after != before:
+            self._measure()
+        return before / self.held_out_weight, after / self.held_out_weight
+
+    def _measure(self) -> None:
+        """Adapt the Hessian and the residuals' scale to the present predictions."""
+        if isinstance(loss := self.objective.loss, Pinball):
+            fold = self.folds[0]
+            mean = self.objective.predict(fold.raw)
+            loss = loss.near(fold.y[0], mean[0], fold.weight)
+            self.objective = replace(self.objective, loss=loss)
+        self.scale = self._scale()
+
+    def _bin(self, score: np.ndarray) -> RangeCoding:
+        weight = self.folds[0].weight
+        counts = count_numbers(score, None if weight.min() == weight.max() else weight)
+        return score_coding(counts, _SCORE_BINS)
+
+    def _scale(self) -> ResidualScale:
+        fold = self.folds[0]
+        residual, hessian = self.objective.newton(
+            fold.y, self.objective.predict(fold.raw)
+        )
+        variance = np.average((residual * residual).sum(axis=0), weights=fold.weight)
+        curvature = np.average(hessian.sum(axis=0), weights=fold.weight)
+        if not variance > 0:  # the predictions are exact, and no step will be kept
+            return ResidualScale(1.0, 1.0)
+        # Half a standard deviation is to squared error what one logit is to log loss.
+        is_identity = self.objective.link_name == "identity"
+        unit = 0.5 * np.sqrt(variance) / curvature if is_identity else 1.0
+        return ResidualScale(float(variance / curvature), float(unit))

@@ -1,0 +1,70 @@
+"""Split each row's change, on the link's scale, among the columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skmc._binning._encoder import ColumnEncoder
+from skmc._boosting._repair import Repair
+from skmc._boosting._stages import Line, Round
+from skmc._utils._threads import Threads
+
+_N_REFERENCES = 16
+
+
+def split_change(
+    repair: Repair, scores: np.ndarray, codes: np.ndarray, threads: Threads
+) -> np.ndarray:
+    """Return the overall part, each column's, and the score's: (parts, outputs, rows).
+
+    A column's part is its Shapley value, estimated by sampling (Štrumbelj and
+    Kononenko, 2014): from a reference row, columns take the row's own values one by
+    one, in a random order and in its reverse. The changes add up whatever is drawn.
+    """
+
+    def raw(of: Repair, bins: np.ndarray) -> np.ndarray:
+        mean = of.predict(scores, bins, threads)
+        return repair.start.objective.link.to_raw(mean.clip(*limits))
+
+    link = repair.start.objective.link
+    limits = link.low + 1e-300, link.high - 1e-16
+    start = repair.start.raw(repair.start.mean(scores))
+    parts = np.zeros((len(codes) + 2, *start.shape))
+    if not repair.chains[0] and not repair.has_last_step:
+        return parts
+    rng, final = np.random.default_rng(0), raw(repair, codes)
+    for reference in _references(repair.features, rng):
+        bins = np.repeat(reference[:, None], codes.shape[1], axis=1)
+        parts[-1] += (at_reference := raw(repair, bins)) / _N_REFERENCES
+        order = rng.permutation(len(codes))
+        for columns in order, order[::-1]:
+            mixed, last = bins.copy(), at_reference
+            for column in columns:
+                mixed[column] = codes[column]
+                now = final if column == columns[-1] else raw(repair, mixed)
+                parts[1 + column] += (now - last) / (2 * _N_REFERENCES)
+                last = now
+    overall = parts[-1]
+    if any(map(_reads_score, repair.chains[0])):
+        n_lines = isinstance(repair.chains[0][0], Line)
+        line = replace(repair, chains=[chain[:n_lines] for chain in repair.chains])
+        overall = (
+            raw(line, np.zeros_like(codes))
+            if n_lines
+            else start + np.log(repair.total_factor)
+        )
+    parts[0], parts[-1] = overall - start, parts[-1] - overall
+    return parts
+
+
+def _reads_score(stage: object) -> bool:
+    if isinstance(stage, Round):
+        return any(map(len, stage.score_edges))
+    return not isinstance(stage, Line)
+
+
+def _references(features: ColumnEncoder, rng: np.random.Generator) -> np.ndarray:
+    """Return rows of bins, drawn from each column's shares by a Latin hypercube."""
+    points = (np.arange(_N_REFERENCES) + 0.5) / _N_REFERENCES
+    drawn = [np.searchsorted(np.cumsum(c.shares), points) for c in features.codings]
+    return rng.permuted(np.array(drawn, np.uint8).reshape(-1, len(points)), axis=1).T

@@ -1,0 +1,78 @@
+"""What a fit read, tried and changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skmc._binning._coding import Coding
+from skmc._binning._kernels import sum_by_bin
+from skmc._boosting._plan import Attempt
+from skmc._segments import ALL_SCORES, Segment, groups_of
+from skmc._versions import Record
+
+_N_NAMED = 5
+# All of a group's scores, those up to the mean, and those above it. A part is named
+# only if it moved clearly more.
+_SCORES = ALL_SCORES, (0, 1), (1, 2)
+_PREFERENCE = np.array([1, 0.8, 0.8])
+
+
+@dataclass(frozen=True)
+class Change(Record, tag="change", in_files=True):
+    """How the mean held-out prediction moved in one group."""
+
+    group: str
+    share: float
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class History(Record, tag="record", in_files=True):
+    """What a fit read, tried and changed."""
+
+    columns: list[str]
+    notes: list[str]
+    attempts: list[Attempt]
+    changes: list[Change]
+
+
+def largest_changes(
+    codings: Sequence[Coding],
+    codes: np.ndarray,
+    weight: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    output_names: Sequence[str],
+) -> list[Change]:
+    """Find the one-column segments that moved most, by |change| · √share."""
+    weight = weight / weight.sum()
+    found: list[tuple[float, int, Change]] = []
+    for name, old, new in zip(output_names, before, after, strict=True):
+        terms = np.column_stack([weight, weight * old, weight * new])
+        mean_before, mean_after = terms[:, 1:].sum(axis=0).tolist()
+        overall = Change(
+            Segment().describe(codings) + name, 1.0, mean_before, mean_after
+        )
+        found.append((abs(mean_after - mean_before), -1, overall))
+        whole = sum_by_bin(codes, terms)
+        high = sum_by_bin(codes, terms * (old > mean_before * (1 + 1e-9))[:, None])
+        sums = np.stack([whole, whole - high, high], axis=2)
+        for column, coding in enumerate(codings):
+            by_group = np.add.reduceat(sums[column], coding.group_starts)
+            share, was, now = by_group.transpose(2, 0, 1)
+            size = np.abs(now - was) / np.sqrt(np.maximum(share, 1e-9)) * _PREFERENCE
+            group, part = at = np.unravel_index(size.argmax(), size.shape)
+            if len(share) > 1 and share[at] > 1e-9:
+                segment = Segment((groups_of(column, coding)[group],), _SCORES[part])
+                words = segment.describe(codings, [mean_before]) + name
+                means = float(was[at] / share[at]), float(now[at] / share[at])
+                found.append(
+                    (size[at], column, Change(words, float(share[at]), *means))
+                )
+    best_of_column: dict[int, Change] = {}
+    for size, column, change in sorted(found, key=lambda item: -item[0]):
+        if size > 0:
+            best_of_column.setdefault(column, change)
+    return list(best_of_column.values())[:_N_NAMED]

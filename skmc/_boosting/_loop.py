@@ -1,0 +1,134 @@
+"""The one boosting loop: fold models step together, and stop on held-out loss."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from skmc._utils._threads import MANY_ROWS, Threads
+from skmc.losses._objective import Objective
+
+_BLOCK = 131_072
+
+
+class Stage(Protocol):
+    """A fitted change to raw predictions, of shape (n_outputs, n_rows)."""
+
+    @property
+    def cost(self) -> int:
+        """About how many trees would take as long to apply."""
+
+    def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Return the new raw predictions."""
+
+
+class Learner(Protocol):
+    """Finds a stage step by step, for all the outputs of one fold."""
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        """Learn from the training rows; return a change for all rows."""
+
+    def stage(self, n_steps: int) -> Stage:
+        """Return the sum of the first steps."""
+
+
+@dataclass
+class Fold:
+    """One fold model: its training rows, then its held-out rows, and its stages.
+
+    Weights are in units of one row's worth of evidence. A fold that holds out no rows
+    takes as many steps as the others choose.
+    """
+
+    codes: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    raw: np.ndarray
+    n_train: int
+    stages: list[Stage] = field(default_factory=list)
+
+    def held_out_loss(self, objective: Objective, raw: np.ndarray) -> float:
+        total = 0.0
+        for rows in _blocks(self.n_train, len(self.weight)):
+            mean = objective.predict(raw[:, rows])
+            losses = objective.row_losses(self.y[:, rows], mean)
+            total += float((losses * self.weight[rows]).sum())
+        return total
+
+    def newton(self, objective: Objective, raw: np.ndarray) -> np.ndarray:
+        """Return the weighted residuals and Hessians of the training rows."""
+        both = np.empty((2, len(raw), self.n_train))
+        for rows in _blocks(0, self.n_train):
+            terms = objective.newton(self.y[:, rows], objective.predict(raw[:, rows]))
+            for term, out in zip(terms, both, strict=True):
+                np.multiply(term, self.weight[rows], out=out[:, rows])
+        return both
+
+
+def _blocks(start: int, stop: int) -> list[slice]:
+    """Cut rows so that numpy's temporary arrays stay in the processor's cache."""
+    return [slice(at, min(at + _BLOCK, stop)) for at in range(start, stop, _BLOCK)]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """When to stop. Gains are of the held-out loss, summed over the folds."""
+
+    max_steps: int
+    patience: int
+    least_step_gain: float  # a step that gains less counts against the patience
+    least_gain: float  # a stage that gains less is dropped
+    clear_loss: float = np.inf  # ending this far behind the best step counts twice
+
+
+def boost(
+    folds: Sequence[Fold],
+    objective: Objective,
+    start: Callable[[int], Learner],
+    schedule: Schedule,
+    threads: Threads,
+    on_step: Callable[[], object],
+) -> tuple[float, float]:
+    """Add one stage to each fold if it pays; return held-out loss before and after."""
+
+    def begin(index: int) -> _Run:
+        return _Run(folds[index], objective, start(index))
+
+    is_small = folds[0].raw.shape[1] < MANY_ROWS
+    runs = list((map if is_small else threads.map)(begin, range(len(folds))))
+    before = best = mark = sum(run.loss for run in runs)
+    if schedule.least_gain == -np.inf:
+        best = np.inf  # keep the best step, even if it is no gain
+    best_raws, best_step, mark_step = [run.raw for run in runs], 0, 0
+    for step in range(1, schedule.max_steps + 1):
+        loss = sum(threads.map(_Run.step, runs, take_turns=is_small))
+        on_step()
+        if loss < best - 1e-9 * abs(before):
+            best, best_raws, best_step = loss, [run.raw for run in runs], step
+        if loss < mark - schedule.least_step_gain:
+            mark, mark_step = loss, step
+        if step - mark_step + (loss > best + schedule.clear_loss) >= schedule.patience:
+            break
+    if best_step == 0 or not best < before - schedule.least_gain:
+        return before, before
+    for fold, run, raw in zip(folds, runs, best_raws, strict=True):
+        fold.raw = raw
+        fold.stages.append(run.learner.stage(best_step))
+    return before, best
+
+
+class _Run:
+    """One fold on its way through one stage."""
+
+    def __init__(self, fold: Fold, objective: Objective, learner: Learner) -> None:
+        self.fold, self.objective, self.learner = fold, objective, learner
+        self._move_to(fold.raw)
+
+    def step(self) -> float:
+        change = self.learner.step(*self.fold.newton(self.objective, self.raw))
+        self._move_to(self.raw + change)
+        return self.loss
+
+    def _move_to(self, raw: np.ndarray) -> None:
+        self.raw, self.loss = raw, self.fold.held_out_loss(self.objective, raw)

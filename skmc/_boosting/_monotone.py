@@ -1,0 +1,150 @@
+"""Stages that keep the order of the score, whatever they learn.
+
+A step between two bins of the score would break the order, however small. So these
+stages are continuous in the score, and their slopes cannot be negative.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import lsq_linear
+
+from skmc._binning._coding import score_coding
+from skmc._binning._counts import count_numbers
+from skmc._boosting._loop import Fold
+from skmc._boosting._stages import ResidualScale
+from skmc._versions import Record
+from skmc.auditors._protocol import Bins, Correction, Family, Layout
+
+_N_PIECES = 8
+# What bending the curve by one slope costs, as a share of all the rows' evidence.
+_STIFFNESS = 1e-3
+STRETCH_UNIT = 0.25
+MAX_STRETCH = float(np.log(20))
+
+
+@dataclass(frozen=True, eq=False)
+class Curve(Record, tag="curve", in_files=True):
+    """Global calibration by a rising, piecewise linear function."""
+
+    knots: np.ndarray  # where two pieces meet
+    slopes: np.ndarray  # of each piece
+    intercept: float
+    cost = 4
+
+    @property
+    def pieces(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.append(-np.inf, self.knots), np.append(self.knots, np.inf)
+
+    def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        ramps = zip(self.slopes, *self.pieces, strict=True)
+        terms = (slope * raw.clip(low, high) for slope, low, high in ramps)
+        return sum(terms, np.full(raw.shape, self.intercept))
+
+
+class CurveLearner:
+    """Newton's method for a ``Curve``, with no slope under zero."""
+
+    def __init__(self, fold: Fold, knots: np.ndarray) -> None:
+        self.raw, self.codes = fold.raw, fold.codes
+        self.steps = [Curve(knots, np.ones(len(knots) + 1), -float(knots.sum()))]
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        last, n_train = self.steps[-1], residual.shape[1]
+        ramps = self.raw[0, :n_train, None].clip(*last.pieces)
+        means = np.average(ramps, axis=0, weights=hessian[0] + 1e-300)
+        ramps -= means
+        gram = ramps.T @ (hessian[0, :, None] * ramps)
+        bends = np.diff(np.eye(len(means)), axis=0)
+        penalty = (_STIFFNESS * np.trace(gram) + 1e-300) * bends.T @ bends
+        # Least squares with bounds, on the square root of the Newton system.
+        root = np.linalg.cholesky(gram + penalty + 1e-9 * np.diag(np.diag(penalty)))
+        wanted = np.linalg.solve(root, ramps.T @ residual[0] + gram @ last.slopes)
+        scale = root.max()
+        slopes = lsq_linear(root.T / scale, wanted / scale, (0, np.inf), "bvls").x.clip(
+            0
+        )
+        shift = (
+            residual.sum() / (hessian.sum() + 1e-300) - (slopes - last.slopes) @ means
+        )
+        self.steps.append(Curve(last.knots, slopes, float(last.intercept + shift)))
+        return self.steps[-1](self.raw, self.codes) - last(self.raw, self.codes)
+
+    def stage(self, n_steps: int) -> Curve:
+        return self.steps[n_steps]
+
+
+def knots_of(fold: Fold) -> np.ndarray:
+    """Return quantiles of the fold's present score."""
+    return score_coding(count_numbers(fold.raw[0], fold.weight), _N_PIECES).edges
+
+
+@dataclass(frozen=True, eq=False)
+class TiltedRound(Record, tag="tilted_round", in_files=True):
+    """centre + (raw − centre) · exp(stretch) + offset. Neither reads the score.
+
+    A stretch under zero flattens a group's curve, and yet the curve still rises.
+    """
+
+    offset: Correction
+    stretch: Correction
+    centre: float
+    unit: float
+
+    @property
+    def cost(self) -> int:
+        return self.offset.cost + self.stretch.cost
+
+    def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        bins = _blind(codes)
+        slope = _slope(self.stretch(bins))
+        return self.centre + (raw - self.centre) * slope + self.unit * self.offset(bins)
+
+    def damped(self, share: float) -> "TiltedRound":
+        offset, stretch = self.offset.scaled(share), self.stretch.scaled(share)
+        return replace(self, offset=offset, stretch=stretch)
+
+
+def _blind(codes: np.ndarray) -> Bins:
+    return Bins(codes, np.zeros(codes.shape[1], np.uint8))
+
+
+def _slope(stretch: np.ndarray) -> np.ndarray:
+    return np.exp((STRETCH_UNIT * stretch).clip(-MAX_STRETCH, MAX_STRETCH))
+
+
+class TiltLearner:
+    """Runs two searches of a family in turn: for the offset, and for the stretch."""
+
+    def __init__(
+        self,
+        fold: Fold,
+        family: Family,
+        layout: Layout,
+        scale: ResidualScale,
+        seed: int,
+    ) -> None:
+        self.raw, self.scale = fold.raw[0], scale
+        # A stretch moves scores both ways, so it may read no constrained column.
+        free = [column for column in layout.readable if column not in layout.signs]
+        self.offset = family.search(_blind(fold.codes), layout, seed)
+        self.stretch = family.search(
+            _blind(fold.codes), replace(layout, readable=free), seed + 1
+        )
+        self.centre, self.total = np.nan, np.zeros(len(self.raw))
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        unit, n_train = self.scale.unit, residual.shape[1]
+        r, h = residual[0] / self.scale.dispersion, hessian[0] / self.scale.dispersion
+        if np.isnan(self.centre):
+            self.centre = float(np.average(self.raw[:n_train], weights=h + 1e-300))
+        change = unit * self.offset.step(r * unit, h * unit**2)
+        r -= h * change[:n_train]
+        before = (self.raw - self.centre) * _slope(self.total)
+        lever = STRETCH_UNIT * before[:n_train]
+        self.total += self.stretch.step(r * lever, h * lever**2)
+        return (change + (self.raw - self.centre) * _slope(self.total) - before)[None]
+
+    def stage(self, n_steps: int) -> TiltedRound:
+        parts = (search.correction(n_steps) for search in (self.offset, self.stretch))
+        return TiltedRound(next(parts), next(parts), self.centre, self.scale.unit)

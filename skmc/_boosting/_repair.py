@@ -1,0 +1,184 @@
+"""A fitted repair: plain data, and the way from scores to predictions."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from skmc._binning._coding import UNKNOWN_BIN, Coding
+from skmc._binning._encoder import ColumnEncoder
+from skmc._boosting._history import History
+from skmc._boosting._loop import Stage
+from skmc._boosting._sources import ScoreSource
+from skmc._boosting._start import Start
+from skmc._frames._table import Table
+from skmc._render._repairs import repair_text
+from skmc._utils._threads import Threads
+from skmc._versions import Record
+
+_CHUNK = 32_768
+# Below this many rows times trees, threads cost more than they save.
+_LITTLE_WORK = 300_000
+_BATCH = 4 * _CHUNK
+
+
+class _Unknown(NamedTuple):
+    """Rows with unknown values in the same columns, and what stands in for them."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    bins: np.ndarray  # (n_columns, n_choices)
+    shares: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) * len(self.shares)
+
+
+def _batches(items: Iterable[_Unknown]) -> Iterator[list[_Unknown]]:
+    """Gather small items: a call of the trees costs much, however few its rows."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += item.size
+        if size >= _CHUNK:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+@dataclass(frozen=True, eq=False)
+class Repair(Record, tag="repair", in_files=True):
+    """The mean of fold models, each a chain of the same number of stages.
+
+    Prediction, the summary, files and the command line all use this one object.
+    """
+
+    source: ScoreSource
+    start: Start
+    features: ColumnEncoder
+    chains: list[list[Stage]]
+    history: History
+    total_factor: float = 1.0
+
+    def columns(self) -> dict[int, Coding | None]:
+        """Return the coding of each position in X that is read; None for a score."""
+        codings = zip(self.features.positions, self.features.codings, strict=True)
+        return dict(codings) | dict.fromkeys(self.source.positions)
+
+    def count_unknown(self, table: Table) -> dict[str, int]:
+        """Count each column's rows with a value that fit never saw."""
+        counts = (self.features.encode(table, Threads(1)) == UNKNOWN_BIN).sum(axis=1)
+        return dict(zip(self.history.columns, counts.tolist(), strict=True))
+
+    def predict(
+        self, scores: np.ndarray, codes: np.ndarray, threads: Threads
+    ) -> np.ndarray:
+        """Return predictions of shape (n_outputs, n_rows)."""
+        mean = self._after(len(self.chains[0]), scores, codes, threads)
+        if not self.has_last_step:
+            return mean
+        objective, mean = self.start.objective, mean * self.total_factor
+        return objective.bound(np.floor(mean + 0.5) if objective.rounds else mean)
+
+    @property
+    def has_last_step(self) -> bool:
+        """Whether the total is matched, or predictions are rounded."""
+        return self.total_factor != 1 or self.start.objective.rounds
+
+    def staged(
+        self, scores: np.ndarray, codes: np.ndarray, threads: Threads
+    ) -> Iterator[np.ndarray]:
+        """Yield predictions before any correction, and after each one."""
+        for n_stages in range(len(self.chains[0]) + 1):
+            yield self._after(n_stages, scores, codes, threads)
+        if self.has_last_step:
+            yield self.predict(scores, codes, threads)
+
+    def with_notes(self, notes: list[str]) -> "Repair":
+        """Put notes before those that the summary has."""
+        history = replace(self.history, notes=notes + self.history.notes)
+        return replace(self, history=history)
+
+    def summary(self) -> str:
+        return repair_text(self.history)
+
+    def _after(
+        self, n_stages: int, scores: np.ndarray, codes: np.ndarray, threads: Threads
+    ) -> np.ndarray:
+        """Return predictions after some stages, and before the last step."""
+        mean = self.start.mean(scores)
+        if n_stages == 0:
+            return mean
+        raw = self.start.raw(mean)
+        unknown = codes == UNKNOWN_BIN
+        if not unknown.any():
+            return self._average(raw, codes, threads, n_stages)
+        result = self._average(raw, codes * ~unknown, threads, n_stages)
+        for batch in _batches(self._stand_ins(unknown)):
+            self._make_neutral(result, raw, codes, batch, threads, n_stages)
+        return result
+
+    def _stand_ins(self, unknown: np.ndarray) -> Iterator[_Unknown]:
+        """Yield rows whose unknown values are in the same columns, a few at a time."""
+        affected = np.flatnonzero(unknown.any(axis=0))
+        patterns = np.packbits(unknown[:, affected], axis=0).T.copy()
+        keys = patterns.view(f"V{patterns.shape[1]}").ravel()
+        which = np.unique(keys, return_inverse=True)[1]
+        ends = np.cumsum(np.bincount(which))
+        for rows in np.split(affected[np.argsort(which, kind="stable")], ends[:-1]):
+            columns = np.flatnonzero(unknown[:, rows[0]])
+            bins, shares = self.features.imputations(columns)
+            for part in np.array_split(rows, len(rows) * len(shares) // _BATCH + 1):
+                yield _Unknown(part, columns, bins, shares)
+
+    def _make_neutral(
+        self,
+        result: np.ndarray,
+        raw: np.ndarray,
+        codes: np.ndarray,
+        batch: list[_Unknown],
+        threads: Threads,
+        n_stages: int,
+    ) -> None:
+        """Average the predictions over the known values of the unknown columns."""
+        rows = np.concatenate([np.tile(each.rows, len(each.shares)) for each in batch])
+        ends = np.cumsum([each.size for each in batch[:-1]], dtype=int)
+        repeated = codes.take(rows, axis=1)
+        for each, own in zip(batch, np.split(repeated, ends, axis=1), strict=True):
+            own[each.columns] = np.repeat(each.bins, len(each.rows), axis=1)
+        means = self._average(raw.take(rows, axis=1), repeated, threads, n_stages)
+        for each, own in zip(batch, np.split(means, ends, axis=1), strict=True):
+            terms = own.reshape(len(own), -1, len(each.rows)) * each.shares[:, None]
+            # In order, so that a row gets the same bits alone as among others.
+            result[:, each.rows] = self.start.objective.bound(
+                terms.cumsum(axis=1)[:, -1]
+            )
+
+    def _average(
+        self, raw: np.ndarray, codes: np.ndarray, threads: Threads, n_stages: int
+    ) -> np.ndarray:
+        def run(job: tuple[slice, list[Stage]]) -> np.ndarray:
+            rows, chain = job
+            bins = np.ascontiguousarray(codes[:, rows])
+            return run_chain(raw[:, rows], bins, chain[:n_stages])
+
+        total = np.zeros(raw.shape)
+        chunks = [
+            slice(start, start + _CHUNK) for start in range(0, raw.shape[1], _CHUNK)
+        ]
+        jobs = [(rows, chain) for rows in chunks for chain in self.chains]
+        work = raw.shape[1] * sum(stage.cost for stage in self.chains[0][:n_stages])
+        pool = threads if work > _LITTLE_WORK else Threads(1)
+        results = pool.map(run, jobs, take_turns=raw.shape[1] < _CHUNK)
+        for (rows, _), values in zip(jobs, results, strict=True):
+            total[:, rows] += values
+        return self.start.objective.predict(total / len(self.chains))
+
+
+def run_chain(raw: np.ndarray, codes: np.ndarray, chain: list[Stage]) -> np.ndarray:
+    for stage in chain:
+        raw = stage(raw, codes)
+    return raw

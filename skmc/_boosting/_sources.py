@@ -1,0 +1,108 @@
+"""Where the scores to repair come from: a model, or columns of X."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from skmc._dataset._labels import as_scores, class_numbers
+from skmc._frames._table import Table
+from skmc._utils._messages import short_list
+from skmc._utils._models import class_scorer, only_ranks_risks, risks_by
+from skmc._versions import Fields, Record
+
+
+def is_frozen(estimator: Any) -> bool:
+    """Tell whether ``fit`` would change nothing."""
+    if isinstance(estimator, Pipeline):
+        steps = [
+            step for _, step in estimator.steps if step not in (None, "passthrough")
+        ]
+        return all(map(is_frozen, steps))
+    return isinstance(estimator, FrozenEstimator)
+
+
+def snapshot(model: Any) -> Any:
+    """Copy a model, so that training its frozen parts cannot change the repair."""
+    if isinstance(model, FrozenEstimator):
+        return FrozenEstimator(snapshot(model.estimator))
+    try:
+        return copy.deepcopy(model)
+    except (TypeError, ValueError, RuntimeError):  # it holds a session or a lock
+        return model
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreSource(Record, tag="source", in_files=True):
+    """Reads scores of shape (n_columns, n_rows).
+
+    With neither a model nor columns, the score is ``constant``.
+    """
+
+    classes: np.ndarray | None
+    positions: list[int]
+    constant: np.ndarray
+    is_of_first: bool = False  # whether one column scores the first of two classes
+    is_rate: bool = False  # whether fit was given an exposure
+    horizon: float | None = None  # by which a model's risks are read
+
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
+        return {"is_of_first": False, "is_rate": False, "horizon": None} | stored
+
+    def read(self, model: Any, X: Any, table: Table) -> np.ndarray:
+        if model is not None:
+            return self.of_model(model, X, table.n_rows)
+        if not self.positions:
+            return np.repeat(self.constant[:, None], table.n_rows, axis=1)
+        scores = np.vstack(
+            [
+                as_scores(
+                    table.raw(position),
+                    table.n_rows,
+                    f"Column {table.label(position)!r}",
+                )
+                for position in self.positions
+            ]
+        )
+        # As a rank too, 1 − score keeps the reversed order.
+        return 1 - scores if self.is_of_first else scores
+
+    def of_model(self, model: Any, X: Any, n_rows: int) -> np.ndarray:
+        """Return a model's predictions, its risks, or its scores for the classes."""
+        if self.classes is not None:
+            return _class_scores(model, X, n_rows, self.classes)
+        found = risks_by(model, X, self.horizon) if self.horizon else model.predict(X)
+        name = "The wrapped model's predict"
+        if len(scores := as_scores(found, n_rows, name)) != 1:
+            raise ValueError(
+                f"{name} gives {len(scores)} outputs a row; it must give one."
+            )
+        return scores
+
+    def only_ranks(self, model: Any) -> bool:
+        """Tell whether a model's scores are margins, and so no means."""
+        if model is not None and self.classes is not None:
+            return class_scorer(model)[1]
+        return model is not None and bool(self.horizon) and only_ranks_risks(model)
+
+
+def _class_scores(model: Any, X: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
+    method, is_rank = class_scorer(model)
+    name = f"The wrapped model's {method}"
+    scores = as_scores(getattr(model, method)(X), n_rows, name)
+    known = class_numbers(np.asarray(getattr(model, "classes_", classes)), classes)
+    if len(scores) == 1 and len(known) == 2:
+        scores = np.vstack([-scores if is_rank else 1 - scores, scores])
+    if len(scores) != len(known):
+        raise ValueError(
+            f"{name} must give one column for each of the classes "
+            f"{short_list(classes[known].tolist())}."
+        )
+    # A fold may lack a rare class, which then gets the lowest score.
+    aligned = np.full((len(classes), n_rows), scores.min() if is_rank else 0.0)
+    aligned[known] = scores
+    return aligned

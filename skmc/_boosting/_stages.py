@@ -1,0 +1,179 @@
+"""The two kinds of stage: one line for all rows, and one round of a family."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from skmc._binning._kernels import find_bins
+from skmc._boosting._loop import Fold
+from skmc._versions import Record
+from skmc.auditors._protocol import Bins, Correction, Family, Layout
+from skmc.losses._links import LINKS
+from skmc.losses._pinball import Pinball
+
+
+@dataclass(frozen=True, eq=False)
+class Line(Record, tag="line", in_files=True):
+    """Global calibration: one slope, and an intercept for each output."""
+
+    slope: float
+    intercepts: np.ndarray  # (n_outputs, 1)
+    cost = 1
+
+    def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return self.slope * raw + self.intercepts
+
+    def damped(self, share: float) -> "Line":
+        return Line(1 + share * (self.slope - 1), share * self.intercepts)
+
+
+class LineLearner:
+    """Newton's method for a ``Line``."""
+
+    def __init__(self, fold: Fold, fit_slope: bool) -> None:
+        self.raw, self.fit_slope = fold.raw, fit_slope
+        self.steps = [Line(1.0, np.zeros((len(fold.raw), 1)))]
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        last, train = self.steps[-1], self.raw[:, : residual.shape[1]]
+        sum_hessians = hessian.sum(axis=1, keepdims=True) + 1e-300
+        centre = (hessian * train).sum(axis=1, keepdims=True) / sum_hessians
+        centred = train - centre
+        spread = (hessian * centred * centred).sum()
+        slope_step = 0.0
+        if self.fit_slope and spread > 1e-20 * (sum_hessians * centre**2).sum():
+            # Out-of-fold scores of a weak model run against the labels, by a leak
+            # that new rows lack. So the slope stays at or above zero.
+            slope_step = max((residual * centred).sum() / spread, -last.slope)
+        # Each class moves the others too, so with several a full step overshoots.
+        damping = 1.0 if len(train) == 1 else 0.7
+        newton = residual.sum(axis=1, keepdims=True) / sum_hessians
+        shift = damping * newton - slope_step * centre
+        self.steps.append(Line(float(last.slope + slope_step), last.intercepts + shift))
+        return slope_step * self.raw + shift
+
+    def stage(self, n_steps: int) -> Line:
+        return self.steps[n_steps]
+
+
+class QuantileLineLearner:
+    """The ``Line`` with the least pinball loss, in one step.
+
+    Newton's method would overshoot from afar, since the Hessian holds only nearby.
+    Given the slope, the best intercept is a quantile; the loss is then convex in it.
+    """
+
+    def __init__(
+        self, loss: Pinball, fold: Fold, fit_slope: bool, max_slope: float
+    ) -> None:
+        n, self.loss = fold.n_train, loss
+        self.y, self.score, self.weight = (
+            fold.y[0, :n],
+            fold.raw[0, :n],
+            fold.weight[:n],
+        )
+        slope = self._best_slope(max_slope) if fit_slope else 1.0
+        self.line = Line(slope, np.array([[self._intercept(slope)]]))
+        self.change = self.line(fold.raw, fold.codes) - fold.raw
+
+    def _intercept(self, slope: float) -> float:
+        return self.loss.best_constant(self.y - slope * self.score, self.weight)
+
+    def _loss(self, slope: float) -> float:
+        line = slope * self.score + self._intercept(slope)
+        return float(self.loss(self.y, line) @ self.weight)
+
+    def _best_slope(self, max_slope: float) -> float:
+        y_std, score_std = (
+            np.sqrt(np.cov(each, aweights=self.weight, ddof=0))
+            for each in (self.y, self.score)
+        )
+        if not y_std or score_std <= 1e-10 * np.abs(self.score).max():
+            return 1.0 if y_std else 0.0
+        unit = y_std / score_std
+        angle = minimize_scalar(
+            lambda angle: self._loss(unit * np.tan(angle)),
+            bounds=(0, np.arctan(max_slope / unit)),
+            options={"xatol": 1e-4},
+        )
+        return 0.0 if self._loss(0) <= angle.fun else float(unit * np.tan(angle.x))
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        return self.change
+
+    def stage(self, n_steps: int) -> Line:
+        return self.line
+
+
+@dataclass(frozen=True, eq=False)
+class Round(Record, tag="round", in_files=True):
+    """A correction for each output, which reads the score as it stood before."""
+
+    link_name: str
+    score_edges: list[np.ndarray]
+    corrections: list[Correction]
+    unit: float
+
+    @property
+    def cost(self) -> int:
+        return sum(correction.cost for correction in self.corrections)
+
+    def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        views = _views(self.link_name, self.score_edges, raw, codes)
+        pairs = zip(self.corrections, views, strict=True)
+        return raw + self.unit * np.array([correct(bins) for correct, bins in pairs])
+
+    def damped(self, share: float) -> "Round":
+        return replace(self, corrections=[c.scaled(share) for c in self.corrections])
+
+
+def _views(
+    link_name: str, score_edges: list[np.ndarray], raw: np.ndarray, codes: np.ndarray
+) -> list[Bins]:
+    scores = np.ascontiguousarray(LINKS[link_name].scores(raw))
+    pairs = zip(scores, score_edges, strict=True)
+    return [Bins(codes, find_bins(score, edges, 0)) for score, edges in pairs]
+
+
+@dataclass(frozen=True)
+class ResidualScale:
+    """What puts residuals on the scale that the families expect."""
+
+    dispersion: float  # the variance of a residual, per unit of Hessian
+    unit: float  # a sizeable change in the raw prediction
+
+
+class RoundLearner:
+    """Runs a family's search for each output, on the fold's present score."""
+
+    def __init__(
+        self,
+        fold: Fold,
+        family: Family,
+        layouts: Sequence[Layout],
+        link_name: str,
+        scale: ResidualScale,
+        seed: int,
+    ) -> None:
+        self.link_name, self.scale = link_name, scale
+        self.edges = [
+            each.score.edges if each.score else np.empty(0) for each in layouts
+        ]
+        views = _views(link_name, self.edges, fold.raw, fold.codes)
+        self.searches = [
+            family.search(bins, layout, seed + output)
+            for output, (bins, layout) in enumerate(zip(views, layouts, strict=True))
+        ]
+
+    def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+        unit, dispersion = self.scale.unit, self.scale.dispersion
+        residual *= unit / dispersion
+        hessian *= unit * unit / dispersion
+        outputs = zip(self.searches, residual, hessian, strict=True)
+        return unit * np.array([search.step(r, h) for search, r, h in outputs])
+
+    def stage(self, n_steps: int) -> Round:
+        corrections = [search.correction(n_steps) for search in self.searches]
+        return Round(self.link_name, self.edges, corrections, self.scale.unit)

@@ -1,0 +1,107 @@
+"""Turn a score into the raw prediction from which corrections start."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skmc._binning._coding import score_coding
+from skmc._binning._counts import count_numbers
+from skmc._binning._kernels import find_bins
+from skmc._binning._ranks import RankMap, falls_with_score, fit_rank_map
+from skmc._dataset._labels import check_probabilities
+from skmc._utils._messages import Wording
+from skmc._versions import Fields, Record
+from skmc.losses._objective import Objective
+from skmc.losses._pinball import Pinball
+
+# How close to the edge of a link's range a score may start, as a share of its scale.
+_CLIPS = (1e-9, 1e-3)
+_CLIP_IF_ON_EDGE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Start(Record, tag="start", in_files=True):
+    """The map from scores to outcomes, and on to the link's scale."""
+
+    objective: Objective
+    rank_maps: list[RankMap]
+    clip_by: float  # how far inside the link's range a prediction starts
+
+    @staticmethod
+    def _upgrade_from_1(stored: Fields) -> Fields:
+        stored["clip_by"] = stored.pop("margin")
+        return stored
+
+    def mean(self, scores: np.ndarray) -> np.ndarray:
+        """Return the uncorrected prediction, of shape (n_outputs, n_rows)."""
+        mean = _outcome_scale(scores, self.rank_maps, self.objective)
+        if self.objective.link_name == "log":
+            mean = np.maximum(mean, self.clip_by)
+        return self.objective.bound(mean)
+
+    def raw(self, mean: np.ndarray) -> np.ndarray:
+        """Move predictions off 0 and 1, where no correction could reach them."""
+        link = self.objective.link
+        return link.to_raw(mean.clip(link.low + self.clip_by, link.high - self.clip_by))
+
+
+def _outcome_scale(
+    scores: np.ndarray, maps: list[RankMap], objective: Objective
+) -> np.ndarray:
+    is_multiclass = objective.link_name == "softmax"
+    if not maps and objective.link.high == 1:
+        scores = check_probabilities(scores, Wording(y_pred="The score"))
+    if not is_multiclass:
+        scores = scores[-1:]
+    if maps:
+        scores = np.array([to_mean(s) for to_mean, s in zip(maps, scores, strict=True)])
+    if is_multiclass:
+        scores = scores + 1e-300
+        return scores / sum(scores)
+    return scores
+
+
+def _rank_map(
+    score: np.ndarray, y: np.ndarray, weight: np.ndarray, may_fall: bool = False
+) -> RankMap:
+    weight = weight / weight.mean()
+    coding = score_coding(count_numbers(score, weight))
+    bins = find_bins(np.ascontiguousarray(score), coding.edges, 0)
+    sums = np.array([np.bincount(bins, weight), np.bincount(bins, weight * y)])
+    squares = (weight * (y - np.average(y, weights=weight)) ** 2).sum()
+    if may_fall and falls_with_score(sums, squares):
+        rising = _rank_map(-score, y, weight)
+        return RankMap(-rising.scores[::-1], rising.outcomes[::-1].copy())
+    return fit_rank_map(coding.means, sums[0], sums[1], (y.min(), y.max()))[0]
+
+
+def fit_start(
+    scores: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    objective: Objective,
+    is_rank: bool,
+    may_fall: bool = False,
+) -> Start:
+    """Learn the map from rows that all have weight."""
+    maps, link = [], objective.link
+    if is_rank:
+        outputs = zip(scores[-len(y) :], y, strict=True)
+        maps = [
+            _rank_map(score, outcome, weight, may_fall) for score, outcome in outputs
+        ]
+        # A few pseudo-observations may have a mean that is no probability.
+        maps = [RankMap(m.scores, m.outcomes.clip(link.low, link.high)) for m in maps]
+    mean = _outcome_scale(scores, maps, objective)
+    if isinstance(loss := objective.loss, Pinball):
+        objective = replace(objective, loss=loss.near(y[0], mean[0], weight))
+    if objective.link_name == "identity":
+        return Start(objective, maps, 0.0)
+    scale = 1.0 if link.high == 1 else float(np.average(y[0], weights=weight))
+    distance = np.minimum(mean - link.low, link.high - mean) / scale
+    clip_by = _CLIPS[0]
+    if distance.min() < _CLIPS[0]:
+        # A score on the edge starts just beyond the nearest score that is not.
+        nearest = distance.min(where=distance > 0, initial=1.0)
+        clip_by = float(np.clip(nearest / 2, _CLIP_IF_ON_EDGE, _CLIPS[1]))
+    return Start(objective, maps, clip_by * scale)

@@ -1,0 +1,1 @@
+"""Read, check and split the arguments that hold rows: X, y, scores and weights."""

@@ -1,0 +1,127 @@
+"""Read class labels, and models' predictions, in whatever shape they come."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skmc._utils._arrays import as_numbers, check_length, refuse_rows
+from skmc._utils._messages import DoubtfulInput, Wording, short_list
+from skmc._utils._names import match_names, names_by_word
+
+PROBABILITY_ROUNDING = 1e-6
+
+
+def sorted_labels(labels: Any) -> np.ndarray:
+    """Return the distinct labels in order."""
+    try:
+        return np.sort(
+            pd.unique(labels) if labels.dtype.kind != "U" else np.unique(labels)
+        )
+    except TypeError:
+        found = short_list(list(pd.unique(labels)))
+        raise ValueError(
+            f"y mixes labels of several types: {found}. Use one."
+        ) from None
+
+
+def find_classes(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the sorted labels of a classification task."""
+    if y.dtype.kind in "fc":
+        numbers = as_numbers(y, "y")
+        advice = "Unknown label type: continuous. Soft labels go to the regressor."
+        refuse_rows(y, numbers != numbers.round(), "y", advice)
+    classes = sorted_labels(y)
+    counted = y[weight > 0]
+    if (counted == counted[0]).all():
+        only = counted[:1].tolist()[0]
+        raise ValueError(
+            f"y has one class with weight, {only!r}. At least 2 are needed."
+        )
+    return classes
+
+
+def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return each label's position in ``classes``."""
+    codes, labels = pd.factorize(y.astype(object) if y.dtype.kind == "U" else y)
+    number_of = {label: number for number, label in enumerate(classes.tolist())}
+    numbers = np.array([number_of.get(label, -1) for label in labels.tolist()], int)[
+        codes
+    ]
+    refuse_rows(y, numbers < 0, "y", f"The classes are {short_list(classes.tolist())}.")
+    return numbers
+
+
+def class_order(classes: list[Any], named: Any, titles: list[Any]) -> list[int]:
+    """Return the score column of each class: as ``named``, by title, or in order."""
+    if named is not None:
+        if len(named) != len(titles) or {*named} != {*classes}:
+            raise ValueError(
+                f"classes must name the class of each of the {len(titles)} score "
+                f"columns, and all of {short_list(classes)}; got {short_list(list(named))}."
+            )
+        return [list(named).index(label) for label in classes]
+    if len(titles) == len(classes) > 1:
+        if {*titles} == {*classes}:
+            return [titles.index(label) for label in classes]
+        if all(isinstance(title, str) for title in titles):
+            if matched := match_names(classes, titles):
+                return [titles.index(title) for title in matched]
+            warn_of_other_titles(classes, titles)
+    return list(range(len(titles)))
+
+
+def warn_of_other_titles(classes: list[Any], titles: list[str]) -> None:
+    """Warn if a column, taken in order, is named after a class that it does not get."""
+    words = [label for label in classes if isinstance(label, str)]
+    for label, title in names_by_word(words, titles).items():
+        if (taken_for := classes[titles.index(title)]) != label:
+            warnings.warn(
+                f"Not every score is named after a class, so they were taken in order, "
+                f"and {title!r} scores {taken_for!r}. Name each after its class.",
+                DoubtfulInput,
+                stacklevel=2,
+            )
+            return
+
+
+def class_columns(numbers: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return a row of indicators for each class; for two, for the second alone."""
+    return (numbers == np.arange(n_classes == 2, n_classes)[:, None]).astype(float)
+
+
+def by_class(means: np.ndarray) -> np.ndarray:
+    """Turn the means of ``class_columns`` into the shape of ``predict_proba``."""
+    return np.column_stack([1 - means[0], means[0]] if len(means) == 1 else list(means))
+
+
+def as_scores(values: Any, n_rows: int, name: str) -> np.ndarray:
+    """Return finite predictions with shape (n_columns, n_rows)."""
+    scores = as_numbers(values, name)
+    check_length(scores, n_rows, name)
+    if scores.ndim > 2:
+        raise ValueError(f"{name} must have one or two dimensions; got {scores.shape}.")
+    return np.ascontiguousarray(scores.T if scores.ndim == 2 else scores[None])
+
+
+def allowed_miss(n_classes: int) -> float:
+    """Return how far from 1 a sum may be. Files often round to two digits."""
+    return min(0.005 * n_classes, 0.2) + 1e-9
+
+
+def check_probabilities(scores: np.ndarray, wording: Wording) -> np.ndarray:
+    """Return scores in [0, 1], which sum to 1 if there is one for each class."""
+    remedy = f"If the score only ranks rows, as deciles do, {wording.use_rank}."
+    outside = (scores < -PROBABILITY_ROUNDING) | (scores > 1 + PROBABILITY_ROUNDING)
+    is_percent = outside.any() and scores.min() >= 0 and 10 < scores.max() <= 100
+    hint = " If it is in percent, divide it by 100." * bool(is_percent)
+    advice = f"A probability lies between 0 and 1.{hint} {remedy}"
+    refuse_rows(scores.T, outside.T, wording.y_pred, advice)
+    scores = scores.clip(0, 1)
+    if len(scores) > 1:
+        total = scores.sum(axis=0)
+        wrong = np.abs(total - 1) > allowed_miss(len(scores))
+        advice = f"The classes' probabilities must sum to 1. {remedy}"
+        refuse_rows(total, wrong, f"{wording.y_pred}, summed over classes,", advice)
+    return scores

@@ -1,0 +1,1 @@
+"""One object for each thing that can be predicted."""

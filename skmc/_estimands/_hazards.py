@@ -1,0 +1,101 @@
+"""Proportional hazards in discrete time, with a factor for each group that needs one.
+
+A row's hazard in period k is base[k] · risk. The base is that of Breslow (1972). The
+risk is a product of ratios of observed to expected events, one for each column, which
+are fitted in turn and shrunk towards 1 as by Clayton and Kaldor (1987).
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+_N_SWEEPS = 4
+# The chance that a column which does not matter gets factors.
+_LEVEL = 0.01
+_N_PAIRED = 5
+_MAX_CELLS = 400
+
+
+class AtRisk(NamedTuple):
+    """Rows that are at risk from period 0 on. Weights count independent rows."""
+
+    n_periods: np.ndarray  # in which each row is at risk
+    has_event: np.ndarray  # in the last of them
+    weight: np.ndarray
+
+    def between(self, start: int, stop: int) -> "AtRisk":
+        """Return what happens in a run of periods."""
+        is_inside = (start < self.n_periods) & (self.n_periods <= stop)
+        n_periods = self.n_periods.clip(start, stop) - start
+        return AtRisk(n_periods, self.has_event & is_inside, self.weight)
+
+
+class Hazards(NamedTuple):
+    """A fitted model."""
+
+    base: np.ndarray  # of each period
+    risk: np.ndarray  # of each row
+    columns: list[int]  # that got factors, the strongest first
+
+    def of(self, rows: slice) -> np.ndarray:
+        """Return the hazards, with shape (n_periods, n_rows)."""
+        return np.outer(self.base, self.risk[rows])
+
+
+def fit_hazards(
+    rows: AtRisk, n_periods: int, columns: Sequence[np.ndarray], start: np.ndarray
+) -> Hazards:
+    """Fit a factor for each group of each column, on top of the risks ``start``."""
+    events = rows.weight * rows.has_event
+    risk = start.copy()
+    factors: dict[int, np.ndarray] = {}
+    for _ in range(_N_SWEEPS if events.any() else 0):
+        base = _base(rows, risk, n_periods)
+        exposure = rows.weight * np.append(0, base.cumsum())[rows.n_periods]
+        for at, groups in enumerate(columns):
+            if at in factors:
+                risk /= factors.pop(at)[groups]
+            sums = np.bincount(groups, events), np.bincount(groups, exposure * risk)
+            if (ratios := _shrunk_ratios(*sums)) is not None:
+                factors[at] = ratios
+                risk *= ratios[groups]
+        if not factors:
+            break
+    strength = {at: -np.log(each)[columns[at]].var() for at, each in factors.items()}
+    strongest = sorted(strength, key=strength.__getitem__)
+    return Hazards(_base(rows, risk, n_periods), risk, strongest)
+
+
+def _base(rows: AtRisk, risk: np.ndarray, n_periods: int) -> np.ndarray:
+    events, leaving = (
+        np.bincount(rows.n_periods, rows.weight * each, n_periods + 1)[1:]
+        for each in (rows.has_event, risk)
+    )
+    return events / (leaving[::-1].cumsum()[::-1] + 1e-300)
+
+
+def _shrunk_ratios(observed: np.ndarray, expected: np.ndarray) -> np.ndarray | None:
+    """Return (O + a)/(E + a) for each group, or None if they differ only by chance.
+
+    1/a is the variance of the true ratios, by the moments of Pearson's χ².
+    """
+    total = observed.sum()
+    expected = expected * total / expected.sum()
+    is_used = expected + observed > 0
+    n_free = is_used.sum() - 1
+    # Half an event keeps a tiny group with one event from deciding.
+    chi2 = ((observed - expected) ** 2 / np.maximum(expected, 0.5))[is_used].sum()
+    if n_free < 1 or chi2 < chdtri(n_free, _LEVEL):
+        return None
+    prior = max((total - expected @ expected / total) / (chi2 - n_free), 0.1)
+    return (observed + prior) / (expected + prior)
+
+
+def pairs_of(columns: Sequence[np.ndarray], strongest: list[int]) -> list[np.ndarray]:
+    """Return the pairs of the strongest columns, unless they have too many cells."""
+    chosen = [columns[at].astype(np.intp) for at in strongest[:_N_PAIRED]]
+    pairs = (a * (b.max() + 1) + b for a, b in combinations(chosen, 2))
+    return [each for each in pairs if each.max() < _MAX_CELLS]

@@ -1,0 +1,1 @@
+"""Read the columns of any frame or array, in memory or in partitions on Dask."""

@@ -1,0 +1,164 @@
+"""Take the rows of Dask collections in step, partition by partition."""
+
+import re
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+import pandas as pd
+
+from skmc._frames._dask import DaskPartitions
+
+# The tasks of a frame's shuffle. Picking an array's columns has like names.
+_SHUFFLE = re.compile("shuffle(?!-(split|sorter|taker))", re.IGNORECASE)
+_ONE_FRAME = "Put all of them into one frame first, and take them from that."
+
+
+def align_collections(
+    arguments: dict[str, Any], on_dask: dict[str, Any], needed: list[int] | None
+) -> DaskPartitions:
+    """Return each partition's arguments as a list. None and names pass as they are."""
+    _check_partitions(arguments, on_dask)
+    if any(isinstance(each, dask.array.Array) for each in on_dask.values()):
+        _warn_of_other_shuffles(on_dask)
+        blocks = zip(*map(_blocks, on_dask.values()), strict=True)
+        pieces = DaskPartitions([dask.delayed(_as_list)(*each) for each in blocks])
+    else:
+        pieces = _in_one_frame(on_dask, needed)
+    _warn_of_other_indexes(on_dask, pieces)
+    fixed = {name: None if name in on_dask else v for name, v in arguments.items()}
+    return pieces.map(partial(_among, fixed, list(on_dask)))
+
+
+def _check_partitions(arguments: dict[str, Any], on_dask: dict[str, Any]) -> None:
+    for name, value in arguments.items():
+        if name not in on_dask and not isinstance(value, str | int | None):
+            raise ValueError(
+                f"{' and '.join(on_dask)} lie on Dask, but {name} is in memory. Give "
+                "all of them as Dask collections with the same partitions."
+            )
+    counts = {
+        name: each.numblocks[0]
+        if isinstance(each, dask.array.Array)
+        else each.npartitions
+        for name, each in on_dask.items()
+    }
+    if len(set(counts.values())) > 1:
+        raise ValueError(
+            f"The numbers of partitions differ: {counts}. Take all from one Dask frame."
+        )
+
+
+def _in_one_frame(on_dask: dict[str, Any], needed: list[int] | None) -> DaskPartitions:
+    """Let Dask see all at once, so that they share shuffles and skip unused columns."""
+    from dask.dataframe import map_partitions
+
+    X, *others = on_dask.values()
+    names = None
+    if needed is not None and "X" in on_dask and X.ndim == 2:
+        names = X.columns
+        X = X[[names[at] for at in sorted(set(needed) or {0})]]
+    packed = map_partitions(
+        _packed,
+        X,
+        *others,
+        meta=(None, object),
+        align_dataframes=False,
+        enforce_metadata=False,
+    )
+    return DaskPartitions(_blocks(packed.simplify()), partial(_unpacked, names))
+
+
+def _as_list(*values: Any) -> list[Any]:
+    return list(values)
+
+
+def _packed(*values: Any) -> pd.Series:
+    return pd.Series(dict(enumerate(values)), dtype=object)
+
+
+def _unpacked(names: pd.Index | None, packed: pd.Series) -> list[Any]:
+    X, *others = packed.tolist()
+    if names is not None:  # one blank column keeps the places of those not read
+        blank = pd.Series(False, X.index)
+        columns = {at: X.get(name, blank) for at, name in enumerate(names)}
+        X = pd.DataFrame(columns, X.index, copy=False).set_axis(names, axis=1)
+    return [X, *others]
+
+
+def _among(fixed: dict[str, Any], names: list[str], values: list[Any]) -> list[Any]:
+    return list((fixed | dict(zip(names, values, strict=True))).values())
+
+
+def _blocks(values: Any) -> list[Any]:
+    if isinstance(values, dask.array.Array) and values.ndim > 1:
+        values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+    # Optimising may merge partitions, and differently for each argument.
+    blocks = values.to_delayed(optimize_graph=False)
+    return list(blocks.ravel()) if isinstance(blocks, np.ndarray) else blocks
+
+
+def _warn_of_other_shuffles(on_dask: dict[str, Any]) -> None:
+    """An array has no index, so only its graph can show that its rows moved apart."""
+    shuffles = [_shuffles(each) for each in on_dask.values()]
+    if apart := [
+        n for n, own in zip(on_dask, shuffles, strict=True) if own != shuffles[0]
+    ]:
+        warnings.warn(
+            f"{next(iter(on_dask))} and {' and '.join(apart)} do not come from one "
+            "run of a shuffle, and each run orders the rows anew. But rows match by "
+            "position. Give columns in place of arrays, or persist the frame first.",
+            stacklevel=6,
+        )
+
+
+def _shuffles(values: Any) -> set[str]:
+    names = (
+        key[0] if isinstance(key, tuple) else key for key in _blocks(values)[0].dask
+    )
+    return {name for name in names if _SHUFFLE.search(name)}
+
+
+def _warn_of_other_indexes(on_dask: dict[str, Any], pieces: DaskPartitions) -> None:
+    names = [n for n, each in on_dask.items() if not isinstance(each, dask.array.Array)]
+    if len(names) < 2:
+        return
+    differs = pieces.sum(_find_other_indexes)
+    if apart := [name for name, wrong in zip(names, differs, strict=True) if wrong]:
+        warnings.warn(
+            f"{names[0]} and {' and '.join(apart)} differ in their index, so they may "
+            f"not hold the same rows in the same order. {_ONE_FRAME}",
+            stacklevel=6,
+        )
+
+
+def _find_other_indexes(values: list[Any]) -> np.ndarray:
+    first, *_ = indexes = [v.index for v in values if not isinstance(v, np.ndarray)]
+    return np.array(
+        [len(each) == len(first) and not each.equals(first) for each in indexes]
+    )
+
+
+def empty_like(X: Any) -> Any:
+    if isinstance(X, dask.array.Array):
+        return np.empty((0, *X.shape[1:]), X.dtype)
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(X)
+
+
+def map_to_array(
+    function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray
+) -> Any:
+    blocks = DaskPartitions(_blocks(X)).tasks(
+        lambda part: function(part) if len(part) else like
+    )
+    arrays = [
+        dask.array.from_delayed(block, (np.nan, *like.shape[1:]), meta=like)
+        for block in blocks
+    ]
+    return dask.array.concatenate(arrays)

@@ -1,0 +1,242 @@
+"""Read the columns of whatever a user passes as X, without changing it."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from numbers import Integral
+from pickle import PicklingError
+from typing import Any
+
+import joblib
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skmc._frames._columns import CategoricalColumn, Column, NumericColumn, read_column
+from skmc._utils._messages import did_you_mean, short_list
+
+# Wider sparse matrices hold words or one-hot codes, and are read only by name.
+MAX_SPARSE_COLUMNS = 200
+_FEW_ROWS = 2000
+
+
+class Table:
+    """The named columns of a frame, an array, a list of rows or a sparse matrix.
+
+    Text and images have rows but no columns. Rows always match by position.
+    """
+
+    def __init__(self, X: Any) -> None:
+        self.is_frame = isinstance(X, pd.DataFrame)
+        if not self.is_frame:
+            X = _as_frame_or_array(X)
+            self.is_frame = isinstance(X, nw.DataFrame)
+        self._data = X
+        self._categorical_columns: dict[int, CategoricalColumn] = {}
+        self._arrays: dict[int, Any] = {}
+        self.n_rows: int = X.shape[0]
+        self.has_columns = len(X.shape) == 2
+        self.names: list[Hashable] = []
+        if isinstance(X, pd.DataFrame):
+            self.names = X.columns.tolist()
+        elif self.has_columns:
+            self.names = list(X.columns if self.is_frame else range(X.shape[1]))
+        if len(set(self.names)) < len(self.names):
+            twice = Counter(self.names).most_common(1)[0][0]
+            raise ValueError(f"X has two columns named {twice!r}. Rename one of them.")
+
+    def label(self, position: int) -> str:
+        """Return the column's name as it is shown to people."""
+        return str(self.names[position]) if self.is_frame else f"x{position}"
+
+    def position(self, name: Any, argument: str) -> int:
+        """Find a column by its name or, failing that, by its position."""
+        if isinstance(name, Hashable) and name in self.names:
+            return self.names.index(name)
+        named_by_numbers = any(isinstance(known, Integral) for known in self.names)
+        is_position = isinstance(name, Integral) and not named_by_numbers
+        if is_position and 0 <= name < len(self.names):
+            return int(name)
+        labels = [self.label(position) for position in range(len(self.names))]
+        if not self.is_frame and isinstance(name, str) and name in labels:
+            return labels.index(name)
+        hint = did_you_mean(str(name), labels) or f"X has {short_list(labels)}."
+        raise ValueError(f"{argument} names {name!r}, not a column of X. {hint}")
+
+    def positions(self, names: Any, argument: str) -> list[int]:
+        """Find one column or a list of them."""
+        is_one = isinstance(names, tuple) and names in self.names  # of a MultiIndex
+        if is_one or isinstance(names, str) or not isinstance(names, Iterable):
+            names = [names]
+        names = list(names)
+        if any(isinstance(name, bool | np.bool_) for name in names):
+            raise ValueError(f"{argument} takes column names or positions, not a mask.")
+        return list(dict.fromkeys(self.position(name, argument) for name in names))
+
+    def default_positions(self) -> list[int]:
+        """Return the columns to read when the user names none."""
+        if sparse.issparse(self._data) and len(self.names) > MAX_SPARSE_COLUMNS:
+            return []
+        return list(range(len(self.names)))
+
+    def fetch(self, positions: Sequence[int]) -> None:
+        """Get ready to read these columns: pandas is faster at giving all at once."""
+        is_most = 3 * len(positions) > 2 * len(self.names) and not self._arrays
+        if is_most and isinstance(self._data, pd.DataFrame) and self.n_rows > 1:
+            frame = self._data.copy(deep=False)
+            frame.columns = pd.RangeIndex(len(self.names))  # names are slow to look up
+            self._arrays = {at: _values_of(series) for at, series in frame.items()}
+
+    def raw(self, position: int) -> Any:
+        """Return one column's values as a numpy or pandas array."""
+        if isinstance(self._data, pd.DataFrame):
+            if position not in self._arrays:  # a view, but slow to make
+                name = self.names[position]
+                self._arrays[position] = _pandas_column(self._data, position, name)
+            return self._arrays[position]
+        if self.is_frame:
+            return _other_column(self._data.get_column(self.names[position]))
+        if sparse.issparse(self._data):
+            return self._data[:, [position]].toarray().ravel()
+        return self._data[:, position]
+
+    def whole_rows(self) -> Iterator[Column | None]:
+        """Yield columns that tell any two different rows apart, whatever X holds."""
+        if sparse.issparse(self._data):
+            yield NumericColumn(
+                self._data @ np.random.default_rng(0).random(len(self.names))
+            )
+        elif self.has_columns:
+            for at in range(len(self.names)):
+                yield self.column(at) or _digests(self.raw(at))
+        else:
+            column = read_column(self._data) if self._data.ndim == 1 else None
+            yield column or _digests(self._data)
+
+    def holds(self, position: int, values: np.ndarray) -> bool:
+        """Tell whether a column equals ``values``. Most differ in the first rows."""
+        column = self.raw(position)
+        try:
+            return all(
+                np.array_equal(np.asarray(column[:n_rows]), values[:n_rows])
+                for n_rows in (50, None)
+            )
+        except TypeError:  # pandas' NA has no truth value
+            return False
+
+    def column(self, position: int) -> Column | None:
+        """Read one column; None if its cells are lists, dicts or the like."""
+        if position in self._categorical_columns:
+            return self._categorical_columns[position]
+        column = read_column(self.raw(position))
+        if isinstance(
+            column, CategoricalColumn
+        ):  # text is slow to read, and is often read twice
+            self._categorical_columns[position] = column
+        return column
+
+    def head(self, position: int, n_rows: int) -> Column | None:
+        """Read the first rows of one column."""
+        if known := self._categorical_columns.get(position):
+            return CategoricalColumn(known.codes[:n_rows], known.categories)
+        return read_column(self.raw(position)[:n_rows])
+
+
+def _digests(cells: Iterable[Any]) -> Column | None:
+    """Read dicts, lists or images as levels."""
+    try:
+        return read_column(np.array([joblib.hash(cell) for cell in cells], object))
+    except PicklingError:
+        return None
+
+
+def _pandas_column(frame: pd.DataFrame, position: int, name: Hashable) -> Any:
+    if len(frame) == 1:  # making a Series takes longer than scoring a row
+        value = frame.iat[0, position]
+        if isinstance(value, str):
+            return np.array([value], object)
+        if isinstance(value, np.number) and -(2.0**53) < float(value.real) < 2.0**53:
+            return np.array([value])
+    return _values_of(frame[name] if isinstance(name, str) else frame.iloc[:, position])
+
+
+def _values_of(series: pd.Series) -> Any:
+    if isinstance(series.dtype, np.dtype):
+        return series.values
+    if isinstance(series.dtype, pd.ArrowDtype) and "dictionary<" in series.dtype.name:
+        return pd.Categorical(series.to_numpy(object, na_value=None))
+    return series.array
+
+
+def _other_column(series: nw.Series) -> Any:
+    """Keep what ``to_numpy`` would lose: nulls, long digits, zones and nesting."""
+    dtype = series.dtype
+    if dtype == nw.Categorical and series.implementation.is_pyarrow():
+        return series.to_native().to_pandas().array
+    is_arrow = series.implementation.is_pyarrow() or series.implementation.is_polars()
+    if (
+        is_arrow
+        and dtype in (nw.String, nw.Categorical, nw.Enum)
+        and len(series) > _FEW_ROWS
+    ):
+        return _as_categorical(series.cast(nw.String))
+    if dtype.is_nested() or dtype == nw.Int128:
+        return pd.Series(series.to_list(), dtype=object).to_numpy()
+    if dtype.is_integer() and series.null_count():
+        is_null = series.is_null().to_numpy()
+        return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), is_null)
+    if zone := getattr(dtype, "time_zone", None):
+        return pd.to_datetime(series.to_numpy(), utc=True).tz_convert(zone).array
+    return series.to_numpy()
+
+
+def _as_categorical(text: nw.Series) -> pd.Categorical:
+    """Number the levels where the text lies: a Python string for each row is slow."""
+    if text.implementation.is_pyarrow():
+        return text.to_native().dictionary_encode().to_pandas().array
+    categories = text.unique(maintain_order=True).drop_nulls().to_list()
+    numbers = text.cast(nw.Enum(categories or [""])).to_native().to_physical()
+    codes = (
+        nw.from_native(numbers, series_only=True)
+        .cast(nw.Int32)
+        .fill_null(-1)
+        .to_numpy()
+    )
+    return pd.Categorical.from_codes(codes, pd.Index(categories, object))
+
+
+def check_has_columns(table: Table) -> None:
+    if table.has_columns and not table.names:
+        raise ValueError(
+            f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is "
+            "required."
+        )
+
+
+def _as_frame_or_array(X: Any) -> Any:
+    if sparse.issparse(X):
+        return X.tocsc()
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"X has columns of one name. Rename them. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError("X is a lazy frame. Call its collect() or compute() first.")
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    if not isinstance(X, list | tuple):
+        array = np.asarray(X)
+    elif len(X) and isinstance(X[0], np.ndarray) and X[0].ndim > 1:
+        array = np.empty(len(X), dtype=object)  # images, perhaps of many shapes
+    else:
+        array = np.array(X, dtype=object)  # so that numbers beside text stay numbers
+    if array.ndim == 0:
+        raise ValueError(f"X must hold one row for each sample; got {X!r}.")
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must hold real numbers.")
+    if array.ndim == 1 and len(array) and isinstance(array[0], float | int | np.number):
+        raise ValueError(
+            "X is one-dimensional. Reshape your data with X.reshape(-1, 1) if it is "
+            "one column, or with X.reshape(1, -1) if it is one row."
+        )
+    return array

@@ -1,0 +1,158 @@
+"""Check outcomes, scores, weights and options, and say what is wrong with them."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import column_or_1d
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Return any list, series or frame as a numpy array, by position."""
+    if values is None or sparse.issparse(values):
+        found = "None" if values is None else "sparse"
+        raise ValueError(f"{name} should be a 1d array of values, but it is {found}.")
+    array = np.asarray(values)
+    if array.ndim == 0:
+        raise ValueError(f"{name} must have one value for each row; got {values!r}.")
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        return np.array(values, dtype=object)  # or NaN would become the text "nan"
+    return array
+
+
+def check_length(values: Any, n_rows: int, name: str) -> None:
+    if len(values) != n_rows:
+        raise ValueError(
+            f"{name} has {len(values)} rows, but X has {n_rows}: their lengths are "
+            "inconsistent. Rows match by position, so give one for each row of X."
+        )
+
+
+def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
+    """Return one value a row, of any type, with none missing."""
+    array = as_array(values, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array; got shape {array.shape}.")
+    check_length(array, n_rows, name)
+    refuse_rows(array, pd.isna(array), name, "Fill in or remove rows with NaN.")
+    return array
+
+
+def as_target(y: Any, n_rows: int, owner: str) -> np.ndarray:
+    """Return the y of a ``fit``, with the words and warning that scikit-learn has."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    y = as_array(y, "y")
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = column_or_1d(y, warn=True)
+    return as_vector(y, n_rows, "y")
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Return finite float64 numbers, in a new array of the same shape."""
+    array = as_array(values, name)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    advice = "Fill in or remove rows with NaN or infinity."
+    if array.dtype.kind in "mM":
+        refuse_rows(array, pd.isna(array), name, advice)
+        warnings.warn(
+            f"{name} holds times, which were read as nanoseconds. For another unit, "
+            "divide by it first, as in y / pd.Timedelta(days=1).",
+            stacklevel=2,
+        )
+        origin = np.zeros(1, f"{array.dtype.kind}8[s]")
+        return (array - origin) / np.timedelta64(1, "s") * 1e9
+    if array.dtype.kind not in "biuf":
+        refuse_rows(array, pd.isna(array), name, advice)
+        is_number = np.frompyfunc(lambda value: hasattr(value, "__float__"), 1, 1)
+        wrong = ~is_number(array.astype(object)).astype(bool)
+        refuse_rows(array, wrong, name, "It must hold numbers.")
+    numbers = array.astype(float)
+    refuse_rows(numbers, ~np.isfinite(numbers), name, advice)
+    return numbers
+
+
+class RowError(ValueError):
+    """A wrong value. A caller that knows where the rows came from can say so."""
+
+    def __str__(self) -> str:
+        return self.at(f"at position {self.position}")
+
+    @property
+    def position(self) -> int:
+        return self.args[0]
+
+    def at(self, place: str) -> str:
+        """Return the message, with ``place`` for the row."""
+        _, found, advice = self.args
+        return f"{found} {place}{advice}"
+
+
+def refuse_rows(values: np.ndarray, wrong: np.ndarray, name: str, advice: str) -> None:
+    """Raise an error that names the first wrong value and its row, if there is one."""
+    if wrong.any():
+        where = tuple(np.argwhere(wrong)[0].tolist())
+        value = values[where]
+        value = value.item() if isinstance(value, np.generic) else value
+        shown = "NaN" if isinstance(value, float) and value != value else repr(value)
+        others = f" and {wrong.sum() - 1} more like it" if wrong.sum() > 1 else ""
+        raise RowError(where[0], f"{name} has {shown}", f"{others}. {advice}")
+
+
+def check_weights(
+    weights: Any, n_rows: int, name: str = "sample_weight"
+) -> np.ndarray | None:
+    """Return weights that are finite and not negative, or None if there are none."""
+    if weights is None:
+        return None
+    weight = as_numbers(as_vector(weights, n_rows, name), name)
+    refuse_rows(weight, weight < 0, name, "A weight cannot be negative.")
+    return weight
+
+
+def as_rates(
+    y: np.ndarray, weight: np.ndarray | None, exposure: Any, y_name: str = "y"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Turn counts or totals into rates, which their exposure weighs."""
+    y = as_numbers(y, y_name)
+    exposure = as_numbers(as_vector(exposure, len(y), "exposure"), "exposure")
+    refuse_rows(exposure, exposure < 0, "exposure", "It cannot be negative.")
+    advice = "Its exposure is 0, so it has no rate. Correct or remove the row."
+    refuse_rows(y, (exposure == 0) & (y != 0), y_name, advice)
+    rates = np.divide(y, exposure, out=y.copy(), where=exposure > 0)
+    return rates, exposure if weight is None else exposure * weight
+
+
+def resolve_weights(weights: Any, n_rows: int) -> np.ndarray:
+    """Return the weights of a ``fit``, which are ones if there are none."""
+    weight = check_weights(weights, n_rows)
+    weight = np.ones(n_rows) if weight is None else weight
+    check_total_weight(weight.sum())
+    return weight
+
+
+def check_total_weight(total: float) -> None:
+    if not total > 0:
+        raise ValueError(
+            "Every sample weight is zero. Give some row a positive weight."
+        )
+
+
+def check_not_empty(n_rows: int) -> None:
+    if n_rows == 0:
+        raise ValueError("X has 0 samples. Give at least one row.")
+
+
+def as_unit_interval(values: Any, name: str) -> np.ndarray:
+    """Return numbers of any shape, all between 0 and 1."""
+    array = np.asarray(values, float)
+    flat = array.ravel()
+    refuse_rows(
+        flat, ~((flat >= 0) & (flat <= 1)), name, "It must lie between 0 and 1."
+    )
+    return array

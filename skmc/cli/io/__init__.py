@@ -1,0 +1,1 @@
+"""Read and write the files of the command, and parse their text."""

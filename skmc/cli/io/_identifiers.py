@@ -1,0 +1,31 @@
+"""Detect id columns in a file, before its cells are parsed."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skmc._binning._counts import count_values
+from skmc._dataset._identifiers import looks_like_ids
+from skmc._frames._columns import read_column
+from skmc._frames._dates import look_like_dates
+
+_ROWS_TO_LOOK_AT = 20_000
+
+
+def cells_look_like_ids(title: str, cells: Any) -> bool:
+    """Apply the test to a file's cells, before it is known how to read them."""
+    cells = cells.head(_ROWS_TO_LOOK_AT)
+    texts = cells.dropna().astype(str).str.strip()
+    if cells.dtype.kind in "Mm" or look_like_dates(texts):
+        return False
+    values = pd.to_numeric(texts, errors="coerce")
+    if texts.str.contains(r"[^\W\d_eETZ]").mean() > 0.5:
+        values = texts
+    elif values.isna().any():  # such as 12,5 or 12-345: only their number matters
+        is_code = texts.str.contains("[0-9]-[0-9]").all()
+        values = texts if is_code else pd.factorize(texts)[0] + 0.5
+    elif values.is_monotonic_increasing and not (values % 1).any():
+        values = pd.factorize(values)[0]  # ids with gaps still count the rows
+    counts = count_values(read_column(np.asarray(values)), None)
+    return looks_like_ids(counts, len(cells), title)

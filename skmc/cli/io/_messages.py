@@ -1,0 +1,56 @@
+"""Notes, on standard error so that standard output stays data."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tqdm import tqdm
+
+from skmc._render._words import printable
+from skmc._utils._arrays import RowError
+from skmc._utils._messages import DoubtfulInput, Wording
+
+WORDING = Wording(
+    y="The label",
+    y_pred="The score",
+    sample_weight="--weight",
+    exposure="--exposure",
+    max_depth="--max-depth",
+    auto_depth="The search",
+    use_rank="use --rank",
+    use_amounts="give --outcome continuous; else see --missing and --positive",
+)
+_records: list[list[str]] = []
+
+
+def note(text: str) -> None:
+    for record in _records:
+        record.append(text)
+    tqdm.write(f"skmc: {printable(text)}", file=sys.stderr)
+
+
+def doubt(text: str) -> None:
+    """Note that the file may not be read as it was meant. A gate stops at this."""
+    warnings.warn(text, DoubtfulInput, stacklevel=2)
+
+
+@contextmanager
+def recorded_notes() -> Iterator[list[str]]:
+    """Yield a list that gathers the notes, so that a report can repeat them."""
+    _records.append([])
+    try:
+        yield _records[-1]
+    finally:
+        _records.pop()
+
+
+@contextmanager
+def naming_places(places: Any) -> Iterator[None]:
+    """Give a wrong value's place in the file, from an index named "line" or "row"."""
+    try:
+        yield
+    except RowError as error:
+        place = f"on {places.name} {places[error.position]}"
+        raise ValueError(error.at(place)) from None
