@@ -8,7 +8,8 @@ from scipy import stats
 
 from skmc import audit, compare
 from skmc._dataset._dataset import read_arguments
-from skmc._inference import _tails, combine_halves, fit_noise
+from skmc._estimands._sample import fit_noise
+from skmc._inference import _tails, combine_halves
 from skmc._inference._heavy_tails import unseen_sum
 from skmc._inference._kuiper import count_tests, largest_sums
 from skmc._inference._totals import ClusterTotals, RowNoise, Totals

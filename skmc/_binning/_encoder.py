@@ -35,13 +35,23 @@ class ColumnEncoder(Record, tag="features", in_files=True):
     codings: list[Coding]
     clocks: list[str]  # of each column at fit
 
+    @classmethod
+    def of(cls, positions: list[int], codings: list[Coding]) -> "ColumnEncoder":
+        """Return an encoder that does not check for a change of time zone."""
+        return cls(positions, codings, ["utc"] * len(codings))
+
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
         return {"clocks": ["utc"] * len(stored["codings"])} | stored
 
-    def encode(self, table: Table, threads: Threads) -> np.ndarray:
-        """Return uint8 bins of shape (n_columns, n_rows)."""
-        codes = np.empty((len(self.codings), table.n_rows), np.uint8)
+    def encode(
+        self, table: Table, threads: Threads, dtype: type = np.uint8
+    ) -> np.ndarray:
+        """Return the bins, of shape (n_columns, n_rows).
+
+        Codings of more than 255 bins, as an audit may have, need ``dtype=np.int16``.
+        """
+        codes: np.ndarray = np.empty((len(self.codings), table.n_rows), dtype)
 
         def fill(index: int) -> None:
             column = table.column(self.positions[index])

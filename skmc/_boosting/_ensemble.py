@@ -1,7 +1,6 @@
 """Fold models that learn corrections together, stage by stage."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,17 +12,16 @@ from skmc._boosting._constraints import Constraints
 from skmc._boosting._loop import Fold, Learner, Schedule, boost
 from skmc._boosting._monotone import CurveLearner, TiltLearner, knots_of
 from skmc._boosting._stages import (
+    DirectLineLearner,
     LineLearner,
-    QuantileLineLearner,
     ResidualScale,
     RoundLearner,
 )
 from skmc._dataset._splits import Split
 from skmc._utils._threads import MANY_ROWS, Threads
 from skmc.auditors._protocol import Family, Layout
-from skmc.losses import Loss
 from skmc.losses._objective import Objective
-from skmc.losses._pinball import Pinball
+from skmc.losses._proper import MeanLoss
 
 _SCORE_BINS = 64
 # Gains in held-out loss are counted in dispersions: noise alone gives about one.
@@ -132,11 +130,9 @@ class Ensemble:
         least_gain = self._least_gain(_LEAST_GAIN, scale)
         learner: Callable[..., Learner] = LineLearner
         n_steps = 20
-        if isinstance(loss := self.objective.loss, Pinball):
-            learner, n_steps = (
-                partial(QuantileLineLearner, loss, max_slope=max_slope),
-                1,
-            )
+        if not self.objective.is_differentiable:
+            learner = partial(DirectLineLearner, self.objective, max_slope=max_slope)
+            n_steps = 1
         return self._boost(
             lambda index: learner(self.folds[index], fit_slope),
             Schedule(n_steps, 2, 0.1 * scale.dispersion, least_gain),
@@ -247,8 +243,7 @@ class Ensemble:
         rarer = min((weight * (y != end).any(axis=0)).sum() for end in (0, 1))
         if len(y) > 1:  # the rows of an average class, but for the commonest
             rarer = (weight.sum() - (y * weight).sum(axis=1).max()) / len(y)
-        if quantile := self.objective.quantile:
-            rarer = min(rarer, weight.sum() * min(quantile, 1 - quantile))
+        rarer = min(rarer, weight.sum() * self.objective.informative_share)
         return float(np.clip(2 * rarer, 1e-9, weight.sum()))
 
     def _least_gain(self, usual: float, scale: ResidualScale) -> float:
@@ -257,7 +252,7 @@ class Ensemble:
         loss = self.objective.loss
         if (
             self.objective.link.high == 1
-            and isinstance(loss, Loss)
+            and isinstance(loss, MeanLoss)
             and not (y % 1).any()
         ):
             # A few labels may all agree with their scores, and show no noise.
@@ -282,23 +277,19 @@ class Ensemble:
 
     def _measure(self) -> None:
         """Adapt the Hessian and the residuals' scale to the present predictions."""
-        if isinstance(loss := self.objective.loss, Pinball):
-            fold = self.folds[0]
-            mean = self.objective.predict(fold.raw)
-            loss = loss.near(fold.y[0], mean[0], fold.weight)
-            self.objective = replace(self.objective, loss=loss)
-        self.scale = self._scale()
+        fold = self.folds[0]
+        mean = self.objective.predict(fold.raw)
+        self.objective = self.objective.adapted_to(fold.y, mean, fold.weight)
+        self.scale = self._scale(mean)
 
     def _bin(self, score: np.ndarray) -> RangeCoding:
         weight = self.folds[0].weight
         counts = count_numbers(score, None if weight.min() == weight.max() else weight)
         return score_coding(counts, _SCORE_BINS)
 
-    def _scale(self) -> ResidualScale:
+    def _scale(self, mean: np.ndarray) -> ResidualScale:
         fold = self.folds[0]
-        residual, hessian = self.objective.newton(
-            fold.y, self.objective.predict(fold.raw)
-        )
+        residual, hessian = self.objective.newton(fold.y, mean)
         variance = np.average((residual * residual).sum(axis=0), weights=fold.weight)
         curvature = np.average(hessian.sum(axis=0), weights=fold.weight)
         if not variance > 0:  # the predictions are exact, and no step will be kept

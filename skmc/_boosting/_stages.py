@@ -11,7 +11,7 @@ from skmc._boosting._loop import Fold
 from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Correction, Family, Layout
 from skmc.losses._links import LINKS
-from skmc.losses._pinball import Pinball
+from skmc.losses._objective import Objective
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +58,17 @@ class LineLearner:
         return self.steps[n_steps]
 
 
-class QuantileLineLearner:
-    """The ``Line`` with the least pinball loss, in one step.
+class DirectLineLearner:
+    """The ``Line`` with the least loss, found in one step. It is for the pinball loss.
 
     Newton's method would overshoot from afar, since the Hessian holds only nearby.
     Given the slope, the best intercept is a quantile; the loss is then convex in it.
     """
 
     def __init__(
-        self, loss: Pinball, fold: Fold, fit_slope: bool, max_slope: float
+        self, objective: Objective, fold: Fold, fit_slope: bool, max_slope: float
     ) -> None:
-        n, self.loss = fold.n_train, loss
+        n, self.objective = fold.n_train, objective
         self.y, self.score, self.weight = (
             fold.y[0, :n],
             fold.raw[0, :n],
@@ -79,11 +79,12 @@ class QuantileLineLearner:
         self.change = self.line(fold.raw, fold.codes) - fold.raw
 
     def _intercept(self, slope: float) -> float:
-        return self.loss.best_constant(self.y - slope * self.score, self.weight)
+        remainder = self.y - slope * self.score
+        return float(self.objective.best_constant(remainder[None], self.weight)[0])
 
     def _loss(self, slope: float) -> float:
         line = slope * self.score + self._intercept(slope)
-        return float(self.loss(self.y, line) @ self.weight)
+        return float(self.objective.loss(self.y, line) @ self.weight)
 
     def _best_slope(self, max_slope: float) -> float:
         y_std, score_std = (

@@ -1,6 +1,6 @@
 """Turn a score into the raw prediction from which corrections start."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from skmc._dataset._labels import check_probabilities
 from skmc._utils._messages import Wording
 from skmc._versions import Fields, Record
 from skmc.losses._objective import Objective
-from skmc.losses._pinball import Pinball
 
 # How close to the edge of a link's range a score may start, as a share of its scale.
 _CLIPS = (1e-9, 1e-3)
@@ -93,8 +92,7 @@ def fit_start(
         # A few pseudo-observations may have a mean that is no probability.
         maps = [RankMap(m.scores, m.outcomes.clip(link.low, link.high)) for m in maps]
     mean = _outcome_scale(scores, maps, objective)
-    if isinstance(loss := objective.loss, Pinball):
-        objective = replace(objective, loss=loss.near(y[0], mean[0], weight))
+    objective = objective.adapted_to(y, mean, weight)
     if objective.link_name == "identity":
         return Start(objective, maps, 0.0)
     scale = 1.0 if link.high == 1 else float(np.average(y[0], weights=weight))

@@ -37,7 +37,14 @@ from skmc._inference._measurement import (
     largest_violation,
     measure,
 )
-from skmc._inference._noise import CountNoise, Noise, fit_noise
+from skmc._inference._noise import (
+    BinaryNoise,
+    CensoredNoise,
+    CountNoise,
+    Noise,
+    fit_continuous_noise,
+    fit_count_noise,
+)
 from skmc._inference._paired import PairedChange, paired_change
 from skmc._inference._paired_faults import fault_is_smaller
 from skmc._inference._redundancy import find_repeats

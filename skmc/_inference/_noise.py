@@ -4,7 +4,6 @@ A noise model gives each row a variance and a jump, which ``RowNoise`` defines. 
 segment's own residuals may then raise the variance that its rows add up to.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -180,7 +179,7 @@ def _count_moments(rows: AuditRows) -> np.ndarray:
     return np.array([term.sum() for term in terms])
 
 
-def _fit_counts(sample: BinnedData) -> CountNoise:
+def fit_count_noise(sample: BinnedData) -> CountNoise:
     """Regress (count − μ)² − count on μ and μ², as Cameron and Trivedi (1990) do."""
     m1, m2, m3, excess, excess_by_mean = sample.rows.sum(_count_moments)
     if not m1 > 0:
@@ -212,7 +211,7 @@ def _residual_moments(
     return np.array([np.bincount(ranges, term, len(mean)) for term in terms], float)
 
 
-def _fit_continuous(sample: BinnedData) -> ContinuousNoise:
+def fit_continuous_noise(sample: BinnedData) -> ContinuousNoise:
     n_ranges = int(np.clip(sample.n_rows // 100, 1, _SPREAD_RANGES))
     starts = quantile_starts(sample.scores[0].shares, n_ranges)
     range_of = group_of_bin(starts)
@@ -267,19 +266,3 @@ def _spread_by_group(
         np.array([np.bincount(rows.codes[column], term, size) for term in terms], float)
         for column, size in sizes.items()
     ]
-
-
-_MODELS: dict[str, Callable[[BinnedData], Noise]] = {
-    "binary": lambda _: BinaryNoise(),
-    "multiclass": lambda _: BinaryNoise(),
-    "count": _fit_counts,
-    "continuous": _fit_continuous,
-    "survival": lambda s: CensoredNoise() if s.n_censored else BinaryNoise(),
-    "quantile": lambda _: BinaryNoise(),
-    "interval": lambda _: BinaryNoise(),
-}
-
-
-def fit_noise(sample: BinnedData) -> Noise:
-    """Return the noise model that suits the outcome."""
-    return _MODELS[sample.outcome.kind](sample)

@@ -15,7 +15,14 @@ from skmc._inference._evidence import Judgement
 from skmc._inference._measurement import Measurement, Subject
 from skmc._inference._scan import WHOLE
 from skmc._inference._totals import beyond_ties
-from skmc._segments import AuditRows, Columns, cells_of, count_cells, sum_by_cluster
+from skmc._segments import (
+    AuditRows,
+    Columns,
+    cells_of,
+    count_cells,
+    sum_by_cell,
+    sum_by_cluster,
+)
 
 # Slipping just below significance is no change.
 _MOST_LEFT = 0.75
@@ -132,6 +139,6 @@ def _sums_by_cell(
         # Ties may count either way, so the larger of the two variances is taken.
         changes = np.array([a - b, a - b, a - tied_a - (b - tied_b)])
         squares = sum_by_cluster(n_cells, cells, units, changes)[:, [0, 3]].max(axis=1)
-        sums = (np.bincount(cells, each, n_cells) for each in (a, b, tied_a, tied_b))
+        sums = sum_by_cell(np.array([a, b, tied_a, tied_b]), cells, n_cells)
         found.append(np.array([*sums, squares]))
     return found

@@ -23,6 +23,7 @@ from skmc._segments import (
     Columns,
     cells_of,
     count_cells,
+    sum_by_cell,
     sum_by_cluster,
 )
 
@@ -86,6 +87,6 @@ def _sums_by_cell(
                 count_cells(columns, sizes) * n_ranges,
             )
             squares = sum_by_cluster(n_cells, cells, units, terms)
-            sums = (np.bincount(cells, each, n_cells) for each in terms)
+            sums = sum_by_cell(terms, cells, n_cells)
             found.append(np.array([*sums, *squares.T[[0, 2, 3]]]))
     return found

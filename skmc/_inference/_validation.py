@@ -4,42 +4,18 @@ Van Calster et al. (2016) define the calibration intercept and slope, and Vicker
 Elkin (2006) net benefit. Each interval is of one measure, with no adjustment.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from skmc._inference._tails import effective_size
 from skmc._inference._uncertainty import MIN_EFFECTIVE_N
+from skmc.losses._links import Link
 
 # A prediction at the very end of its range has no link value.
 _LEAST = 1e-15
 _MAX_STEPS = 100
-
-Function = Callable[[np.ndarray], np.ndarray]
-
-
-class Link(NamedTuple):
-    """The canonical link of a generalised linear model."""
-
-    of_mean: Function
-    mean: Function
-    variance: Function  # given the mean
-    cumulant: Function  # whose derivative is the mean
-
-
-_LINKS = {
-    "binary": Link(
-        lambda mean: logit(mean.clip(_LEAST, 1 - _LEAST)),
-        expit,
-        lambda mean: mean * (1 - mean),
-        lambda eta: np.logaddexp(0, eta),
-    ),
-    "count": Link(lambda mean: np.log(mean.clip(_LEAST)), np.exp, np.positive, np.exp),
-    "continuous": Link(np.positive, np.positive, np.ones_like, lambda eta: eta**2 / 2),
-}
-_LINKS["survival"] = _LINKS["binary"]
 
 
 class Group(NamedTuple):
@@ -52,25 +28,30 @@ class Group(NamedTuple):
     clusters: np.ndarray | None
 
 
-def group_measures(group: Group, kind: str, level: float) -> dict[str, np.ndarray]:
-    """Return each measure's estimate, low and high; NaN where the rows give none."""
+def group_measures(
+    group: Group, link: Link, has_labels: bool, level: float
+) -> dict[str, np.ndarray]:
+    """Return each measure's estimate, low and high; NaN where the rows give none.
+
+    ``has_labels`` tells that y holds observed labels of 0 and 1.
+    """
     z = ndtri(1 - level / 2)
 
     def with_interval(value: float, error: float) -> np.ndarray:
         return np.array([value, value - z * error, value + z * error])
 
-    offset = _LINKS[kind].of_mean(group.prediction)
+    offset = link.to_raw(group.prediction.clip(link.low + _LEAST, link.high - _LEAST))
     centred = offset - np.average(offset, weights=group.weight)
     ones = np.ones(len(offset))
-    intercept = _last_coefficient(group, kind, offset, ones[None])
+    intercept = _last_coefficient(group, link, has_labels, offset, ones[None])
     found = {"intercept": with_interval(*intercept), "slope": np.full(3, np.nan)}
     if np.ptp(offset) > 1e-12 * np.abs(offset).max():
         scale = np.abs(centred).max()
         extra = _last_coefficient(
-            group, kind, offset, np.array([ones, centred / scale])
+            group, link, has_labels, offset, np.array([ones, centred / scale])
         )
         found["slope"] = 1 + with_interval(*extra) / scale
-    if kind in ("binary", "survival"):
+    if link.name == "logit":
         # That is (y − p)², in a form that holds for pseudo-observations too.
         brier = _mean(group, group.y * (1 - 2 * group.prediction) + group.prediction**2)
         found["brier"] = with_interval(*brier).clip(0, 1)
@@ -141,24 +122,24 @@ def _auc(group: Group) -> tuple[float, float]:
 
 
 def _last_coefficient(
-    group: Group, kind: str, offset: np.ndarray, design: np.ndarray
+    group: Group, link: Link, has_labels: bool, offset: np.ndarray, design: np.ndarray
 ) -> tuple[float, float]:
     """Regress y on ``design``, beside an offset. Return a coefficient and its error.
 
     Independent, unweighted labels get the model's own standard error. Other rows get
     the sandwich of White (1982), which assumes nothing of their variance.
     """
-    link, y, weight = _LINKS[kind], group.y, group.weight
+    y, weight = group.y, group.weight
     unit = 1.0
-    if kind == "continuous":  # so that neither a shift nor the units cost digits
+    if link.name == "identity":  # so that neither a shift nor the units cost digits
         unit = np.abs(y - offset).max() or 1.0
         y, offset = (y - offset) / unit, 0 * offset
     coefficients = _maximise_likelihood(link, y, weight, offset, design)
     if coefficients is None:
         return np.nan, np.nan
-    mean = link.mean(offset + coefficients @ design)
-    inverse = np.linalg.inv((design * weight * link.variance(mean)) @ design.T)
-    if kind == "binary" and group.clusters is None and not np.ptp(weight):
+    mean = link.to_mean(offset + coefficients @ design)
+    inverse = np.linalg.inv((design * weight * link.slope(mean)) @ design.T)
+    if has_labels and group.clusters is None and not np.ptp(weight):
         return coefficients[-1], np.sqrt(inverse[-1, -1] * weight[0])
     influence = inverse[-1] @ design * weight * (y - mean)
     return unit * coefficients[-1], unit * _standard_error(group, influence)
@@ -181,8 +162,8 @@ def _maximise_likelihood(
     found = np.zeros(len(design))
     least = loss(found)
     for _ in range(_MAX_STEPS):
-        mean = link.mean(offset + found @ design)
-        hessian = (design * weight * link.variance(mean)) @ design.T
+        mean = link.to_mean(offset + found @ design)
+        hessian = (design * weight * link.slope(mean)) @ design.T
         # Where the classes are separated, the curvature dies away.
         if np.linalg.eigvalsh(hessian)[0] < 1e-10 * weight.mean():
             return None

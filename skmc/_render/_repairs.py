@@ -23,7 +23,7 @@ def repair_text(history: Any) -> str:
 
 def intervals_text(lower: Any, upper: Any, conformal: Any) -> str:
     parts = [
-        f"{name} end, the {end.start.objective.quantile:g} quantile\n{end.summary()}"
+        f"{name} end, the {end.start.objective.loss.quantile:g} quantile\n{end.summary()}"
         for name, end in (("Lower", lower), ("Upper", upper))
     ]
     way = "outwards" if conformal.widening >= 0 else "inwards"

@@ -15,5 +15,6 @@ from skmc._segments._sums import (
     SegmentSums,
     cells_of,
     count_shared_rows,
+    sum_by_cell,
     sum_by_segment,
 )

@@ -144,6 +144,14 @@ def cells_of(rows: AuditRows, columns: Columns, sizes: list[int]) -> np.ndarray:
     return find_cells(rows.codes, np.array(columns, np.int64), own_sizes)
 
 
+def sum_by_cell(values: np.ndarray, cells: np.ndarray, n_cells: int) -> np.ndarray:
+    """Sum ``values`` of shape (n_terms, n_rows) by cell, to shape (n_terms, n_cells)."""
+    sums = np.zeros((n_cells, 1, len(values)))
+    one_bin = np.zeros(len(cells), np.uint8)
+    add_by_cell(sums, cells.astype(np.uint32, copy=False), one_bin, values)
+    return sums[:, 0].T
+
+
 def _sum_cubes(
     sizes: list[int],
     output: int,

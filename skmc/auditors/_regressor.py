@@ -55,6 +55,17 @@ class FittedRegressors(Record, tag="regressors"):
         return replace(self, factors=[factor * each for each in self.factors])
 
 
+class AuditorMixin:
+    """Marks a regressor that is one member of a class of auditors, such as a network.
+
+    An audit tests a single fit of it, since a sum of several would leave that class.
+    """
+
+
+class CategoricalAuditorMixin(AuditorMixin):
+    """Marks an auditor that takes the bins of the columns as categories, unscaled."""
+
+
 class Regressors:
     """Each step fits a clone of the user's regressor to the residuals."""
 
@@ -63,12 +74,12 @@ class Regressors:
     def __init__(self, regressor: Any) -> None:
         self.regressor = regressor
         self.name = type(regressor).__name__
-        self.is_single = getattr(regressor, "_is_auditor", False)
+        self.is_single = isinstance(regressor, AuditorMixin)
         self.patience = 1 if self.is_single else 2
 
     def search(self, bins: Bins, layout: Layout, seed: int) -> "_RegressorSearch":
         codings = [layout.codings[column] for column in layout.readable]
-        if getattr(self.regressor, "_reads_levels", False):
+        if isinstance(self.regressor, CategoricalAuditorMixin):
             tables = [np.arange(256.0)[:, None] for _ in codings] or [
                 np.zeros((256, 1))
             ]

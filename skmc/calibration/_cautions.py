@@ -79,7 +79,7 @@ def about_scores(
             "flattens all others to make up for them. If they are errors, or mark an "
             "unknown score, remove their rows."
         )
-    elif slope == 0 and not target.objective.quantile:  # which may well be flat
+    elif slope == 0 and target.objective.is_differentiable:  # which may well be flat
         yield (
             "The outcome does not rise with the score. Check its sign and, for "
             "classes, which one it scores: classes= names that."

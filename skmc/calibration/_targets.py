@@ -14,7 +14,7 @@ from skmc._utils._options import resolve_bounds
 from skmc.losses._links import LINKS
 from skmc.losses._objective import Objective
 from skmc.losses._pinball import Pinball
-from skmc.losses._proper import Loss, resolve_dual_form, resolve_loss
+from skmc.losses._proper import resolve_dual_form, resolve_loss
 
 # A pile holds so many times the rows of the next value, and at least this share.
 _PILE, _LEAST_PILE = 3.0, 0.005
@@ -46,8 +46,7 @@ class Target:
         if self.classes is not None:
             return class_columns(class_numbers(y, self.classes), len(self.classes))
         y = as_numbers(y, "y")
-        if isinstance(self.objective.loss, Loss):
-            self.objective.loss._check_outcomes(y)
+        self.objective.check_outcomes(y)
         return y[None]
 
     def score_source(

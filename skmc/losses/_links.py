@@ -27,6 +27,10 @@ class Link:
         """Return the derivative of the mean by the raw value."""
         return np.ones_like(mean)
 
+    def cumulant(self, raw: np.ndarray) -> np.ndarray:
+        """Return the function of one output's raw value whose derivative is the mean."""
+        return raw**2 / 2
+
     def scores(self, raw: np.ndarray) -> np.ndarray:
         """Return, for each output, a number that rises with its mean."""
         return raw
@@ -45,6 +49,9 @@ class Log(Link):
     def slope(self, mean: np.ndarray) -> np.ndarray:
         return mean
 
+    def cumulant(self, raw: np.ndarray) -> np.ndarray:
+        return np.exp(raw)
+
 
 class Logit(Link):
     name = "logit"
@@ -59,6 +66,9 @@ class Logit(Link):
 
     def slope(self, mean: np.ndarray) -> np.ndarray:
         return mean * (1 - mean)
+
+    def cumulant(self, raw: np.ndarray) -> np.ndarray:
+        return np.logaddexp(0, raw)
 
 
 class Softmax(Logit):

@@ -1,13 +1,12 @@
-"""A loss with its link and bounds: all that differs between the tasks."""
+"""A loss with its link and bounds: what a repair or a network lowers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skmc._versions import Fields, Record
 from skmc.losses._links import LINKS, Link
-from skmc.losses._pinball import Pinball
-from skmc.losses._proper import LogLoss, Loss
+from skmc.losses._proper import Loss
 
 # No Newton step under a curved link may be longer than this.
 _MAX_STEP = 4.0
@@ -17,7 +16,7 @@ _MAX_STEP = 4.0
 class Objective(Record, tag="objective", in_files=True):
     """What a repair lowers. Arrays have shape (n_outputs, n_rows)."""
 
-    loss: Loss | Pinball
+    loss: Loss
     link_name: str
     low: float = -np.inf
     high: float = np.inf
@@ -27,24 +26,42 @@ class Objective(Record, tag="objective", in_files=True):
     def _upgrade_from_1(stored: Fields) -> Fields:
         return {"is_high_guessed": False} | stored
 
+    @classmethod
+    def of(cls, loss: Loss, low: float = -np.inf, high: float = np.inf) -> "Objective":
+        """Return the objective of one output, with the loss's own link."""
+        return cls(loss, loss._link, low, high)
+
     @property
     def link(self) -> Link:
         return LINKS[self.link_name]
 
     @property
-    def quantile(self) -> float | None:
-        """The quantile that is predicted, or None for the mean."""
-        return self.loss.quantile if isinstance(self.loss, Pinball) else None
+    def is_differentiable(self) -> bool:
+        return self.loss._is_differentiable
 
     @property
     def rounds(self) -> bool:
-        """Whether predictions are whole numbers."""
-        return isinstance(self.loss, Pinball) and self.loss.rounds
+        """Whether predictions are rounded to integers."""
+        return self.loss._rounds_predictions
+
+    @property
+    def informative_share(self) -> float:
+        """The share of the rows that the best prediction depends on."""
+        return self.loss._informative_share
+
+    def check_outcomes(self, y: np.ndarray) -> None:
+        """Raise an error for outcomes at which the loss is not defined."""
+        self.loss._check_outcomes(y)
 
     def best_constant(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        if isinstance(self.loss, Pinball):
-            return np.array([self.loss.best_constant(y[0], weight)])
-        return np.average(y, axis=1, weights=weight)
+        """Return the constant with the least mean loss, of shape (n_outputs,)."""
+        return self.loss._best_constant(y, weight)
+
+    def adapted_to(
+        self, y: np.ndarray, mean: np.ndarray, weight: np.ndarray
+    ) -> "Objective":
+        """Return a copy whose Hessian is estimated from the rows, if it needs that."""
+        return replace(self, loss=self.loss._adapted_to(y, mean, weight))
 
     def bound(self, mean: np.ndarray) -> np.ndarray:
         if self.low <= self.link.low and self.high >= self.link.high:
@@ -55,31 +72,12 @@ class Objective(Record, tag="objective", in_files=True):
         return self.bound(self.link.to_mean(raw))
 
     def row_losses(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        if len(y) == 1:
-            return self.loss(y[0], mean[0])
-        if isinstance(self.loss, LogLoss):
-            if np.count_nonzero(y) > y.shape[1]:  # soft labels
-                return (y * self.loss(1.0, mean)).sum(axis=0)
-            return self.loss(1.0, (y * mean).sum(axis=0))
-        return self.loss(y, mean).sum(axis=0)
+        """Return the loss of each row, of shape (n_rows,)."""
+        return self.loss._row_losses(y, mean)
 
     def newton(self, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return minus the gradient of the loss by the raw value, and its Hessian."""
-        if isinstance(self.loss, Pinball):
-            # Rows at a cap, like those at a floor, push outwards, and so stay there.
-            return self.loss.newton(y, mean.clip(max=np.nextafter(self.high, -np.inf)))
-        slope = self.link.slope(mean)
-        if isinstance(self.loss, LogLoss):
-            residual, hessian = y - mean, slope
-        else:
-            curvature = self.loss.curvature(mean)
-            by_mean = curvature * (y - mean)
-            hessian = curvature * slope * slope
-            if len(y) == 1:
-                residual = by_mean * slope
-            else:
-                residual = mean * (by_mean - (mean * by_mean).sum(axis=0))
-                hessian *= 2  # what one class gains, the others lose
+        """Return the negative gradient by the raw prediction, and the Hessian."""
+        residual, hessian = self.loss._newton_terms(y, mean, self.link, self.high)
         if self.link_name != "identity":
             hessian = np.maximum(hessian, np.abs(residual) * (1 / _MAX_STEP))
         return residual, hessian

@@ -4,23 +4,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, xlogy
 
 from skmc._utils._arrays import refuse_rows
+from skmc.losses._links import Link
 from skmc.losses._numerics import invert
 
 _PROBABILITIES = (np.arange(2001) / 2000).clip(1e-6, 1 - 1e-6)
 
 
 class Loss(ABC):
-    """A loss that is least, on average, at the mean of the outcome.
+    """A loss for each row, which a repair or a network lowers.
 
-    Calling a loss gives its value for each row. Every such loss has the slope
-    ``curvature(prediction) * (prediction - y)``, which is all that a repair needs.
+    Calling a loss gives its value for each row.
 
     Examples
     --------
@@ -29,24 +29,86 @@ class Loss(ABC):
     True
     """
 
+    # ``Objective`` calls the private methods. Their arrays of outcomes and predictions
+    # have shape (n_outputs, n_rows).
+
+    # The name of the link on whose scale corrections add up.
     _link: ClassVar[str]
+    # False if the loss has a kink, as ``differentiable`` is in scikit-learn's losses.
+    _is_differentiable: ClassVar[bool] = True
 
     @abstractmethod
     def __call__(self, y: ArrayLike, prediction: ArrayLike) -> np.ndarray:
         """Return the loss of each prediction."""
 
     @abstractmethod
-    def curvature(self, prediction: np.ndarray) -> np.ndarray:
-        """Return the expected second derivative of the loss at a true prediction."""
+    def _best_constant(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Return the constant with the least mean loss, of shape (n_outputs,)."""
+
+    @abstractmethod
+    def _newton_terms(
+        self, y: np.ndarray, prediction: np.ndarray, link: Link, upper_bound: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the negative gradient by the raw prediction, and the Hessian."""
+
+    def _row_losses(self, y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        """Return the loss of each row, summed over the outputs."""
+        if len(y) == 1:
+            return self(y[0], prediction[0])
+        return self(y, prediction).sum(axis=0)
+
+    def _adapted_to(
+        self, y: np.ndarray, prediction: np.ndarray, weight: np.ndarray
+    ) -> Self:
+        """Return this loss with its Hessian estimated from the rows, if it needs that."""
+        return self
+
+    @property
+    def _rounds_predictions(self) -> bool:
+        """Whether the best prediction is known to be an integer."""
+        return False
+
+    @property
+    def _informative_share(self) -> float:
+        """The share of the rows that the best prediction depends on."""
+        return 1.0
 
     def _check_outcomes(self, y: np.ndarray) -> None:
-        """Refuse outcomes for which the loss is not defined."""
+        """Raise an error for outcomes at which the loss is not defined."""
         if self._link == "logit":
             advice = f"The loss {self!r} needs y between 0 and 1."
             refuse_rows(y, (y < 0) | (y > 1), "y", advice)
 
 
-class DualForm(Loss):
+class MeanLoss(Loss):
+    """A loss that is least, on average, at the mean of the outcome.
+
+    Every such loss has the derivative ``curvature(prediction) * (prediction - y)``.
+    So a subclass needs only its value, its curvature and its link.
+    """
+
+    @abstractmethod
+    def curvature(self, prediction: np.ndarray) -> np.ndarray:
+        """Return the expected second derivative of the loss at a true prediction."""
+
+    def _best_constant(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return np.average(y, axis=1, weights=weight)
+
+    def _newton_terms(
+        self, y: np.ndarray, prediction: np.ndarray, link: Link, upper_bound: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        slope = link.slope(prediction)
+        curvature = self.curvature(prediction)
+        by_prediction = curvature * (y - prediction)
+        hessian = curvature * slope * slope
+        if len(y) == 1:
+            return by_prediction * slope, hessian
+        # Under softmax, what one class gains the others lose, which doubles the Hessian.
+        average = (prediction * by_prediction).sum(axis=0)
+        return prediction * (by_prediction - average), 2 * hessian
+
+
+class DualForm(MeanLoss):
     """A proper loss of a probability, written as ψ(t) − y·t (Lemma B.2).
 
     Each method follows from the loss itself, by numerical search.
@@ -129,6 +191,19 @@ class LogLoss(DualForm):
     def curvature(self, prediction: np.ndarray) -> np.ndarray:
         return 1 / (prediction * (1 - prediction))
 
+    def _row_losses(self, y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        if len(y) == 1:
+            return self(y[0], prediction[0])
+        if np.count_nonzero(y) > y.shape[1]:  # soft labels
+            return (y * self(1.0, prediction)).sum(axis=0)
+        return self(1.0, (y * prediction).sum(axis=0))
+
+    def _newton_terms(
+        self, y: np.ndarray, prediction: np.ndarray, link: Link, upper_bound: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # The link is canonical, so its slope and the curvature cancel.
+        return y - prediction, link.slope(prediction)
+
     def dual(self, prediction: ArrayLike) -> np.ndarray:
         return logit(prediction)
 
@@ -197,7 +272,7 @@ class ProperLoss(DualForm):
 
 
 @dataclass(frozen=True)
-class Tweedie(Loss):
+class Tweedie(MeanLoss):
     """The Tweedie deviance, with corrections that multiply the prediction.
 
     Parameters
@@ -247,7 +322,7 @@ class Tweedie(Loss):
             refuse_rows(y, y <= 0, "y", advice)
 
 
-NAMED_LOSSES: dict[str, Loss] = {
+NAMED_LOSSES: dict[str, MeanLoss] = {
     "squared_error": SquaredError(),
     "log_loss": LogLoss(),
     "poisson": Tweedie(1.0),
@@ -255,9 +330,9 @@ NAMED_LOSSES: dict[str, Loss] = {
 }
 
 
-def resolve_loss(loss: Any) -> Loss:
+def resolve_loss(loss: Any) -> MeanLoss:
     """Return the loss that a ``loss=`` argument stands for."""
-    if isinstance(loss, Loss):
+    if isinstance(loss, MeanLoss):
         return loss
     if isinstance(loss, str) and loss in NAMED_LOSSES:
         return NAMED_LOSSES[loss]

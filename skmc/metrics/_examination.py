@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skmc import _inference
-from skmc._estimands._sample import Sample
+from skmc._estimands._sample import Sample, fit_noise
 from skmc._inference import Judgement, Measurement, Subject
 from skmc._segments import Columns, Segment
 from skmc.metrics._preparation import confidence_sample
@@ -58,7 +58,7 @@ def examine(
 def _subjects(
     sample: Sample, settings: Settings, with_confidence: bool
 ) -> list[Subject]:
-    noise = _inference.fit_noise(sample)
+    noise = fit_noise(sample)
     outputs = [(sample, output) for output in range(len(sample.scores))]
     # Ranks are mapped class by class, so they name no likeliest class.
     if with_confidence and len(outputs) > 1 and not sample.is_rank:

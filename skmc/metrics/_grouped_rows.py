@@ -15,6 +15,7 @@ from skmc._render import _notes
 from skmc._segments import AuditRows
 from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._versions import Record
+from skmc.losses._links import LINKS
 from skmc.metrics._examination import Examination
 
 # Of partitioned rows, about this many are brought together.
@@ -46,7 +47,16 @@ class GroupedRows(Record, tag="grouped_rows"):
         ):
             found = {"ratio": ratio}
             if len(group.y):
-                found |= group_measures(group, self.kind, self.level)
+                found |= group_measures(
+                    group,
+                    LINKS[
+                        {"count": "log", "continuous": "identity"}.get(
+                            self.kind, "logit"
+                        )
+                    ],
+                    self.kind == "binary",
+                    self.level,
+                )
             cells = (zip(_ENDS, each, strict=True) for each in found.values())
             rows.append(
                 {"n": n}

@@ -19,7 +19,7 @@ from skmc._boosting._auditing import Auditor, find_auditor
 from skmc._dataset._dataset import Arguments
 from skmc._dataset._splits import random_folds
 from skmc._dataset._subgroups import Subgroups
-from skmc._estimands._sample import Sample
+from skmc._estimands._sample import Sample, fit_noise
 from skmc._frames._partitions import InMemory, only_partition
 from skmc._render import _notes
 from skmc._segments import AuditRows
@@ -128,7 +128,7 @@ def _halves(rows: AuditRows, seed: int) -> list[AuditRows]:
 def _test(
     auditors: list[list[Auditor]], unseen: list[AuditRows], sample: Sample, level: float
 ) -> _inference.AuditorTest:
-    noise = _inference.fit_noise(sample)
+    noise = fit_noise(sample)
     level /= len(auditors)
 
     def measure(output: int, auditor: Auditor, rows: AuditRows) -> np.ndarray:

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._estimands._sample import Sample
+from skmc._estimands._sample import Sample, fit_noise
 from skmc._inference import (
     Judgement,
     Measurement,
     Subject,
     cumulative_residuals,
-    fit_noise,
     judge,
     measure,
 )

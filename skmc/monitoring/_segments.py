@@ -5,10 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from skmc._inference._wealth import N_RANGES
-from skmc._segments import Columns, count_cells, list_intersections
+from skmc._segments import (
+    Columns,
+    count_cells,
+    find_cells,
+    list_intersections,
+    sum_by_cell,
+)
 
 MAX_SEGMENTS = 20_000
 _FIRST_SEGMENTS = MAX_SEGMENTS // 2  # which leaves room for new levels
@@ -57,22 +62,18 @@ class SegmentAdder:
 
     def add(self, groups: np.ndarray, ranges: np.ndarray, terms: np.ndarray) -> None:
         """Add rows, with ``groups`` of shape (n_columns, n_rows)."""
-        n_rows = len(ranges)
-        ones, starts = np.ones(n_rows), np.arange(n_rows + 1)
-        sizes = groups.max(axis=1, initial=0) + 3  # with the two below zero
+        codes = (groups + 2).astype(np.int16)  # two groups have negative numbers
+        sizes = codes.max(axis=1, initial=0).astype(np.int64) + 1
         for columns in self.intersections:
-            shape = [int(sizes[at]) for at in columns]
-            cells = np.zeros(n_rows, np.intp)
-            for at, size in zip(columns, shape, strict=True):
-                cells = cells * size + (groups[at] + 2)
+            positions = np.array(columns, np.int64)
+            shape = sizes[positions].tolist()
+            cells = find_cells(codes, positions, sizes[positions])
             found = np.arange(math.prod(shape))
-            if len(found) > n_rows / 10:  # most cells are empty
+            if len(found) > len(ranges) / 10:  # most cells are empty
                 cells, found = pd.factorize(cells)
-            members = sparse.csc_array(
-                (ones, cells * N_RANGES + ranges, starts),
-                (len(found) * N_RANGES, n_rows),
-            )
-            sums = (members @ terms).reshape(len(found), N_RANGES, -1)
+            cells = cells * N_RANGES + ranges
+            sums = sum_by_cell(terms.T, cells, len(found) * N_RANGES).T
+            sums = sums.reshape(len(found), N_RANGES, -1)
             has_rows = sums.any(axis=(1, 2))
             numbers = self._numbers_of(columns, found[has_rows], shape)
             self.parts.append((numbers, sums[has_rows]))

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmc._utils._arrays import as_numbers
 from skmc._utils._options import check_integer
+from skmc.auditors._regressor import AuditorMixin
 from skmc.neural_network._devices import prediction_device, resolve_device
 from skmc.neural_network._encoding import Encoding, standard_encoding
 from skmc.neural_network._estimator import BaseNetwork
@@ -52,7 +53,7 @@ def find_auditor(problem: Problem, n_nodes: int, seed: int) -> tuple[Graph, np.n
     return auditor, (factor * best.held_out[:, 0]).clip(-1, 1)
 
 
-class NetworkAuditor(BaseNetwork):
+class NetworkAuditor(AuditorMixin, BaseNetwork):
     """A small ReLU network of the columns and the score, with values in [-1, 1].
 
     This is the class of auditors in the paper. Pass it as ``auditors=`` to
@@ -83,9 +84,6 @@ class NetworkAuditor(BaseNetwork):
     >>> audit(X, y, X["score"], auditors=NetworkAuditor(8), random_state=0).verdict
     'violated'
     """
-
-    # An audit tests one such network, since a sum of them would be a larger one.
-    _is_auditor = True
 
     def __init__(
         self, n_nodes: int = 16, *, device: str = "auto", random_state: Any = None

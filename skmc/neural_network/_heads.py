@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit, softmax
-from torch.nn import functional
 
 from skmc._versions import Record
 from skmc.losses import LogLoss, MarginLoss, SquaredError
 from skmc.losses._objective import Objective
 from skmc.losses._proper import DualForm
 from skmc.neural_network._graph import Affine, Graph
+from skmc.neural_network._torch_losses import TORCH_LOSSES
 
+# How far inside the range of its link a constant prediction stays.
+_EDGE = 1e-6
 _MARGIN_REACH, _MARGIN_STEP = 12.0, 1 / 256
 
 
@@ -52,6 +53,15 @@ class Head(Record, tag="head"):
     def loss(self) -> DualForm:
         return SquaredError()
 
+    @property
+    def link_name(self) -> str:
+        return "identity"
+
+    @property
+    def objective(self) -> Objective:
+        """The loss, link and bounds, as a repair has them."""
+        return Objective(self.loss, self.link_name, self.low, self.high)
+
     def gamma(self, alpha: float) -> float | None:
         return None if self.step is None else self.loss.gamma(alpha) * self.spread
 
@@ -64,7 +74,8 @@ class Head(Record, tag="head"):
 
     def constant(self, mean: np.ndarray) -> np.ndarray:
         """Return the best output for rows whose y has this mean."""
-        return mean
+        link = self.objective.link
+        return link.to_raw(mean.clip(link.low + _EDGE, link.high - _EDGE))
 
     def finish(self, graph: Graph, output: Affine) -> Graph:
         return graph.clipped(output, self.low, self.high)
@@ -74,7 +85,7 @@ class Head(Record, tag="head"):
 
     def mean(self, outputs: np.ndarray) -> np.ndarray:
         """Return the predicted mean of y."""
-        return self.clipped(outputs)  # the graph's own clip is exact only to rounding
+        return self.objective.predict(outputs.T).T
 
     def scores(self, outputs: np.ndarray) -> np.ndarray:
         """Return a classifier's decision function."""
@@ -85,12 +96,13 @@ class Head(Record, tag="head"):
         return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
 
     def row_losses(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        losses = Objective(self.loss, "identity").row_losses(y.T, self.mean(outputs).T)
+        losses = self.objective.row_losses(y.T, self.mean(outputs).T)
         return losses / (self.spread or 1.0) ** 2
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """Return the losses of the stack's outputs, which lie along the last axis."""
-        return (self._torch_clipped(outputs) - y).square().squeeze(-1)
+        in_torch = TORCH_LOSSES[type(self.loss), self.link_name]
+        return in_torch(self._torch_clipped(outputs), y)
 
     def torch_descent(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """Return what the optimiser descends."""
@@ -128,17 +140,9 @@ class LogitHead(Head, tag="logit_head"):
     step: float | None = 4.0
     loss: DualForm = LogLoss()
 
-    def constant(self, mean: np.ndarray) -> np.ndarray:
-        mean = mean.clip(1e-6, 1 - 1e-6)
-        return np.log(mean / (1 - mean) if self.n_outputs == 1 else mean)
-
-    def mean(self, outputs: np.ndarray) -> np.ndarray:
-        return expit(outputs) if self.n_outputs == 1 else softmax(outputs, axis=1)
-
-    def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        if self.n_outputs == 1:
-            return functional.softplus(outputs * (1 - 2 * y)).squeeze(-1)
-        return -(outputs.log_softmax(dim=-1) * y).sum(dim=-1)
+    @property
+    def link_name(self) -> str:
+        return "logit" if self.n_outputs == 1 else "softmax"
 
 
 class BrierHead(LogitHead, tag="brier_head"):
@@ -146,9 +150,6 @@ class BrierHead(LogitHead, tag="brier_head"):
 
     step = None
     loss = SquaredError()
-
-    def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return (outputs.softmax(dim=-1) - y).square().sum(dim=-1)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from skmc._frames._table import Table, check_has_columns
 from skmc._utils._arrays import as_numbers, as_target, check_not_empty, resolve_weights
 from skmc._utils._options import check_integer
 from skmc._versions import Versioned
+from skmc.auditors._regressor import CategoricalAuditorMixin
 
 MAX_SETS = 200_000
 MAX_WORK = 10**10
@@ -194,7 +195,7 @@ class JuntaRegressor(RegressorMixin, _Junta):
         return self
 
 
-class JuntaAuditor(_Junta):
+class JuntaAuditor(CategoricalAuditorMixin, _Junta):
     """The worst auditor among those that read k discrete columns, and not the score.
 
     It is exact for the residuals that it is given, and so measures multiaccuracy. As
@@ -223,9 +224,6 @@ class JuntaAuditor(_Junta):
     >>> JuntaAuditor(1).fit(X, y - 0.5).violation_
     0.25
     """
-
-    _is_auditor = True
-    _reads_categories = True
 
     def __init__(self, k: int = 1) -> None:
         self.k = k

@@ -20,7 +20,8 @@ import skmc
 from skmc import MCAuditor, MulticalibratedIntervals, MulticalibratedRegressor
 from skmc._boosting._conformal import Conformal, fit_conformal
 from skmc._boosting._loop import Fold
-from skmc._boosting._stages import QuantileLineLearner
+from skmc._boosting._stages import DirectLineLearner
+from skmc.losses._objective import Objective
 from skmc.losses._pinball import Pinball
 
 Intervals = partial(MulticalibratedIntervals, random_state=0)
@@ -80,7 +81,8 @@ def test_the_hessian_is_the_density_of_normal_noise(q):
     y, ones = np.random.default_rng(0).normal(0, 3, 100_000), np.ones(100_000)
     truth = stats.norm(0, 3)
     best = truth.ppf(q) * ones
-    residual, hessian = Pinball(q, False).near(y, best, ones).newton(y, best)
+    objective = Objective.of(Pinball(q, False)).adapted_to(y[None], best[None], ones)
+    residual, hessian = objective.newton(y[None], best[None])
     assert residual.mean() == pytest.approx(0, abs=0.005)
     assert hessian.mean() == pytest.approx(truth.pdf(truth.ppf(q)), rel=0.08)
 
@@ -116,7 +118,7 @@ def test_the_quantile_line_is_that_of_linear_programming():
     weight = np.random.default_rng(0).uniform(0.5, 2, 400)
     score, loss = X[["s"]].to_numpy(), Pinball(0.3, False)
     fold = Fold(np.empty((0, 400)), y[None], weight, score.T, 400)
-    line = QuantileLineLearner(loss, fold, True, np.inf).stage(1)
+    line = DirectLineLearner(Objective.of(loss), fold, True, np.inf).stage(1)
     twin = QuantileRegressor(quantile=0.3, alpha=0).fit(score, y, weight)
     assert loss(y, line(score.T, None)[0]) @ weight == pytest.approx(
         loss(y, twin.predict(score)) @ weight, rel=1e-6
