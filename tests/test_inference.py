@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skmc import audit, compare
-from skmc._dataset._dataset import read_arguments
-from skmc._estimands._sample import fit_noise
 from skmc._inference import _tails, combine_halves
 from skmc._inference._heavy_tails import unseen_sum
 from skmc._inference._kuiper import count_tests, largest_sums
@@ -156,8 +154,9 @@ def test_the_bounds_on_the_violation_are_normal_limits():
 def test_count_noise_recovers_a_negative_binomial(rng):
     mean = rng.uniform(0.5, 6, 100_000)
     y = stats.nbinom.rvs(2, 2 / (2 + mean), random_state=rng)
-    sample = Settings(outcome="count").prepare(read_arguments(None, y, mean))
-    noise = fit_noise(sample).of_rows(sample.rows.piece, 0)
+    settings = Settings(outcome="count")
+    sample = settings.prepare(settings.read(None, y, mean))
+    noise = sample.fit_noise().of_rows(sample.rows.partition, 0)
     variance, skew = stats.nbinom.stats(2, 2 / (2 + mean), moments="vs")
     assert_allclose(noise.variance, variance, rtol=0.06, atol=0.1)
     assert_allclose(noise.jump, skew * np.sqrt(variance), rtol=0.1, atol=0.2)

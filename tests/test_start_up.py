@@ -10,7 +10,7 @@ import pytest
 
 import skmc
 from skmc._binning._counts import count_numbers
-from skmc._estimands._base import AMOUNTS
+from skmc._estimands._choice import AMOUNTS
 from skmc.cli import _flags
 from skmc.export._exports import DIALECTS
 

@@ -8,15 +8,18 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from skmc._dataset._labels import as_scores, class_numbers
+from skmc._dataset._labels import as_scores, class_numbers, class_order
+from skmc._estimands._base import Estimand
+from skmc._estimands._choice import choose_estimand
+from skmc._estimands._target import Target
 from skmc._frames._table import Table
 from skmc._utils._messages import short_list
-from skmc._utils._models import class_scorer, only_ranks_risks, risks_by
+from skmc._utils._models import class_scorer
 from skmc._versions import Fields, Record
 
 
 def is_frozen(estimator: Any) -> bool:
-    """Tell whether ``fit`` would change nothing."""
+    """Tell whether an estimator, or every step of a pipeline, is frozen."""
     if isinstance(estimator, Pipeline):
         steps = [
             step for _, step in estimator.steps if step not in (None, "passthrough")
@@ -26,7 +29,7 @@ def is_frozen(estimator: Any) -> bool:
 
 
 def snapshot(model: Any) -> Any:
-    """Copy a model, so that training its frozen parts cannot change the repair."""
+    """Deep-copy a model, so that later changes to it cannot reach the repair."""
     if isinstance(model, FrozenEstimator):
         return FrozenEstimator(snapshot(model.estimator))
     try:
@@ -53,7 +56,13 @@ class ScoreSource(Record, tag="source", in_files=True):
     def _upgrade_from_1(stored: Fields) -> Fields:
         return {"is_of_first": False, "is_rate": False, "horizon": None} | stored
 
+    @property
+    def estimand(self) -> Estimand:
+        """What a model without classes is asked for: a risk, or its prediction."""
+        return choose_estimand(self.horizon)
+
     def read(self, model: Any, X: Any, table: Table) -> np.ndarray:
+        """Return the scores of X: the model's, or its columns, or the constant."""
         if model is not None:
             return self.of_model(model, X, table.n_rows)
         if not self.positions:
@@ -75,7 +84,7 @@ class ScoreSource(Record, tag="source", in_files=True):
         """Return a model's predictions, its risks, or its scores for the classes."""
         if self.classes is not None:
             return _class_scores(model, X, n_rows, self.classes)
-        found = risks_by(model, X, self.horizon) if self.horizon else model.predict(X)
+        found, _ = self.estimand.predictions_of(model, X)
         name = "The wrapped model's predict"
         if len(scores := as_scores(found, n_rows, name)) != 1:
             raise ValueError(
@@ -84,13 +93,37 @@ class ScoreSource(Record, tag="source", in_files=True):
         return scores
 
     def only_ranks(self, model: Any) -> bool:
-        """Tell whether a model's scores are margins, and so no means."""
+        """Tell whether a model's scores only order the rows, as margins do."""
         if model is not None and self.classes is not None:
             return class_scorer(model)[1]
-        return model is not None and bool(self.horizon) and only_ranks_risks(model)
+        return model is not None and self.estimand.only_ranks(model)
+
+
+def make_score_source(
+    target: Target, weight: np.ndarray, table: Table, positions: list[int], named: Any
+) -> ScoreSource:
+    """Return a reader of the score columns at ``positions``, or of a model's scores.
+
+    ``named`` lists the classes in the order of the columns, if the user did.
+    """
+    constant = target.objective.best_constant(target.outcomes, weight)
+    classes = [None] if target.classes is None else target.classes.tolist()
+    if positions and len(positions) not in (len(target.outcomes), len(classes)):
+        needed = "one column"
+        if len(classes) > 2:
+            needed = f"a column for each of the classes {short_list(classes)}"
+        raise ValueError(f"score_column must name {needed}; it names {len(positions)}.")
+    if named is not None and len(positions) == 1:
+        is_of_first = bool(list(named)[-1] == classes[0])
+        return ScoreSource(target.classes, positions, constant, is_of_first)
+    is_numbered = table.names == list(range(len(table.names)))
+    titles = [None if is_numbered else table.names[at] for at in positions]
+    order = class_order(classes, named, titles)
+    return ScoreSource(target.classes, [positions[i] for i in order], constant)
 
 
 def _class_scores(model: Any, X: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
+    """Return a classifier's probabilities or margins, with a row for each class."""
     method, is_rank = class_scorer(model)
     name = f"The wrapped model's {method}"
     scores = as_scores(getattr(model, method)(X), n_rows, name)

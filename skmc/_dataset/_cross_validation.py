@@ -1,6 +1,5 @@
-"""One set of splits, which serves the wrapped model and the corrections."""
+"""Turn ``cv`` into splits, which the wrapped model and the corrections share."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 
 from skmc._dataset._splits import Split, random_folds, splits_from_folds
+from skmc._utils._warnings import warn
 
 # Each split has a model of its own, with a copy of the binned rows.
 MAX_SPLITS = 100
@@ -23,18 +23,23 @@ def make_splits(
     strata: np.ndarray | None,
     weight: np.ndarray,
     split_params: dict[str, Any],
-    copies: np.ndarray | None,
+    duplicates: np.ndarray | None,
     seed: int,
 ) -> list[Split]:
-    """Return (train, test) rows. ``strata`` holds any class numbers.
+    """Return (train, test) positions for an integer, a splitter or a list of splits.
 
-    ``copies`` holds the first row that each is a copy of. Copies share a side.
+    ``strata`` holds each row's class number, if there are classes. ``duplicates``
+    holds the first row that each row duplicates. Duplicates stay on one side.
     """
     if isinstance(cv, Integral):
         rows = np.flatnonzero(weight > 0)
         groups = split_params.get("groups")
-        if copies is not None:
-            groups = copies if groups is None else _joined(groups, copies)
+        if duplicates is not None:
+            groups = (
+                duplicates
+                if groups is None
+                else _merge_linked_groups(groups, duplicates)
+            )
         folds = random_folds(
             int(cv),
             np.zeros(len(rows), int) if strata is None else strata[rows],
@@ -57,27 +62,37 @@ def make_splits(
                 f"cv={describe_cv(cv)} puts a row on both sides of a split, so no "
                 "loss would be held out. Use splits whose two sides do not overlap."
             )
-    if copies is None or not hasattr(cv, "split"):  # a list of splits is meant as it is
+    # An explicit list of splits is used as it is.
+    if duplicates is None or not hasattr(cv, "split"):
         return splits
     order = np.random.default_rng(seed).permutation(len(y))
-    return [_kept_together(split, copies, order) for split in splits]
+    return [_keep_duplicates_together(split, duplicates, order) for split in splits]
 
 
-def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """Join the groups that share a copy, unless too few groups would be left."""
+def _merge_linked_groups(groups: np.ndarray, duplicates: np.ndarray) -> np.ndarray:
+    """Return group ids in which groups that share a duplicate row are merged.
+
+    If that would give one group a quarter of the rows, none is merged.
+    """
     ids = pd.factorize(groups)[0]
     n_ids = ids.max() + 1
-    links = sparse.coo_array((np.ones(len(ids)), (ids, ids[copies])), (n_ids, n_ids))
+    links = sparse.coo_array(
+        (np.ones(len(ids)), (ids, ids[duplicates])), (n_ids, n_ids)
+    )
     joined = connected_components(links, directed=False)[1][ids]
     return joined if np.bincount(joined).max() < len(ids) / 4 else ids
 
 
-def _kept_together(split: Split, copies: np.ndarray, order: np.ndarray) -> Split:
-    """Move copies that lie on both sides to that of the first of them in ``order``."""
-    side = np.zeros(len(copies), np.int8)
+def _keep_duplicates_together(
+    split: Split, duplicates: np.ndarray, order: np.ndarray
+) -> Split:
+    """Move each set of duplicates to the side of its first row in ``order``."""
+    side = np.zeros(len(duplicates), np.int8)
     side[split[0]], side[split[1]] = 1, 2
     used = order[side[order] > 0]
-    _, first, which = np.unique(copies[used], return_index=True, return_inverse=True)
+    _, first, which = np.unique(
+        duplicates[used], return_index=True, return_inverse=True
+    )
     side[used] = side[used[first]][which]
     return np.flatnonzero(side == 1), np.flatnonzero(side == 2)
 
@@ -85,7 +100,7 @@ def _kept_together(split: Split, copies: np.ndarray, order: np.ndarray) -> Split
 def scorable_rows(
     splits: list[Split], strata: np.ndarray | None, n_rows: int, cv: Any
 ) -> np.ndarray:
-    """Mark the held-out rows whose model has rows, and their class, to train on."""
+    """Mark the rows that a split holds out, while training on rows of their class."""
     scorable, waiting = np.zeros(n_rows, bool), np.ones(n_rows, bool)
     n_of_new_class = 0
     for train, test in splits:
@@ -95,17 +110,16 @@ def scorable_rows(
             scorable[test] = strata is None or np.isin(strata[test], strata[train])
             n_of_new_class = max(n_of_new_class, int((~scorable[test]).sum()))
     if n_of_new_class > 1:
-        warnings.warn(
+        warn(
             f"One split of cv={describe_cv(cv)} holds out all {n_of_new_class} rows of "
             "a class, so its model lacks that class, and those rows cannot train the "
             "corrections. Shuffle or stratify the splits.",
-            stacklevel=4,
         )
     return scorable
 
 
 def restrict_splits(splits: list[Split], usable: np.ndarray, cv: Any) -> list[Split]:
-    """Cut splits down to the usable rows, renumbered, and drop any that are empty."""
+    """Keep only the usable rows in each split, renumbered. Drop empty splits."""
     position = np.cumsum(usable) - 1
     cut = [(position[a[usable[a]]], position[b[usable[b]]]) for a, b in splits]
     cut = [(train, test) for train, test in cut if len(train) and len(test)]
@@ -119,6 +133,7 @@ def restrict_splits(splits: list[Split], usable: np.ndarray, cv: Any) -> list[Sp
 
 
 def describe_cv(cv: Any) -> str:
+    """Return a short name of ``cv`` for messages."""
     if isinstance(cv, Integral):
         return str(cv)
     return type(cv).__name__ if hasattr(cv, "split") else f"<{type(cv).__name__}>"

@@ -1,238 +1,319 @@
-"""Check the arguments of an audit that hold rows, one partition at a time."""
+"""``Dataset``: the one place where the rows that a user passes are read and split."""
 
-import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from skmc._dataset._follow_up import FollowUp, is_structured, read_follow_up
-from skmc._dataset._labels import as_scores
+from skmc._dataset._cross_validation import make_splits
+from skmc._dataset._follow_up import first_title
+from skmc._dataset._leaks import determines_binary_y, is_recoded_y
+from skmc._dataset._partition import (
+    Partition,
+    RawArguments,
+    YReader,
+    as_table,
+    is_column_name,
+    read_for_audit,
+    read_for_fit,
+)
+from skmc._dataset._splits import Split
+from skmc._dataset._summary import DatasetSummary, summarize
 from skmc._frames._partitions import (
+    InMemory,
     Partitions,
     align_partitions,
     hash_ids,
     is_partitioned,
     local_columns,
-    number_ids,
     only_partition,
 )
 from skmc._frames._table import Table
-from skmc._utils._arrays import (
-    as_array,
-    as_rates,
-    as_vector,
-    check_not_empty,
-    check_weights,
-)
+from skmc._utils._arrays import check_not_empty, check_total_weight
 from skmc._utils._messages import USUAL_WORDING, Wording
 
-_FEW_IDS = 20
-HORIZON_ON_DASK = (
-    "A horizon needs rows in memory, and not on Dask. Call compute() first, on a "
-    "sample if need be."
-)
+FIT_WORDING = Wording(use_amounts="set bounds=None")
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Rows as the user gave them, checked."""
+class Dataset:
+    """Validated rows, in memory or on Dask, and where each argument came from.
 
-    table: Table
-    y: np.ndarray
-    scores: np.ndarray  # (n_columns, n_rows)
-    weight: np.ndarray | None
-    clusters: np.ndarray | None  # the ids in ``groups``, numbered
-    time: np.ndarray | None = None  # with which y holds the events
+    Audits and the monitor build one with ``of_predictions``; estimators with
+    ``for_fit``. Weights, exposure and groups may be names of columns of X.
+    """
+
+    partitions: Partitions  # of ``Partition``
+    columns: Table  # X; on Dask, it has the columns and no rows
+    reserved: list[int]  # positions of the columns that hold weights, exposure or ids
+    weight_name: str | None  # a column's name, or "given"; None without weights
+    exposure_name: str | None
+    groups_name: str | None
+    y_title: str  # of the first column of y, if y has several
+    score_titles: list[Any]  # of the columns of the predictions
+    reordered: list[str]  # the arguments whose pandas index is X's, in another order
+    wording: Wording
+
+    @classmethod
+    def of_predictions(
+        cls,
+        X: Any,
+        y: Any,
+        y_pred: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        wording: Wording = USUAL_WORDING,
+        *,
+        read_y: YReader,
+        exposure: Any = None,
+        subgroups: Any = "auto",
+    ) -> "Dataset":
+        """Read rows that come with predictions. On Dask, read only ``subgroups``."""
+        if X is None and is_partitioned(y):
+            X = y  # it gives the partitions, and a copy of y is never a subgroup
+        given = RawArguments(X, y, y_pred, sample_weight, exposure, groups)
+        read = partial(read_for_audit, read_y, wording)
+        if not any(map(is_partitioned, given)):
+            partition = read(list(given))
+            check_not_empty(partition.table.n_rows)
+            titles = _score_titles(y_pred, len(partition.scores))
+            return cls._of(given, InMemory(partition), partition.table, titles, wording)
+
+        table = as_table(local_columns(X), y)
+        needed = None
+        if not are_auto(subgroups):
+            needed = table.positions(subgroups, "subgroups") + _reserved(table, given)
+        values = align_partitions(given._asdict(), needed)
+        if groups is not None:  # sums by cluster need its rows in one partition
+            split = partial(_split_by_cluster, read)
+            values = values.regroup(split, _concatenate, len(values))
+        titles = _score_titles(y_pred, 1 if y_pred.ndim == 1 else y_pred.shape[1])
+        return cls._of(given, values.map(read), table, titles, wording)
+
+    @classmethod
+    def for_fit(
+        cls,
+        estimator_name: str,
+        table: Table,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        read_y: YReader,
+        exposure: Any = None,
+        needed: list[int] | None = None,
+    ) -> "Dataset":
+        """Read the arguments of ``fit``, with scikit-learn's errors and warnings.
+
+        ``table`` is X, already read. On Dask, only the columns at the positions
+        ``needed`` are loaded; None loads all.
+        """
+        if y is None:
+            raise ValueError(
+                f"{estimator_name} requires y to be passed, but the target y is None."
+            )
+        given = RawArguments(X, y, None, sample_weight, exposure, groups)
+        for argument, value in _optional(given).items():
+            if isinstance(value, int):  # to scikit-learn, a weight and not a position
+                raise ValueError(
+                    f"{argument} must have one value for each row; got {value!r}."
+                )
+        if not any(map(is_partitioned, given)):
+            check_not_empty(table.n_rows)
+            partition = read_for_fit(read_y, table, list(given))
+            return cls._of(given, InMemory(partition), table, [], FIT_WORDING)
+
+        if needed is not None:
+            needed = needed + _reserved(table, given)
+        values = align_partitions(given._asdict(), needed)
+        partitions = values.map(partial(read_for_fit, read_y, None))
+        return cls._of(given, partitions, table, [], FIT_WORDING)
+
+    @classmethod
+    def _of(
+        cls,
+        given: RawArguments,
+        partitions: Partitions,
+        table: Table,
+        score_titles: list[Any],
+        wording: Wording,
+    ) -> "Dataset":
+        """Build a dataset from validated partitions and the arguments behind them."""
+        return cls(
+            partitions,
+            table,
+            reserved=_reserved(table, given),
+            weight_name=_name_for_report(given.sample_weight),
+            exposure_name=_name_for_report(given.exposure),
+            groups_name=_name_for_report(given.groups),
+            y_title=first_title(given.y),
+            score_titles=score_titles,
+            reordered=_find_reordered(given),
+            wording=wording,
+        )
 
     @property
-    def follow_up(self) -> FollowUp:
-        assert self.time is not None
-        return FollowUp(self.y, self.time)
+    def in_memory(self) -> bool:
+        return self.partitions.in_memory
 
-    def order(self) -> np.ndarray | slice:
-        """Select the rows that have weight, with each cluster's rows together."""
-        if self.clusters is not None:
-            order = np.argsort(self.clusters, kind="stable")
-            return order if self.weight is None else order[self.weight[order] > 0]
-        if self.weight is None or self.weight.all():
-            return slice(None)
-        return self.weight > 0
-
-
-@dataclass(frozen=True)
-class Arguments:
-    """The pieces, with what is known of them before any is read."""
-
-    pieces: Partitions
-    columns: Table  # for its names
-    score_titles: list[Any]  # of the columns of the predictions
-    reserved: list[int]  # columns of X that hold the weights or the ids
-    weight_name: str | None  # for the record: a column's name, or "given"
-    groups_name: str | None
-    exposure_name: str | None
-    wording: Wording
+    @property
+    def rows(self) -> Partition:
+        """All rows of a dataset that is in memory."""
+        assert self.in_memory
+        return only_partition(self.partitions)
 
     @property
     def n_scores(self) -> int:
+        """The number of columns of the predictions."""
         return len(self.score_titles)
+
+    @property
+    def has_exposure(self) -> bool:
+        return self.exposure_name is not None
 
     @property
     def has_clusters(self) -> bool:
         return self.groups_name is not None
 
+    def default_columns(self) -> list[int]:
+        """Return the positions of the columns to use if the user names none."""
+        positions = self.columns.default_positions()
+        return [position for position in positions if position not in self.reserved]
 
-def read_arguments(
-    X: Any,
-    y: Any,
-    y_pred: Any,
-    sample_weight: Any = None,
-    groups: Any = None,
-    wording: Wording = USUAL_WORDING,
-    *,
-    exposure: Any = None,
-    subgroups: Any = "auto",
-    has_times: bool = False,
-) -> Arguments:
-    """Line the arguments up. Weights, exposure and ids may be names of columns of X.
+    def columns_like_y(self) -> list[int]:
+        """Return the positions of the columns of a frame in memory that may be y."""
+        if not self.columns.is_frame:
+            return []
+        table, y = self.columns, self.rows.y
+        return [
+            position
+            for position in self.default_columns()
+            if is_recoded_y(table, position, y)
+            or determines_binary_y(table, position, y)
+        ]
 
-    Of a partitioned X, only those columns and the ``subgroups`` are read.
-    """
-    if has_times and any(map(is_partitioned, (X, y, y_pred))):
-        raise ValueError(HORIZON_ON_DASK)
-    if X is None and is_partitioned(y):
-        X = y  # a copy of y is no subgroup
-    named = {"sample_weight": sample_weight, "exposure": exposure, "groups": groups}
-    needed = _needed(X, subgroups, named)
-    given = align_partitions({"X": X, "y": y, "y_pred": y_pred, **named}, needed)
-    if groups is not None and not given.in_memory:
-        # A cluster's sums need its rows in one place.
-        given = given.regroup(partial(_split_by_cluster, wording), _join, len(given))
-    pieces = given.map(partial(_read_piece, wording, has_times=has_times))
-    if pieces.in_memory:
-        piece = only_partition(pieces)
-        check_not_empty(piece.table.n_rows)
-        _warn_of_few_ids(piece.clusters)
-        table = piece.table
-        n_scores = len(piece.scores)
-    else:
-        table = _as_table(local_columns(X), None)
-        n_scores = 1 if y_pred.ndim == 1 else y_pred.shape[1]
-    reserved = [table.position(v, key) for key, v in named.items() if _is_name(v)]
-    weight_name, exposure_name, groups_name = map(_name_of, named.values())
-    titles = list(getattr(y_pred, "columns", range(n_scores)))
-    return Arguments(
-        pieces,
-        table,
-        titles,
-        reserved,
-        weight_name,
-        groups_name,
-        exposure_name,
-        wording,
-    )
+    def summarize(self, positions: Sequence[int], n_jobs: int | None) -> DatasetSummary:
+        """Count the rows, the labels and these columns' values, in one pass."""
+        summary = summarize(self.partitions, positions, n_jobs)
+        check_not_empty(summary.n_rows)
+        check_total_weight(summary.total_weight)
+        return summary
+
+    def weighted_y(self, summary: DatasetSummary) -> tuple[np.ndarray, np.ndarray]:
+        """Return y and its weights; on Dask, y's distinct values and their weights."""
+        if self.in_memory:
+            return self.rows.y, self.rows.weight_or_ones
+        return summary.distinct_y()
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """Return the rows at these positions, of a dataset that is in memory."""
+        partition = self.rows.take(rows)
+        return replace(self, partitions=InMemory(partition), columns=partition.table)
+
+    def split(
+        self,
+        cv: Any,
+        seed: int,
+        *,
+        strata: np.ndarray | None = None,
+        duplicates: np.ndarray | None = None,
+        split_params: dict[str, Any] | None = None,
+    ) -> list[Split]:
+        """Return (train, test) positions. Groups and duplicates stay on one side.
+
+        ``strata`` holds each row's class number, and ``duplicates`` the result of
+        ``find_duplicates``. ``split_params`` replaces what ``cv.split`` is passed.
+        """
+        rows = self.rows
+        if split_params is None:
+            split_params = {"groups": rows.groups}
+        weight = rows.weight_or_ones
+        return make_splits(
+            cv, rows.X, rows.y, strata, weight, split_params, duplicates, seed
+        )
 
 
 def are_auto(subgroups: Any) -> bool:
+    """Tell whether ``subgroups`` is the string "auto", and not a list of columns."""
     return isinstance(subgroups, str) and subgroups == "auto"
 
 
-def _needed(X: Any, subgroups: Any, named: dict[str, Any]) -> list[int] | None:
-    """Return the positions of the columns to read from partitions; None is all."""
-    if not is_partitioned(X) or are_auto(subgroups):
-        return None
-    table = _as_table(local_columns(X), None)
-    others = [table.position(v, key) for key, v in named.items() if _is_name(v)]
-    return table.positions(subgroups, "subgroups") + others
+def _optional(given: RawArguments) -> dict[str, Any]:
+    """Return the three arguments that may name a column of X, by their names."""
+    names = "sample_weight", "exposure", "groups"
+    return {name: getattr(given, name) for name in names}
 
 
-def _name_of(value: Any) -> str | None:
+def _reserved(table: Table, given: RawArguments) -> list[int]:
+    """Return the positions of the columns named as weights, exposure or groups."""
+    return [
+        table.position(value, argument)
+        for argument, value in _optional(given).items()
+        if is_column_name(value)
+    ]
+
+
+def _score_titles(y_pred: Any, n_columns: int) -> list[Any]:
+    """Return the column names of the predictions, or else their positions."""
+    return list(getattr(y_pred, "columns", range(n_columns)))
+
+
+def _name_for_report(value: Any) -> str | None:
+    """Return an argument's column name, "given" if it has none, or None if absent."""
     if value is None:
         return None
-    # A Dask array's name is only a hash.
-    name = getattr(value, "name", value) if not hasattr(value, "chunks") else None
-    return str(name) if _is_name(name) and name != "" else "given"
+    if hasattr(value, "chunks"):  # a Dask array's name is only a hash
+        return "given"
+    name = getattr(value, "name", value)
+    return str(name) if is_column_name(name) and name != "" else "given"
 
 
-def _is_name(value: Any) -> bool:
-    return isinstance(value, str | int)
+def _find_reordered(given: RawArguments) -> list[str]:
+    """Return the arguments whose pandas index has X's labels in another order."""
+    indexes = {
+        name: value.index
+        for name, value in given._asdict().items()
+        if isinstance(value, pd.Series | pd.DataFrame)
+    }
+    if "X" not in indexes:
+        return []
+    first = indexes.pop("X")
+    return [name for name, index in indexes.items() if _is_permutation(first, index)]
 
 
-def _values(table: Table, given: Any, argument: str) -> Any:
-    return table.raw(table.position(given, argument)) if _is_name(given) else given
-
-
-def _read_piece(wording: Wording, given: list[Any], has_times: bool = False) -> Piece:
-    X, y, y_pred, weight, exposure, groups = given
-    table = _as_table(X, y)
-    n_rows = table.n_rows
-    if (
-        isinstance(groups, list)
-        and len(groups) != n_rows
-        and all(map(table.names.__contains__, groups))
-    ):
-        raise ValueError(
-            "groups takes one id for each row. Columns to audit go in subgroups."
-        )
-    if is_structured(y) and not has_times:
-        raise ValueError("y holds events and times. Give the horizon of the risk.")
-    y, time = read_follow_up(y, n_rows, wording.y) if has_times else (y, None)
-    y = as_vector(y, n_rows, wording.y)
-    scores = as_scores(y_pred, n_rows, wording.y_pred)
-    weight = _values(table, weight, "sample_weight")
-    weight = check_weights(weight, n_rows, wording.sample_weight)
-    if exposure is not None:
-        y, weight = as_rates(y, weight, _values(table, exposure, "exposure"), wording.y)
-    if groups is not None:
-        groups = as_vector(_values(table, groups, "groups"), n_rows, "groups")
-        groups = number_ids(groups)
-    return Piece(table, y, scores, weight, groups, time)
-
-
-def _as_table(X: Any, y: Any) -> Table:
-    if X is None:
-        return Table(np.empty((len(as_array(y, "y")), 0)))
-    if isinstance(X, pd.Series):
-        return Table(X.to_frame("x0" if X.name is None else X.name))
-    series = nw.from_native(X, allow_series=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        return Table(series.to_frame().to_native())
-    is_flat_list = (
-        isinstance(X, list | tuple) and len(X) and (X[0] is None or np.isscalar(X[0]))
-    )
-    if is_flat_list or (isinstance(X, np.ndarray) and X.ndim == 1):
-        return Table(as_array(X, "X")[:, None])
-    return Table(X)
-
-
-def _warn_of_few_ids(clusters: np.ndarray | None) -> None:
-    if clusters is not None and (n_ids := clusters.max() + 1) < _FEW_IDS:
-        warnings.warn(
-            f"groups holds only {n_ids} different ids, so the audit can show little. "
-            "It marks rows of one person. Columns to audit go in subgroups.",
-            stacklevel=4,
-        )
+def _is_permutation(first: pd.Index, second: pd.Index) -> bool:
+    """Tell whether two indexes hold the same labels, but in different orders."""
+    if len(first) != len(second) or first.nlevels != second.nlevels:
+        return False
+    if first.equals(second):
+        return False
+    return bool(second.isin(first).all() and first.isin(second).all())
 
 
 def _split_by_cluster(
-    wording: Wording, given: list[Any], index: int, n_parts: int
+    read: Any, values: list[Any], index: int, n_parts: int
 ) -> list[list[Any]]:
-    table = _read_piece(wording, given).table  # a bad row is named where it lies
-    part = hash_ids(_values(table, given[-1], "groups")) % n_parts
+    """Cut one partition's arguments into parts, by a hash of each row's group."""
+    partition = read(values)  # so that an error names a bad row where it lies
+    part = hash_ids(partition.groups) % n_parts
     return [
-        [v if v is None or _is_name(v) else v[part == number] for v in given]
+        [v if v is None or is_column_name(v) else v[part == number] for v in values]
         for number in range(n_parts)
     ]
 
 
-def _join(parts: list[list[Any]]) -> list[Any]:
-    def join(values: tuple[Any, ...]) -> Any:
-        if values[0] is None or _is_name(values[0]):
-            return values[0]
-        is_array = isinstance(values[0], np.ndarray)
-        return np.concatenate(values) if is_array else pd.concat(values)
-
-    return [join(values) for values in zip(*parts, strict=True)]
+def _concatenate(parts: list[list[Any]]) -> list[Any]:
+    """Join the parts that ``_split_by_cluster`` made, argument by argument."""
+    joined = []
+    for values in zip(*parts, strict=True):
+        if values[0] is None or is_column_name(values[0]):
+            joined.append(values[0])
+        elif isinstance(values[0], np.ndarray):
+            joined.append(np.concatenate(values))
+        else:
+            joined.append(pd.concat(values))
+    return joined

@@ -1,213 +1,307 @@
-"""Signs that y, or a column, is not what the user takes it for."""
+"""Input diagnostics: signs that the data is not what the user takes it for.
 
-import warnings
-from typing import Any
+Each is a small function that returns a message, or None if all is well. To add one,
+write it here and list it in ``DIAGNOSTICS``, under the use of the data that it bears
+on. Audits, repairs, networks, the monitor and the command then all run it.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from skmc._binning._counts import NumberCounts, ValueCounts
-from skmc._frames._columns import CategoricalColumn, Column, read_column
-from skmc._frames._table import Table
-from skmc._utils._messages import short_list
-from skmc._utils._models import final_model
+from skmc._binning._counts import NumberCounts, count_numbers
+from skmc._dataset._dataset import Dataset
+from skmc._dataset._leaks import is_recoded_y, match_is_beyond_chance
+from skmc._dataset._summary import DatasetSummary
+from skmc._utils._arrays import as_numbers
+from skmc._utils._messages import DoubtfulInput, short_list
+from skmc._utils._warnings import warn
 
-_FIRST_ROWS = 100
-# With fewer rows, a column may restate y by chance.
-_ENOUGH_ROWS = 30
+# Numbers that often stand for an unknown value.
 MARKERS = (-1, -9, -99, -999, -9999, -99999)
+_UNKNOWN_CODES = {9, 88, 99, 999, 9999}
+# Columns in which 1 means that there was no event. "cens" and "censor" go both ways.
+_TITLES_OF_CENSORING = {"censored", "is_censored", "cnsr", "alive", "survived"}
 _MAX_CLASS_IDS = 20
+_FEW_IDS = 20
+_MANY_OUTCOMES = 20
 
 
-def find_reordered(arguments: list[Any]) -> np.ndarray:
-    """Mark the arguments whose pandas index has labels of the first, in other rows."""
-    indexes = [
-        a.index if isinstance(a, pd.Series | pd.DataFrame) else None for a in arguments
-    ]
-    return np.array([_is_reordered(indexes[0], index) for index in indexes])
+@dataclass(frozen=True)
+class CheckedInput:
+    """What a diagnostic looks at: the data, and how the caller will use it."""
+
+    dataset: Dataset
+    summary: DatasetSummary
+    features: Sequence[int] = ()  # columns that a fit learns from, and nobody named
+    horizon: float = np.inf
+    pos_label: Any = None
 
 
-def _is_reordered(ours: pd.Index | None, theirs: pd.Index | None) -> bool:
-    if (
-        ours is None
-        or theirs is None
-        or len(ours) != len(theirs)
-        or ours.equals(theirs)
-    ):
-        return False
-    return ours.nlevels == theirs.nlevels and bool(
-        theirs.isin(ours).all() and ours.isin(theirs).all()
-    )
-
-
-def warn_of_order(names: list[str], is_reordered: np.ndarray) -> None:
-    if found := [
-        name for name, wrong in zip(names, is_reordered, strict=True) if wrong
-    ]:
-        warnings.warn(
-            f"The index of {' and '.join(found)} has the labels of X's in another "
-            "order, but rows match by position. To match by label, pass "
-            f"{found[0]}.loc[X.index]; if the positions are right, {found[0]}.values.",
-            stacklevel=5,
-        )
-
-
-def follows_y(table: Table, position: int, y: np.ndarray) -> bool:
-    """Tell whether a column and y each settle the other. Most differ in a few rows."""
-    first, labels = table.head(position, _FIRST_ROWS), read_column(y[:_FIRST_ROWS])
-    if first is None or labels is None:
-        return False
-    ours, theirs = _cells(first), _cells(labels)
-    if not _n_distinct(ours) == _n_distinct(theirs) == _n_distinct(ours, theirs):
-        return False
-    return _settle_each_other(table.column(position), read_column(y))
-
-
-def gives_away_y(table: Table, position: int, y: np.ndarray) -> bool:
-    """Tell whether a few levels, or a value being missing, settle a y of two values."""
-    for n_rows in _FIRST_ROWS, len(y):
-        column = table.head(position, n_rows)
-        if column is None:
-            return False
-        codes = (
-            column.codes
-            if isinstance(column, CategoricalColumn)
-            else np.isnan(column.values)
-        )
-        cells = 2 * np.add(codes, 1, dtype=np.intp) + (y[:n_rows] != y[0])
-        levels = np.flatnonzero(np.bincount(cells)) // 2
-        if len(levels) > _MAX_CLASS_IDS or not np.diff(levels).all():
-            return False
-    sizes = np.bincount(pd.factorize(y)[0])
-    return len(sizes) == 2 and bool(sizes.min() >= _ENOUGH_ROWS)
-
-
-def _cells(column: Column) -> np.ndarray:
-    return column.codes if isinstance(column, CategoricalColumn) else column.values
-
-
-def _n_distinct(*columns: np.ndarray) -> int:
-    """Count the different rows. NaN is one value."""
-    cells = ([x if x == x else None for x in each.tolist()] for each in columns)
-    return len({*zip(*cells, strict=True)})
-
-
-def warn_of_counts(model: Any, y: Any, way_out: str) -> None:
-    """Warn if a model that was fitted with an exposure is scored against counts."""
-    if getattr(final_model(model), "_predicts_rates", False) and not bool(
-        np.any(np.asarray(y, float) % 1)
-    ):
-        warnings.warn(
-            "The model was fitted with an exposure, so it predicts rates, but y holds "
-            f"whole numbers. If they are counts, {way_out}.",
-            stacklevel=3,
-        )
-
-
-def can_restate_y(counts: ValueCounts, n_rows: int) -> bool:
-    """Tell whether it is more than chance if a column with these counts follows y."""
-    n_values = len(counts) + (counts.missing > 0)
-    most = n_rows if isinstance(counts, NumberCounts) else n_rows // 5
-    return n_rows >= _ENOUGH_ROWS and 1 < n_values <= most
-
-
-def _settle_each_other(column: Column | None, y: Column | None) -> bool:
-    if column is None or y is None:
-        return False
-    (ours, values), (theirs, labels) = (
-        pd.factorize(_cells(each), use_na_sentinel=False) for each in (column, y)
-    )
-    if not np.array_equal(ours, theirs):
-        return False
-    if len(values) <= _MAX_CLASS_IDS or isinstance(y, CategoricalColumn):
-        return True
-    # Any two columns of distinct numbers pair up, so amounts must keep their order.
-    steps = np.diff(values[np.argsort(labels)])
-    return not isinstance(column, CategoricalColumn) and bool(
-        (steps > 0).all() or (steps < 0).all()
-    )
-
-
-def doubt_about_amounts(
-    labels: ValueCounts, n_below: int, share_above: float
-) -> str | None:
-    """Say why y may not be amounts, given the predictions under 0 and over 1."""
-    if not isinstance(labels, NumberCounts) or len(labels) < 3 or n_below:
+def index_in_another_order(data: CheckedInput) -> str | None:
+    """Detect a pandas argument that was sorted or shuffled apart from X."""
+    found = data.dataset.reordered
+    if not found:
         return None
-    values, shares = labels.values, labels.weights / labels.weights.sum()
-    if (
-        share_above < 0.05
-        and len(values) <= _MAX_CLASS_IDS
-        and np.isfinite(values).all()
-    ):
-        shown = [
-            int(value) if value.is_integer() else value for value in values.tolist()
-        ]
-        is_other = (values != 0) & (values != 1)
-        others = [value for value in shown if value not in (0, 1)]
-        # Counts go on with 2, 3 or 4, and soft labels are not rare.
-        is_apart = (
-            others[0] < 0
-            or others[0] > 4
-            or (others[0] % 1 and shares @ is_other < 0.01)
-        )
-        if len(others) == len(shown) - 2 and is_apart:
-            return (
-                f"holds 0 and 1, and also {short_list(others)}, which makes it amounts. If "
-                "that marks an unknown outcome or is a total, remove its rows"
-            )
-        if shown == list(range(1, len(shown) + 1)):
-            return (
-                f"holds {short_list(shown)}, and was read as amounts, but the predictions "
-                "look like probabilities. If these are classes, name the one predicted"
-            )
-    if values[0] in MARKERS and values[1] >= 0:
+    return (
+        f"The index of {' and '.join(found)} has the labels of X's in another "
+        "order, but rows match by position. To match by label, pass "
+        f"{found[0]}.loc[X.index]; if the positions are right, {found[0]}.values."
+    )
+
+
+def few_group_ids(data: CheckedInput) -> str | None:
+    """Detect a column such as sex that was passed as ``groups``, not ``subgroups``."""
+    if not data.dataset.in_memory or data.dataset.rows.clusters is None:
+        return None
+    n_ids = data.dataset.rows.clusters.max() + 1
+    if n_ids >= _FEW_IDS:
+        return None
+    return (
+        f"groups holds only {n_ids} different ids, so the audit can show little. "
+        "It marks rows of one person. Columns to audit go in subgroups."
+    )
+
+
+def labels_read_as_amounts(data: CheckedInput) -> str | None:
+    """Detect class ids, or labels with a marker, beside scores like probabilities."""
+    summary, wording = data.summary, data.dataset.wording
+    labels = summary.labels
+    if not isinstance(labels, NumberCounts) or not 3 <= len(labels) <= _MAX_CLASS_IDS:
+        return None
+    scores = summary.scores
+    if scores.n_below_0 or scores.n_above_1 >= 0.05 * summary.n_rows:
+        return None
+    if not np.isfinite(labels.values).all():
+        return None
+    values = [int(v) if v.is_integer() else v for v in labels.values.tolist()]
+    others = [value for value in values if value not in (0, 1)]
+    is_other = (labels.values != 0) & (labels.values != 1)
+    is_rare = labels.weights @ is_other < 0.01 * labels.weights.sum()
+    # Counts go on with 2, 3 or 4, and soft labels are not rare.
+    is_apart = others[0] < 0 or others[0] > 4 or (others[0] % 1 and is_rare)
+    way_out = f"If it is amounts, {wording.use_amounts}."
+    if len(others) == len(values) - 2 and is_apart:
         return (
-            f"has {values[0]:g} as its only negative value. If that marks an unknown "
-            "outcome, remove its rows"
+            f"{wording.y} holds 0 and 1, and also {short_list(others)}, which makes it "
+            "amounts. If that marks an unknown outcome or is a total, remove its "
+            f"rows. {way_out}"
+        )
+    if values == list(range(1, len(values) + 1)):
+        return (
+            f"{wording.y} holds {short_list(values)}, and was read as amounts, but the "
+            "predictions look like probabilities. If these are classes, name the one "
+            f"predicted. {way_out}"
         )
     return None
 
 
-def weight_moments(y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    """Return sums that add up over pieces, for ``look_like_counts``."""
-    if weight is None or y.dtype.kind not in "iuf":
-        return np.zeros((4, 4))
-    y, weight = y[weight > 0], weight[weight > 0]
-    with np.errstate(all="ignore"):  # a y that is too large is refused later
-        terms = np.array([np.ones(len(y)), y, weight, y % 1 > 0])
-        return np.einsum("in,jn", terms, terms)
-
-
-def count_totals(rates: np.ndarray, exposure: np.ndarray | None) -> np.ndarray:
-    """Return how many of rate × exposure are 0, are 1 or 2, and are no counts."""
-    if exposure is None:
-        return np.zeros(3, int)
-    totals = rates * exposure
-    counts = np.maximum(totals, 0).round()
-    is_small = (counts == 1) | (counts == 2)
-    return np.sum(
-        [totals == 0, is_small, ~np.isclose(totals, counts, 1e-12, 0)], axis=1
+def marker_among_amounts(data: CheckedInput) -> str | None:
+    """Detect a value such as −999 in a y that is otherwise never negative."""
+    labels, wording = data.summary.labels, data.dataset.wording
+    if not isinstance(labels, NumberCounts) or len(labels) < 3:
+        return None
+    if data.summary.scores.n_below_0:
+        return None
+    lowest, second = labels.values[:2]
+    if lowest not in MARKERS or second < 0:
+        return None
+    if data.dataset.n_scores and labels_read_as_amounts(data):  # it has been said
+        return None
+    return (
+        f"{wording.y} has {lowest:g} as its only negative value. If that marks an "
+        f"unknown outcome, remove its rows. If it is amounts, {wording.use_amounts}."
     )
 
 
-def look_like_counts(moments: np.ndarray) -> bool:
-    """Tell whether y is whole numbers that grow with the weights, as rates do not.
+def large_marker_among_amounts(data: CheckedInput) -> str | None:
+    """Detect a marker as ``marker_among_amounts`` does, unless it is −1."""
+    labels = data.summary.labels
+    if isinstance(labels, NumberCounts) and labels.values[0] == -1:
+        return None
+    return marker_among_amounts(data)
+
+
+def counts_given_as_rates(data: CheckedInput) -> str | None:
+    """Detect a y of whole numbers that grow with the weights, as rates do not.
 
     The elasticity, cov(y, w) / var(w) · mean(w) / mean(y), is 1 for counts and 0 for
     rates. It must be above ½, and the correlation 4 standard errors above zero.
     """
-    n_rows = moments[0, 0]
-    if moments[0, 3] or not n_rows or not np.abs(moments).max() < 1e100:
-        return False
-    _, y, weight, _ = mean = moments[0] / n_rows
+    moments, wording = data.summary.moments, data.dataset.wording
+    n_rows, n_fractions = moments[0, 0], moments[0, 3]
+    if n_fractions or not n_rows or not np.abs(moments).max() < 1e100:
+        return None
+    _, mean_y, mean_w, _ = mean = moments[0] / n_rows
     cov = moments / n_rows - np.outer(mean, mean)
-    if not cov[2, 2] > 1e-9 * weight**2 or not cov[1, 2] * weight > cov[2, 2] * y / 2:
-        return False
-    return bool(cov[1, 2] ** 2 * n_rows > 16 * cov[1, 1] * cov[2, 2])
+    var_y, var_w, cov_yw = cov[1, 1], cov[2, 2], cov[1, 2]
+    if var_w <= 1e-9 * mean_w**2 or cov_yw * mean_w <= var_w * mean_y / 2:
+        return None
+    if cov_yw**2 * n_rows <= 16 * var_y * var_w:
+        return None
+    return (
+        f"{wording.y} holds whole numbers that grow with {wording.sample_weight}, as "
+        f"counts do with their exposure. With weights, {wording.y} must hold rates. "
+        f"Give counts with {wording.exposure} instead."
+    )
 
 
-COUNTS_FOR_RATES = (
-    "{y} holds whole numbers that grow with {sample_weight}, as counts do with their "
-    "exposure. With weights, {y} must hold rates. Give counts with {exposure} instead."
-)
+def dominant_outlier(data: CheckedInput) -> str | None:
+    """Detect one row whose amount is over half of the total of y."""
+    y, weight = data.dataset.weighted_y(data.summary)
+    y = as_numbers(y, "y")
+    totals = y * weight
+    largest = totals.argmax()
+    if np.count_nonzero(totals) < _MANY_OUTCOMES or y.min() < 0:
+        return None
+    if weight[largest] >= weight.sum() / _MANY_OUTCOMES:
+        return None
+    if totals[largest] <= totals.sum() / 2:
+        return None
+    return (
+        f"The largest outcome, {y[largest]:g}, is over half of the total. "
+        "Beside such an outlier, few corrections are beyond chance. Cap it."
+    )
+
+
+def y_left_in_x(data: CheckedInput) -> str | None:
+    """Detect a feature from which y can be read off."""
+    summary = data.summary
+    for position in summary.revealing:
+        counts = summary.columns[position].counts
+        if position in data.features and match_is_beyond_chance(
+            counts, summary.n_weighted
+        ):
+            return _leak_message(data, position, "y")
+    return None
+
+
+def time_left_in_x(data: CheckedInput) -> str | None:
+    """Detect a feature that is the time of the event or of the censoring."""
+    table, time = data.dataset.columns, data.dataset.rows.follow_up.time
+    if not data.features or not table.is_frame:
+        return None
+    if match_is_beyond_chance(count_numbers(time, None), len(time)):
+        for position in data.features:
+            if is_recoded_y(table, position, time):
+                return _leak_message(data, position, "y's time")
+    return None
+
+
+def _leak_message(data: CheckedInput, position: int, source: str) -> str:
+    """Say that the column at ``position`` repeats ``source``, and what to do."""
+    return (
+        f"Column {data.dataset.columns.label(position)!r} is a copy of {source}, and "
+        "the fit will learn from it. Drop it from X, or name the features."
+    )
+
+
+def event_column_marks_censoring(data: CheckedInput) -> str | None:
+    """Detect an event column whose title, such as "alive", says that 1 is no event."""
+    title = data.dataset.y_title
+    if title.casefold() not in _TITLES_OF_CENSORING:
+        return None
+    return (
+        f"In {title!r}, 1 was read as the event. If it marks censoring, give "
+        "1 − the column, or --positive 0 on the command line; else rename it."
+    )
+
+
+def status_coded_1_and_2(data: CheckedInput) -> str | None:
+    """Detect R's convention, in which 1 is censoring and 2 is the event."""
+    if data.pos_label is not None or _event_codes(data) != [1, 2]:
+        return None
+    return (
+        "The events are 1 and 2, so no row was read as censored. If 1 marks "
+        "censoring, subtract 1. If 2 is a competing event, pass pos_label=1."
+    )
+
+
+def marker_among_events(data: CheckedInput) -> str | None:
+    """Detect an event code such as 99, far from the others."""
+    codes = _event_codes(data)
+    for code in sorted(_UNKNOWN_CODES.intersection(codes) - {data.pos_label}):
+        if code - 1 not in codes:
+            return (
+                f"The event {code} was read as a competing event. If it means unknown, "
+                "leave its rows out; else number the events 1, 2 and so on."
+            )
+    return None
+
+
+def _event_codes(data: CheckedInput) -> list[int]:
+    """Return the distinct event codes of a censored outcome, ascending."""
+    return np.unique(data.dataset.rows.y).tolist()
+
+
+def marker_among_times(data: CheckedInput) -> str | None:
+    """Detect a time such as 9999, over ten times as long as any other."""
+    time = data.dataset.rows.follow_up.time
+    longest = time.max()
+    second = time[time < longest].max(initial=0)
+    if longest not in _UNKNOWN_CODES or not longest > 10 * second > 0:
+        return None
+    return (
+        f"The time {longest:g} is far beyond all others. If it means unknown, "
+        "leave its rows out."
+    )
+
+
+def horizon_in_another_unit(data: CheckedInput) -> str | None:
+    """Detect a horizon far below the times, as in years beside times in days."""
+    first_percentile, median = np.quantile(
+        data.dataset.rows.follow_up.time, [0.01, 0.5]
+    )
+    if data.horizon >= min(first_percentile, median / 100):
+        return None
+    return (
+        f"The horizon is {data.horizon:g}, and the median time {median:g}. "
+        "Check that both are in one unit."
+    )
+
+
+class Diagnostic(NamedTuple):
+    """A check of the input, and the use of the data to which it applies."""
+
+    check: Callable[[CheckedInput], str | None]
+    use: str
+    is_doubt: bool = True  # whether the input may have been misread
+
+
+DIAGNOSTICS = [
+    # Every job.
+    Diagnostic(index_in_another_order, "rows", is_doubt=False),
+    # An audit, or a fit.
+    Diagnostic(few_group_ids, "audit", is_doubt=False),
+    Diagnostic(y_left_in_x, "fit"),
+    # y is read as amounts, though the user has not said so, and scores are known.
+    Diagnostic(labels_read_as_amounts, "amounts"),
+    Diagnostic(marker_among_amounts, "amounts"),
+    Diagnostic(large_marker_among_amounts, "amounts without scores"),
+    # A repair learns from amounts.
+    Diagnostic(dominant_outlier, "repair of amounts", is_doubt=False),
+    # y is read as rates, with the weights as their exposure.
+    Diagnostic(counts_given_as_rates, "rates"),
+    # y holds events and times.
+    Diagnostic(event_column_marks_censoring, "follow-up"),
+    Diagnostic(status_coded_1_and_2, "follow-up"),
+    Diagnostic(marker_among_events, "follow-up"),
+    Diagnostic(marker_among_times, "follow-up"),
+    Diagnostic(horizon_in_another_unit, "follow-up"),
+    Diagnostic(time_left_in_x, "follow-up"),
+]
+
+
+def run_diagnostics(data: CheckedInput, uses: Collection[str]) -> tuple[str, ...]:
+    """Warn of what the diagnostics for these uses find. Return the doubts among it."""
+    doubts = []
+    for diagnostic in DIAGNOSTICS:
+        message = diagnostic.check(data) if diagnostic.use in uses else None
+        if message and diagnostic.is_doubt:
+            warn(message, DoubtfulInput)
+            doubts.append(message)
+        elif message:
+            warn(message)
+    return tuple(doubts)

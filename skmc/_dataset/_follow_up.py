@@ -1,19 +1,13 @@
 """Read censored outcomes: which event ended each row's follow-up, and when."""
 
-import warnings
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmc._frames._table import Table
 from skmc._utils._arrays import as_array, as_numbers, check_length, refuse_rows
-from skmc._utils._messages import DoubtfulInput, short_list
 
 _MAX_EVENTS = 20
-_UNKNOWN = {9, 88, 99, 999, 9999}
-# Columns in which 1 means that there was no event. "cens" and "censor" go both ways.
-_TITLES_OF_CENSORING = {"censored", "is_censored", "cnsr", "alive", "survived"}
 
 
 class FollowUp(NamedTuple):
@@ -26,6 +20,7 @@ class FollowUp(NamedTuple):
         return FollowUp(self.event[chosen], self.time[chosen])
 
     def has_event(self, event: int, horizon: float) -> np.ndarray:
+        """Mark the rows that were seen to have this event by the horizon."""
         return (self.event == event) & (self.time <= horizon)
 
     def is_censored(self, horizon: float) -> np.ndarray:
@@ -39,6 +34,7 @@ class FollowUp(NamedTuple):
 
 
 def is_structured(y: Any) -> bool:
+    """Tell whether y is a numpy structured array, as scikit-survival uses."""
     return isinstance(y, np.ndarray) and y.dtype.names is not None
 
 
@@ -62,26 +58,17 @@ def read_follow_up(y: Any, n_rows: int, name: str = "y") -> FollowUp:
     refuse_rows(time, time < 0, f"The time of {name}", "It cannot be negative.")
     if event.max(initial=0) > _MAX_EVENTS and len(np.unique(event)) > _MAX_EVENTS:
         raise ValueError(f"{name} has over {_MAX_EVENTS} kinds of event. {advice}")
-    title = next(
-        iter(y.dtype.names if is_structured(y) else getattr(y, "columns", [0]))
-    )
-    if str(title).casefold() in _TITLES_OF_CENSORING:
-        warnings.warn(
-            f"In {title!r}, 1 was read as the event. If it marks censoring, give "
-            "1 − the column, or --positive 0 on the command line; else rename it.",
-            DoubtfulInput,
-            stacklevel=2,
-        )
     return FollowUp(event.astype(np.int64), time)
 
 
 def _two_columns(y: Any, name: str) -> list[np.ndarray]:
+    """Split y into its two columns, each with its own dtype, or raise an error."""
     if is_structured(y):
         columns = [y[field] for field in y.dtype.names]
     elif (array := as_array(y, name)).ndim != 2:
         columns = [array]
     else:
-        table = Table(y if hasattr(y, "columns") else array)  # each keeps its type
+        table = Table(y if hasattr(y, "columns") else array)
         columns = [np.asarray(table.raw(at)) for at in range(array.shape[1])]
     if len(columns) != 2:
         raise ValueError(
@@ -92,49 +79,11 @@ def _two_columns(y: Any, name: str) -> list[np.ndarray]:
 
 
 def _are_events(values: np.ndarray) -> bool:
+    """Tell whether the values could be event codes: a few distinct whole numbers."""
     return not (values % 1).any() and len(np.unique(values)) <= _MAX_EVENTS
 
 
-def event_at_risk(
-    follow_up: FollowUp, horizon: float, pos_label: Any
-) -> tuple[int, tuple[str, ...]]:
-    """Return the event whose risk is predicted, and any doubts, which it warns of."""
-    found = np.unique(follow_up.event).tolist()
-    event = 1 if pos_label is None else pos_label
-    if event not in [*filter(None, found)] and (any(found) or event != 1):
-        raise ValueError(
-            f"No row has the event {event!r}: there are {short_list(found)}, and 0 is "
-            "censoring. Name the event at risk with pos_label."
-        )
-    doubts = (*_about_events(found, pos_label), *_about_times(follow_up.time, horizon))
-    for doubt in doubts:
-        warnings.warn(doubt, DoubtfulInput, stacklevel=2)
-    return int(event), doubts
-
-
-def _about_events(found: list[int], pos_label: Any) -> Iterator[str]:
-    if pos_label is None and found == [1, 2]:
-        yield (
-            "The events are 1 and 2, so no row was read as censored. If 1 marks "
-            "censoring, subtract 1. If 2 is a competing event, pass pos_label=1."
-        )
-    for code in sorted(_UNKNOWN.intersection(found) - {pos_label}):
-        if code - 1 not in found:
-            yield (
-                f"The event {code} was read as a competing event. If it means unknown, "
-                "leave its rows out; else number the events 1, 2 and so on."
-            )
-
-
-def _about_times(time: np.ndarray, horizon: float) -> Iterator[str]:
-    longest = time.max(initial=0)
-    if longest in _UNKNOWN and longest > 10 * time[time < longest].max(initial=0) > 0:
-        yield (
-            f"The time {longest:g} is far beyond all others. If it means unknown, "
-            "leave its rows out."
-        )
-    elif len(time) and np.quantile(time, 0.01) > horizon < np.median(time) / 100:
-        yield (
-            f"The horizon is {horizon:g}, and the median time {np.median(time):g}. "
-            "Check that both are in one unit."
-        )
+def first_title(y: Any) -> str:
+    """Return the name of the first column of a frame or structured array, or ""."""
+    names = y.dtype.names if is_structured(y) else getattr(y, "columns", [])
+    return str(next(iter(names), ""))

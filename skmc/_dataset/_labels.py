@@ -1,6 +1,5 @@
 """Read class labels, and models' predictions, in whatever shape they come."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 from skmc._utils._arrays import as_numbers, check_length, refuse_rows
 from skmc._utils._messages import DoubtfulInput, Wording, short_list
 from skmc._utils._names import match_names, names_by_word
+from skmc._utils._warnings import warn
 
 PROBABILITY_ROUNDING = 1e-6
 
@@ -54,12 +54,17 @@ def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def class_order(classes: list[Any], named: Any, titles: list[Any]) -> list[int]:
-    """Return the score column of each class: as ``named``, by title, or in order."""
+    """Return the position of each class's score column.
+
+    ``named`` lists the class of each column, if the user gave that. Otherwise columns
+    are matched with classes by their ``titles`` or, failing that, in order.
+    """
     if named is not None:
         if len(named) != len(titles) or {*named} != {*classes}:
             raise ValueError(
                 f"classes must name the class of each of the {len(titles)} score "
-                f"columns, and all of {short_list(classes)}; got {short_list(list(named))}."
+                f"columns, and all of {short_list(classes)}; got "
+                f"{short_list(list(named))}."
             )
         return [list(named).index(label) for label in classes]
     if len(titles) == len(classes) > 1:
@@ -73,21 +78,23 @@ def class_order(classes: list[Any], named: Any, titles: list[Any]) -> list[int]:
 
 
 def warn_of_other_titles(classes: list[Any], titles: list[str]) -> None:
-    """Warn if a column, taken in order, is named after a class that it does not get."""
+    """Warn if a score column is named after one class, but is read as another."""
     words = [label for label in classes if isinstance(label, str)]
     for label, title in names_by_word(words, titles).items():
         if (taken_for := classes[titles.index(title)]) != label:
-            warnings.warn(
-                f"Not every score is named after a class, so they were taken in order, "
+            warn(
+                "Not every score is named after a class, so they were taken in order, "
                 f"and {title!r} scores {taken_for!r}. Name each after its class.",
                 DoubtfulInput,
-                stacklevel=2,
             )
             return
 
 
 def class_columns(numbers: np.ndarray, n_classes: int) -> np.ndarray:
-    """Return a row of indicators for each class; for two, for the second alone."""
+    """One-hot encode class numbers, with shape (n_classes, n_rows).
+
+    With two classes, only the second is returned, with shape (1, n_rows).
+    """
     return (numbers == np.arange(n_classes == 2, n_classes)[:, None]).astype(float)
 
 
@@ -105,23 +112,23 @@ def as_scores(values: Any, n_rows: int, name: str) -> np.ndarray:
     return np.ascontiguousarray(scores.T if scores.ndim == 2 else scores[None])
 
 
-def allowed_miss(n_classes: int) -> float:
-    """Return how far from 1 a sum may be. Files often round to two digits."""
+def allowed_sum_error(n_classes: int) -> float:
+    """Return how far from 1 the probabilities may sum, if rounded to two digits."""
     return min(0.005 * n_classes, 0.2) + 1e-9
 
 
 def check_probabilities(scores: np.ndarray, wording: Wording) -> np.ndarray:
-    """Return scores in [0, 1], which sum to 1 if there is one for each class."""
+    """Refuse scores outside [0, 1] or, by class, not summing to 1. Clip rounding."""
     remedy = f"If the score only ranks rows, as deciles do, {wording.use_rank}."
     outside = (scores < -PROBABILITY_ROUNDING) | (scores > 1 + PROBABILITY_ROUNDING)
     is_percent = outside.any() and scores.min() >= 0 and 10 < scores.max() <= 100
-    hint = " If it is in percent, divide it by 100." * bool(is_percent)
+    hint = " If it is in percent, divide it by 100." if is_percent else ""
     advice = f"A probability lies between 0 and 1.{hint} {remedy}"
     refuse_rows(scores.T, outside.T, wording.y_pred, advice)
     scores = scores.clip(0, 1)
     if len(scores) > 1:
         total = scores.sum(axis=0)
-        wrong = np.abs(total - 1) > allowed_miss(len(scores))
+        wrong = np.abs(total - 1) > allowed_sum_error(len(scores))
         advice = f"The classes' probabilities must sum to 1. {remedy}"
         refuse_rows(total, wrong, f"{wording.y_pred}, summed over classes,", advice)
     return scores

@@ -1,4 +1,4 @@
-"""Deal rows into folds at random."""
+"""Assign rows to folds at random."""
 
 import warnings
 from functools import partial
@@ -21,7 +21,7 @@ def random_folds(
 ) -> np.ndarray:
     """Give each row a fold at random, with each stratum spread evenly."""
     if groups is not None:
-        return _deal_groups(n_folds, strata, number_ids(groups), seed)
+        return _random_group_folds(n_folds, strata, number_ids(groups), seed)
     if len(strata) < 2:
         raise ValueError("X has 1 sample with weight. A repair needs at least 2.")
     order = np.random.default_rng(seed).permutation(len(strata))
@@ -31,9 +31,10 @@ def random_folds(
     return folds
 
 
-def _deal_groups(
+def _random_group_folds(
     n_folds: int, strata: np.ndarray, groups: np.ndarray, seed: int
 ) -> np.ndarray:
+    """Give each row a fold at random, so that the rows of a group share one."""
     n_groups = int(groups.max()) + 1
     if n_groups < 2:
         raise ValueError("groups holds one id, so no rows can be held out. Omit it.")
@@ -60,15 +61,35 @@ def splits_from_folds(folds: np.ndarray) -> list[Split]:
     ]
 
 
+def shuffled_units(
+    weight: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the rows that have weight, and each one's unit.
+
+    A unit is a group, or a single row if there are no groups. Units are numbered from
+    0 in random order, so that any range of numbers is a random sample of them.
+    """
+    rows = np.flatnonzero(weight)
+    if len(rows) < 2:
+        raise ValueError("X has 1 sample with weight. A network needs at least 2.")
+    if groups is None:
+        return rows, rng.permutation(len(rows))
+    ids, unit = np.unique(groups[rows], return_inverse=True)
+    if len(ids) < 2:
+        raise ValueError("groups holds one id, so no rows can be held out. Omit it.")
+    return rows, rng.permutation(len(ids))[unit]
+
+
 def hold_out_quarter(frame: Any, groups: str | None, seed: int) -> list[Any]:
     """Split a frame, which may be partitioned, into rows to train on and to test."""
-    sides = [partial(_side, groups, seed, is_test) for is_test in (False, True)]
+    sides = [partial(_one_side, groups, seed, is_test) for is_test in (False, True)]
     if is_partitioned(frame):
         return [frame.map_partitions(side, meta=frame) for side in sides]
     return [side(frame) for side in sides]
 
 
-def _side(groups: str | None, seed: int, is_test: bool, frame: Any) -> pd.DataFrame:
+def _one_side(groups: str | None, seed: int, is_test: bool, frame: Any) -> pd.DataFrame:
+    """Return the test quarter of one frame's rows, or the other three quarters."""
     keys = np.random.default_rng([seed, len(frame)]).permutation(len(frame))
     if groups is not None:
         # Hashed once more than a fit's folds are, so that the two splits are unrelated.

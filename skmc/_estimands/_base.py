@@ -1,53 +1,42 @@
-"""Work out what kind of outcome is audited, and which class."""
+"""``Estimand``: all that depends on what is predicted.
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+Other packages call its methods, and never test which estimand they have. The defaults
+here suit the mean of a real-valued y; each subclass overrides what differs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from skmc._binning._counts import NumberCounts, ValueCounts
-from skmc._dataset._dataset import Piece
-from skmc._dataset._labels import (
-    check_probabilities,
-    class_numbers,
-    class_order,
-    sorted_labels,
+from skmc._binning._counts import NumberCounts
+from skmc._binning._encoder import ColumnEncoder
+from skmc._binning._ranks import FALLING_RANK
+from skmc._dataset._dataset import Dataset
+from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
+from skmc._dataset._follow_up import is_structured
+from skmc._dataset._partition import Partition, YReader
+from skmc._dataset._summary import DatasetSummary
+from skmc._estimands._jobs import require_support
+from skmc._frames._partitions import Partitions, is_partitioned, map_lazily
+from skmc._inference import Noise, fit_continuous_noise
+from skmc._inference._betting import bounded_payoffs
+from skmc._segments import AuditRows, BinnedData, ScoreBins
+from skmc._utils._arrays import as_numbers, as_vector, refuse_rows
+from skmc._utils._messages import Wording
+from skmc._utils._models import check_predicts_means, final_model
+from skmc.losses import Loss, Tweedie
+from skmc.losses._objective import Objective
+from skmc.losses._proper import resolve_loss
+
+MONITOR_OUTCOMES = (
+    "A monitor takes outcomes of 0 and 1, counts (outcome='count'), or amounts with "
+    "bounds=(low, high) that no outcome can leave. Cap amounts that have none, and "
+    "their predictions."
 )
-from skmc._frames._columns import to_python_scalars
-from skmc._utils._arrays import as_numbers, refuse_rows
-from skmc._utils._messages import Wording, short_list
-
-
-class Kind(NamedTuple):
-    """What a kind of outcome settles, besides its noise model."""
-
-    support: tuple[float, float]  # the range in which a mean lies
-    units: str  # of a gap; {} stands for the audited classes, and {o} for the outcome
-    loss: str  # by which ``compare`` judges
-    has_classes: bool = False
-    has_exposure: bool = False  # whether weights are in units of their own
-
-
-KINDS = {
-    "binary": Kind((0, 1), "probability of class {}", "log_loss", has_classes=True),
-    "multiclass": Kind(
-        (0, 1), "probability of each of the classes {}", "log_loss", has_classes=True
-    ),
-    "count": Kind(
-        (0, np.inf), "events per unit of exposure", "poisson", has_exposure=True
-    ),
-    "continuous": Kind((-np.inf, np.inf), "the units of y", "squared_error"),
-}
-AMOUNTS = [name for name, kind in KINDS.items() if not kind.has_classes]
-# What ``outcome`` may name. Each of the other kinds has an option of its own.
-MEANS = tuple(KINDS)
-KINDS |= {
-    "survival": Kind(
-        (0, 1), "risk of event {} by time {o.horizon:g}", "brier", has_classes=True
-    ),
-    "quantile": Kind((0, 1), "share of rows at or under the prediction", "pinball"),
-    "interval": Kind((0, 1), "share of rows within their interval", "interval"),
-}
+RowLosses = Callable[[AuditRows], np.ndarray]
 
 
 class Observed(NamedTuple):
@@ -55,150 +44,277 @@ class Observed(NamedTuple):
 
     y: np.ndarray
     prediction: np.ndarray
-    is_tied: np.ndarray | None = None  # whether a covered row lies on the very edge
+    is_tied: np.ndarray | None = None  # whether y equals its predicted quantile
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """How to read y and the predictions, as arrays of shape (n_outputs, n_rows)."""
+class Estimand:
+    """A quantity that a model predicts, such as a mean, a risk or a quantile."""
 
-    kind: str
-    classes: list[Any]
-    audited: list[int]  # positions in ``classes``
-    columns: list[int] | None = (
-        None  # of each class in the predictions, if not in order
-    )
+    # The value of ``report.outcome``, and the key in ``_jobs``.
+    name: ClassVar[str] = "continuous"
+    # The range in which the audited mean lies.
+    support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    # The loss by which ``compare`` judges, and the link of the calibration slope.
+    default_loss: ClassVar[str] = "squared_error"
+    link_name: ClassVar[str] = "identity"
+    # Whether y has classes or events, and whether weights are exposure, with a unit.
+    has_classes: ClassVar[bool] = False
+    has_exposure: ClassVar[bool] = False
+    # Whether a report has ``measures``, and a net benefit.
+    has_measures: ClassVar[bool] = True
+    has_net_benefit: ClassVar[bool] = False
+    # The steepest global line that a repair may fit to out-of-fold scores.
+    max_slope: ClassVar[float] = np.inf
+    # The options that cannot be combined with this estimand.
+    excluded_options: ClassVar[tuple[str, ...]] = ()
 
-    def with_titles(self, titles: list[Any]) -> "Outcome":
-        """Match the classes with the columns that are named after them."""
-        order = class_order(self.classes, None, titles)
-        return self if order == sorted(order) else replace(self, columns=order)
+    # Options and jobs
 
     @property
-    def labels(self) -> list[Any]:
-        """The class of each output, or None where there are no classes."""
-        return [self.classes[number] for number in self.audited] or [None]
+    def options(self) -> dict[str, float]:
+        """The argument of ``audit`` that selects this estimand; a mean has none."""
+        return {}
 
-    @property
-    def support(self) -> tuple[float, float]:
-        """The range in which a mean outcome lies."""
-        return KINDS[self.kind].support
+    def require(self, job: str) -> None:
+        """Raise an error if this estimand does not support one of ``_jobs.JOBS``."""
+        require_support(self.name, job)
 
-    def read_y(self, y: np.ndarray, wording: Wording) -> np.ndarray:
-        if self.classes:
-            numbers = class_numbers(y, np.array(self.classes, object))
-            return (numbers == np.array(self.audited)[:, None]).astype(float)
-        return self._within_support(as_numbers(y, wording.y), wording.y)[None]
+    def refuse_options(self, **is_given: bool) -> None:
+        """Raise an error for an option that is given, but does not apply."""
+        for option in self.excluded_options:
+            if is_given.get(option):
+                (own,) = self.options
+                raise ValueError(f"{option} does not apply with {own}. Leave it out.")
 
-    def observe(self, piece: Piece, score: np.ndarray, wording: Wording) -> Observed:
-        return Observed(self.read_y(piece.y, wording), score)
+    # Reading the data
 
-    def standard_deviation(self, mean: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        """Return that of each output, given what the rows' numbers show."""
-        return seen
+    def y_reader(self, job: str) -> YReader:
+        """Return the function with which ``Dataset`` reads y for this job."""
+        return partial(_read_one_column, job)
+
+    def resolve(
+        self, dataset: Dataset, summary: DatasetSummary, is_rank: bool
+    ) -> "Estimand":
+        """Check the shape of the predictions, and fill in what the data decides."""
+        return self
+
+    def _check_n_scores(self, dataset: Dataset, n_columns: int, in_words: str) -> None:
+        """Refuse predictions that have another number of columns."""
+        if dataset.n_scores != n_columns:
+            (option,) = self.options
+            raise ValueError(
+                f"With {option}, {dataset.wording.y_pred} must have {in_words}; it has "
+                f"{dataset.n_scores} column(s)."
+            )
+
+    def diagnose(
+        self, data: CheckedInput, uses: list[str], is_stated: bool = True
+    ) -> tuple[str, ...]:
+        """Run the input diagnostics for ``uses``, and this estimand's own.
+
+        ``is_stated`` is False if the kind of outcome was inferred from the data.
+        """
+        return run_diagnostics(data, uses)
 
     def read_scores(
         self, scores: np.ndarray, is_rank: bool, wording: Wording
     ) -> np.ndarray:
-        scores = scores if self.columns is None else scores[self.columns]
-        if self.classes and not is_rank:
-            scores = check_probabilities(scores, wording)
-        elif not is_rank:
-            self._within_support(scores[0], wording.y_pred)
-        return scores if len(scores) == 1 else scores[self.audited]
+        """Check raw predictions, and return a score of shape (n_outputs, n_rows)."""
+        if not is_rank:
+            self._check_support(scores[0], wording.y_pred)
+        return scores
 
-    def _within_support(self, values: np.ndarray, name: str) -> np.ndarray:
+    def _check_support(self, values: np.ndarray, name: str) -> None:
+        """Refuse outcomes or predictions outside ``support``."""
         low, high = self.support
-        limit = (
-            "be negative" if (low, high) == (0, np.inf) else f"leave [{low}, {high}]"
-        )
-        advice = f"A {self.kind} outcome, and its prediction, cannot {limit}."
+        limit = f"leave [{low}, {high}]" if high < np.inf else "be negative"
+        advice = f"A {self.name} outcome, and its prediction, cannot {limit}."
         refuse_rows(values, (values < low) | (values > high), name, advice)
-        return values
 
+    # Models
 
-def resolve_outcome(
-    kind: str,
-    labels: ValueCounts,
-    n_columns: int,
-    could_be_probabilities: bool,
-    classes: Any,
-    pos_label: Any,
-    wording: Wording,
-) -> Outcome:
-    """Settle the outcome from the distinct labels and the shape of the predictions."""
-    names_classes = classes is not None or pos_label is not None
-    if kind in AMOUNTS or (
-        kind == "auto"
-        and n_columns == 1
-        and not names_classes
-        and _are_amounts(labels, could_be_probabilities)
-    ):
-        if n_columns > 1 or names_classes:
-            raise ValueError(
-                f"outcome={kind!r} takes one prediction a row, and neither classes nor "
-                "pos_label."
-            )
-        return Outcome("continuous" if kind == "auto" else kind, [], [])
-    classes = (
-        _found_classes(labels, n_columns, pos_label)
-        if classes is None
-        else to_python_scalars(classes)
-    )
-    if len(set(classes)) < len(classes):
-        raise ValueError(f"classes lists a label twice: {short_list(classes)}.")
-    if pos_label is not None and pos_label not in classes:
-        raise ValueError(
-            f"pos_label={pos_label!r} is not among the classes {short_list(classes)}."
-        )
-    one_class = pos_label is not None or len(classes) == 2
-    if n_columns != len(classes) and not (n_columns == 1 and one_class):
-        raise ValueError(
-            f"y has the {len(classes)} classes {short_list(classes)}, but "
-            f"{wording.y_pred} has {n_columns} column(s). Give one for each class, and "
-            "name their order with classes=. For soft labels or amounts, use one "
-            "column and outcome='continuous'."
-        )
-    if len(classes) < 2 and pos_label is None:
-        raise ValueError(
-            f"y has one class, {classes[0]!r}. Name all of them with classes=."
-        )
-    if kind == "binary" and not one_class:
-        raise ValueError(
-            f"outcome='binary', but there are {len(classes)} classes. Name one with "
-            "pos_label."
-        )
-    if one_class:
-        return Outcome(
-            "binary", classes, [1 if pos_label is None else classes.index(pos_label)]
-        )
-    return Outcome("multiclass", classes, list(range(len(classes))))
+    def predictions_of(self, model: Any, X: Any) -> tuple[Any, dict[str, Any]]:
+        """Return a fitted model's predictions, and the options to audit them with."""
+        return call_method(model, "predict", X), {}
 
-
-def _are_amounts(labels: ValueCounts, could_be_probabilities: bool) -> bool:
-    if not isinstance(labels, NumberCounts):
+    def only_ranks(self, model: Any) -> bool:
+        """Tell whether the model's predictions only order the rows."""
         return False
-    if len(labels) > 2:
-        return True
-    values = set(labels.values.tolist())
-    if values <= {0, 1}:
+
+    def check_model(self, model: Any) -> None:
+        """Check that a fitted model predicts this estimand."""
+        check_predicts_means(model)
+
+    # Audits
+
+    @property
+    def labels(self) -> list[Any]:
+        """The class of each output, or [None] where there are no classes."""
+        return [None]
+
+    @property
+    def units(self) -> str:
+        """What a gap is measured in, for the report."""
+        return "the units of y"
+
+    def observe(
+        self, partition: Partition, score: np.ndarray, wording: Wording
+    ) -> Observed:
+        """Return the outcome and the prediction of each row, as an audit sums them."""
+        y = as_numbers(partition.y, wording.y)
+        self._check_support(y, wording.y)
+        return Observed(y[None], score)
+
+    def complete_audit_rows(
+        self, rows: Partitions, dataset: Dataset, is_rank: bool
+    ) -> Partitions:
+        """Return the ``AuditRows``, with any unobserved outcomes imputed."""
+        return rows
+
+    def standard_deviation(self, mean: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """Return the standard deviation of y, given its sample mean and deviation."""
+        return observed
+
+    def fit_noise(self, data: BinnedData) -> Noise:
+        """Return the model of how residuals vary when the predictions are right."""
+        return fit_continuous_noise(data)
+
+    def curve_scores(self, bins: ScoreBins, starts: np.ndarray) -> np.ndarray | None:
+        """Return the x-axis of a reliability curve; None is the mean prediction."""
+        return None
+
+    def notes(self, data: BinnedData) -> list[str]:
+        """Return the report's sentences on how y was read."""
+        return []
+
+    def falling_score_message(self, is_rank: bool) -> str | None:
+        """Return the warning for an outcome that falls as the score rises, if any."""
+        return FALLING_RANK if is_rank else None
+
+    @classmethod
+    def describe_gap(cls, is_positive: bool) -> str:
+        """Say in words what it means that observed − predicted has this sign."""
+        return f"predictions are too {'low' if is_positive else 'high'}"
+
+    # Comparisons
+
+    def rows_to_compare(
+        self, rows: Partitions, other: Partitions, dataset: Dataset
+    ) -> Partitions:
+        """Return one side's ``AuditRows``, in the form that ``row_losses`` reads."""
+        return rows
+
+    def row_losses(self, loss: str | Loss, y_std: float) -> RowLosses:
+        """Return the function that gives each row's loss. "auto" is the default."""
+        resolved = resolve_loss(self.default_loss if loss == "auto" else loss)
+        return partial(_losses_of_means, resolved, y_std)
+
+    # Repairs
+
+    def complete_repair_outcomes(
+        self,
+        y: np.ndarray,
+        partition: Partition,
+        is_used: np.ndarray,
+        encoder: ColumnEncoder,
+        codes: np.ndarray,
+        scores: np.ndarray,
+        is_rank: bool,
+    ) -> np.ndarray:
+        """Return y, with any unobserved outcomes imputed.
+
+        ``is_used`` marks the rows of the partition that the other arrays hold.
+        """
+        return y
+
+    # The monitor
+
+    def read_batch(
+        self, partition: Partition, bounds: tuple[float, float], wording: Wording
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's total and predicted rate. Refuse rows unfit to bet on."""
+        y, prediction = as_numbers(partition.y, wording.y), partition.scores[-1]
+        advice = f"The bounds are {bounds[0]:g} and {bounds[1]:g}. Cap it there."
+        for values, name in (y, wording.y), (prediction, wording.y_pred):
+            refuse_rows(values, values != values.clip(*bounds), name, advice)
+        return y, prediction
+
+    def implied_variance(
+        self, predictions: NumberCounts, n_rows: int, bounds: tuple[float, float]
+    ) -> float:
+        """Return the variance of y that the predictions allow, before y is known."""
+        mean = np.average(predictions.values, weights=predictions.weights)
+        return max((mean - bounds[0]) * (bounds[1] - mean), 0)
+
+    def bet_unit(self, expected: np.ndarray, bounds: tuple[float, float]) -> Any:
+        """Return the size of a typical residual, by which each row's bet is divided."""
+        # Amounts that are predicted near a bound mostly vary little, so bet more.
+        low, high = bounds
+        to_nearest_bound = np.minimum(expected - low, high - expected)
+        return np.maximum(2 * to_nearest_bound, 1e-6 * (high - low))
+
+    def payoffs_if_too_high(
+        self, y: np.ndarray, least: np.ndarray, unit: Any, high: float
+    ) -> np.ndarray:
+        """Return the log payoffs of bets that the mean of y is below ``least``."""
+        return bounded_payoffs(least - y, high - least, unit)
+
+
+def _read_one_column(
+    job: str, y: Any, n_rows: int, name: str
+) -> tuple[np.ndarray, None]:
+    """Read a y that has one value for each row, and no times of follow-up."""
+    if is_structured(y):
+        require_support("survival", job)
+        raise ValueError(
+            "y holds events and times. Give the horizon of the risk to an audit, or "
+            "to MulticalibratedSurvival."
+        )
+    return as_vector(y, n_rows, name), None
+
+
+def _losses_of_means(loss: Loss, y_std: float, rows: AuditRows) -> np.ndarray:
+    """Return each row's loss. Under a deviance, a prediction of 0 is raised a bit."""
+    objective = Objective(loss, "identity")
+    for y in rows.y:
+        objective.check_outcomes(y)
+    mean = rows.prediction
+    if isinstance(loss, Tweedie):
+        mean = np.maximum(mean, 1e-9 * y_std + 1e-300)
+    return objective.row_losses(rows.y, mean)
+
+
+class EstimandMixin:
+    """Marks skmc's own estimators, which can say what they predict."""
+
+    # Whether the predicting methods take a Dask collection.
+    _predicts_on_dask: ClassVar[bool] = False
+
+    @property
+    def _estimand(self) -> Estimand:
+        raise NotImplementedError
+
+    @property
+    def _predicts_rates(self) -> bool:
+        """Whether the estimator was fitted with an exposure."""
         return False
-    whole = all(value.is_integer() for value in values)
-    return not (
-        whole and could_be_probabilities and (len(values) == 2 or values == {-1})
-    )
 
 
-def _found_classes(labels: ValueCounts, n_columns: int, pos_label: Any) -> list[Any]:
-    if isinstance(labels, NumberCounts):
-        found = [int(v) if v.is_integer() else v for v in labels.values.tolist()]
+def own_estimand(model: Any) -> Estimand | None:
+    """Return what a model's last step predicts, if that step is one of skmc's."""
+    final = final_model(model)
+    return final._estimand if isinstance(final, EstimandMixin) else None
+
+
+def call_method(model: Any, name: str, X: Any) -> Any:
+    """Call a model's predicting method; on Dask, lazily for each partition."""
+    method = getattr(model, name)
+    if isinstance(model, EstimandMixin):
+        takes_dask = model._predicts_on_dask
     else:
-        found = sorted_labels(np.array(list(labels.weights), object)).tolist()
-    if len(found) == 1 and n_columns <= 2:
-        if isinstance(found[0], bool):
-            return [False, True]
-        if found[0] in (-1, 0, 1):
-            return [min(found[0], 0), 1]
-        if pos_label not in (None, *found) and n_columns == 1:
-            return [*found, pos_label]
-    return found
+        takes_dask = "dask" in type(model).__module__
+    if takes_dask or not is_partitioned(X):
+        return method(X)
+    first = X.head(1, npartitions=-1) if hasattr(X, "head") else X.blocks[0].compute()
+    return map_lazily(method, X, np.asarray(method(first))[:0])

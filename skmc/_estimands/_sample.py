@@ -5,38 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from skmc._dataset._subgroups import Subgroups
-from skmc._estimands._base import Outcome
-from skmc._inference import (
-    BinaryNoise,
-    CensoredNoise,
-    Noise,
-    fit_continuous_noise,
-    fit_count_noise,
-)
+from skmc._estimands._base import Estimand
+from skmc._inference import Noise
 from skmc._segments import BinnedData
 from skmc._utils._messages import Wording
-
-# What stands for a class's label where the confidence is audited.
-PREDICTED_CLASS = "predicted class"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sample(BinnedData):
-    """Binned rows, with the outcome and the columns that they stand for."""
+    """Binned rows, with the estimand and the columns that they stand for."""
 
-    outcome: Outcome
+    estimand: Estimand
     subgroups: Subgroups
     is_rank: bool
-    n_weightless: int
+    n_weightless: int  # rows of zero weight, which were dropped
     y_std: np.ndarray  # of each output
     wording: Wording
-    doubts: tuple[str, ...] = ()  # of whether y is what it was taken for
+    doubts: tuple[str, ...] = ()  # what the input diagnostics found
 
-
-def fit_noise(sample: Sample) -> Noise:
-    """Return the noise model that suits the outcome."""
-    if sample.outcome.kind == "count":
-        return fit_count_noise(sample)
-    if sample.outcome.kind == "continuous":
-        return fit_continuous_noise(sample)
-    return CensoredNoise() if sample.n_censored else BinaryNoise()
+    def fit_noise(self) -> Noise:
+        """Return the model of how residuals vary when the predictions are right."""
+        return self.estimand.fit_noise(self)

@@ -1,4 +1,4 @@
-"""Reach rows that may lie in many pieces. Memory is the case of one piece."""
+"""Visit rows that may lie in many partitions. Data in memory is one partition."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,27 +7,25 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from skmc._dataset._diagnostics import find_reordered, warn_of_order
-
 
 class Partitions(Protocol):
-    """Pieces of data, which functions visit where they lie."""
+    """A sequence of partitions, to which functions are applied where the data lies."""
 
     @property
     def in_memory(self) -> bool:
-        """Whether there is one piece, here, so that results need not be small."""
+        """Whether there is one local partition, so that results need not be small."""
 
     def __len__(self) -> int:
-        """Return the number of pieces."""
+        """Return the number of partitions."""
 
     def map(self, function: Callable[[Any], Any]) -> "Partitions":
-        """Return the pieces that ``function`` makes of these."""
+        """Return new partitions, each the result of ``function`` on one of these."""
 
     def zip(self, other: Any) -> "Partitions":
-        """Pair each piece with its like in other partitions of the same rows."""
+        """Pair each partition with the one at the same position in ``other``."""
 
     def sum(self, function: Callable[[Any], Any]) -> Any:
-        """Add up ``function`` over the pieces. Lists add up item by item."""
+        """Add up ``function`` over the partitions. Lists add up item by item."""
 
     def regroup(
         self,
@@ -35,9 +33,10 @@ class Partitions(Protocol):
         join: Callable[[list[Any]], Any],
         n_parts: int,
     ) -> "Partitions":
-        """Cut each piece by ``split(piece, index, n_parts)``; join the like parts.
+        """Shuffle the data into ``n_parts`` new partitions.
 
-        ``join`` may be given parts that it has joined already.
+        ``split(partition, index, n_parts)`` cuts a partition into one part for each
+        new one. ``join`` concatenates parts, which may be results of ``join`` too.
         """
 
     def run_in_waves(
@@ -46,42 +45,42 @@ class Partitions(Protocol):
         merge: Callable[[Any, list[Any]], Any],
         waves: list[range],
     ) -> Any:
-        """Pass a state, at first None, from each wave of pieces to the next.
+        """Pass a state, at first None, from each wave of partitions to the next.
 
-        A wave's pieces run ``step(piece, index, state)`` side by side, and
+        A wave's partitions run ``step(partition, index, state)`` in parallel, and
         ``merge(state, results)`` gives the next state.
         """
 
 
 @dataclass(frozen=True)
 class InMemory:
-    """One piece."""
+    """``Partitions`` that consist of one partition, in this process."""
 
-    piece: Any
+    partition: Any
     in_memory = True
 
     def __len__(self) -> int:
         return 1
 
     def map(self, function: Callable[[Any], Any]) -> "InMemory":
-        return InMemory(function(self.piece))
+        return InMemory(function(self.partition))
 
     def zip(self, other: "InMemory") -> "InMemory":
-        return InMemory((self.piece, other.piece))
+        return InMemory((self.partition, other.partition))
 
     def sum(self, function: Callable[[Any], Any]) -> Any:
-        return function(self.piece)
+        return function(self.partition)
 
     def regroup(self, split: Any, join: Any, n_parts: int) -> "InMemory":
-        return InMemory(join(split(self.piece, 0, 1)))
+        return InMemory(join(split(self.partition, 0, 1)))
 
     def run_in_waves(self, step: Any, merge: Any, waves: list[range]) -> Any:
-        return merge(None, [step(self.piece, 0, None)])
+        return merge(None, [step(self.partition, 0, None)])
 
 
 def only_partition(partitions: Partitions) -> Any:
-    """Return the piece of partitions that are in memory."""
-    return partitions.sum(lambda piece: piece)
+    """Return the single partition of data that is in memory."""
+    return partitions.sum(lambda partition: partition)
 
 
 def is_partitioned(values: Any) -> bool:
@@ -92,14 +91,10 @@ def is_partitioned(values: Any) -> bool:
 def align_partitions(
     arguments: dict[str, Any], needed: list[int] | None = None
 ) -> Partitions:
-    """Return pieces that each hold a list of the arguments' own rows, X first.
+    """Return partitions that each list the same rows of all the Dask arguments.
 
-    ``needed`` holds the positions of the columns of X to read; None is all.
+    X comes first. ``needed`` holds the positions of its columns to load; None is all.
     """
-    if not any(map(is_partitioned, arguments.values())):
-        values = list(arguments.values())
-        warn_of_order(list(arguments), find_reordered(values))
-        return InMemory(values)
     from skmc._frames import _dask_alignment
 
     on_dask = {name: each for name, each in arguments.items() if is_partitioned(each)}
@@ -107,7 +102,7 @@ def align_partitions(
 
 
 def local_columns(X: Any) -> Any:
-    """Return X, or if it is partitioned, something with its columns and no rows."""
+    """Return X, or if it is on Dask, a local copy with its columns and no rows."""
     if not is_partitioned(X):
         return X
     from skmc._frames import _dask_alignment
@@ -123,7 +118,7 @@ def map_lazily(function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray) 
 
 
 def hash_ids(ids: Any) -> np.ndarray:
-    """Hash ids alike in every partition, whether 7 is stored as 7, 7.0 or "7"."""
+    """Return a uint64 hash of each id, which is the same for 7, 7.0 and "7"."""
     ids = np.asarray(ids)
     if ids.dtype.kind in "iub":
         return pd.util.hash_array(ids.astype(np.int64))
@@ -139,6 +134,6 @@ def hash_ids(ids: Any) -> np.ndarray:
 
 
 def number_ids(ids: np.ndarray) -> np.ndarray:
-    """Number the different ids, which may be stored in several types."""
+    """Return an integer code from 0 for each id. The ids may mix dtypes."""
     is_mixed = pd.api.types.infer_dtype(ids).startswith("mixed")
     return pd.factorize(hash_ids(ids) if is_mixed else ids)[0]

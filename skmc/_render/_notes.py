@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from skmc._binning._coding import CategoryCoding
-from skmc._estimands._base import KINDS, Outcome
 from skmc._estimands._sample import Sample
 from skmc._render._words import count, number
 from skmc._segments import AUTO_DEPTH, Columns
@@ -19,12 +18,6 @@ RANK_NOTE = (
 ABOUT_REGIONS = (
     "The table groups one half of the rows by what the auditor says of them."
 )
-
-
-def units(outcome: Outcome) -> str:
-    labels = outcome.labels
-    named = short_list(labels) if labels[1:] else labels[0]
-    return KINDS[outcome.kind].units.format(named, o=outcome)
 
 
 def searched_segments(
@@ -45,19 +38,20 @@ def searched_segments(
 def searched_by_halves(
     family: str, names: list[str], by_score: bool, n_rows: int
 ) -> str:
+    inputs = short_list(names, 20) + (" and the score" if by_score else "")
     return (
-        f"{family} auditors of {short_list(names, 20)}{' and the score' * by_score}, each "
+        f"{family} auditors of {inputs}, each "
         f"found on one half of {n_rows:,} rows and measured on the other"
     )
 
 
 def left_out(sample: Sample) -> list[str]:
-    """Say which levels, columns and rows were not audited as they came."""
+    """Say which categories, columns and rows were not audited as they came."""
     subgroups, n_weightless = sample.subgroups, sample.n_weightless
     notes = [*sample.doubts] + [
-        f"{coding.name!r} has too many levels: all but its {len(coding.categories):,} "
-        "commonest were audited as one group."
-        for coding in subgroups.codings
+        f"{coding.name!r} has too many categories: all but its "
+        f"{len(coding.categories):,} commonest were audited as one group."
+        for coding in sample.codings
         if isinstance(coding, CategoryCoding) and coding.pooled
     ]
     for reason, names in subgroups.left_out.items():
@@ -116,31 +110,14 @@ def assumptions(
     return notes
 
 
-def censoring(sample: Sample) -> list[str]:
-    note = (
-        f"{sample.n_censored:,} of {count(sample.n_rows, 'row')} were censored before "
-        "the horizon. Observed risks allow for that, provided that censoring depends "
-        "on nothing that bears on the event, besides the audited columns and the score."
-    )
-    return [note] if sample.n_censored else []
-
-
 def short_follow_up(n_segments: int, groups: list[str]) -> list[str]:
-    named = f", among them {short_list(groups)}" * bool(groups)
+    """Say how many segments were followed for too short a time to be judged."""
+    named = f", among them {short_list(groups)}" if groups else ""
     note = (
         f"The horizon lies past the follow-up of {count(n_segments, 'segment')}"
         f"{named}. They cannot be judged, and so are inconclusive. Try an earlier one."
     )
     return [note] if n_segments else []
-
-
-def ties(n_tied: int, n_rows: int) -> list[str]:
-    note = (
-        f"In {n_tied:,} of {count(n_rows, 'row')}, y lies on the prediction's edge. "
-        "The observed share counts them as covered. A gap is only the part that "
-        "remains however they are counted."
-    )
-    return [note] if n_tied else []
 
 
 def heavy_tails(unseen_gap: float, n_withheld: int) -> list[str]:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._estimands._base import KINDS
-from skmc._estimands._sample import PREDICTED_CLASS
+from skmc._estimands._choice import ESTIMANDS
+from skmc._estimands._classes import PREDICTED_CLASS
 from skmc._render._words import class_name, mean, number, ratio, rounded_down
 
 
@@ -15,7 +15,7 @@ def confidence(report: Any) -> str:
 
 
 def is_share(report: Any) -> bool:
-    return KINDS[report.outcome].support == (0, 1)
+    return ESTIMANDS[report.outcome].support == (0, 1)
 
 
 def scale_of(report: Any) -> float:
@@ -91,12 +91,8 @@ def next_step(report: Any) -> str:
 def finding(row: Any, outcome: str) -> str:
     """Describe a significant gap by its bound, which holds despite the search."""
     is_low = row["range_gap"] > 0
-    subject = f"predictions are too {'low' if is_low else 'high'}"
-    if outcome in ("quantile", "interval"):
-        subject = (
-            f"the share that the {outcome} covers is too {'high' if is_low else 'low'}"
-        )
-    elif row.get("class") == PREDICTED_CLASS:
+    subject = ESTIMANDS[outcome].describe_gap(is_low)
+    if row.get("class") == PREDICTED_CLASS:
         side = "under" if is_low else "over"
         subject = f"the model is {side}confident in the predicted class"
     elif "class" in row:

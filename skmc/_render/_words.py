@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Sequence
 
-from skmc._estimands._sample import PREDICTED_CLASS
+from skmc._estimands._classes import PREDICTED_CLASS
 
 
 def number(value: float, like: float | None = None, sign: str = "") -> str:

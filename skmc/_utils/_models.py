@@ -4,13 +4,11 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from sklearn import base, ensemble
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, gen_batches
 from sklearn.utils.validation import has_fit_parameter
 
 _COMMITTEES = (
@@ -77,42 +75,6 @@ def final_step(model: Any, X: Any) -> tuple[Any, Any]:
         elif isinstance(layer, Pipeline) and len(layer) > 1:
             X = layer[:-1].transform(X)
     return final_model(model), X
-
-
-def risks_by(model: Any, X: Any, horizon: float) -> Any:
-    """Return a model's risks of the event, or what ``only_ranks_risks`` tells of."""
-    own = getattr(final_model(model), "_estimand", None)
-    if own is not None and own.horizon not in (None, horizon):
-        raise ValueError(
-            f"The model predicts the risk by time {own.horizon:g}, but "
-            f"horizon={horizon:g}. Give both the same one."
-        )
-    if is_classifier(model):
-        scores = np.asarray(getattr(model, class_scorer(model)[0])(X))
-        return scores[:, 1] if scores.shape[1:] == (2,) else scores
-    if not hasattr(final_model(model), "predict_survival_function"):
-        return model.predict(X)
-    final, X = final_step(model, X)
-    # Each row's function has a step for each time that the model was trained on.
-    functions = (
-        function
-        for rows in gen_batches(np.shape(X)[0], 1000)
-        for function in final.predict_survival_function(_safe_indexing(X, rows))
-    )
-    return [1 - f(min(horizon, getattr(f, "domain", [horizon])[-1])) for f in functions]
-
-
-def only_ranks_risks(model: Any) -> bool:
-    """Tell whether a model's scores are no probabilities, as of a survival SVM."""
-    if is_classifier(model):
-        return class_scorer(model)[1]
-    final = final_model(model)
-    return not (
-        hasattr(final, "predict_survival_function")
-        or hasattr(final, "_estimand")
-        or not has_tags(final)
-        or base.is_regressor(final)
-    )
 
 
 def check_scores_classes(model: Any) -> None:

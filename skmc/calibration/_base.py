@@ -22,27 +22,27 @@ from skmc._boosting._learning import Task
 from skmc._boosting._plan import Plan
 from skmc._boosting._repair import Repair
 from skmc._boosting._shards import (
-    Reading,
     RepairRows,
+    RowReader,
     Shard,
     ShardedData,
     shard_at_random,
 )
-from skmc._boosting._sources import ScoreSource, is_frozen, snapshot
-from skmc._dataset._cross_validation import make_splits, restrict_splits, scorable_rows
-from skmc._estimands._options import Estimand
+from skmc._boosting._sources import ScoreSource, is_frozen, make_score_source, snapshot
+from skmc._dataset._cross_validation import restrict_splits, scorable_rows
+from skmc._dataset._dataset import Dataset
+from skmc._dataset._diagnostics import CheckedInput
+from skmc._estimands._target import Target
 from skmc._frames._partitions import (
     InMemory,
-    Partitions,
     is_partitioned,
     local_columns,
-    only_partition,
 )
 from skmc._frames._table import Table
 from skmc._render._repairs import reading_notes
 from skmc._utils._arrays import as_vector
 from skmc._utils._messages import short_list
-from skmc._utils._models import check_predicts_means, has_tags, seeded_clone
+from skmc._utils._models import has_tags, seeded_clone
 from skmc._utils._options import (
     check_integer,
     check_n_jobs,
@@ -53,25 +53,15 @@ from skmc._utils._progress import progress_bar
 from skmc._utils._threads import Threads
 from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
-from skmc.calibration._cautions import (
-    about_outcomes,
-    about_scores,
-    warn_of,
-)
 from skmc.calibration._columns import ColumnRoles, assign_roles
-from skmc.calibration._pieces import FitPiece, FitSurvey, read_pieces, survey
 from skmc.calibration._predicting import WAYS_WITH_UNKNOWN, PredictingMixin
-from skmc.calibration._targets import Target
+from skmc.calibration._score_checks import check_scores, check_target
 from skmc.calibration._wrapped import (
-    Training,
+    ModelArguments,
     is_pairwise,
     out_of_fold_scores,
     with_metadata,
 )
-
-# A quantile may rise steeply with a nearly constant score. A line that followed it
-# would magnify how the final model differs from those of the folds.
-_MAX_QUANTILE_SLOPE = 4.0
 
 
 class BaseMulticalibrated(
@@ -97,8 +87,8 @@ class BaseMulticalibrated(
     verbose: int
 
     @abstractmethod
-    def _read_target(self, found: FitSurvey, training: Training) -> Target:
-        """Check the outcomes, and the options that depend on the task."""
+    def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
+        """Check y, and choose the loss. On Dask, y holds only its distinct values."""
 
     def fit(
         self,
@@ -135,45 +125,70 @@ class BaseMulticalibrated(
         """
         self._check_options()
         self.__dict__.pop("_repair", None)  # a fit that fails leaves no stale repair
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        self._fit(*self._read_dataset(X, y, sample_weight, exposure, params))
+        return self
+
+    def _read_dataset(
+        self, X: Any, y: Any, sample_weight: Any, exposure: Any, params: dict[str, Any]
+    ) -> tuple[Dataset, ModelArguments]:
+        """Validate the arguments of ``fit``."""
         if is_partitioned(X):
-            self._check_partitioned(params)
+            self._check_can_fit_on_dask(params)
         table = self._read_table(local_columns(X), reset=True)
+        roles = self._roles(table)
+        for_model = ModelArguments.of(self.estimator, y, exposure, params)
+        self._estimand.refuse_options(exposure=exposure is not None)
+        dataset = Dataset.for_fit(
+            type(self).__name__,
+            table,
+            X,
+            for_model.flatten(y),
+            sample_weight,
+            params.get("groups"),
+            read_y=self._estimand.y_reader("repair"),
+            exposure=self._resolve_exposure(exposure, for_model),
+            needed=roles.score + roles.wanted if self.estimator is None else None,
+        )
+        if isinstance(params.get("groups"), str) and dataset.in_memory:
+            params = params | {"groups": dataset.rows.groups}
+        return dataset, replace(for_model, params=params)
+
+    def _fit(self, dataset: Dataset, for_model: ModelArguments) -> None:
+        """Score the rows, learn the corrections, and set the fitted attributes."""
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        table = dataset.columns
         roles, signs = self._roles(table), read_signs(table, self.monotonic_cst)
-        training = self._training(table, y, sample_weight, exposure, params)
-        pieces = self._pieces(X, table, roles, training)
 
         with progress_bar(self.verbose, "Repairing", "step") as bar:
-            found = survey(pieces, roles.wanted, self.n_jobs)
-            target = self._read_target(found, training)
-            warn_of(roles.copies_of_y(found), about_outcomes(found, target))
-            features = roles.make_encoder(table, found.counts, found.n_rows)
-            found.counts.clear()  # of fine columns, they take twice the room of X
-            named = getattr(self, "classes", None)
-            source = target.score_source(table, roles.score, named, found.weight)
-            horizon = self._estimand.horizon
-            source = replace(source, is_rate=exposure is not None, horizon=horizon)
-            reading = Reading(source, target, features)
-            constraints = self._constraints(table, reading, signs)
-            if pieces.in_memory:
-                dealt = self._split_by_cv(
-                    only_partition(pieces), reading, training, seed
-                )
+            summary = dataset.summarize(roles.wanted, self.n_jobs)
+            checked = CheckedInput(dataset, summary, roles.unnamed)
+            self._estimand.diagnose(checked, ["rows", "fit"])
+            y, weight = dataset.weighted_y(summary)
+            target = self._read_target(y, weight, dataset)
+            check_target(checked, target, weight)
+            encoder = roles.make_encoder(table, summary)
+            summary.columns.clear()  # their counts can take twice the memory of X
+            source = replace(
+                make_score_source(target, weight, table, roles.score, self._classes),
+                is_rate=for_model.has_exposure,
+                horizon=self._estimand.options.get("horizon"),
+            )
+            reader = RowReader(source, target, encoder)
+            constraints = self._constraints(table, reader, signs)
+            if dataset.in_memory:
+                data = self._split_by_cv(dataset, reader, for_model, seed)
             else:
-                dealt = self._split_at_random(pieces, reading, found, params, seed)
-            if not self._estimand.name:
-                check_predicts_means(self.estimator_)
-            task = self._task(reading, roles, constraints, seed)
-            repairs = [each.learn(dealt, bar.update) for each in self._tasks(task)]
+                data = self._split_at_random(dataset, reader, summary.n_weighted, seed)
+            self._estimand.check_model(self.estimator_)
+            task = self._task(reader, roles, constraints, seed)
+            repairs = [each.learn(data, bar.update) for each in self._tasks(task)]
 
         if not self._trains_model:
-            last = repairs[-1]
-            warn_of(about_scores(last, found, target, self.estimator, dealt.rows))
+            check_scores(checked, repairs[-1], target, self.estimator, data.rows)
         notes = reading_notes(
-            roles.left_out(features), bool(roles.wanted), dealt.n_unscored
+            roles.left_out(encoder), bool(roles.wanted), data.n_unscored
         )
         self._install(*(repair.with_notes(notes) for repair in repairs))
-        return self
 
     def _check_options(self) -> None:
         check_option(self.score_scale, "score_scale", ("outcome", "rank"))
@@ -200,46 +215,28 @@ class BaseMulticalibrated(
 
     @property
     def _trains_model(self) -> bool:
+        """Whether there is a wrapped model that ``fit`` must train."""
         return self.estimator is not None and not is_frozen(self.estimator)
 
     def _roles(self, table: Table) -> ColumnRoles:
+        """Find the score columns, the features and the repair groups in X."""
         # A kernel's columns stand for rows, and so are no features.
         is_kernel = self.features is None and is_pairwise(self.estimator)
         features = [] if is_kernel else self.features
         return assign_roles(table, self.score_column, features, self.repair_groups)
 
     @property
-    def _estimand(self) -> Estimand:
-        return Estimand()
+    def _classes(self) -> Any:
+        """The class of each score column, if the user has named them."""
+        return None
 
-    def _training(self, table: Table, y: Any, *others: Any) -> Training:
-        return Training(self.estimator, y, *others)
-
-    def _pieces(
-        self, X: Any, table: Table, roles: ColumnRoles, training: Training
-    ) -> Partitions:
-        needed = roles.score + roles.wanted
-        if isinstance(training.exposure, str):
-            needed.append(table.position(training.exposure, "exposure"))
-        return read_pieces(
-            type(self).__name__,
-            table,
-            None if self.estimator is not None else needed,
-            X=X,
-            y=training.flat_y(),
-            sample_weight=training.weight,
-            exposure=self._exposure(training),
-            groups=training.params.get("groups"),
-        )
-
-    def _exposure(self, training: Training) -> Any:
-        """Return the exposure by which y is divided, if there is one."""
-        self._estimand.refuse(exposure=training.exposure is not None)
-        if training.exposure is not None:
+    def _resolve_exposure(self, exposure: Any, for_model: ModelArguments) -> Any:
+        """Return the exposure by which y is divided, or None."""
+        if exposure is not None:
             raise ValueError(
                 "exposure is for counts and totals. Use MulticalibratedRegressor."
             )
-        return training.implied_exposure(is_log_link=False)
+        return for_model.exposure_from_offset(is_log_link=False)
 
     def _route(
         self, params: dict[str, Any], weight: np.ndarray | None, n_rows: int
@@ -263,16 +260,20 @@ class BaseMulticalibrated(
         return to_model, to_splitter
 
     def _split_by_cv(
-        self, piece: FitPiece, reading: Reading, training: Training, seed: int
+        self, dataset: Dataset, reader: RowReader, for_model: ModelArguments, seed: int
     ) -> ShardedData:
-        """Set ``estimator_``. Return one shard, whose scores never saw their own y."""
-        source, target, features = reading
-        X, weight = piece.X, piece.weight
-        y, model_weight, params = training.for_model(piece, target)
+        """Fit ``estimator_``, and return rows in memory with out-of-fold scores."""
+        source, target, encoder = reader
+        given = dataset.rows
+        X, weight = given.X, given.weight_or_ones
+        y, model_weight, params = for_model.for_model(given, target)
         fit_params, split_params = self._route(params, model_weight, len(y))
-        copies = reading.copies(piece, self.estimator is not None)
-        splits = make_splits(
-            self.cv, X, target.labels, target.strata, weight, split_params, copies, seed
+        splits = dataset.split(
+            self.cv,
+            seed,
+            strata=target.strata,
+            duplicates=reader.duplicates(given, self.estimator is not None),
+            split_params=split_params,
         )
         usable = weight > 0
         if self._trains_model:
@@ -293,33 +294,34 @@ class BaseMulticalibrated(
             self.estimator_.fit(X, y, **fit_params)
         else:
             self.estimator_ = snapshot(self.estimator)
-            scores = source.read(self.estimator, X, piece.table)
+            scores = source.read(self.estimator, X, given.table)
         with Threads(self.n_jobs) as threads:
-            codes = features.encode(piece.table, threads)
+            codes = encoder.encode(given.table, threads)
         rows = RepairRows(codes, scores, target.outcomes, weight).take(usable)
-        rows = training.completed(rows, usable, features, self._is_rank(source))
+        is_rank = self._is_rank(source)
+        outcomes = self._estimand.complete_repair_outcomes(
+            rows.y, given, usable, encoder, rows.codes, rows.scores, is_rank
+        )
+        rows = replace(rows, y=outcomes)
         n_unscored = int((weight > 0).sum() - usable.sum())
         return ShardedData(
             InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored
         )
 
     def _split_at_random(
-        self,
-        pieces: Partitions,
-        reading: Reading,
-        found: FitSurvey,
-        params: dict[str, Any],
-        seed: int,
+        self, dataset: Dataset, reader: RowReader, n_rows: int, seed: int
     ) -> ShardedData:
-        """Set ``estimator_``, which is fitted, and deal the rows into shards."""
+        """Set ``estimator_``, which is frozen, and shuffle Dask rows into shards."""
         self.estimator_ = snapshot(self.estimator)
-        rows_of = partial(reading.encode, self.estimator)
-        has_groups = params.get("groups") is not None
+        rows_of = partial(reader.encode, self.estimator)
+        n_folds = int(self.cv)
         return shard_at_random(
-            pieces, rows_of, found.n_rows, int(self.cv), has_groups, seed
+            dataset.partitions, rows_of, n_rows, n_folds, dataset.has_clusters, seed
         )
 
-    def _check_partitioned(self, params: dict[str, Any]) -> None:
+    def _check_can_fit_on_dask(self, params: dict[str, Any]) -> None:
+        """Refuse the options that need the rows in memory."""
+        self._estimand.require("repair on Dask")
         if self._trains_model or not isinstance(self.cv, Integral):
             raise ValueError(
                 "On Dask, fit needs an integer cv, and a score_column or a fitted "
@@ -328,12 +330,15 @@ class BaseMulticalibrated(
         _refuse_params([name for name in params if name != "groups"])
 
     def _constraints(
-        self, table: Table, reading: Reading, signs: dict[int, int]
+        self, table: Table, reader: RowReader, signs: dict[int, int]
     ) -> Constraints:
-        source, target, features = reading
-        name = (
-            "monotonic_score" if self.monotonic_score else "monotonic_cst" * bool(signs)
-        )
+        """Return the monotonic constraints, or refuse them where they cannot hold."""
+        source, target, features = reader
+        name = None
+        if self.monotonic_score:
+            name = "monotonic_score"
+        elif signs:
+            name = "monotonic_cst"
         if name and len(target.outcomes) > 1:
             raise ValueError(
                 f"{name} needs one score, and several classes have one each. Repair "
@@ -348,20 +353,18 @@ class BaseMulticalibrated(
         )
 
     def _task(
-        self, reading: Reading, roles: ColumnRoles, constraints: Constraints, seed: int
+        self, reader: RowReader, roles: ColumnRoles, constraints: Constraints, seed: int
     ) -> Task:
-        source, target, features = reading
-        is_share = self._estimand.name in ("quantile", "coverage")
+        """Collect what the boosting engine needs to learn one repair."""
+        source, target, features = reader
         plan = Plan(
             resolve_family(self.auditors),
-            *roles.among(features),
+            *roles.in_encoder(features),
             reads_score=self.notion == "multicalibration",
             max_rounds=self.max_rounds,
             constraints=constraints,
             averages=self.ensemble,
-            max_slope=_MAX_QUANTILE_SLOPE
-            if is_share and self._trains_model
-            else np.inf,
+            max_slope=self._estimand.max_slope if self._trains_model else np.inf,
         )
         # Out-of-fold scores of a weak model fall, by a leak that new rows lack.
         may_fall = not self._trains_model and not self.monotonic_score
@@ -379,14 +382,15 @@ class BaseMulticalibrated(
         )
 
     def _tasks(self, task: Task) -> list[Task]:
-        """Return all that is learned from the same scores."""
+        """Return a task for each repair to learn: one, or two for an interval."""
         return [task]
 
     def _is_rank(self, source: ScoreSource) -> bool:
+        """Tell whether the scores only order the rows, and need a map to outcomes."""
         return source.only_ranks(self.estimator_) or self.score_scale == "rank"
 
     def _install(self, repair: Repair, *others: Repair) -> None:
-        """Become fitted, from a fit or from a file."""
+        """Set the fitted attributes, from repairs that were learned or loaded."""
         if repair.source.classes is None:
             self.bounds_ = repair.start.objective.low, repair.start.objective.high
         else:
@@ -395,7 +399,6 @@ class BaseMulticalibrated(
         attempts = [a for each in (repair, *others) for a in each.history.attempts]
         self.n_rounds_ = sum(a.kept and a.is_round for a in attempts)
         self._repair = repair
-        self._markers: tuple[str, ...] = ()  # what `skmc fit` read as missing
 
     def _upgrade_from_1(self) -> None:
         self.monotonic_score, self.monotonic_cst, self.ensemble = False, None, True
@@ -403,7 +406,6 @@ class BaseMulticalibrated(
         history = self.__dict__.pop("_record", None)
         if self.__sklearn_is_fitted__():
             self._repair = replace(self._repair, source=source, history=history)
-            self._markers = ()
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say where the arguments of ``fit`` go when metadata routing is on.
@@ -441,6 +443,7 @@ class BaseMulticalibrated(
 
 
 def _refuse_params(names: list[str]) -> None:
+    """Raise an error for fit parameters that no wrapped model will receive."""
     if names:
         raise ValueError(
             f"fit got {short_list(names)}, but there is no model to train."

@@ -9,14 +9,15 @@ from pandas.api.types import is_list_like
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from skmc._dataset._dataset import Dataset
 from skmc._dataset._labels import by_class, find_classes, sorted_labels
+from skmc._estimands._base import Estimand
+from skmc._estimands._classes import Multiclass
+from skmc._estimands._target import Target, class_target
 from skmc._frames._partitions import is_partitioned
 from skmc._utils._messages import short_list
 from skmc._utils._models import class_scorer
 from skmc.calibration._base import BaseMulticalibrated
-from skmc.calibration._pieces import FitSurvey
-from skmc.calibration._targets import Target, class_target
-from skmc.calibration._wrapped import Training
 
 
 class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
@@ -165,8 +166,16 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
     def _upgrade_from_1(self) -> None:
         self.classes = None
 
-    def _read_target(self, found: FitSurvey, training: Training) -> Target:
-        y, weight, known = found.y, found.weight, None
+    @property
+    def _estimand(self) -> Estimand:
+        return Multiclass()
+
+    @property
+    def _classes(self) -> Any:
+        return self.classes
+
+    def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
+        known = None
         if self.estimator is not None and not self._trains_model:
             class_scorer(self.estimator)
             # A frozen model may know classes that these rows lack.
@@ -176,7 +185,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         classes = find_classes(y, weight) if known is None else np.array(known)
         if self.classes is not None and list(self.classes)[-1] not in classes.tolist():
             raise ValueError(
-                f"classes={self.classes!r} names none of {short_list(classes.tolist())}."
+                f"classes={self.classes!r} names none of "
+                f"{short_list(classes.tolist())}."
             )
         return class_target(y, classes, self.loss)
 

@@ -1,30 +1,20 @@
 """Which columns of X hold the score, and which the corrections may read."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from skmc._binning._counts import ValueCounts, count_numbers
 from skmc._binning._encoder import ColumnEncoder, make_encoder
-from skmc._dataset._diagnostics import can_restate_y, follows_y
 from skmc._dataset._identifiers import looks_like_ids
+from skmc._dataset._summary import DatasetSummary
 from skmc._frames._table import Table
 from skmc._utils._messages import short_list
-from skmc.calibration._pieces import FitSurvey
-
-_COPY = (
-    "Column {!r} is a copy of {}, and corrections will learn from it. Drop it from X, "
-    "or name the features."
-)
 
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """Positions in X."""
+    """The positions in X of a repair's score columns, features and repair groups."""
 
-    labels: list[str]
+    labels: list[str]  # of all columns
     score: list[int]
     features: list[int]
     repair_groups: list[int]
@@ -32,58 +22,47 @@ class ColumnRoles:
 
     @property
     def wanted(self) -> list[int]:
+        """The columns that corrections may read."""
         return sorted({*self.features, *self.repair_groups})
 
-    def make_encoder(
-        self, table: Table, counts: list[ValueCounts], n_rows: int
-    ) -> ColumnEncoder:
-        """Bin the wanted columns, whose values are counted."""
-        kept = {
-            position: own
-            for position, own in zip(self.wanted, counts, strict=True)
-            if position in self.named or not looks_like_ids(own, n_rows)
-        }
-        features = make_encoder(table, kept)
-        if lost := [self.labels[p] for p in self.named if p not in features.positions]:
-            raise ValueError(
-                f"Corrections cannot read {short_list(lost)}: ids, free text and nested "
-                "values form no groups. Leave them out of features and repair_groups."
-            )
-        return features
+    @property
+    def unnamed(self) -> list[int]:
+        """The features that skmc chose itself."""
+        return [position for position in self.wanted if position not in self.named]
 
-    def copies_of_y(self, found: FitSurvey) -> Iterator[str]:
-        """Catch the outcome being left in a frame, where corrections would read it."""
-        for at, own, differs in zip(
-            self.wanted, found.counts, found.unlike_y, strict=True
-        ):
-            if (
-                not differs
-                and at not in self.named
-                and can_restate_y(own, found.n_rows)
+    def make_encoder(self, table: Table, summary: DatasetSummary) -> ColumnEncoder:
+        """Bin the summarized columns. Skip ids, unless the user named them."""
+        counts = {}
+        for position, column in summary.columns.items():
+            is_named = position in self.named
+            if not column.is_nested and (
+                is_named or not looks_like_ids(column.counts, summary.n_weighted)
             ):
-                yield _COPY.format(self.labels[at], "y")
+                counts[position] = column.counts
+        encoder = make_encoder(table, counts)
+        if lost := [self.labels[p] for p in self.named if p not in encoder.positions]:
+            raise ValueError(
+                f"Corrections cannot read {short_list(lost)}: ids, free text and "
+                "nested values form no groups. Leave them out of features and "
+                "repair_groups."
+            )
+        return encoder
 
-    def copies_of_time(self, table: Table, time: np.ndarray) -> Iterator[str]:
-        """Catch the time of follow-up being left in a frame."""
-        if table.is_frame and can_restate_y(count_numbers(time, None), len(time)):
-            for at in set(self.wanted) - set(self.named):
-                if follows_y(table, at, time):
-                    yield _COPY.format(self.labels[at], "y's time")
-
-    def among(self, features: ColumnEncoder) -> tuple[list[int], list[int]]:
-        """Return the features and the repair groups, by place among binned columns."""
+    def in_encoder(self, features: ColumnEncoder) -> tuple[list[int], list[int]]:
+        """Return the features and the repair groups, as indices into the encoder."""
         place = {position: index for index, position in enumerate(features.positions)}
         readable = [place[p] for p in self.features if p in place]
         return readable, [place[p] for p in self.repair_groups]
 
     def left_out(self, features: ColumnEncoder) -> list[str]:
+        """Return the names of the wanted columns that the encoder could not bin."""
         return [self.labels[p] for p in self.wanted if p not in features.positions]
 
 
 def assign_roles(
     table: Table, score_column: Any, features: Any, repair_groups: Any
 ) -> ColumnRoles:
-    """Find the columns that the arguments name."""
+    """Find the columns that the options name. By default, all others are features."""
 
     def find(names: Any, argument: str) -> list[int]:
         return [] if names is None else table.positions(names, argument)

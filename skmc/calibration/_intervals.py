@@ -1,6 +1,5 @@
 """Prediction intervals: a repaired quantile for each end, and a conformal step."""
 
-import warnings
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -8,33 +7,33 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags, _safe_indexing, check_random_state, indexable
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skmc._boosting._conformal import Conformal, fit_conformal
 from skmc._boosting._learning import Task
 from skmc._boosting._repair import Repair
 from skmc._boosting._sources import ScoreSource
-from skmc._dataset._cross_validation import make_splits
+from skmc._dataset._dataset import Dataset
 from skmc._dataset._duplicates import find_duplicates
-from skmc._estimands._options import Estimand
-from skmc._frames._partitions import is_partitioned, number_ids, only_partition
-from skmc._frames._table import Table
+from skmc._dataset._partition import Partition
+from skmc._estimands._base import Estimand
+from skmc._estimands._coverage import Interval
+from skmc._estimands._target import Target, quantile_target
+from skmc._frames._partitions import is_partitioned, number_ids
 from skmc._render._repairs import intervals_text
 from skmc._utils._arrays import (
     as_numbers,
     as_target,
-    as_vector,
     check_total_weight,
     check_weights,
 )
 from skmc._utils._models import check_not_classifier
 from skmc._utils._options import check_between
 from skmc._utils._threads import Threads
+from skmc._utils._warnings import warn
 from skmc.calibration._base import BaseMulticalibrated
-from skmc.calibration._pieces import FitPiece, FitSurvey
-from skmc.calibration._targets import Target, quantile_target
-from skmc.calibration._wrapped import Training, for_rows, is_pairwise
+from skmc.calibration._wrapped import is_pairwise, slice_params
 from skmc.losses._pinball import Pinball, interval_score
 
 # With this many conformal rows, coverage strays from 90% by about 0.3 points.
@@ -179,17 +178,22 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
             The fitted estimator.
         """
         self._check_options()
-        self.__dict__.pop("_conformal", None)
-        piece = self._checked(X, y, sample_weight, params)
-        train, conformal, clusters = self._set_aside(piece)
-        given = params | {"y": y if hasattr(y, "shape") else piece.y}
-        given |= {"sample_weight": piece.given_weight}
-        (X,) = indexable(X)
-        super().fit(_safe_indexing(X, train), **for_rows(given, train, len(piece.y)))
-        y = as_numbers(piece.y, "y")[conformal]
-        self._conformalise(
-            _safe_indexing(X, conformal), y, piece.weight[conformal], clusters
+        for name in "_repair", "_conformal":  # a fit that fails leaves neither
+            self.__dict__.pop(name, None)
+        dataset, for_model = self._read_dataset(
+            X, y, sample_weight, params.pop("exposure", None), params
         )
+        rows = dataset.rows
+        # Check all rows now, while an error can still name the user's position.
+        y = as_numbers(rows.y, "y")
+        check_total_weight(rows.weight_or_ones.sum())
+        score_columns = self._roles(rows.table).score
+        ScoreSource(None, score_columns, np.zeros(1)).read(None, X, rows.table)
+
+        train, conformal, clusters = self._set_aside(dataset)
+        params = slice_params(for_model.params, train, len(y))
+        self._fit(dataset.take(train), replace(for_model, params=params))
+        self._conformalise(rows.take(conformal), clusters)
         return self
 
     def _check_options(self) -> None:
@@ -209,39 +213,25 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
 
     @property
     def _estimand(self) -> Estimand:
-        return Estimand(coverage=self.confidence_level)
+        return Interval(self.confidence_level)
 
-    def _checked(self, X: Any, y: Any, weight: Any, params: dict[str, Any]) -> FitPiece:
-        """Find any bad row while its position is still the user's."""
-        if is_partitioned(X):
-            raise ValueError(
-                "Intervals need rows in memory, and not on Dask. Call compute() first, "
-                "on a sample if need be."
-            )
-        table = self._read_table(X, reset=True)
-        roles = self._roles(table)
-        training = self._training(table, y, weight, params.get("exposure"), params)
-        piece = only_partition(self._pieces(X, table, roles, training))
-        check_total_weight(piece.weight.sum())
-        as_numbers(piece.y, "y")
-        ScoreSource(None, roles.score, np.zeros(1)).read(None, X, table)
-        return piece
-
-    def _set_aside(self, piece: FitPiece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _set_aside(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the rows that train, the conformal rows, and those rows' clusters."""
-        y, groups = piece.y, piece.groups
-        groups = None if groups is None else as_vector(groups, len(y), "groups")
-        copies = find_duplicates(piece.table.whole_rows(), y)
-        n_parts = max(4, round(np.count_nonzero(piece.weight) / _ENOUGH_ROWS))
+        rows = dataset.rows
+        duplicates = find_duplicates(rows.table.whole_rows(), rows.y)
+        n_parts = max(4, round(np.count_nonzero(rows.weight_or_ones) / _ENOUGH_ROWS))
         seed = int(check_random_state(self.random_state).randint(2**31 - 1)) + 1
-        train, conformal = make_splits(
-            n_parts, None, y, None, piece.weight, {"groups": groups}, copies, seed
-        )[0]
-        ids = next(i for i in (groups, copies, np.arange(len(y))) if i is not None)
-        return train, conformal, number_ids(ids[conformal])
+        train, conformal = dataset.split(n_parts, seed, duplicates=duplicates)[0]
+        if rows.groups is not None:
+            clusters = rows.groups[conformal]
+        elif duplicates is not None:
+            clusters = duplicates[conformal]
+        else:
+            clusters = conformal
+        return train, conformal, number_ids(clusters)
 
-    def _read_target(self, found: FitSurvey, training: Training) -> Target:
-        return quantile_target(found.y, found.weight, 0.5, self.bounds)
+    def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
+        return quantile_target(y, weight, 0.5, self.bounds)
 
     def _tasks(self, task: Task) -> list[Task]:
         tail = (1 - self.confidence_level) / 2
@@ -253,14 +243,15 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         super()._install(repair, *others)
         (self._upper,) = others
 
-    def _conformalise(
-        self, X: Any, y: np.ndarray, weight: np.ndarray, clusters: np.ndarray
-    ) -> None:
+    def _conformalise(self, rows: Partition, clusters: np.ndarray) -> None:
+        """Find how far both ends must move to cover the rows that were set aside."""
+        X, table = rows.X, rows.table
+        y, weight = as_numbers(rows.y, "y"), rows.weight_or_ones
         low, high = self.bounds_
         y = np.where((y < low) | (y > high), np.inf, y)  # no interval can cover these
         loss = self._repair.start.objective.loss
         assert isinstance(loss, Pinball)
-        table = Table(X)  # levels that the other rows lack are no fault here
+        # Not through ``_inputs``: an unseen category is no error in these rows.
         scores = self._repair.source.read(self.estimator_, X, table)
         with Threads(self.n_jobs) as threads:
             codes = self._repair.features.encode(table, threads)
@@ -269,14 +260,14 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
             ends, y, weight, clusters, self.confidence_level, loss.width
         )
         if self._conformal.widening == np.inf:
-            warnings.warn(
+            warn(
                 f"{len(y):,} conformal row(s), of which {np.isinf(y).sum():,} lie "
                 "outside the bounds, cannot show the coverage. So each interval is the "
                 "whole range. Give more rows, a lower confidence_level, or bounds.",
-                stacklevel=3,
             )
 
     def _ends(self, *inputs: Any) -> np.ndarray:
+        """Return both repaired ends in order, before the conformal step."""
         ends = [end.predict(*inputs)[0] for end in (self._repair, self._upper)]
         return np.sort(ends, axis=0)
 

@@ -12,16 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 from skmc._boosting._explain import split_change
 from skmc._boosting._repair import Repair
 from skmc._dataset._mixin import TableReaderMixin
+from skmc._estimands._base import EstimandMixin
 from skmc._frames._partitions import is_partitioned, local_columns, map_lazily
 from skmc._utils._arrays import check_not_empty
 from skmc._utils._options import check_option
 from skmc._utils._threads import Threads
-from skmc.calibration._cautions import about_new_scores, warn_of
+from skmc.calibration._score_checks import check_new_scores
 
 WAYS_WITH_UNKNOWN = "neutral", "warn", "error"
 
 
-class PredictingMixin(TableReaderMixin):
+class PredictingMixin(TableReaderMixin, EstimandMixin):
     """Reads new rows, and hands them to the fitted ``Repair``."""
 
     handle_unknown: str
@@ -29,6 +30,7 @@ class PredictingMixin(TableReaderMixin):
     estimator_: Any
     features_: list[str]
     _repair: Repair
+    _predicts_on_dask = True
 
     def summary(self) -> str:
         """Say what the repair read, tried and changed.
@@ -65,6 +67,7 @@ class PredictingMixin(TableReaderMixin):
         return self._explain(self._repair, X)
 
     def _explain(self, repair: Repair, X: Any) -> pd.DataFrame:
+        """Return the table of ``explain`` for one repair."""
         if is_partitioned(X):
             raise ValueError("explain takes rows in memory. Call X.compute() first.")
         with Threads(self.n_jobs) as threads:
@@ -92,7 +95,7 @@ class PredictingMixin(TableReaderMixin):
         if self.handle_unknown != "neutral":
             features.report_unknown(table, codes, self.handle_unknown)
         scores = self._repair.source.read(self.estimator_, X, table)
-        warn_of(about_new_scores(self._repair.start, scores))
+        check_new_scores(self._repair.start, scores)
         return scores, codes
 
     def _predict_one(self, X: Any) -> np.ndarray:
@@ -103,12 +106,13 @@ class PredictingMixin(TableReaderMixin):
         return self._predict(X)[0]
 
     def _predict(self, X: Any) -> np.ndarray:
+        """Return the repaired predictions, of shape (n_outputs, n_rows)."""
         check_is_fitted(self)
         with Threads(self.n_jobs) as threads:
             return self._repair.predict(*self._inputs(X, threads), threads)
 
     def _uncorrected(self) -> Self:
-        """Return a copy that predicts what the corrections start from."""
+        """Return a copy without corrections, which only maps and clips the score."""
         start = copy.copy(self)
         start._repair = replace(self._repair, chains=[[]], total_factor=1.0)
         return start

@@ -7,14 +7,17 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score
 
-from skmc._dataset._diagnostics import warn_of_counts
-from skmc._estimands._options import Estimand
+from skmc._dataset._dataset import Dataset
+from skmc._dataset._partition import column_or_values
+from skmc._estimands._base import Estimand
+from skmc._estimands._choice import choose_estimand
+from skmc._estimands._rate import warn_if_scored_on_counts
+from skmc._estimands._target import Target, quantile_target, regression_target
+from skmc._frames._table import Table
 from skmc._utils._arrays import as_rates, check_weights
 from skmc._utils._models import check_not_classifier
 from skmc.calibration._base import BaseMulticalibrated
-from skmc.calibration._pieces import FitSurvey
-from skmc.calibration._targets import Target, quantile_target, regression_target
-from skmc.calibration._wrapped import Training
+from skmc.calibration._wrapped import ModelArguments
 from skmc.losses._proper import resolve_loss
 
 
@@ -169,20 +172,21 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
 
     @property
     def _estimand(self) -> Estimand:
-        return Estimand(quantile=self.quantile)
+        return choose_estimand(quantile=self.quantile)
 
     def _upgrade_from_1(self) -> None:
         self.quantile = None
 
-    def _exposure(self, training: Training) -> Any:
-        if self.quantile is not None:
-            return super()._exposure(training)
-        return training.implied_exposure(resolve_loss(self.loss)._link == "log")
+    def _resolve_exposure(self, exposure: Any, for_model: ModelArguments) -> Any:
+        if exposure is not None:
+            return exposure
+        is_log_link = self.quantile is None and resolve_loss(self.loss)._link == "log"
+        return for_model.exposure_from_offset(is_log_link)
 
-    def _read_target(self, found: FitSurvey, training: Training) -> Target:
+    def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
         if self.quantile is not None:
-            return quantile_target(found.y, found.weight, self.quantile, self.bounds)
-        return regression_target(found.y, found.weight, self.loss, self.bounds)
+            return quantile_target(y, weight, self.quantile, self.bounds)
+        return regression_target(y, weight, self.loss, self.bounds)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the repaired predictions.
@@ -220,15 +224,17 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         score : float
             1 at best.
         """
-        self._estimand.refuse(exposure=exposure is not None)
+        self._estimand.refuse_options(exposure=exposure is not None)
         if self.quantile is not None:
             options = {"sample_weight": sample_weight, "alpha": self.quantile}
             return float(d2_pinball_score(y, self.predict(X), **options))
         if exposure is not None:
             weight = check_weights(sample_weight, len(y))
+            if isinstance(exposure, str):
+                exposure = column_or_values(Table(X), exposure, "exposure")
             y, sample_weight = as_rates(y, weight, exposure)
         elif sample_weight is None:
-            warn_of_counts(
+            warn_if_scored_on_counts(
                 self, y, "give exposure=, or use MCAuditor's exposure_column"
             )
         return float(super().score(X, y, sample_weight))

@@ -1,76 +1,21 @@
 """Repair the risk of an event by a horizon, from censored outcomes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._binning._counts import group_of_bin
-from skmc._binning._encoder import ColumnEncoder
-from skmc._boosting._shards import RepairRows
-from skmc._dataset._dataset import HORIZON_ON_DASK
-from skmc._dataset._follow_up import FollowUp, event_at_risk, read_follow_up
-from skmc._estimands._censoring import pseudo_observations
-from skmc._estimands._options import Estimand
-from skmc._frames._partitions import Partitions
+from skmc._dataset._dataset import Dataset
+from skmc._dataset._follow_up import read_follow_up
+from skmc._estimands._risk import Risk
+from skmc._estimands._target import Target
 from skmc._frames._table import Table
-from skmc._utils._arrays import check_not_empty, check_weights
 from skmc._utils._models import is_classifier
 from skmc._utils._options import check_between
 from skmc._utils._threads import Threads
 from skmc.calibration._base import BaseMulticalibrated
-from skmc.calibration._cautions import warn_of
-from skmc.calibration._columns import ColumnRoles
-from skmc.calibration._pieces import FitPiece, FitSurvey
-from skmc.calibration._targets import Target
-from skmc.calibration._wrapped import Training
-from skmc.losses import LogLoss
-from skmc.losses._objective import Objective
-
-
-@dataclass(frozen=True)
-class _Censored(Training):
-    """Rows whose y is a ``FollowUp``."""
-
-    event: int
-    horizon: float
-
-    def flat_y(self) -> np.ndarray:
-        return self.y.event
-
-    def for_model(self, piece: FitPiece, target: Target) -> tuple[Any, Any, dict]:
-        """To a model of one event, the competing ones are censoring."""
-        own = FollowUp(self.y.event == self.event, self.y.time)
-        return own.as_records(), piece.given_weight, self.params
-
-    def completed(
-        self,
-        rows: RepairRows,
-        chosen: np.ndarray,
-        features: ColumnEncoder,
-        is_rank: bool,
-    ) -> RepairRows:
-        pairs = zip(features.codings, rows.codes, strict=True)
-        groups = [group_of_bin(c.group_starts)[bins] for c, bins in pairs]
-        y = self.outcomes(chosen, groups, rows.scores[0], not is_rank, rows.weight)
-        return replace(rows, y=y[None])
-
-    def outcomes(self, chosen: np.ndarray, *known: Any) -> np.ndarray:
-        """Return pseudo-observations, given the columns, the score and the weights."""
-        follow_up = self.y.take(chosen)
-        found = pseudo_observations(follow_up, self.event, self.horizon, *known)
-        if found is None:
-            return follow_up.has_event(self.event, self.horizon).astype(float)
-        if found.follow_up @ known[-1] < 0:
-            raise ValueError(
-                f"horizon={self.horizon:g} lies past the follow-up of nearly all rows; "
-                f"the longest is {follow_up.time.max():g}. Give an earlier one, in the "
-                "unit of the times."
-            )
-        return found.y
 
 
 class MulticalibratedSurvival(BaseMulticalibrated):
@@ -199,39 +144,11 @@ class MulticalibratedSurvival(BaseMulticalibrated):
             )
 
     @property
-    def _estimand(self) -> Estimand:
-        return Estimand(horizon=float(self.horizon))
+    def _estimand(self) -> Risk:
+        return Risk(float(self.horizon), self.pos_label)
 
-    def _check_partitioned(self, params: dict[str, Any]) -> None:
-        raise ValueError(HORIZON_ON_DASK)
-
-    def _training(self, table: Table, y: Any, *others: Any) -> _Censored:
-        check_not_empty(table.n_rows)
-        follow_up = read_follow_up(y, table.n_rows)
-        event, _ = event_at_risk(follow_up, self.horizon, self.pos_label)
-        weight, exposure, params = others
-        given = self.estimator, follow_up, weight, exposure, params
-        return _Censored(*given, event, self.horizon)
-
-    def _pieces(
-        self, X: Any, table: Table, roles: ColumnRoles, training: Training
-    ) -> Partitions:
-        warn_of(roles.copies_of_time(table, training.y.time))
-        return super()._pieces(X, table, roles, training)
-
-    def _read_target(self, found: FitSurvey, training: Any) -> Target:
-        """Start from the outcomes as they are if censoring depends on nothing."""
-        counts = found.weight > 0
-        weight, y = found.weight[counts], np.zeros(len(counts))
-        y[counts] = training.outcomes(counts, [], np.zeros(len(weight)), False, weight)
-        has_event = training.y.has_event(training.event, self.horizon)
-        if not has_event[counts].any():
-            raise ValueError(
-                f"No row has the event {training.event} by horizon={self.horizon:g}. "
-                "Give a later one, in the unit of the times."
-            )
-        objective = Objective(LogLoss(), "logit")
-        return Target(found.y, y[None], objective, strata=has_event.astype(int))
+    def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
+        return self._estimand.target(data.rows)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the repaired risk of the event by the horizon.
@@ -287,17 +204,18 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         with Threads(self.n_jobs) as threads:
             scores, codes = self._inputs(X, threads)
             risk = self._repair.predict(scores, codes, threads)
-        weight = check_weights(sample_weight, risk.size)
-        weight = np.ones(risk.size) if weight is None else weight
-        follow_up, event = read_follow_up(y, risk.size), self.pos_label or 1
-        censored = _Censored(None, follow_up, None, None, {}, event, self.horizon)
+        rows = Dataset.for_fit(
+            "score", Table(X), X, y, sample_weight, read_y=read_follow_up
+        ).rows
+        is_used = rows.weight_or_ones > 0
         # The score before repair, so that repairs of one model face the same outcomes.
-        rows = RepairRows(codes, self._repair.start.mean(scores), risk, weight).take(
-            weight > 0
+        start = self._repair.start.mean(scores)[:, is_used]
+        p, encoder = risk[0, is_used], self._repair.features
+        (y,) = self._estimand.complete_repair_outcomes(
+            rows.y, rows, is_used, encoder, codes[:, is_used], start, is_rank=False
         )
-        filled = censored.completed(rows, weight > 0, self._repair.features, False)
-        p, y = rows.y[0], filled.y[0]
-        brier, mean = np.average([y * (1 - 2 * p) + p**2, y], 1, rows.weight)
+        weight = rows.weight_or_ones[is_used]
+        brier, mean = np.average([y * (1 - 2 * p) + p**2, y], 1, weight)
         return float(1 - brier / (mean * (1 - mean))) if 0 < mean < 1 else np.nan
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,6 +1,5 @@
 """Train the wrapped model on each split, as it would be trained alone."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +9,12 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
-from skmc._binning._encoder import ColumnEncoder
-from skmc._boosting._shards import RepairRows
 from skmc._boosting._sources import ScoreSource
+from skmc._dataset._partition import Partition
 from skmc._dataset._splits import Split
-from skmc._utils._arrays import as_numbers, check_weights
+from skmc._estimands._target import Target
+from skmc._frames._partitions import is_partitioned
+from skmc._utils._arrays import as_numbers
 from skmc._utils._models import (
     check_scores_classes,
     final_model,
@@ -23,82 +23,81 @@ from skmc._utils._models import (
     seeded_clone,
     weight_argument,
 )
-from skmc.calibration._pieces import FitPiece, named_or_given
-from skmc.calibration._targets import Target
+from skmc._utils._warnings import warn
 
 _OFFSETS = "init_score", "base_margin", "baseline", "offset", "exposure"
 
 
 @dataclass(frozen=True)
-class Training:
-    """What ``fit`` was given for the wrapped model, as it was given."""
+class ModelArguments:
+    """Decides what the wrapped model's ``fit`` gets, from what the repair's got."""
 
     estimator: Any
-    y: Any
-    weight: Any
-    exposure: Any
-    params: dict[str, Any]
+    params: dict[str, Any]  # the extra keywords of ``fit``
+    has_exposure: bool  # whether ``exposure=`` was given
+    net_y: np.ndarray | None  # for a skorch net: no rows, but y's dtype and shape
 
-    def flat_y(self) -> Any:
-        """Return y, without the second axis that only a skorch net has a use for."""
-        is_column = self._is_net and np.shape(self.y)[1:] == (1,)
-        return np.ravel(self.y) if is_column else self.y
+    @classmethod
+    def of(
+        cls, estimator: Any, y: Any, exposure: Any, params: dict[str, Any]
+    ) -> "ModelArguments":
+        # A torch loss needs y in the shape and the dtype of the net's output.
+        final = final_model(estimator)
+        is_net = hasattr(final, "module") and hasattr(final, "criterion")
+        net_y = None
+        if is_net and y is not None and not is_partitioned(y):
+            net_y = np.asarray(y)[:0]
+        return cls(estimator, params, exposure is not None, net_y)
 
-    def implied_exposure(self, is_log_link: bool) -> Any:
-        """Return the exposure, which an offset for the model may stand for.
+    def flatten(self, y: Any) -> Any:
+        """Drop the second axis of y, if it is there only for a skorch net."""
+        is_column = self.net_y is not None and self.net_y.shape[1:] == (1,)
+        return np.ravel(y) if is_column else y
+
+    def exposure_from_offset(self, is_log_link: bool) -> Any:
+        """Return the exposure that an offset for the model stands for, or None.
 
         A model that is trained with an offset predicts without it.
         """
-        if self.exposure is not None or (name := self._offset) is None:
-            return self.exposure
+        name = self._offset_name
+        if name is None:
+            return None
         if name.endswith("exposure"):
             return self.params[name]
         if is_log_link:
             return np.exp(as_numbers(self.params[name], name))
-        warnings.warn(
+        warn(
             f"The wrapped model is trained with the offset {name}, but predicts "
             "without it, so the repair learns the offset too. For counts, use "
-            "loss='poisson'. Else put whole predictions in a score_column.",
-            stacklevel=4,
+            "loss='poisson'. Else put whole predictions in a score_column."
         )
         return None
 
     def for_model(
-        self, piece: FitPiece, target: Target
+        self, rows: Partition, target: Target
     ) -> tuple[Any, Any, dict[str, Any]]:
-        """Return the y, the weights and the other arguments for the model's fit."""
+        """Return the y, the weights and the other keywords for the model's fit."""
         params = self.params
-        if self.exposure is not None and has_fit_parameter(self.estimator, "exposure"):
-            params = params | {"exposure": named_or_given(piece.table, self.exposure)}
-        if params is not self.params or self._offset:  # it divides by itself
-            return np.ravel(self.y), check_weights(self.weight, len(piece.y)), params
+        takes_exposure = self.has_exposure and has_fit_parameter(
+            self.estimator, "exposure"
+        )
+        if takes_exposure:
+            params = params | {"exposure": rows.exposure}
+        if takes_exposure or self._offset_name:  # the model divides totals itself
+            return rows.totals, rows.sample_weight, params
         y = target.labels
-        if self._is_net:
-            given = np.asarray(self.y)
-            kind = np.float32 if self.exposure is not None else given.dtype
-            y = y.astype(kind).reshape(given.shape)
-        return y, piece.given_weight, params
-
-    def completed(
-        self,
-        rows: RepairRows,
-        chosen: np.ndarray,
-        features: ColumnEncoder,
-        is_rank: bool,
-    ) -> RepairRows:
-        """Fill in outcomes that are unknown. ``chosen`` marks the rows among all."""
-        return rows
+        if self.net_y is not None:
+            dtype = np.float32 if self.has_exposure else self.net_y.dtype
+            y = y.astype(dtype).reshape(-1, *self.net_y.shape[1:])
+        return y, rows.weight, params
 
     @property
-    def _offset(self) -> str | None:
-        given = (name for name, value in self.params.items() if value is not None)
-        return next((n for n in given if n.split("__")[-1] in _OFFSETS), None)
-
-    @property
-    def _is_net(self) -> bool:
-        # A torch loss needs y in the shape and the type of the net's output.
-        final = final_model(self.estimator)
-        return hasattr(final, "module") and hasattr(final, "criterion")
+    def _offset_name(self) -> str | None:
+        """The keyword that gives the model an offset or an exposure, if any does."""
+        for name, value in self.params.items():
+            if value is not None and name.split("__")[-1] in _OFFSETS:
+                return name
+        return None
 
 
 def is_pairwise(estimator: Any) -> bool:
@@ -116,15 +115,15 @@ def with_metadata(
         return params
     if keyword := weight_argument(estimator):
         return params | {keyword: weight}
-    warnings.warn(
+    warn(
         f"{type(estimator).__name__}.fit takes no sample_weight, so only the "
         "correction is weighted, not the wrapped model.",
-        stacklevel=5,
     )
     return params
 
 
 def _splits_by_group(cv: Any) -> bool:
+    """Tell whether a splitter needs ``groups``."""
     return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
@@ -165,22 +164,25 @@ def _fit_and_score(
     split: Split,
     source: ScoreSource,
 ) -> np.ndarray:
+    """Fit the model on a split's training rows, and return its test rows' scores."""
     train, test = split
     if source.classes is not None and (y[train] == y[train[0]]).all():
         raise ValueError(
             f"One split trains on one class alone, {y[train][:1].tolist()[0]!r}. "
-            "Give more "
-            "rows of the other classes, or wrap a fitted model in FrozenEstimator."
+            "Give more rows of the other classes, or wrap a fitted model in "
+            "FrozenEstimator."
         )
     if is_pairwise(model):
         X = _safe_indexing(X, train, axis=1)
-    model.fit(_safe_indexing(X, train), y[train], **for_rows(params, train, len(y)))
+    model.fit(_safe_indexing(X, train), y[train], **slice_params(params, train, len(y)))
     check_scores_classes(model)
     return source.of_model(model, _safe_indexing(X, test), len(test))
 
 
-def for_rows(params: dict[str, Any], rows: np.ndarray, n_rows: int) -> dict[str, Any]:
-    """Cut the arguments that hold a value for each row down to some rows."""
+def slice_params(
+    params: dict[str, Any], rows: np.ndarray, n_rows: int
+) -> dict[str, Any]:
+    """Keep only these rows in each fit parameter that has a value for each row."""
     return {
         name: _safe_indexing(*indexable(value), rows)
         if _is_per_row(name, value, n_rows)
@@ -190,6 +192,7 @@ def for_rows(params: dict[str, Any], rows: np.ndarray, n_rows: int) -> dict[str,
 
 
 def _is_per_row(name: str, value: Any, n_rows: int) -> bool:
+    """Tell whether a fit parameter holds one value for each row of X."""
     # Validation sets stay whole, even when they happen to be as long as X.
     name = name.split("__")[-1]
     if (

@@ -20,6 +20,7 @@ from skmc.cli.io._messages import naming_places, note
 from skmc.cli.io._readers import kind_of, open_sheet, opened_folder
 from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._writers import open_writer
+from skmc.persistence._command_settings import settings_of
 from skmc.persistence._files import load_unattached
 
 
@@ -45,7 +46,7 @@ class _Scorer:
     def __init__(self, options: Namespace) -> None:
         self.options = options
         self.model = model = load_unattached(options.model)[0]
-        options.missing = [*options.missing, *model._markers]
+        options.missing = [*options.missing, *settings_of(model).markers]
         if model.score_column is None or model._names is None:
             raise ValueError("This repair has no score column, so it needs Python.")
         self.codings = {model._names[p]: c for p, c in model._repair.columns().items()}

@@ -17,21 +17,24 @@ from skmc.metrics._settings import Settings
 
 def audit(options: Namespace) -> int:
     with _opened(options) as (scored, notes):
-        report = run_audit(scored.arguments(), _settings(scored, options.rank))
+        settings = _settings(scored, options.rank)
+        dataset = scored.dataset(settings.estimand.y_reader("audit"))
+        report = run_audit(dataset, settings)
     report = _with_file(report, scored, 0, notes)
     return _show(report, report.verdict, options)
 
 
 def compare(options: Namespace) -> int:
     with _opened(options) as (scored, notes):
-        arguments, settings = [], []
+        datasets, settings = [], []
         for index, side in enumerate(["before", "after"]):
             wording = WORDING._replace(
                 y_pred=f"--{side}", use_rank=f"use --rank {side}"
             )
-            arguments.append(scored.arguments(index, wording))
             settings.append(_settings(scored, options.rank in (side, "both")))
-        result = run_comparison(arguments, settings)
+            read_y = settings[-1].estimand.y_reader("audit")
+            datasets.append(scored.dataset(read_y, index, wording))
+        result = run_comparison(datasets, settings)
     result = replace(
         result,
         before=_with_file(result.before, scored, 0, notes),
@@ -60,8 +63,7 @@ def _settings(scored: Scored, is_rank: bool) -> Settings:
         test_against=options.test_against,
         title=options.title,
         classes=scored.classes,
-        horizon=options.horizon,
-        pos_label=scored.event,
+        **scored.estimand_options,
     )
 
 
@@ -73,7 +75,8 @@ def _with_file(
         "file": scored.options.file.name,
         "label": scored.label,
         "score": scored.predictions[prediction],
-    } | ({"time": scored.time} if scored.time else {})
+        **scored.other_y_columns,
+    }
     if scored.unread:
         notes = [
             *notes,
@@ -82,10 +85,7 @@ def _with_file(
     report = replace(report, notes=notes + report.notes, options=read | report.options)
     if (positive := scored.options.positive) is None:
         return report
-    units = f"probability of {positive}"
-    if scored.time:
-        units = f"risk of {positive} by time {scored.options.horizon:g}"
-    return replace(report, units=units, classes=[positive])
+    return replace(report, units=scored.units_of(positive), classes=[positive])
 
 
 def _show(result: AuditReport | Comparison, verdict: str, options: Namespace) -> int:

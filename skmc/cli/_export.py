@@ -11,6 +11,7 @@ from skmc._render._spreadsheet import text_cell
 from skmc._utils._files import atomic_write, check_output
 from skmc._utils._messages import short_list
 from skmc.cli.io._messages import note
+from skmc.persistence._command_settings import settings_of
 from skmc.persistence._files import load_unattached
 
 _FLAGS_OF = {
@@ -35,7 +36,7 @@ def run(options: Namespace) -> int:
     if wraps is not None:  # an export takes its score as an input, and never calls it
         model.estimator = wraps["name"]
     content = _exported(model, options, given)
-    _note_what_fit_tidied(model)
+    _note_stricter_reading(model)
     if options.output is None:
         sys.stdout.write(content.decode())
         return 0
@@ -45,10 +46,11 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _note_what_fit_tidied(model: Any) -> None:
-    if model._markers:
+def _note_stricter_reading(model: Any) -> None:
+    """Say where the export reads values more strictly than `skmc apply` does."""
+    if markers := settings_of(model).markers:
         note(
-            f"fit read {short_list(model._markers)} as missing. The export does not: make "
+            f"fit read {short_list(markers)} as missing. The export does not: make "
             "such values NULL or NaN first."
         )
     codings = model._repair.columns().values()

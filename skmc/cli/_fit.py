@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from skmc._dataset._splits import hold_out_quarter
-from skmc._estimands._base import AMOUNTS, KINDS
+from skmc._estimands._choice import ESTIMANDS
 from skmc._utils._files import check_output
 from skmc.calibration import (
     MulticalibratedClassifier,
@@ -15,11 +15,19 @@ from skmc.calibration import (
 from skmc.cli._scored import Scored, opened_scores
 from skmc.metrics import Comparison, compare
 from skmc.metrics._settings import Settings
-from skmc.persistence import save
+from skmc.persistence._command_settings import CommandSettings
+from skmc.persistence._files import save_with_settings
 
 _MIN_ROWS = 20
+_REPAIRS: dict[str, Any] = {
+    "binary": MulticalibratedClassifier,
+    "multiclass": MulticalibratedClassifier,
+    "count": MulticalibratedRegressor,
+    "continuous": MulticalibratedRegressor,
+    "survival": MulticalibratedSurvival,
+}
 _STILL_VIOLATED = (
-    "The trial repair left a fault. The saved one learns from more rows, and may too:\n"
+    "The trial repair left a violation. The saved one learns from more rows, and may too:\n"
     "audit it on new rows before you rely on it."
 )
 
@@ -31,18 +39,17 @@ def run(options: Namespace) -> int:
     scale = "rank" if options.rank else "outcome"
     with opened_scores(options, options.features) as scored:
         # This finds any bad row while positions still name places in the file.
-        kind = {"outcome": options.outcome or "auto", **_of_risk(scored)}
+        kind = {"outcome": options.outcome or "auto", **scored.estimand_options}
         settings = Settings([], score_scale=scale, **kind)
-        sample = settings.prepare(scored.arguments())
+        sample = settings.prepare(scored.dataset(settings.estimand.y_reader("audit")))
         if sample.n_rows < _MIN_ROWS:
             raise ValueError(f"A repair needs at least {_MIN_ROWS} rows with weight.")
-        outcome = sample.outcome.kind
+        outcome = sample.estimand.name
         train, test = hold_out_quarter(scored.frame, scored.groups, options.seed)
         trial = _fitted(scored, train, outcome, scale)
         comparison = _compared(trial, scored, test, outcome)
         model = _fitted(scored, scored.frame, outcome, scale)
-    model._markers = tuple(options.missing)
-    save(model, options.output)
+    save_with_settings(model, options.output, CommandSettings((*options.missing,), {}))
     n_tested = comparison.after.n_rows
     print(f"Fitted on three quarters of the rows, tested on the other {n_tested:,}:")
     print(comparison)
@@ -53,17 +60,10 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _of_risk(scored: Scored) -> dict[str, Any]:
-    options = {"horizon": scored.options.horizon, "pos_label": scored.event}
-    return options if scored.time else {}
-
-
 def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
-    kind: Any = (
-        MulticalibratedRegressor if outcome in AMOUNTS else MulticalibratedClassifier
-    )
-    model = (MulticalibratedSurvival if scored.time else kind)(
-        **_of_risk(scored) or {"loss": KINDS[outcome].loss},
+    """Fit a repair of the estimand named ``outcome`` to these rows, by the flags."""
+    model = _REPAIRS[outcome](
+        **scored.estimand_options or {"loss": ESTIMANDS[outcome].default_loss},
         score_column=scored.score,
         score_scale=scale,
         features=None if scored.is_default else scored.chosen,
@@ -83,6 +83,7 @@ def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
 
 
 def _compared(model: Any, scored: Scored, test: Any, outcome: str) -> Comparison:
+    """Compare the score with its repair, on rows that the repair has not seen."""
     X = test[list(model.feature_names_in_)]
     before, after = test[scored.score], _predictions(model, X)
     if model.score_scale == "rank":  # a map from the test rows would flatter it
@@ -93,7 +94,7 @@ def _compared(model: Any, scored: Scored, test: Any, outcome: str) -> Comparison
         before,
         after,
         subgroups=[name for name in model.features_ if name not in scored.scores],
-        **_of_risk(scored) or {"outcome": outcome},
+        **scored.estimand_options or {"outcome": outcome},
         classes=getattr(model, "classes_", None),
         **scored.row_arguments(test),
     )

@@ -5,11 +5,14 @@ from typing import Any
 
 from filelock import FileLock
 
+from skmc._estimands._base import Estimand
 from skmc._utils._files import check_output
 from skmc.cli._scored import opened_scores
 from skmc.cli.io._readers import kind_of
 from skmc.monitoring import Monitor
-from skmc.persistence import load, save
+from skmc.persistence import load
+from skmc.persistence._command_settings import CommandSettings, settings_of
+from skmc.persistence._files import save_with_settings
 
 # The flags that say how to read a file. The first run stores them for the others.
 _READING = (
@@ -30,8 +33,11 @@ def run(options: Namespace) -> int:
         monitor = load(state) if state.exists() else None
         if not isinstance(monitor, Monitor | None):
             raise ValueError(f"{options.state} holds a repair, and not a monitor.")
+        stored = settings_of(monitor).flags if monitor else {}
+        flags = _with_stored_flags(options, stored)
         monitor = _updated(monitor, options)
-        save(monitor, state)
+        flags["negative"] = options.negative
+        save_with_settings(monitor, state, CommandSettings((), flags))
     report = monitor.report()
     if options.html is not None:
         report.to_html(options.html)
@@ -40,7 +46,7 @@ def run(options: Namespace) -> int:
 
 
 def _updated(monitor: Monitor | None, options: Namespace) -> Monitor:
-    reading = _with_stored_flags(options, monitor._reading if monitor else {})
+    """Add the file's rows to the monitor, or to a new one if there is none yet."""
     given = {
         n: v for n in Monitor().get_params() if (v := getattr(options, n)) is not None
     }
@@ -59,8 +65,7 @@ def _updated(monitor: Monitor | None, options: Namespace) -> Monitor:
             named = scored.find(*options.subgroups)
             given["subgroups"] = [titles.get(name, name) for name in named]
         monitor = (monitor or Monitor()).set_params(**given)
-        monitor._update(scored.arguments(), options.batch)
-    monitor._reading = reading | {"negative": options.negative}
+        monitor._update(scored.dataset(Estimand().y_reader("monitor")), options.batch)
     return monitor
 
 

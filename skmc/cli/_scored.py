@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from skmc._binning._coding import Coding
-from skmc._dataset._dataset import Arguments, read_arguments
+from skmc._dataset._dataset import Dataset
+from skmc._dataset._partition import YReader
 from skmc._frames._dates import look_like_dates
-from skmc._utils._messages import short_list
+from skmc._utils._messages import Wording, short_list
 from skmc._utils._names import normalize_text
 from skmc._utils._progress import progress_bar
 from skmc.cli._labels import label_meanings, order_scores, read_events, read_labels
@@ -71,7 +72,6 @@ class Scored:
             raise ValueError(f"{self.label!r} is the label, so it cannot form groups.")
         if self.has_classes + bool(options.positive) + bool(options.outcome) > 1:
             raise ValueError("Give only one of --positive, --outcome and many scores.")
-        self._check_time()
 
     def find(self, *names: str | None) -> list[Any]:
         sheet = self.sheet
@@ -79,26 +79,25 @@ class Scored:
             name and normalize_text(sheet.header[sheet.find(name)]) for name in names
         ]
 
-    def _check_time(self) -> None:
-        options = self.options
-        if (self.time is None) != (options.horizon is None):
-            raise ValueError("--time and --horizon go together. Give both, or neither.")
-        if self.time and (self.has_classes or options.outcome or options.exposure):
-            raise ValueError(
-                "--time takes one score, and neither --outcome nor --exposure."
-            )
-        if self.time in self.chosen + self.repair_groups:
-            raise ValueError(f"{self.time!r} is the time, so it cannot form groups.")
+    @property
+    def estimand_options(self) -> dict[str, Any]:
+        """The arguments that tell an audit or a repair what is predicted."""
+        return {}
 
     @property
-    def event(self) -> int | None:
-        """The event at risk, which --positive has made 1."""
-        return 1 if self.time and self.options.positive else None
+    def other_y_columns(self) -> dict[str, str]:
+        """The columns of y besides the label, by the name of their flag."""
+        return {}
+
+    def units_of(self, positive: str) -> str:
+        """Say what the score is, given the value of --positive."""
+        return f"probability of {positive}"
 
     def y(self, frame: Any) -> Any:
-        y = frame[[self.label, self.time] if self.time else self.label]
-        # Once --positive has said what the event is, its title raises no doubt.
-        return y.set_axis(["event", "time"], axis=1) if self.event else y
+        return frame[self.label]
+
+    def _read_label(self, cells: Cells) -> Any:
+        return read_labels(cells, self.has_classes)
 
     @property
     def used(self) -> list[str]:
@@ -117,12 +116,17 @@ class Scored:
     def score(self) -> Any:
         return _one_or_all(self.predictions[0])
 
-    def arguments(self, prediction: int = 0, wording: Any = WORDING) -> Arguments:
+    def dataset(
+        self, read_y: YReader, prediction: int = 0, wording: Wording = WORDING
+    ) -> Dataset:
+        """Return the rows with one of the predictions: for compare, 0 is --before."""
         score = _one_or_all(self.predictions[prediction])
         X = self.frame[self.chosen] if self.chosen else None
         y, y_pred = self.y(self.frame), self.frame[score]
-        given = self.row_arguments(self.frame) | {"has_times": bool(self.time)}
-        return read_arguments(X, y, y_pred, wording=wording, **given)
+        given = self.row_arguments(self.frame)
+        return Dataset.of_predictions(
+            X, y, y_pred, wording=wording, read_y=read_y, **given
+        )
 
     def row_arguments(self, frame: Any) -> dict[str, Any]:
         names = {
@@ -140,11 +144,7 @@ class Scored:
 
     def read(self, cells: Cells) -> Any:
         if cells.name == self.label:
-            return (
-                read_events(cells)
-                if self.time
-                else read_labels(cells, self.has_classes)
-            )
+            return self._read_label(cells)
         if cells.name in (*self.scores, self.time, self.weight, self.exposure):
             return cells.numbers()
         if cells.name in self.codings:
@@ -181,6 +181,40 @@ class Scored:
             )
 
 
+class CensoredScored(Scored):
+    """Scored rows whose label is an event, with its time in the column of --time."""
+
+    def __init__(self, sheet: Sheet, options: Namespace, chosen: Any) -> None:
+        super().__init__(sheet, options, chosen)
+        if self.has_classes or options.outcome or options.exposure:
+            raise ValueError(
+                "--time takes one score, and neither --outcome nor --exposure."
+            )
+        if self.time in self.chosen + self.repair_groups:
+            raise ValueError(f"{self.time!r} is the time, so it cannot form groups.")
+
+    @property
+    def estimand_options(self) -> dict[str, Any]:
+        # The event that --positive names has been read as 1.
+        pos_label = 1 if self.options.positive else None
+        return {"horizon": self.options.horizon, "pos_label": pos_label}
+
+    @property
+    def other_y_columns(self) -> dict[str, str]:
+        return {"time": self.time}
+
+    def units_of(self, positive: str) -> str:
+        return f"risk of {positive} by time {self.options.horizon:g}"
+
+    def y(self, frame: Any) -> Any:
+        y = frame[[self.label, self.time]]
+        # Once --positive has said what the event is, its title raises no doubt.
+        return y.set_axis(["event", "time"], axis=1) if self.options.positive else y
+
+    def _read_label(self, cells: Cells) -> Any:
+        return read_events(cells)
+
+
 def _score_flags(options: Namespace) -> dict[str, list[str]]:
     flags = ["before", "after"] if options.command == "compare" else ["score"]
     return {f"--{flag}": getattr(options, flag) for flag in flags}
@@ -199,6 +233,8 @@ def opened_scores(
     options: Namespace, chosen: Sequence[str] | None, codings: Any = None
 ) -> Iterator[Scored]:
     """Yield the rows of FILE: in memory, or on Dask if it is a folder."""
+    if (options.time is None) != (options.horizon is None):
+        raise ValueError("--time and --horizon go together. Give both, or neither.")
     if kind_of(options) == "folder":
         if options.time:
             raise ValueError("--time needs the rows in one file, and not in a folder.")
@@ -215,7 +251,7 @@ def _read_file(
 ) -> Scored:
     scores = itertools.chain(*_score_flags(options).values())
     sheet = open_sheet(options, [options.label, *scores])
-    scored = Scored(sheet, options, chosen)
+    scored = (CensoredScored if options.time else Scored)(sheet, options, chosen)
     scored.codings = dict(zip(scored.find(*codings), codings.values(), strict=True))
     positions = [sheet.find(name) for name in scored.used]
     parts: list[pd.DataFrame] = []

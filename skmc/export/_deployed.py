@@ -47,11 +47,7 @@ def deploy(model: Any, score_name: str | None) -> Deployed:
             "MulticalibratedClassifier: of a search, its best_estimator_; of a "
             "pipeline, its last step. Networks go to ONNX only."
         )
-    if model._estimand.coverage:
-        raise ValueError(
-            "MulticalibratedIntervals cannot be exported. For one end, without the "
-            "conformal step, export a MulticalibratedRegressor(loss='quantile')."
-        )
+    model._estimand.require("export")
     check_is_fitted(model)
     names = _score_names(model, score_name)
     deployed = Deployed(model._repair, names, model.handle_unknown == "error")

@@ -8,7 +8,7 @@ from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
 from skmc._binning._ranks import RankMap
 from skmc._boosting._monotone import MAX_STRETCH, STRETCH_UNIT, Curve, TiltedRound
 from skmc._boosting._stages import Line
-from skmc._dataset._labels import PROBABILITY_ROUNDING, allowed_miss
+from skmc._dataset._labels import PROBABILITY_ROUNDING, allowed_sum_error
 from skmc.export._corrections import Columns
 from skmc.export._deployed import Deployed
 from skmc.export._language import Language, Term, Tree, TreeSplit, combine, staircase
@@ -52,7 +52,7 @@ class Formula:
             low, high = -PROBABILITY_ROUNDING, 1 + PROBABILITY_ROUNDING
             if len(scores) > 1:
                 miss = combine("Add", [score.clip(0, 1) for score in scores]) - 1
-                most = allowed_miss(len(scores))
+                most = allowed_sum_error(len(scores))
                 found += [miss >= -most, miss <= most]
         for score in scores:
             found += [score >= low, score <= high]

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skmc._dataset._dataset import Arguments
+from skmc._dataset._dataset import Dataset
+from skmc._estimands._choice import ESTIMANDS
 from skmc._estimands._sample import Sample
 from skmc._render import _html, _pictures, _text
 from skmc._render._result import Result
@@ -149,26 +150,26 @@ def audit(
         n_jobs=n_jobs,
         random_state=random_state,
     )
-    arguments = settings.read(X, y, y_pred, sample_weight, groups, exposure=exposure)
-    return run_audit(arguments, settings)
+    dataset = settings.read(X, y, y_pred, sample_weight, groups, exposure=exposure)
+    return run_audit(dataset, settings)
 
 
 def run_audit(
-    arguments: Arguments,
+    dataset: Dataset,
     settings: Settings,
     sample: Sample | None = None,
     found: Examination | None = None,
 ) -> "AuditReport":
-    """Audit the arguments, which may have been prepared and examined already."""
-    sample = sample or settings.prepare(arguments)
+    """Audit a dataset, which may have been prepared and examined already."""
+    sample = sample or settings.prepare(dataset)
     if settings.is_learned:
-        fields = audit_family(arguments, sample, settings)
+        fields = audit_family(dataset, sample, settings)
         found = examine(sample, replace(settings, auditors="segments", max_depth=1))
     else:
         found = found or examine(sample, settings)
         fields = report_fields(found, settings)
-    rows, notes = keep_rows(arguments, found, settings.level)
-    fields |= record_fields(arguments, sample, settings)
+    rows, notes = keep_rows(dataset, found, settings.level)
+    fields |= record_fields(dataset, sample, settings)
     return AuditReport(**fields | {"notes": fields["notes"] + notes}, _rows=rows)
 
 
@@ -331,7 +332,7 @@ class AuditReport(Result, Versioned):
              0.5   0.8
         all  0.25  0.25
         """
-        if self.outcome not in ("binary", "survival"):
+        if not ESTIMANDS[self.outcome].has_net_benefit:
             raise ValueError(
                 f"Net benefit needs a binary outcome, and this one is {self.outcome}. "
                 "To take one of several classes, audit with pos_label."

@@ -1,24 +1,16 @@
 """The steps of a comparison: two like samples, the loss, and each segment's change."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skmc._dataset._dataset import Arguments
-from skmc._estimands._base import KINDS
-from skmc._estimands._options import Coverage
+from skmc._dataset._dataset import Dataset
 from skmc._estimands._sample import Sample
 from skmc._inference import VIOLATED, PairedChange, fault_is_smaller, paired_change
-from skmc._segments import AuditRows
-from skmc._utils._arrays import as_numbers
-from skmc.losses import Loss, Tweedie
-from skmc.losses._objective import Objective
-from skmc.losses._proper import resolve_dual_form, resolve_loss
+from skmc._utils._warnings import warn
+from skmc.losses import Loss
 from skmc.metrics._examination import Examination
 from skmc.metrics._settings import Settings
 
@@ -37,95 +29,54 @@ _LOSS_NAMES = {
 
 
 def prepare_pair(
-    arguments: Sequence[Arguments], settings: Sequence[Settings], both_ranked: bool
+    datasets: Sequence[Dataset], settings: Sequence[Settings], both_ranked: bool
 ) -> list[Sample]:
     """Return two samples with the same outcome and the same segments."""
-    first, second = map(Settings.prepare, settings, arguments)
-    if both_ranked and _are_chances(second) and not _are_chances(first):
-        warnings.warn(
+    first, second = map(Settings.prepare, settings, datasets)
+    if both_ranked and _are_probabilities(second) and not _are_probabilities(first):
+        warn(
             "score_scale='rank' also refits `after` to these outcomes, which flatters "
             f"it. If it holds probabilities, {RANK_BEFORE}.",
-            stacklevel=4,
         )
-    if first.outcome != second.outcome:
+    if first.estimand != second.estimand:
         raise ValueError(
             "before and after predict different outcomes. Give both the same shape, "
             "and set outcome=."
         )
-    if first.subgroups.positions == second.subgroups.positions:
+    if first.subgroups.encoder.positions == second.subgroups.encoder.positions:
         return [first, second]
     # One of the two is a column of X, and so is no subgroup for either.
-    shared = sorted({*first.subgroups.positions} & {*second.subgroups.positions})
-    names = [arguments[0].columns.names[position] for position in shared]
+    shared = sorted(
+        {*first.subgroups.encoder.positions} & {*second.subgroups.encoder.positions}
+    )
+    names = [datasets[0].columns.names[position] for position in shared]
     settings = [replace(each, subgroups=names) for each in settings]
-    return list(map(Settings.prepare, settings, arguments))
+    return list(map(Settings.prepare, settings, datasets))
 
 
-def _are_chances(sample: Sample) -> bool:
+def _are_probabilities(sample: Sample) -> bool:
+    """Tell whether a sample's scores are of classes and lie between 0 and 1."""
     in_range = all(bins.lows[0] >= 0 and bins.highs[-1] <= 1 for bins in sample.scores)
-    return in_range and bool(sample.outcome.classes)
+    return in_range and sample.estimand.has_classes
 
 
 def loss_change(
-    arguments: Sequence[Arguments],
+    datasets: Sequence[Dataset],
     samples: Sequence[Sample],
     loss: str | Loss,
     level: float,
 ) -> tuple[str, PairedChange]:
-    """Return the loss's name, and its change."""
-    first, second = samples
-    outcome, is_auto = first.outcome, loss == "auto"
-    loss = KINDS[outcome.kind].loss if is_auto else loss
-    if isinstance(outcome, Coverage):
-        if not is_auto:
-            raise ValueError(f"loss does not apply to a {outcome.kind}. Leave it out.")
-        first, second = (
-            replace(own, rows=own.rows.zip(given.pieces).map(_as_given))
-            for own, given in zip(samples, arguments, strict=True)
-        )
-        losses: Any = partial(_coverage_losses, outcome)
-    elif outcome.kind == "survival":
-        # Each side has pseudo-observations of its own, and the pairs need the same.
-        first, second = (
-            replace(own, rows=own.rows.zip(other.rows).map(_with_mean_outcome))
-            for own, other in (samples, samples[::-1])
-        )
-        losses = partial(
-            _risk_losses, resolve_dual_form("squared_error" if is_auto else loss)
-        )
-    else:
-        losses = partial(_row_losses, resolve_loss(loss), float(first.y_std[0]))
+    """Return the name of the loss, and its change from before to after."""
+    estimand = samples[0].estimand
+    losses = estimand.row_losses(loss, float(samples[0].y_std[0]))
+    first, second = (
+        replace(own, rows=estimand.rows_to_compare(own.rows, other.rows, dataset))
+        for own, other, dataset in zip(samples, samples[::-1], datasets, strict=True)
+    )
+    if loss == "auto":
+        loss = estimand.default_loss
     name = _LOSS_NAMES[loss] if isinstance(loss, str) else f"loss {loss!r}"
     return name, paired_change(first, second, losses, level)
-
-
-def _as_given(pair: tuple[AuditRows, Any]) -> AuditRows:
-    rows, piece = pair
-    y, order = as_numbers(piece.y, "y"), piece.order()
-    return replace(rows, y=y[None, order], prediction=piece.scores[:, order])
-
-
-def _coverage_losses(outcome: Coverage, rows: AuditRows) -> np.ndarray:
-    return outcome.losses(rows.y[0], rows.prediction)
-
-
-def _with_mean_outcome(pair: tuple[AuditRows, AuditRows]) -> AuditRows:
-    return replace(pair[0], y=(pair[0].y + pair[1].y) / 2)
-
-
-def _risk_losses(loss: Loss, rows: AuditRows) -> np.ndarray:
-    """Return a loss in the form that is linear in y, as pseudo-observations need."""
-    (y,), (risk,) = rows.y, rows.prediction
-    return y * loss(1.0, risk) + (1 - y) * loss(0.0, risk)
-
-
-def _row_losses(loss: Loss, y_std: float, rows: AuditRows) -> np.ndarray:
-    mean = rows.prediction
-    for y in rows.y:
-        loss._check_outcomes(y)
-    if isinstance(loss, Tweedie):
-        mean = np.maximum(mean, 1e-9 * y_std + 1e-300)
-    return Objective(loss, "identity").row_losses(rows.y, mean)
 
 
 def segment_changes(
@@ -141,10 +92,10 @@ def segment_changes(
     order = old.judged.order
     order = order[np.isin(order, list(old.repeats)).argsort(kind="stable")]
     both = _side_by_side(old, new, np.argmin(log_p, axis=0)[order], order)
-    repaired = _side_by_side(old, new, *_smaller_faults(old, new, outputs, level))
-    worsened = _side_by_side(old, new, *_smaller_faults(new, old, outputs, level))
+    repaired = _side_by_side(old, new, *_reduced_violations(old, new, outputs, level))
+    worsened = _side_by_side(old, new, *_reduced_violations(new, old, outputs, level))
     increase = worsened["violation_after"] - worsened["violation_before"]
-    # A fault that has only moved to other scores is no worse.
+    # A violation that has only moved to other scores is no worse.
     increase = increase[(worsened["status_before"] != VIOLATED) | (increase > 0)]
     return (
         both,
@@ -161,20 +112,20 @@ def no_segment_changes() -> tuple[pd.DataFrame, ...]:
     return tuple(pd.DataFrame(columns=["segment", "n", *paired]) for _ in range(3))
 
 
-def _smaller_faults(
-    faulty: Examination, other: Examination, outputs: range, level: float
+def _reduced_violations(
+    violated: Examination, other: Examination, outputs: range, level: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the outputs and segments of the findings that the other has less of."""
-    is_finding = ~np.isin(np.arange(len(faulty.segments)), list(faulty.repeats))
+    """Return (outputs, segments) of the violations that are smaller in ``other``."""
+    is_finding = ~np.isin(np.arange(len(violated.segments)), list(violated.repeats))
     chosen = [
-        np.flatnonzero(is_finding & (faulty.by_output[o].evidence.status == VIOLATED))
+        np.flatnonzero(is_finding & (violated.by_output[o].evidence.status == VIOLATED))
         for o in outputs
     ]
     n_chosen = sum(map(len, chosen))
     found = []
     for output, at in enumerate(chosen):
-        judged = faulty.by_output[output]
-        pair = faulty.measured[output], other.measured[output]
+        judged = violated.by_output[output]
+        pair = violated.measured[output], other.measured[output]
         at = at[fault_is_smaller(*pair, judged, at, n_chosen, level)]
         found += [(judged.strength.log_p[i].round(7), output, i) for i in at]
     ranked = np.array([each[1:] for each in sorted(found)], int).reshape(-1, 2)
@@ -184,6 +135,7 @@ def _smaller_faults(
 def _side_by_side(
     old: Examination, new: Examination, outputs: np.ndarray, at: np.ndarray
 ) -> pd.DataFrame:
+    """Return a table of the segments at ``at``, with their gaps before and after."""
     table = {"segment": [old.segments[i].describe(old.sample.codings) for i in at]}
     if len(old.labels) > 1:
         table["class"] = np.array(old.labels, object)[outputs]

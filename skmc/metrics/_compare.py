@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skmc._dataset._dataset import Arguments
+from skmc._dataset._dataset import Dataset
 from skmc._render import _html, _pictures, _text
 from skmc._render._result import Result
 from skmc._utils._messages import Wording
@@ -168,30 +168,30 @@ def compare(
             f"score_scale must be one scale or a pair; got {score_scale!r}."
         )
     settings = [Settings(score_scale=scale, **options) for scale in scales]
-    arguments = [
+    datasets = [
         settings[0].read(
             X, y, y_pred, sample_weight, groups, wording, exposure=exposure
         )
         for y_pred, wording in zip((before, after), _WORDINGS, strict=True)
     ]
-    return run_comparison(arguments, settings, loss, both_ranked=score_scale == "rank")
+    return run_comparison(datasets, settings, loss, both_ranked=score_scale == "rank")
 
 
 def run_comparison(
-    arguments: list[Arguments],
+    datasets: list[Dataset],
     settings: list[Settings],
     loss: str | Loss = "auto",
     both_ranked: bool = False,
 ) -> Comparison:
-    """Compare two sets of arguments that differ only in their predictions."""
+    """Compare two datasets that differ only in their predictions."""
     level = settings[0].level
-    samples = prepare_pair(arguments, settings, both_ranked)
-    name, losses = loss_change(arguments, samples, loss, level)
+    samples = prepare_pair(datasets, settings, both_ranked)
+    name, losses = loss_change(datasets, samples, loss, level)
     if settings[0].is_learned:
-        old, new = map(run_audit, arguments, settings, samples)
+        old, new = map(run_audit, datasets, settings, samples)
         return Comparison(old, new, name, *losses, *no_segment_changes())
     first, second = map(examine, samples, settings)
-    old, new = map(run_audit, arguments, settings, samples, (first, second))
+    old, new = map(run_audit, datasets, settings, samples, (first, second))
     return Comparison(old, new, name, *losses, *segment_changes(first, second, level))
 
 

@@ -4,16 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmc._estimands._options import Estimand
-from skmc._frames._partitions import is_partitioned, map_lazily
+from skmc._estimands._base import call_method, own_estimand
+from skmc._estimands._choice import ESTIMAND_OPTIONS, choose_estimand
+from skmc._frames._partitions import is_partitioned
 from skmc._utils._models import (
     check_predicts_means,
     class_scorer,
-    final_model,
-    final_step,
     is_classifier,
-    only_ranks_risks,
-    risks_by,
 )
 
 
@@ -21,18 +18,25 @@ def predictions_of(
     estimator: Any, X: Any, options: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """Return what to audit of an estimator, and the options that say how to read it."""
-    if not any(options.get(name) is not None for name in vars(Estimand())):
-        own = getattr(final_model(estimator), "_estimand", Estimand())
-        options = options | {k: v for k, v in vars(own).items() if v is not None}
-    if (horizon := options.get("horizon")) is not None:
-        return _risks(estimator, X, horizon, options)
-    if options.get("coverage") is not None:
-        return _intervals(estimator, X), options
-    if options.get("quantile") is not None:
-        return _predicted(estimator, "predict", X), options
+    chosen = {name: options.get(name) for name in ESTIMAND_OPTIONS}
+    estimand = choose_estimand(**chosen, pos_label=options.get("pos_label"))
+    if not estimand.options:
+        estimand = own_estimand(estimator) or estimand
+    if not estimand.options:
+        return _means_of(estimator, X, options)
+    y_pred, needed = estimand.predictions_of(estimator, X)
+    if options.get("pos_label") is not None:
+        needed.pop("pos_label", None)
+    return y_pred, options | estimand.options | needed
+
+
+def _means_of(
+    estimator: Any, X: Any, options: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """Return a regressor's predictions or a classifier's scores, with their options."""
     check_predicts_means(estimator)
     if not is_classifier(estimator):
-        y_pred = _predicted(estimator, "predict", X)
+        y_pred = call_method(estimator, "predict", X)
         # Labels of 0 and 1 do not oblige a regressor to predict a probability.
         is_open = options.get("outcome", "auto") == "auto" and all(
             options.get(name) is None
@@ -42,7 +46,7 @@ def predictions_of(
             return y_pred, options | {"outcome": "continuous"}
         return y_pred, options
     method, is_rank = class_scorer(estimator)
-    y_pred = _predicted(estimator, method, X)
+    y_pred = call_method(estimator, method, X)
     y_pred = y_pred if is_partitioned(y_pred) else np.asarray(y_pred)
     if y_pred.shape[1:] in ((), (1,)):
         score = y_pred.reshape(-1, 1)
@@ -53,37 +57,6 @@ def predictions_of(
     elif own is not None and len(own) == len(classes) and {*own} == {*classes}:
         y_pred = y_pred[:, [list(own).index(label) for label in classes]]
     return y_pred, options | ({"score_scale": "rank"} if is_rank else {})
-
-
-def _risks(
-    estimator: Any, X: Any, horizon: float, options: dict[str, Any]
-) -> tuple[Any, dict[str, Any]]:
-    final = final_model(estimator)
-    if options.get("pos_label") is None and hasattr(final, "_estimand"):
-        options = options | {"pos_label": getattr(final, "pos_label", None)}
-    scale = {"score_scale": "rank"} if only_ranks_risks(estimator) else {}
-    return risks_by(estimator, X, horizon), options | scale
-
-
-def _intervals(estimator: Any, X: Any) -> Any:
-    if not hasattr(final := final_model(estimator), "predict_interval"):
-        raise ValueError(
-            f"coverage is of intervals, and {type(final).__name__} has no "
-            "predict_interval. Wrap it in MulticalibratedIntervals."
-        )
-    final, X = final_step(estimator, X)
-    ends = _predicted(final, "predict_interval", X)
-    # MAPIE gives the points too, and an axis for its levels.
-    return ends[1].reshape(len(ends[1]), -1) if isinstance(ends, tuple) else ends
-
-
-def _predicted(estimator: Any, name: str, X: Any) -> Any:
-    method = getattr(estimator, name)
-    knows_dask = hasattr(estimator, "_lazily") or "dask" in type(estimator).__module__
-    if knows_dask or not is_partitioned(X):
-        return method(X)
-    first = X.head(1, npartitions=-1) if hasattr(X, "head") else X.blocks[0].compute()
-    return map_lazily(method, X, np.asarray(method(first))[:0])
 
 
 class Display:
@@ -113,6 +86,7 @@ class Display:
         return cls.from_predictions(X, y, y_pred, **options)  # type: ignore[attr-defined]
 
     def _drawn_on(self, ax: Any) -> Self:
+        """Set ``ax_`` and ``figure_``, and return the display."""
         self.ax_ = ax
         self.figure_ = ax.figure
         return self

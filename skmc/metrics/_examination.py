@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skmc import _inference
-from skmc._estimands._sample import Sample, fit_noise
+from skmc._estimands._sample import Sample
 from skmc._inference import Judgement, Measurement, Subject
 from skmc._segments import Columns, Segment
 from skmc.metrics._preparation import confidence_sample
@@ -19,10 +19,12 @@ class Examination:
 
     sample: Sample
     intersections: list[Columns]
-    measured: list[Measurement]  # for each class, and then for the predicted class
+    # These three have an item for each class, and then one for the predicted class.
+    samples: list[Sample]
+    measured: list[Measurement]
     by_output: list[Judgement]
     judged: Judgement  # each segment by its most doubtful output
-    repeats: dict[int, int]
+    repeats: dict[int, int]  # maps a segment to the finding that it repeats
 
     @property
     def segments(self) -> list[Segment]:
@@ -31,8 +33,8 @@ class Examination:
     @property
     def labels(self) -> list[Any]:
         """The class of each output."""
-        subjects = (each.subject for each in self.measured)
-        return [each.sample.outcome.labels[each.output] for each in subjects]
+        pairs = zip(self.samples, self.measured, strict=True)
+        return [sample.estimand.labels[each.subject.output] for sample, each in pairs]
 
 
 def examine(
@@ -42,9 +44,14 @@ def examine(
     intersections = settings.intersections(sample)
     level = settings.level
     drawn = {(c,) for c, size in enumerate(sample.sizes) if size <= _MAX_CURVE_GROUPS}
+    outputs = _outputs(sample, with_confidence)
+    noise = sample.fit_noise()
+    subjects = [
+        Subject(*each, noise, settings.by_score, settings.tolerance_of(*each))
+        for each in outputs
+    ]
     measured = [
-        _inference.measure(subject, intersections, {(), *drawn})
-        for subject in _subjects(sample, settings, with_confidence)
+        _inference.measure(subject, intersections, {(), *drawn}) for subject in subjects
     ]
     by_output = [
         _inference.judge(each, level, output, len(measured))
@@ -52,18 +59,16 @@ def examine(
     ]
     judged = _inference.most_doubtful(by_output, len(sample.scores))
     repeats = _inference.find_repeats(sample, measured[0].segments, judged, level)
-    return Examination(sample, intersections, measured, by_output, judged, repeats)
+    samples = [own for own, _ in outputs]
+    return Examination(
+        sample, intersections, samples, measured, by_output, judged, repeats
+    )
 
 
-def _subjects(
-    sample: Sample, settings: Settings, with_confidence: bool
-) -> list[Subject]:
-    noise = fit_noise(sample)
+def _outputs(sample: Sample, with_confidence: bool) -> list[tuple[Sample, int]]:
+    """List what is audited, as (sample, output): each class, then the confidence."""
     outputs = [(sample, output) for output in range(len(sample.scores))]
     # Ranks are mapped class by class, so they name no likeliest class.
     if with_confidence and len(outputs) > 1 and not sample.is_rank:
         outputs.append((confidence_sample(sample), 0))
-    return [
-        Subject(*each, noise, settings.by_score, settings.tolerance_of(*each))
-        for each in outputs
-    ]
+    return outputs

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._dataset._dataset import Arguments
-from skmc._estimands._options import Coverage
+from skmc._dataset._dataset import Dataset
+from skmc._estimands._choice import ESTIMANDS
 from skmc._inference import Group, group_measures, net_benefit
 from skmc._render import _notes
 from skmc._segments import AuditRows
@@ -25,9 +25,9 @@ _ENDS = "", "_low", "_high"
 
 @dataclass(frozen=True, eq=False)
 class GroupedRows(Record, tag="grouped_rows"):
-    """Rows, with the one-column groups that they fall in."""
+    """A copy of an audit's rows, with the one-column groups that they fall in."""
 
-    kind: str
+    kind: str  # the estimand's name
     level: float
     names: list[str]  # "all", and then each group, by column and by code
     counts: np.ndarray  # of each one's rows in the audit
@@ -41,22 +41,15 @@ class GroupedRows(Record, tag="grouped_rows"):
     clusters: np.ndarray | None
 
     def measures(self) -> pd.DataFrame:
+        """Return the table of ``AuditReport.measures``."""
+        link = LINKS[ESTIMANDS[self.kind].link_name]
         rows = []
         for n, ratio, group in zip(
             self.counts, self.ratios, self._groups(), strict=True
         ):
             found = {"ratio": ratio}
             if len(group.y):
-                found |= group_measures(
-                    group,
-                    LINKS[
-                        {"count": "log", "continuous": "identity"}.get(
-                            self.kind, "logit"
-                        )
-                    ],
-                    self.kind == "binary",
-                    self.level,
-                )
+                found |= group_measures(group, link, self.kind == "binary", self.level)
             cells = (zip(_ENDS, each, strict=True) for each in found.values())
             rows.append(
                 {"n": n}
@@ -89,6 +82,7 @@ class GroupedRows(Record, tag="grouped_rows"):
         return pd.DataFrame(rows, self.names, columns)
 
     def _groups(self) -> Iterator[Group]:
+        """Yield all rows, and then the rows of each group, as in ``names``."""
         score = self.prediction if self.score is None else self.score
         weight = np.ones(len(self.y)) if self.weight is None else self.weight
         everyone = Group(
@@ -96,7 +90,7 @@ class GroupedRows(Record, tag="grouped_rows"):
         )
         yield everyone
         for column in np.unique(self.places[:, 0]):
-            # One sort for a column, and not a pass over the rows for each level.
+            # One sort for a column, and not a pass over the rows for each group.
             order = np.argsort(self.codes[column], kind="stable")
             ordered = self.codes[column, order]
             for code in self.places[self.places[:, 0] == column, 1].astype(
@@ -109,25 +103,30 @@ class GroupedRows(Record, tag="grouped_rows"):
 
 
 def keep_rows(
-    arguments: Arguments, found: Examination, level: float
+    dataset: Dataset, found: Examination, level: float
 ) -> tuple[GroupedRows | None, list[str]]:
-    """Copy the rows of the only output, or of the predicted class. Return notes too."""
-    sample = found.measured[-1].subject.sample
-    if len(sample.scores) > 1 or isinstance(sample.outcome, Coverage):
+    """Return the rows that a report keeps for its measures, and any notes on them.
+
+    With several classes, they are the rows of the predicted class.
+    """
+    sample = found.samples[-1]
+    if len(sample.scores) > 1 or not sample.estimand.has_measures:
         return None, []
     share = 1.0 if sample.rows.in_memory else min(_MAX_GATHERED / sample.n_rows, 1)
-    pieces = sample.rows
+    partitions = sample.rows
     if sample.is_rank:
-        read = partial(sample.outcome.read_scores, is_rank=True, wording=sample.wording)
-        pieces = pieces.zip(arguments.pieces).map(partial(_with_scores, read))
-    (parts,) = pieces.sum(partial(_drawn, share))
-    rows = _joined(parts)
+        read = partial(
+            sample.estimand.read_scores, is_rank=True, wording=sample.wording
+        )
+        partitions = partitions.zip(dataset.partitions).map(partial(_with_scores, read))
+    (parts,) = partitions.sum(partial(_subsample, share))
+    rows = _concatenate(parts)
     at = [index for index, each in enumerate(found.segments) if each.depth < 2]
     groups = [found.segments[index] for index in at[1:]]
     evidence = found.by_output[-1].evidence
-    is_binary = bool(sample.outcome.classes) and not sample.n_censored
+    is_binary = sample.estimand.has_classes and not sample.n_censored
     kept = GroupedRows(
-        "binary" if is_binary else sample.outcome.kind,
+        "binary" if is_binary else sample.estimand.name,
         level,
         names=["all", *(each.describe(sample.codings) for each in groups)],
         counts=evidence.n[at],
@@ -144,20 +143,20 @@ def keep_rows(
     )
     notes = _notes.sampled_measures(len(rows.weight)) if share < 1 else []
     if kept.kind in ("binary", "count"):
-        is_certain = np.isin(kept.prediction, sample.outcome.support)
+        is_certain = np.isin(kept.prediction, sample.estimand.support)
         notes += _notes.wrongly_certain((kept.y != kept.prediction)[is_certain].sum())
     return kept, notes
 
 
 def _with_scores(read: Any, pair: tuple[AuditRows, Any]) -> AuditRows:
-    """Put the score itself below its rank's prediction."""
-    rows, piece = pair
-    score = read(piece.scores)[:, piece.order()]
+    """Append the raw rank to ``prediction``, as a second row."""
+    rows, partition = pair
+    score = read(partition.scores)[:, partition.order()]
     return replace(rows, prediction=np.concatenate([rows.prediction, score]))
 
 
-def _drawn(share: float, rows: AuditRows) -> list[tuple[AuditRows]]:
-    """Draw a share of the clusters or rows, in a tuple: tuples add up by joining."""
+def _subsample(share: float, rows: AuditRows) -> list[tuple[AuditRows]]:
+    """Sample a share of the clusters or rows, in a tuple: tuples add by joining."""
     if share < 1:
         n_rows = len(rows.weight)
         units = np.arange(n_rows) if rows.clusters is None else rows.clusters
@@ -166,8 +165,8 @@ def _drawn(share: float, rows: AuditRows) -> list[tuple[AuditRows]]:
     return [(rows,)]
 
 
-def _joined(parts: tuple[AuditRows, ...]) -> AuditRows:
-    """Join partitions in new arrays, so that the caller's may change."""
+def _concatenate(parts: tuple[AuditRows, ...]) -> AuditRows:
+    """Concatenate partitions into arrays that share no memory with the user's."""
     *arrays, clusters, _, _ = zip(*(vars(each).values() for each in parts), strict=True)
     ids = None
     if clusters[0] is not None:

@@ -14,12 +14,12 @@ from sklearn.utils import check_random_state
 
 from skmc import _inference
 from skmc._binning._coding import CategoryCoding
-from skmc._binning._encoder import count_columns, make_encoder
+from skmc._binning._encoder import ColumnEncoder, count_columns, make_encoder
 from skmc._boosting._auditing import Auditor, find_auditor
-from skmc._dataset._dataset import Arguments
+from skmc._dataset._dataset import Dataset
 from skmc._dataset._splits import random_folds
 from skmc._dataset._subgroups import Subgroups
-from skmc._estimands._sample import Sample, fit_noise
+from skmc._estimands._sample import Sample
 from skmc._frames._partitions import InMemory, only_partition
 from skmc._render import _notes
 from skmc._segments import AuditRows
@@ -35,7 +35,7 @@ _ROWS_FOR_IMPORTANCE = 3000
 
 @dataclass(frozen=True)
 class AuditorFinder:
-    """A way to find auditors, and what they read."""
+    """A function that trains an auditor on some rows, and the inputs that it reads."""
 
     family: str
     names: list[str]  # of the columns
@@ -46,7 +46,7 @@ class AuditorFinder:
 
 
 def audit_family(
-    arguments: Arguments, sample: Sample, settings: Settings
+    dataset: Dataset, sample: Sample, settings: Settings
 ) -> dict[str, Any]:
     """Audit with the family in ``settings``, which reads finely binned columns."""
     if not sample.rows.in_memory:
@@ -55,16 +55,18 @@ def audit_family(
             "sample."
         )
     family = resolve_family(settings.auditors)
-    piece = only_partition(arguments.pieces)
-    positions = sample.subgroups.positions
-    counts = count_columns(piece.table, positions, piece.weight, settings.n_jobs)
-    features = make_encoder(piece.table, dict(zip(positions, counts, strict=True)))
+    partition = dataset.rows
+    positions = sample.subgroups.encoder.positions
+    counts = count_columns(
+        partition.table, positions, partition.weight, settings.n_jobs
+    )
+    features = make_encoder(partition.table, dict(zip(positions, counts, strict=True)))
     with Threads(settings.n_jobs) as threads:
-        codes = features.encode(piece.table, threads)
+        codes = features.encode(partition.table, threads)
         learner = AuditorFinder(
             family.name,
             [coding.name for coding in features.codings],
-            codes[:, piece.order()],
+            codes[:, partition.order()],
             columns=np.arange(len(codes)),
             by_score=settings.by_score,
             find=partial(
@@ -85,7 +87,7 @@ def audit_by_halves(
         [learner.find(half, output, seed) for half in halves]
         for output in range(len(rows.y))
     ]
-    test = _test(auditors, halves[::-1], sample, settings.level)
+    test = _test_on_other_halves(auditors, halves[::-1], sample, settings.level)
     auditor = auditors[test.output][0]
     values = auditor(halves[1].codes, halves[1].prediction[test.output])
     by_region = examine(
@@ -115,6 +117,7 @@ def audit_by_halves(
 
 
 def _halves(rows: AuditRows, seed: int) -> list[AuditRows]:
+    """Split the rows in two at random, keeping each cluster whole."""
     n_rows = len(rows.weight)
     if (n_rows if rows.clusters is None else len(set(rows.clusters))) < MIN_ROWS:
         raise ValueError(
@@ -125,10 +128,11 @@ def _halves(rows: AuditRows, seed: int) -> list[AuditRows]:
     return [rows.take(folds == 0), rows.take(folds == 1)]
 
 
-def _test(
+def _test_on_other_halves(
     auditors: list[list[Auditor]], unseen: list[AuditRows], sample: Sample, level: float
 ) -> _inference.AuditorTest:
-    noise = fit_noise(sample)
+    """Test each half's auditor on the other half, and combine the results."""
+    noise = sample.fit_noise()
     level /= len(auditors)
 
     def measure(output: int, auditor: Auditor, rows: AuditRows) -> np.ndarray:
@@ -143,14 +147,14 @@ def _test(
 
 
 def _by_region(sample: Sample, rows: AuditRows, values: np.ndarray) -> Sample:
-    """Return these rows as a sample, grouped by what the auditor says of them."""
+    """Group rows by the auditor's verdict: "too high", "right" and "too low"."""
     is_clear = np.abs(values) > 0.25 * np.quantile(np.abs(values), 0.99)
     regions = (1 + np.sign(values) * is_clear).astype(np.int16)
     coding = CategoryCoding("auditor's view", _notes.REGIONS, [], np.full(3, 1 / 3))
     return replace(
         sample,
         rows=InMemory(replace(rows, codes=regions[None])),
-        subgroups=Subgroups([0], [coding]),
+        subgroups=Subgroups(ColumnEncoder.of([0], [coding])),
         codings=[coding],
         n_rows=len(values),
         n_weightless=0,

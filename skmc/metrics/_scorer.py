@@ -1,18 +1,18 @@
 """An audit as a scikit-learn scorer."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skmc._dataset._dataset import Arguments
-from skmc._dataset._diagnostics import warn_of_counts
+from skmc._dataset._dataset import Dataset
+from skmc._estimands._rate import warn_if_scored_on_counts
 from skmc._frames._partitions import is_partitioned, local_columns
 from skmc._frames._table import Table
 from skmc._inference import largest_violation, mean_squared_gap
 from skmc._utils._arrays import as_array
 from skmc._utils._options import check_option
+from skmc._utils._warnings import warn
 from skmc._versions import Versioned
 from skmc.metrics._audit import AuditReport, run_audit
 from skmc.metrics._estimators import predictions_of
@@ -170,16 +170,15 @@ class MCAuditor(Versioned, BaseEstimator):
         score : float
             Zero at best. Minus the squared gap may be above zero by chance.
         """
-        arguments, settings = self._read(estimator, X, y, sample_weight, None)
+        dataset, settings = self._read(estimator, X, y, sample_weight, None)
         if settings.is_learned:
-            return -run_audit(arguments, settings).violation
-        sample = settings.prepare(arguments)
+            return -run_audit(dataset, settings).violation
+        sample = settings.prepare(dataset)
         intersections = settings.intersections(sample)
         if sample.is_rank and self.statistic == "squared_gap":
-            warnings.warn(
+            warn(
                 "A rank is mapped to the outcomes of the rows that are scored, so its "
                 "squared gap is too low on small folds. Score probabilities instead.",
-                stacklevel=2,
             )
         return -_STATISTICS[self.statistic](sample, intersections, settings.by_score)
 
@@ -237,13 +236,13 @@ class MCAuditor(Versioned, BaseEstimator):
 
     def _read(
         self, estimator: Any, X: Any, y: Any, weight: Any, groups: Any
-    ) -> tuple[Arguments, Settings]:
+    ) -> tuple[Dataset, Settings]:
         y_pred, options = predictions_of(estimator, X, self.get_params(deep=False))
         if self.weight_column is not None:
             self._check_weight_column(X, weight)
             weight = self.weight_column
         if weight is None and self.exposure_column is None:
-            warn_of_counts(estimator, y, "set exposure_column")
+            warn_if_scored_on_counts(estimator, y, "set exposure_column")
         settings = self._settings(**options)
         rows = X, y, y_pred, weight, self.groups if groups is None else groups
         return settings.read(*rows, exposure=self.exposure_column), settings

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skmc import _inference
-from skmc._dataset._dataset import Arguments
+from skmc._dataset._dataset import Dataset
 from skmc._estimands._sample import Sample
 from skmc._inference import INCONCLUSIVE, VIOLATED, WITHIN
 from skmc._render import _notes
@@ -17,7 +17,7 @@ from skmc.metrics._tables import class_table, page_curves, segment_tables
 
 
 def report_fields(found: Examination, settings: Settings) -> dict[str, Any]:
-    """Return what was found."""
+    """Return the fields of an ``AuditReport`` that hold its findings."""
     sample, evidence = found.sample, found.judged.evidence
     of_classes = found.measured[: len(sample.scores)]
     findings, folded = segment_tables(found)
@@ -32,9 +32,9 @@ def report_fields(found: Examination, settings: Settings) -> dict[str, Any]:
         "by_class": class_table(found),
         "tolerance": max(each.subject.tolerance.absolute for each in of_classes),
         "level": settings.level,
-        "outcome": sample.outcome.kind,
-        "classes": [label for label in sample.outcome.labels if label is not None],
-        "units": _notes.units(sample.outcome),
+        "outcome": sample.estimand.name,
+        "classes": [label for label in sample.estimand.labels if label is not None],
+        "units": sample.estimand.units,
         "searched": _notes.searched_segments(
             [coding.name for coding in sample.codings],
             max(map(len, found.intersections)),
@@ -55,15 +55,15 @@ def report_fields(found: Examination, settings: Settings) -> dict[str, Any]:
 
 
 def record_fields(
-    arguments: Arguments, sample: Sample, settings: Settings
+    dataset: Dataset, sample: Sample, settings: Settings
 ) -> dict[str, Any]:
-    """Return what was done, so that a reader could do it again."""
+    """Return the fields of an ``AuditReport`` that record its options and version."""
     has_band = settings.tolerance_of(sample, 0).has_band
     given = {
         "ratio_band": list(_inference.RATIO_BAND) if has_band else None,
-        "sample_weight": arguments.weight_name,
-        "exposure": arguments.exposure_name,
-        "groups": arguments.groups_name,
+        "sample_weight": dataset.weight_name,
+        "exposure": dataset.exposure_name,
+        "groups": dataset.groups_name,
     }
     return {
         "title": settings.title,
@@ -87,7 +87,7 @@ def _notes_of(found: Examination, settings: Settings) -> list[str]:
         n_columns = len(sample.sizes)
         notes += _notes.cut_search(found.intersections, n_columns, sample.wording)
     tolerances = [each.subject.tolerance.absolute for each in found.measured]
-    notes += _notes.censoring(sample) + _notes.ties(sample.n_tied, sample.n_rows)
+    notes += sample.estimand.notes(sample)
     return notes + _notes.assumptions(
         sample.is_rank,
         noise.dispersion if isinstance(noise, _inference.CountNoise) else None,

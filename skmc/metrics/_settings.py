@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from pandas.api.types import is_list_like
 
-from skmc._dataset._dataset import Arguments, read_arguments
-from skmc._estimands._base import MEANS
-from skmc._estimands._options import Estimand
+from skmc._dataset._dataset import Dataset
+from skmc._estimands._base import Estimand
+from skmc._estimands._choice import ESTIMAND_OPTIONS, MEANS, choose_estimand
 from skmc._estimands._sample import Sample
+from skmc._frames._partitions import is_partitioned
 from skmc._inference import Tolerance
 from skmc._segments import Columns, list_intersections
+from skmc._utils._messages import USUAL_WORDING, Wording
 from skmc._utils._options import (
     check_between,
     check_integer,
@@ -69,43 +71,73 @@ class Settings:
         check_option(self.test_against, "test_against", ("zero", "tolerance"))
         if not isinstance(self.title, str | None):
             raise ValueError(f"title must be text or None; got {self.title!r}.")
-        has_no_events = self.horizon is None
-        self.estimand.refuse(
-            auditors=self.is_learned,
+        if self.is_learned:
+            self.estimand.require("learned audit")
+        self.estimand.refuse_options(
             outcome=self.outcome != "auto",
             classes=self.classes is not None,
-            pos_label=has_no_events and self.pos_label is not None,
-            score_scale=has_no_events and self.score_scale == "rank",
+            pos_label=self.pos_label is not None,
+            score_scale=self.score_scale == "rank",
         )
 
     @property
     def estimand(self) -> Estimand:
-        return Estimand(self.horizon, self.quantile, self.coverage)
+        """What is predicted, as far as the options say."""
+        return choose_estimand(
+            self.horizon,
+            self.quantile,
+            self.coverage,
+            self.outcome,
+            self.classes,
+            self.pos_label,
+        )
 
     @property
     def is_learned(self) -> bool:
+        """Whether an auditor is trained, in place of a search of segments."""
         return not (isinstance(self.auditors, str) and self.auditors == "segments")
 
     @property
     def by_score(self) -> bool:
+        """Whether ranges of scores are tested, as well as whole groups."""
         return self.notion == "multicalibration"
 
-    def read(self, *rows: Any, **options: Any) -> Arguments:
-        """Check the arguments that do hold rows, as ``read_arguments`` takes them."""
-        has_times = self.horizon is not None
-        return read_arguments(
-            *rows, **options, subgroups=self.subgroups, has_times=has_times
+    def read(
+        self,
+        X: Any,
+        y: Any,
+        y_pred: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        wording: Wording = USUAL_WORDING,
+        *,
+        exposure: Any = None,
+    ) -> Dataset:
+        """Validate the arguments of ``audit`` that do hold rows."""
+        estimand = self.estimand
+        estimand.refuse_options(exposure=exposure is not None)
+        if any(map(is_partitioned, (X, y, y_pred))):
+            estimand.require("audit on Dask")
+        return Dataset.of_predictions(
+            X,
+            y,
+            y_pred,
+            sample_weight,
+            groups,
+            wording,
+            read_y=estimand.y_reader("audit"),
+            exposure=exposure,
+            subgroups=self.subgroups,
         )
 
-    def prepare(self, arguments: Arguments) -> Sample:
+    def prepare(self, dataset: Dataset) -> Sample:
+        """Bin the dataset's columns and scores, as these options ask."""
         sample = prepare_sample(
-            arguments,
+            dataset,
+            self.estimand,
             subgroups=self.subgroups,
-            outcome=self.outcome,
-            score_scale=self.score_scale,
-            classes=self.classes,
-            pos_label=self.pos_label,
-            estimand=self.estimand,
+            is_rank=self.score_scale == "rank",
+            is_outcome_stated=self.outcome != "auto",
             n_jobs=self.n_jobs,
         )
         if self.relative_tolerance is not None and not sample.has_ratios:
@@ -117,6 +149,7 @@ class Settings:
         return sample
 
     def intersections(self, sample: Sample) -> list[Columns]:
+        """List the sets of columns whose groups are crossed to form segments."""
         name = sample.wording.max_depth
         return list_intersections(sample.sizes, self.max_depth, name)
 
@@ -125,7 +158,7 @@ class Settings:
         return self.tolerance == "auto" and self.relative_tolerance is None
 
     def tolerance_of(self, sample: Sample, output: int) -> Tolerance:
-        """Return what is accepted of one output."""
+        """Return the gap that is accepted for one output."""
         absolute = 0.0 if self.tolerance == "auto" else self.tolerance
         if self.has_automatic_tolerance:
             absolute = sample.y_std[output] / 10
@@ -133,18 +166,19 @@ class Settings:
             float(absolute),
             float(self.relative_tolerance or 0),
             has_band=self.has_automatic_tolerance and sample.has_ratios,
-            is_probability=sample.outcome.support == (0, 1),
+            is_probability=sample.estimand.support == (0, 1),
             is_tested=self.test_against == "tolerance",
         )
 
     def recorded(self) -> dict[str, Any]:
         """Return the options as plain values, for the report."""
-        unused = {"title", "n_jobs", *vars(self.estimand)} - {self.estimand.name}
+        unused = {"title", "n_jobs", *ESTIMAND_OPTIONS} - {*self.estimand.options}
         options = {k: v for k, v in vars(self).items() if k not in unused}
         return {name: plain_option(value) for name, value in options.items()}
 
 
 def plain_option(value: Any) -> Any:
+    """Convert an option to a value that JSON can hold; any object, to its repr."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if value is None or isinstance(value, str | int | float):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from skmc._estimands._options import Coverage
+from skmc._estimands._sample import Sample
 from skmc._inference import VIOLATED, Judgement, Measurement, reliability
 from skmc._render._words import class_name
 from skmc._segments import Columns
@@ -50,18 +50,17 @@ def class_table(found: Examination) -> pd.DataFrame | None:
 
 
 def reliability_table(
-    measured: Measurement, columns: Columns, n_points: int, level: float
+    sample: Sample, measured: Measurement, columns: Columns, n_points: int, level: float
 ) -> pd.DataFrame:
-    """Return the points of each group of one column, or of all rows."""
+    """Return a reliability curve for each group of one column, or for all rows."""
     curves = []
-    sample = measured.subject.sample
+    bins = sample.scores[measured.subject.output]
+    scores = sample.estimand.curve_scores(bins, measured.curve_starts)
     for index, segment in enumerate(measured.segments):
         if segment.depth == len(columns) and segment.columns == columns:
             n = measured.uncertainty.effective_n[index]
             sums = measured.curves[segment]
-            points = reliability(
-                sums, _mean_scores(measured), n, n_points, sample.outcome.support, level
-            )
+            points = reliability(sums, scores, n, n_points, sample.support, level)
             points["share"] = points["share"] / sample.total_weight
             name = segment.describe(sample.codings)
             curves.append(
@@ -70,16 +69,6 @@ def reliability_table(
     return pd.DataFrame(
         {key: np.concatenate([each[key] for each in curves]) for key in curves[0]}
     )
-
-
-def _mean_scores(measured: Measurement) -> np.ndarray | None:
-    """Return the score along a curve, where the prediction is one share for all."""
-    sample = measured.subject.sample
-    if not isinstance(sample.outcome, Coverage):
-        return None
-    bins, starts = sample.scores[0], measured.curve_starts
-    total, share = np.add.reduceat([bins.means * bins.shares, bins.shares], starts, 1)
-    return total / share
 
 
 def page_curves(found: Examination, level: float) -> dict[str, pd.DataFrame]:
@@ -99,7 +88,11 @@ def page_curves(found: Examination, level: float) -> dict[str, pd.DataFrame]:
             title += f", {class_name(found.labels[output])}"
         if title not in curves:
             curves[title] = reliability_table(
-                measured[output], segment.columns, _POINTS_A_CURVE, level
+                found.samples[output],
+                measured[output],
+                segment.columns,
+                _POINTS_A_CURVE,
+                level,
             )
         if len(curves) == _N_CURVES:
             break

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._estimands._sample import Sample, fit_noise
+from skmc._estimands._sample import Sample
 from skmc._inference import (
     Judgement,
     Measurement,
@@ -39,7 +39,7 @@ _OPTIONS = {
 
 @dataclass(frozen=True)
 class View:
-    """A sample with one output."""
+    """A prepared sample with one output, from which a display takes its numbers."""
 
     sample: Sample
     settings: Settings
@@ -62,7 +62,7 @@ class View:
         if len(sample.scores) > 1:
             raise ValueError(
                 "This picture shows one class. Give pos_label, one of "
-                f"{short_list(sample.outcome.labels)}."
+                f"{short_list(sample.estimand.labels)}."
             )
         return cls(sample, settings)
 
@@ -71,7 +71,7 @@ class View:
         return measure(self._subject(by_score), wanted, wanted, is_fine=by_score)
 
     def _subject(self, by_score: bool) -> Subject:
-        return Subject(self.sample, 0, fit_noise(self.sample), by_score)
+        return Subject(self.sample, 0, self.sample.fit_noise(), by_score)
 
     def _judge(self, measured: Measurement) -> Judgement:
         return judge(measured, self.settings.level)
@@ -80,7 +80,7 @@ class View:
         columns = tuple(range(len(self.sample.codings)))
         measured = self._measure(columns)
         level = self.settings.level
-        return reliability_table(measured, columns, n_bins, level)
+        return reliability_table(self.sample, measured, columns, n_bins, level)
 
     def grid(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return each pair of groups' gap and p-value; NaN where too small."""

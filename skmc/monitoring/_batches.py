@@ -7,19 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from skmc._dataset._dataset import Arguments
-from skmc._dataset._labels import check_probabilities
-from skmc._frames._partitions import only_partition
-from skmc._utils._arrays import as_numbers, refuse_rows
+from skmc._dataset._dataset import Dataset
+from skmc._estimands._base import MONITOR_OUTCOMES, Estimand
+from skmc._estimands._jobs import require_support
 from skmc._versions import Record
 
-_NEEDED = (
-    "A monitor takes outcomes of 0 and 1, counts (outcome='count'), or amounts with "
-    "bounds=(low, high) that no outcome can leave. Cap amounts that have none, and "
-    "their predictions."
-)
-# Outcomes that could come in e to this many orders do not come twice by chance.
-_TELLING = 20
+# Two batches with equal rows are the same batch if their y could be ordered in more
+# than exp(this) ways. With fewer, new rows might be equal by chance.
+_MIN_LOG_ORDERINGS = 20
 _MANY_SCORES = 20
 
 
@@ -36,7 +31,7 @@ class Batch:
 
     @property
     def digest(self) -> int:
-        """Digits that a spreadsheet may lose do not count."""
+        """A hash of the rows, in float32, since a spreadsheet may lose later digits."""
         numbers = np.array([self.prediction, self.y, self.exposure], np.float32)
         if len(np.unique(numbers[0])) > max(len(self.y) / 2, _MANY_SCORES):
             # The scores tell the rows apart, and so their order need not.
@@ -45,57 +40,46 @@ class Batch:
         return int.from_bytes(hashlib.sha256(numbers.data).digest()[:8], signed=True)
 
     @property
-    def is_telling(self) -> bool:
-        """Whether new rows would hardly ever have just these outcomes."""
+    def is_distinctive(self) -> bool:
+        """Whether y varies so much that new rows would not equal it by chance."""
         counts = np.unique(self.y, return_counts=True)[1]
-        return bool(gammaln(len(self.y) + 1) - gammaln(counts + 1).sum() > _TELLING)
+        return bool(
+            gammaln(len(self.y) + 1) - gammaln(counts + 1).sum() > _MIN_LOG_ORDERINGS
+        )
 
 
 def read_batch(
-    arguments: Arguments, outcome: str, bounds: tuple[float, float]
+    dataset: Dataset, estimand: Estimand, bounds: tuple[float, float]
 ) -> Batch:
-    """Refuse any row for which the bets would not be fair."""
-    piece, wording = only_partition(arguments.pieces), arguments.wording
-    if arguments.n_scores > 1 + (outcome == "binary"):
-        raise ValueError(
-            f"{wording.y_pred} has {arguments.n_scores} columns. Give one prediction a "
-            "row; of several classes, watch each with a monitor of its own."
-        )
-    if piece.weight is not None and outcome != "count":
+    """Return the rows as a ``Batch``. Refuse any on which a bet would not be fair."""
+    rows, wording = dataset.rows, dataset.wording
+    if dataset.n_scores > (2 if estimand.has_classes else 1):
+        require_support("multiclass", "monitor")
+    if rows.weight is not None and not estimand.has_exposure:
         raise ValueError(
             f"{wording.exposure} is for counts, but this monitor's outcome is "
-            f"{outcome!r}. Leave it out."
+            f"{estimand.name!r}. Leave it out."
         )
-    if piece.y.dtype.kind in "OU" and isinstance(piece.y[0], str):
+    if rows.y.dtype.kind in "OU" and isinstance(rows.y[0], str):
         raise ValueError(
             f"{wording.y} holds text. Give 1 for the class whose chance is predicted, "
-            f"and 0 for others, as in y == {piece.y[0]!r}."
+            f"and 0 for others, as in y == {rows.y[0]!r}."
         )
-    y, prediction = as_numbers(piece.y, wording.y), piece.scores[-1]
-    exposure = np.ones(len(y)) if piece.weight is None else piece.weight
-    if outcome == "binary":
-        refuse_rows(y, (y != 0) & (y != 1), wording.y, _NEEDED)
-        wording = wording._replace(use_rank="turn it into one first")
-        prediction = check_probabilities(piece.scores, wording)[-1]
-    elif outcome == "count":
-        y = y * exposure
-        refuse_rows(y, (y < 0) | ~np.isclose(y, y.round(), 1e-9), wording.y, _NEEDED)
-        refuse_rows(prediction, prediction < 0, wording.y_pred, "No rate is negative.")
-        y = y.round()
-    else:
-        advice = f"The bounds are {bounds[0]:g} and {bounds[1]:g}. Cap it there."
-        for values, name in (y, wording.y), (prediction, wording.y_pred):
-            refuse_rows(values, values != values.clip(*bounds), name, advice)
-    return Batch(y, prediction, exposure)
+    y, prediction = estimand.read_batch(rows, bounds, wording)
+    return Batch(y, prediction, rows.weight_or_ones)
 
 
-def resolve_kind(outcome: str, bounds: Any, has_exposure: bool) -> str:
-    """Settle the outcome from the options alone, so that no batch can mislead."""
+def resolve_outcome(outcome: str, bounds: Any, has_exposure: bool) -> str:
+    """Choose the estimand's name from the options alone, and not from a batch."""
     if outcome == "auto":
-        outcome = "count" if has_exposure else "binary"
-        outcome = outcome if bounds is None else "continuous"
+        if bounds is not None:
+            outcome = "continuous"
+        else:
+            outcome = "count" if has_exposure else "binary"
     if (outcome == "continuous") != (bounds is not None):
-        raise ValueError(f"Got outcome={outcome!r} and bounds={bounds!r}. {_NEEDED}")
+        raise ValueError(
+            f"Got outcome={outcome!r} and bounds={bounds!r}. {MONITOR_OUTCOMES}"
+        )
     return outcome
 
 
@@ -107,13 +91,14 @@ class BatchLog(Record, tag="log", in_files=True):
     digests: np.ndarray
 
     def name(self, number: int) -> str:
+        """Return a batch's label, or "batch 3" and the like if it has none."""
         return self.labels[number] or f"batch {number + 1}"
 
     def with_batch(self, label: str, digest: int) -> "BatchLog":
         return BatchLog([*self.labels, label], np.append(self.digests, digest))
 
     def find(self, batch: Batch, label: str, digest: int) -> int | None:
-        """Return the number that this very batch had, if it was given before.
+        """Return the number of an earlier batch that this one duplicates, or None.
 
         A few rows may be alike by chance, and leaving those out would bias the rest.
         """
@@ -125,10 +110,10 @@ class BatchLog(Record, tag="log", in_files=True):
                     "rows a new label. Rows that were counted cannot be taken back."
                 )
             return number
-        twins = np.flatnonzero(self.digests == digest)
-        if len(twins) and (
-            batch.is_telling
+        matches = np.flatnonzero(self.digests == digest)
+        if len(matches) and (
+            batch.is_distinctive
             or (not label and len(np.unique(batch.prediction)) >= _MANY_SCORES)
         ):
-            return int(twins[0])
+            return int(matches[0])
         return None

@@ -11,9 +11,11 @@ import numpy as np
 
 from skmc._binning._coding import MAX_OWN_GROUPS, CategoryCoding, Coding, group_coding
 from skmc._binning._counts import NumberCounts, ValueCounts, as_categories, count_values
+from skmc._binning._encoder import ColumnEncoder
 from skmc._dataset._subgroups import MAX_AUTO_CATEGORIES
 from skmc._frames._columns import NumericColumn
 from skmc._frames._table import Table
+from skmc._utils._threads import Threads
 from skmc._versions import Record
 
 MAX_NEW_CATEGORIES = 100
@@ -66,10 +68,10 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
 
     def read(self, table: Table) -> tuple["MonitoredColumn", np.ndarray]:
         """Return the column with any new levels, and the group of each row."""
-        column = table.column(table.position(self.key, "The monitor"))
         coding, watched = self.coding, self
-        groups = self._groups(coding.encode(column))
+        groups = self._groups(table)
         if isinstance(coding, CategoryCoding) and (groups == UNLISTED).any():
+            column = table.column(table.position(self.key, "The monitor"))
             known = {*coding.categories, *coding.pooled}
             counts = as_categories(count_values(coding.as_categories(column), None))
             new = [
@@ -81,12 +83,15 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
             if new := new[: MAX_NEW_CATEGORIES - self.n_new]:
                 coding = _open(coding, coding.categories + new)
                 watched = MonitoredColumn(self.key, coding, self.n_new + len(new))
-                groups = watched._groups(coding.encode(column))
+                groups = watched._groups(table)
         return watched, groups
 
-    def _groups(self, bins: np.ndarray) -> np.ndarray:
+    def _groups(self, table: Table) -> np.ndarray:
+        """Return each row's group number in this column."""
         coding = self.coding
-        groups = np.where(bins == coding.missing_bin, -1, bins.astype(np.int16))
+        encoder = ColumnEncoder.of([table.position(self.key, "The monitor")], [coding])
+        (bins,) = encoder.encode(table, Threads(1), np.int16)
+        groups = np.where(bins == coding.missing_bin, -1, bins)
         if isinstance(coding, CategoryCoding):
             groups[bins == len(coding.categories)] = UNLISTED
         return groups

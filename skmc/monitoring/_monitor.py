@@ -1,6 +1,5 @@
 """The monitor's options and methods."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,14 +7,17 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from skmc._dataset._dataset import Arguments, read_arguments
-from skmc._estimands._base import AMOUNTS, KINDS
+from skmc._dataset._dataset import Dataset
+from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
+from skmc._estimands._base import Estimand
+from skmc._estimands._choice import AMOUNTS, ESTIMANDS
 from skmc._frames._partitions import is_partitioned
 from skmc._render import _monitoring
 from skmc._utils._options import check_integer, check_option, resolve_bounds
+from skmc._utils._warnings import warn
 from skmc._versions import Versioned
 from skmc.metrics._settings import Settings, plain_option
-from skmc.monitoring._batches import read_batch, resolve_kind
+from skmc.monitoring._batches import read_batch, resolve_outcome
 from skmc.monitoring._report import MonitorReport, make_report
 from skmc.monitoring._stakes import BettingConfig
 from skmc.monitoring._state import State
@@ -72,9 +74,6 @@ class Monitor(Versioned, BaseEstimator):
     'sex = female and region = north'
     """
 
-    # How `skmc monitor` reads its files. It is replaced, and never changed in place.
-    _reading: dict[str, Any] = {}  # noqa: RUF012
-
     def __init__(
         self,
         subgroups: Any = "auto",
@@ -120,35 +119,41 @@ class Monitor(Versioned, BaseEstimator):
         """
         if any(map(is_partitioned, (X, y, y_pred))):
             raise ValueError("A batch must be in memory. Give each partition in turn.")
-        self._update(read_arguments(X, y, y_pred, exposure=exposure), batch)
+        read_y = Estimand().y_reader("monitor")
+        dataset = Dataset.of_predictions(X, y, y_pred, read_y=read_y, exposure=exposure)
+        self._update(dataset, batch)
         return self
 
-    def _update(self, arguments: Arguments, label: Any) -> None:
-        state = self._state_for(arguments)
+    def _update(self, dataset: Dataset, label: Any) -> None:
+        """Count one batch, unless it duplicates an earlier one."""
+        run_diagnostics(CheckedInput(dataset, dataset.summarize([], None)), ["rows"])
+        state = self._state_for(dataset)
         rules = state.rules
-        batch = read_batch(arguments, rules.outcome, (rules.low, rules.high))
+        batch = read_batch(dataset, rules.estimand, rules.bounds)
         label = "" if label is None else str(label).removesuffix(" 00:00:00")
         digest = batch.digest
         if (earlier := state.log.find(batch, label, digest)) is not None:
             name = state.log.name(earlier)
-            warnings.warn(
+            warn(
                 f"These rows were given before, as {name!r}, and count once.",
-                stacklevel=3,
             )
             return
-        state = state.after(arguments, batch, self.subgroups)
+        state = state.after(dataset, batch, self.subgroups)
         self._install(replace(state, log=state.log.with_batch(label, digest)))
 
     def _install(self, state: State) -> None:
+        """Set the fitted attributes, from a state that was updated or loaded."""
         self._state, self._options = state, self._recorded()
         self.alarm_ = bool((state.wealth.alarms >= 0).any())
         self.n_batches_ = state.wealth.n_batches
 
     def _recorded(self) -> dict[str, Any]:
+        """Return the parameters as plain values, to store and to compare later."""
         return {name: plain_option(value) for name, value in self.get_params().items()}
 
-    def _state_for(self, arguments: Arguments) -> State:
-        has_exposure = arguments.exposure_name is not None
+    def _state_for(self, dataset: Dataset) -> State:
+        """Return the state that this batch is added to; an empty one for the first."""
+        has_exposure = dataset.has_exposure
         if not self.__sklearn_is_fitted__():
             rules = self._rules(has_exposure)
             return State.empty(
@@ -156,13 +161,15 @@ class Monitor(Versioned, BaseEstimator):
             )
         self._check_unchanged()
         if has_exposure != self._state.has_exposure:
+            first = "without" if has_exposure else "with"
             raise ValueError(
-                f"Give {arguments.wording.exposure} with every batch or with none. The "
-                f"first came with{'out' * has_exposure} it."
+                f"Give {dataset.wording.exposure} with every batch or with none. The "
+                f"first came {first} it."
             )
         return self._state
 
     def _check_unchanged(self) -> None:
+        """Raise an error if a parameter has changed since the first batch."""
         for name, value in self._recorded().items():
             if value != self._options[name]:
                 raise ValueError(
@@ -171,6 +178,7 @@ class Monitor(Versioned, BaseEstimator):
                 )
 
     def _rules(self, has_exposure: bool) -> BettingConfig:
+        """Validate the parameters, and turn them into the settings of the bets."""
         check_option(self.outcome, "outcome", ("auto", "binary", *AMOUNTS))
         check_integer(self.max_depth, "max_depth", 0)
         is_automatic = Settings(
@@ -179,8 +187,8 @@ class Monitor(Versioned, BaseEstimator):
             relative_tolerance=self.relative_tolerance,
             level=self.level,
         ).has_automatic_tolerance
-        outcome = resolve_kind(self.outcome, self.bounds, has_exposure)
-        low, high = KINDS[outcome].support
+        outcome = resolve_outcome(self.outcome, self.bounds, has_exposure)
+        low, high = ESTIMANDS[outcome].support
         if self.bounds is not None:
             low, high = resolve_bounds(self.bounds, np.array([-1]))
             if not np.isfinite(high - low):
@@ -203,6 +211,7 @@ class Monitor(Versioned, BaseEstimator):
         return hasattr(self, "_state")
 
     def _fitted_state(self) -> State:
+        """Return the state, or raise ``NotFittedError`` before the first batch."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 "This monitor has had no batch yet. Call update first."

@@ -1,6 +1,5 @@
 """All that a monitor keeps. An update makes a new state, so none is ever half done."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,19 +8,15 @@ import pandas as pd
 
 from skmc._binning._coding import score_coding
 from skmc._binning._counts import NumberCounts, count_numbers
-from skmc._dataset._dataset import Arguments, are_auto
-from skmc._dataset._subgroups import (
-    ColumnSummary,
-    summarize_columns,
-    wanted_columns,
-    why_unusable,
-)
+from skmc._dataset._dataset import Dataset, are_auto
+from skmc._dataset._subgroups import wanted_columns, why_unusable
+from skmc._dataset._summary import ColumnSummary, summarize_columns
 from skmc._frames._dates import look_like_dates
-from skmc._frames._partitions import only_partition
 from skmc._frames._table import Table
 from skmc._inference._betting import geometric_tail
 from skmc._inference._wealth import BETS, N_RANGES, TOTALS, Wealth
 from skmc._segments import list_intersections
+from skmc._utils._warnings import warn
 from skmc._versions import Record
 from skmc.monitoring._batches import Batch, BatchLog
 from skmc.monitoring._columns import MAX_NEW_CATEGORIES, UNLISTED, MonitoredColumn
@@ -47,10 +42,8 @@ class WarmupCounts(Record, tag="outset", in_files=True):
     predictions: NumberCounts
 
     @classmethod
-    def of(
-        cls, arguments: Arguments, positions: list[int], batch: Batch
-    ) -> "WarmupCounts":
-        table = arguments.columns
+    def of(cls, dataset: Dataset, positions: list[int], batch: Batch) -> "WarmupCounts":
+        table = dataset.columns
         return cls(
             [table.names[at] for at in positions],
             [table.label(at) for at in positions],
@@ -58,17 +51,17 @@ class WarmupCounts(Record, tag="outset", in_files=True):
                 positions,
                 True,
                 None,
-                replace(only_partition(arguments.pieces), weight=None),
+                replace(dataset.rows, weight=None),
             ),
             count_numbers(batch.prediction, batch.exposure),
         )
 
-    def with_batch(self, arguments: Arguments, batch: Batch) -> "WarmupCounts":
-        positions = arguments.columns.positions(self.keys, "The monitor")
-        new = self.of(arguments, positions, batch)
+    def with_batch(self, dataset: Dataset, batch: Batch) -> "WarmupCounts":
+        positions = dataset.columns.positions(self.keys, "The monitor")
+        new = self.of(dataset, positions, batch)
         # In a few rows at a time, any column seems to follow y.
         pairs = zip(self.surveys, new.surveys, strict=True)
-        surveys = [replace(a + b, follows_y=False) for a, b in pairs]
+        surveys = [replace(a + b, is_recoded_y=False) for a, b in pairs]
         predictions = self.predictions + new.predictions
         assert isinstance(predictions, NumberCounts)
         return replace(self, surveys=surveys, predictions=predictions)
@@ -125,14 +118,14 @@ class State(Record, tag="monitor", in_files=True):
         """The columns that each batch must have."""
         return self.outset.keys if self.outset else [each.key for each in self.watched]
 
-    def after(self, arguments: Arguments, batch: Batch, subgroups: Any) -> "State":
+    def after(self, dataset: Dataset, batch: Batch, subgroups: Any) -> "State":
         """Return the state once this batch is counted."""
-        self._check_names(arguments.columns)
+        self._check_names(dataset.columns)
         if self.n_rows < FIRST_ROWS:
-            state = self._surveyed(arguments, batch, subgroups)
+            state = self._surveyed(dataset, batch, subgroups)
         else:
-            state = self._with_new_ranges(arguments.columns)._with_scores_checked(batch)
-        state, groups = state._with_new_levels(arguments.columns)
+            state = self._with_new_ranges(dataset.columns)._with_scores_checked(batch)
+        state, groups = state._with_new_levels(dataset.columns)
         return state._with_bets(batch, groups)._with_caution(batch)
 
     def _check_names(self, table: Table) -> None:
@@ -159,13 +152,11 @@ class State(Record, tag="monitor", in_files=True):
             "that cancel within it are not seen: if this lasts, start a new monitor."
         )
 
-    def _surveyed(self, arguments: Arguments, batch: Batch, subgroups: Any) -> "State":
+    def _surveyed(self, dataset: Dataset, batch: Batch, subgroups: Any) -> "State":
         if self.outset is None:
-            outset = WarmupCounts.of(
-                arguments, wanted_columns(arguments, subgroups), batch
-            )
+            outset = WarmupCounts.of(dataset, wanted_columns(dataset, subgroups), batch)
         else:
-            outset = self.outset.with_batch(arguments, batch)
+            outset = self.outset.with_batch(dataset, batch)
         n_rows, rules = self.n_rows + len(batch.y), self.rules
         if rules.is_automatic:
             usual = rules.usual_tolerance(outset.predictions, n_rows)
@@ -174,7 +165,7 @@ class State(Record, tag="monitor", in_files=True):
         if n_rows < FIRST_ROWS:
             return state
         return state._settled(
-            outset, n_rows, are_auto(subgroups), arguments.wording.max_depth
+            outset, n_rows, are_auto(subgroups), dataset.wording.max_depth
         )
 
     def _settled(
@@ -269,7 +260,7 @@ class State(Record, tag="monitor", in_files=True):
     def _warned(self, note: str) -> "State":
         if note in self.notes:
             return self
-        warnings.warn(note, stacklevel=6)
+        warn(note)
         return replace(self, notes=[*self.notes, note])
 
 

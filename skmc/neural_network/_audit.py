@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from skmc._boosting._auditing import Auditor
-from skmc._dataset._dataset import read_arguments
 from skmc._dataset._labels import by_class
-from skmc._frames._partitions import only_partition
+from skmc._dataset._splits import shuffled_units
 from skmc._segments import AuditRows
 from skmc.metrics import AuditReport
 from skmc.metrics._learned_audit import MIN_ROWS, AuditorFinder, audit_by_halves
@@ -19,7 +18,7 @@ from skmc.neural_network._devices import prediction_device
 from skmc.neural_network._graph import Graph
 from skmc.neural_network._growth import auditor_inputs
 from skmc.neural_network._inputs import Inputs
-from skmc.neural_network._splits import hold_out, shuffled_units
+from skmc.neural_network._splits import hold_out
 from skmc.neural_network._training import Problem
 
 # The audited rows are held as a dense array, of no more cells than this.
@@ -57,18 +56,18 @@ def closing_audit(
     device = prediction_device(problem.device)
     outputs = graph.evaluate(problem.encoding, problem.X, device, rows)
     mean = problem.head.mean(outputs)
-    arguments = read_arguments(
-        None,
-        y[rows],
-        by_class(mean.T) if "classes" in options else mean,
-        problem.weight[rows],
-        None if groups is None else groups[rows],
-    )
     settings = Settings(
         subgroups=[],
         auditors=NetworkAuditor(auditor_size),
         random_state=seed,
         **options,
+    )
+    dataset = settings.read(
+        None,
+        y[rows],
+        by_class(mean.T) if "classes" in options else mean,
+        problem.weight[rows],
+        None if groups is None else groups[rows],
     )
     X, encoding = auditor_inputs(
         problem.X[rows], outputs, problem.encoding, np.arange(len(rows))
@@ -92,14 +91,12 @@ def closing_audit(
     learner = AuditorFinder(
         NetworkAuditor.__name__,
         names,
-        X[only_partition(arguments.pieces).order()].T,
+        X[dataset.rows.order()].T,
         columns=np.append(columns, np.full(outputs.shape[1], len(names))),
         by_score=True,
         find=find,
     )
-    return AuditReport(
-        **audit_by_halves(learner, settings.prepare(arguments), settings)
-    )
+    return AuditReport(**audit_by_halves(learner, settings.prepare(dataset), settings))
 
 
 def _named_columns(inputs: Inputs) -> tuple[list[str], np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from skmc._dataset._splits import shuffled_units
 from skmc._utils._arrays import as_numbers
 from skmc._utils._options import check_integer
 from skmc.auditors._regressor import AuditorMixin
@@ -15,7 +16,7 @@ from skmc.neural_network._encoding import Encoding, standard_encoding
 from skmc.neural_network._estimator import BaseNetwork
 from skmc.neural_network._graph import Graph
 from skmc.neural_network._heads import Head
-from skmc.neural_network._splits import hold_out, shuffled_units
+from skmc.neural_network._splits import hold_out
 from skmc.neural_network._stack import Architecture
 from skmc.neural_network._training import Problem, Trainer
 
@@ -115,7 +116,8 @@ class NetworkAuditor(AuditorMixin, BaseNetwork):
         self.__dict__.pop("_graph", None)  # a fit that fails leaves no auditor
         device = resolve_device(self.device)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        X, y, weight = self._read_rows(X, y, sample_weight)
+        rows = self._read_dataset(X, y, sample_weight)
+        X, y, weight = self._inputs.read(X, rows.table), rows.y, rows.weight_or_ones
         units = shuffled_units(weight, None, np.random.default_rng(seed))
         folds = hold_out(*units, HELD_OUT_SHARE)
         encoding = standard_encoding(X, folds.rows)

@@ -7,14 +7,13 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from skorch import NeuralNet
 from skorch.history import History
 
-from skmc._utils._arrays import as_vector
+from skmc._dataset._splits import shuffled_units
 from skmc.metrics import AuditReport
 from skmc.model_selection import SizePathDisplay
 from skmc.model_selection._path import size_path
@@ -28,7 +27,7 @@ from skmc.neural_network._heads import Head
 from skmc.neural_network._net import GraphNet
 from skmc.neural_network._options import is_auto
 from skmc.neural_network._search import Candidate, SizeSearch, winner
-from skmc.neural_network._splits import shuffled_units, split_rows
+from skmc.neural_network._splits import split_rows
 from skmc.neural_network._summary import Precision
 from skmc.neural_network._training import Problem
 
@@ -41,6 +40,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
 
     # Groups that are routed to a splitter are no error here, and come only on request.
     __metadata_request__fit: ClassVar = {"groups": False}
+    _diagnostic_uses: ClassVar[tuple[str, ...]] = ("rows", "fit")
 
     alpha: Any
     k: int
@@ -93,9 +93,9 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         device = resolve_device(self.device)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         rng = np.random.default_rng(seed)
-        X, y, weight = self._read_rows(X, y, sample_weight)
-        if groups is not None:
-            groups = pd.factorize(as_vector(groups, len(y), "groups"))[0]
+        rows = self._read_dataset(X, y, sample_weight, groups)
+        X = self._inputs.read(X, rows.table)
+        y, weight, groups = rows.y, rows.weight_or_ones, rows.clusters
         targets, head = self._read_target(y, weight)
         self._set_head(head)
         folds, audit_rows = split_rows(

@@ -1,15 +1,16 @@
 """How every network reads X."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from skmc._dataset._diagnostics import find_reordered, warn_of_order
+from skmc._dataset._dataset import Dataset
+from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
 from skmc._dataset._mixin import TableReaderMixin
+from skmc._dataset._partition import Partition
+from skmc._estimands._base import Estimand
 from skmc._frames._table import Table
-from skmc._utils._arrays import as_target, check_not_empty, resolve_weights
 from skmc._versions import Versioned
 from skmc.neural_network._inputs import Inputs, learn_inputs
 
@@ -17,23 +18,36 @@ from skmc.neural_network._inputs import Inputs, learn_inputs
 class BaseNetwork(TableReaderMixin, Versioned, BaseEstimator):
     """An estimator that reads frames, arrays and sparse matrices as ``Inputs``."""
 
-    def _read_rows(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Any, np.ndarray, np.ndarray]:
-        """Learn how to read X, and return its inputs, y and the weights."""
+    # Which input diagnostics ``fit`` runs; see ``_dataset._diagnostics``.
+    _diagnostic_uses: ClassVar[tuple[str, ...]] = ("rows",)
+
+    def _read_dataset(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+    ) -> Partition:
+        """Validate the arguments of ``fit``, and learn how to read X."""
         table = self._read_columns(X, reset=True)
-        check_not_empty(table.n_rows)
-        is_reordered = find_reordered([X, y, sample_weight])
-        warn_of_order(["X", "y", "sample_weight"], is_reordered)
-        y = as_target(y, table.n_rows, type(self).__name__)
-        weight = resolve_weights(sample_weight, table.n_rows)
-        self._inputs = learn_inputs(X, table, weight)
-        return self._inputs.read(X, table), y, weight
+        dataset = Dataset.for_fit(
+            type(self).__name__,
+            table,
+            X,
+            y,
+            sample_weight,
+            groups,
+            read_y=Estimand().y_reader("network"),
+        )
+        rows = dataset.rows
+        suspects = dataset.columns_like_y()
+        checked = CheckedInput(dataset, dataset.summarize(suspects, None), suspects)
+        run_diagnostics(checked, self._diagnostic_uses)
+        self._inputs = learn_inputs(X, table, rows.weight_or_ones)
+        return rows
 
     def _read_inputs(self, X: Any) -> Any:
+        """Convert new rows to the numeric matrix that the network reads."""
         return self._inputs.read(X, self._read_columns(X, reset=False))
 
     def _read_columns(self, X: Any, reset: bool) -> Table:
+        """Read X as a table, and refuse text or images, which have no columns."""
         table = self._read_table(X, reset)
         if not table.has_columns:
             raise ValueError(

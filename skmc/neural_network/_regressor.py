@@ -113,6 +113,8 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
     (True, True)
     """
 
+    _diagnostic_uses = ("rows", "fit", "amounts without scores")
+
     def __init__(
         self,
         alpha: float | str = 1e-4,

@@ -52,21 +52,6 @@ class Folds:
         return sums @ sums.T * len(units) / (len(units) - 1 or np.nan)
 
 
-def shuffled_units(
-    weight: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows that have weight, and their units, numbered at random."""
-    rows = np.flatnonzero(weight)
-    if len(rows) < 2:
-        raise ValueError("X has 1 sample with weight. A network needs at least 2.")
-    if groups is None:
-        return rows, rng.permutation(len(rows))
-    ids, unit = np.unique(groups[rows], return_inverse=True)
-    if len(ids) < 2:
-        raise ValueError("groups holds one id, so no rows can be held out. Omit it.")
-    return rows, rng.permutation(len(ids))[unit]
-
-
 def hold_out(rows: np.ndarray, unit: np.ndarray, share: float) -> Folds:
     """Hold out one fold, for a network of a single copy."""
     n_held_out = max(int(share * (unit.max() + 1)), 1)

@@ -25,6 +25,11 @@ from skmc.calibration import (
 from skmc.monitoring import Monitor
 from skmc.persistence._checks import check_intervals, check_repair, require
 from skmc.persistence._codec import NotPlainData, decode, encode
+from skmc.persistence._command_settings import (
+    CommandSettings,
+    remember_settings,
+    settings_of,
+)
 from skmc.persistence._monitors import build_monitor, monitor_parts
 
 _TASKS: dict[str, Any] = {
@@ -73,6 +78,13 @@ def save(model: Any, path: PathLike) -> None:
     >>> bool((loaded.predict_proba(X) == model.predict_proba(X)).all())
     True
     """
+    save_with_settings(model, path, None)
+
+
+def save_with_settings(
+    model: Any, path: PathLike, settings: CommandSettings | None
+) -> None:
+    """Save as ``save`` does, with the command's settings. None keeps loaded ones."""
     task = next((task for task, kind in _TASKS.items() if type(model) is kind), None)
     if task is None:
         raise ValueError(
@@ -80,7 +92,11 @@ def save(model: Any, path: PathLike) -> None:
             f"or intervals, or a Monitor; got {type(model).__name__}. Use pickle for "
             "others."
         )
-    parts = monitor_parts(model) if task == "monitor" else _repair_parts(model)
+    settings = settings or settings_of(model)
+    if task == "monitor":
+        parts = monitor_parts(model) | {"reading": settings.flags}
+    else:
+        parts = _repair_parts(model) | {"markers": list(settings.markers)}
     options = model.get_params(deep=False)
     options.pop("estimator", None)
     try:
@@ -110,7 +126,6 @@ def _repair_parts(model: Any) -> dict[str, Any]:
         "columns": model._names,
         "n_features": getattr(model, "n_features_in_", None),
         "repair": model._repair,
-        "markers": list(model._markers),
     }
     if isinstance(model, MulticalibratedIntervals):
         parts |= {"upper": model._upper, "conformal": model._conformal}
@@ -165,14 +180,26 @@ def _load(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
         wraps = content["wraps"]
         keys = {"name", "frozen", "method"}
         require(wraps is None or wraps.keys() == keys, "the wrapped model")
-        return _build(content, version), wraps
+        model = _build(content, version)
+        remember_settings(model, _read_settings(content, version))
+        return model, wraps
     except _DAMAGE as error:
         raise ValueError(
             f"{path} is damaged: {type(error).__name__}: {error}. Save the model again."
         ) from None
 
 
+def _read_settings(content: dict[str, Any], version: int) -> CommandSettings:
+    """Return the command's settings from a file's content."""
+    markers = decode(content.get("markers", []), version)
+    require(all(isinstance(each, str) for each in markers), "the markers")
+    flags = decode(content["reading"], version) if "reading" in content else {}
+    require(isinstance(flags, dict), "the monitor")
+    return CommandSettings(tuple(markers), flags)
+
+
 def _digest(content: Any) -> str:
+    """Return the SHA-256 checksum of a file's content."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
@@ -242,8 +269,6 @@ def _build(content: dict[str, Any], version: int) -> Any:
     )
     require(content["wraps"] is None or not source.positions, "the score")
     check_repair(repair, n_features or 0)
-    markers = decode(content.get("markers", []), version)
-    require(all(isinstance(each, str) for each in markers), "the markers")
     model._names = names
     others = []
     if content["task"] == "intervals":
@@ -251,7 +276,7 @@ def _build(content: dict[str, Any], version: int) -> Any:
         model._conformal = decode(content["conformal"], version)
         check_intervals(repair, others[0], model._conformal, n_features or 0)
     model._install(repair, *others)
-    model.estimator_, model._markers = None, tuple(markers)
+    model.estimator_ = None
     if n_features is not None:
         model.n_features_in_ = n_features
     if names and all(isinstance(name, str) for name in names):

@@ -15,18 +15,18 @@ from skmc.persistence._codec import decode
 def monitor_parts(monitor: Monitor) -> dict[str, Any]:
     state = monitor._fitted_state()
     monitor._check_unchanged()
-    return {"state": state, "reading": monitor._reading}
+    return {"state": state}
 
 
 def build_monitor(
     content: dict[str, Any], options: dict[str, Any], version: int
 ) -> Monitor:
-    state, reading = (decode(content[name], version) for name in ("state", "reading"))
-    require(isinstance(state, State) and isinstance(reading, dict), "the monitor")
+    """Return the monitor that a file's content describes, once it is checked."""
+    state = decode(content["state"], version)
+    require(isinstance(state, State), "the monitor")
     _check_state(state)
     monitor = Monitor(**options)
     monitor._install(state)
-    monitor._reading = reading
     return monitor
 
 

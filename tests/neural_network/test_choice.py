@@ -9,7 +9,8 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from skmc import SizeRegularizedMLP
-from skmc.neural_network._splits import shuffled_units, split_rows
+from skmc._dataset._splits import shuffled_units
+from skmc.neural_network._splits import split_rows
 from tests.neural_network._tools import quick
 
 

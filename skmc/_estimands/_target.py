@@ -1,37 +1,36 @@
-"""Read y, and settle the loss, link and bounds that go with it."""
+"""Read the y of a repair, and choose the loss, link and bounds that go with it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from skmc._boosting._sources import ScoreSource
-from skmc._dataset._labels import class_columns, class_numbers, class_order
-from skmc._frames._table import Table
+from skmc._dataset._labels import class_columns, class_numbers
 from skmc._utils._arrays import as_numbers
-from skmc._utils._messages import short_list
 from skmc._utils._options import resolve_bounds
-from skmc.losses._links import LINKS
 from skmc.losses._objective import Objective
 from skmc.losses._pinball import Pinball
 from skmc.losses._proper import resolve_dual_form, resolve_loss
 
-# A pile holds so many times the rows of the next value, and at least this share.
-_PILE, _LEAST_PILE = 3.0, 0.005
+# An end of y's range is a limit if it has this many times the rows of the next value,
+# and at least this share of all rows.
+_LIMIT_FACTOR = 3.0
+_LIMIT_SHARE = 0.005
 
 
 @dataclass(frozen=True)
 class Target:
     """The outcomes, as the wrapped model takes them and as a repair does."""
 
-    labels: np.ndarray
+    labels: np.ndarray  # the wrapped model's y
     outcomes: np.ndarray  # (n_outputs, n_rows)
     objective: Objective
     classes: np.ndarray | None = None
-    strata: np.ndarray | None = None
+    strata: np.ndarray | None = None  # each row's class number, to stratify folds
 
     @property
     def output_names(self) -> list[str]:
+        """What a summary appends to a group's name, for each output."""
         if self.classes is None or len(self.outcomes) == 1:
             return [""]
         return [f", class {label}" for label in self.classes]
@@ -42,49 +41,25 @@ class Target:
         return np.flatnonzero(np.bincount(self.strata, weight, len(self.classes)) == 0)
 
     def outcomes_of(self, y: np.ndarray) -> np.ndarray:
-        """Read more outcomes of the same task."""
+        """Convert the y of another partition to the form of ``outcomes``."""
         if self.classes is not None:
             return class_columns(class_numbers(y, self.classes), len(self.classes))
         y = as_numbers(y, "y")
         self.objective.check_outcomes(y)
         return y[None]
 
-    def score_source(
-        self, table: Table, positions: list[int], named: Any, weight: np.ndarray
-    ) -> ScoreSource:
-        """Return a reader of the given score columns, or of a model's scores.
-
-        ``named`` lists the classes in the order of the columns, if the user did.
-        """
-        constant = self.objective.best_constant(self.outcomes, weight)
-        classes = [None] if self.classes is None else self.classes.tolist()
-        if positions and len(positions) not in (len(self.outcomes), len(classes)):
-            needed = "one column"
-            if len(classes) > 2:
-                needed = f"a column for each of the classes {short_list(classes)}"
-            raise ValueError(
-                f"score_column must name {needed}; it names {len(positions)}."
-            )
-        if named is not None and len(positions) == 1:
-            is_of_first = bool(list(named)[-1] == classes[0])
-            return ScoreSource(self.classes, positions, constant, is_of_first)
-        is_numbered = table.names == list(range(len(table.names)))
-        titles = [None if is_numbered else table.names[at] for at in positions]
-        order = class_order(classes, named, titles)
-        return ScoreSource(self.classes, [positions[i] for i in order], constant)
-
 
 def regression_target(
     y: np.ndarray, weight: np.ndarray, loss: Any, bounds: Any
 ) -> Target:
-    """Read numbers."""
+    """Return the target of a repair of the mean of a numeric y."""
     loss, y = resolve_loss(loss), as_numbers(y, "y")
-    loss._check_outcomes(y)
-    counted = y[weight > 0]
-    if loss._link == "log" and not counted.any():
+    objective = Objective.of(loss)
+    objective.check_outcomes(y)
+    link, counted = objective.link, y[weight > 0]
+    if link.name == "log" and not counted.any():
         raise ValueError("Every y is zero, so a log link has no rate to fit.")
     low, high = resolve_bounds(bounds, counted)
-    link = LINKS[loss._link]
     if max(low, link.low) >= min(high, link.high):
         raise ValueError(
             f"bounds={bounds!r} lie outside the range of the loss {loss!r}."
@@ -96,7 +71,7 @@ def regression_target(
 def quantile_target(
     y: np.ndarray, weight: np.ndarray, quantile: float, bounds: Any
 ) -> Target:
-    """Read numbers, of which a quantile is predicted."""
+    """Return the target of a repair of a quantile. "auto" bounds keep to y's limits."""
     target = regression_target(y, weight, "squared_error", bounds)
     counted = target.outcomes[0, weight > 0]
     loss = Pinball(float(quantile), rounds=not (counted % 1).any())
@@ -115,13 +90,15 @@ def _limits(y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     if len(values) < 2:
         return -np.inf, np.inf
     shares = np.bincount(numbers, weight) / weight.sum()
-    is_limit = shares[[0, -1]] >= np.maximum(_PILE * shares[[1, -2]], _LEAST_PILE)
+    is_limit = shares[[0, -1]] >= np.maximum(
+        _LIMIT_FACTOR * shares[[1, -2]], _LIMIT_SHARE
+    )
     floor, cap = np.where(is_limit, values[[0, -1]], [-np.inf, np.inf])
     return float(floor), float(cap)
 
 
 def class_target(y: np.ndarray, classes: np.ndarray, loss: Any) -> Target:
-    """Read labels."""
+    """Return the target of a repair of class probabilities."""
     resolved = resolve_dual_form(loss)
     numbers = class_numbers(y, classes)
     outcomes = class_columns(numbers, len(classes))

@@ -1,0 +1,79 @@
+"""Detect columns of X that restate y."""
+
+import numpy as np
+import pandas as pd
+
+from skmc._binning._counts import NumberCounts, ValueCounts
+from skmc._frames._columns import CategoricalColumn, Column, read_column
+from skmc._frames._table import Table
+
+# Most columns can be ruled out from this many rows.
+_FIRST_ROWS = 100
+# With fewer rows, a column may restate y by chance.
+_ENOUGH_ROWS = 30
+_MAX_CATEGORIES = 20
+
+
+def is_recoded_y(table: Table, position: int, y: np.ndarray) -> bool:
+    """Tell whether a column is y with its values renamed, one to one."""
+    head, y_head = table.head(position, _FIRST_ROWS), read_column(y[:_FIRST_ROWS])
+    if head is None or y_head is None:
+        return False
+    values, labels = _as_array(head), _as_array(y_head)
+    if not _n_distinct(values) == _n_distinct(labels) == _n_distinct(values, labels):
+        return False
+    return _is_one_to_one(table.column(position), read_column(y))
+
+
+def determines_binary_y(table: Table, position: int, y: np.ndarray) -> bool:
+    """Tell whether a binary y follows from a column's category, or its being NaN."""
+    for n_rows in _FIRST_ROWS, len(y):
+        column = table.head(position, n_rows)
+        if column is None:
+            return False
+        if isinstance(column, CategoricalColumn):
+            codes = column.codes
+        else:
+            codes = np.isnan(column.values)
+        pairs = 2 * np.add(codes, 1, dtype=np.intp) + (y[:n_rows] != y[0])
+        # A category that occurs with both labels is listed twice.
+        categories = np.flatnonzero(np.bincount(pairs)) // 2
+        if len(categories) > _MAX_CATEGORIES or not np.diff(categories).all():
+            return False
+    sizes = np.bincount(pd.factorize(y)[0])
+    return len(sizes) == 2 and bool(sizes.min() >= _ENOUGH_ROWS)
+
+
+def match_is_beyond_chance(counts: ValueCounts, n_rows: int) -> bool:
+    """Tell whether a column with these value counts could not match y by accident."""
+    n_values = len(counts) + (counts.missing > 0)
+    most = n_rows if isinstance(counts, NumberCounts) else n_rows // 5
+    return n_rows >= _ENOUGH_ROWS and 1 < n_values <= most
+
+
+def _as_array(column: Column) -> np.ndarray:
+    """Return a categorical column's codes, or a numeric column's values."""
+    return column.codes if isinstance(column, CategoricalColumn) else column.values
+
+
+def _n_distinct(*columns: np.ndarray) -> int:
+    """Count the distinct rows of these columns together. NaN counts as one value."""
+    cells = ([x if x == x else None for x in each.tolist()] for each in columns)
+    return len({*zip(*cells, strict=True)})
+
+
+def _is_one_to_one(column: Column | None, y: Column | None) -> bool:
+    """Tell whether each value of the column goes with one value of y, and back."""
+    if column is None or y is None:
+        return False
+    codes, values = pd.factorize(_as_array(column), use_na_sentinel=False)
+    y_codes, labels = pd.factorize(_as_array(y), use_na_sentinel=False)
+    if not np.array_equal(codes, y_codes):
+        return False
+    if len(values) <= _MAX_CATEGORIES or isinstance(y, CategoricalColumn):
+        return True
+    if isinstance(column, CategoricalColumn):
+        return False
+    # Any two columns of distinct numbers pair up, so the order must agree too.
+    steps = np.diff(values[np.argsort(labels)])
+    return bool((steps > 0).all() or (steps < 0).all())

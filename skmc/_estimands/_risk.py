@@ -1,0 +1,284 @@
+"""The risk of an event by a horizon, from outcomes that may be censored."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.utils import _safe_indexing, gen_batches
+
+from skmc._binning._counts import group_of_bin
+from skmc._binning._encoder import ColumnEncoder
+from skmc._dataset._dataset import Dataset
+from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
+from skmc._dataset._follow_up import FollowUp, read_follow_up
+from skmc._dataset._labels import check_probabilities
+from skmc._dataset._partition import Partition, YReader
+from skmc._dataset._summary import DatasetSummary
+from skmc._estimands._base import Estimand, Observed, RowLosses, own_estimand
+from skmc._estimands._censoring import pseudo_observations
+from skmc._estimands._target import Target
+from skmc._frames._partitions import Partitions
+from skmc._inference import BinaryNoise, CensoredNoise, Noise
+from skmc._segments import AuditRows, BinnedData
+from skmc._utils._messages import Wording, short_list
+from skmc._utils._models import (
+    class_scorer,
+    final_model,
+    final_step,
+    has_tags,
+    is_classifier,
+)
+from skmc.losses import LogLoss, Loss
+from skmc.losses._objective import Objective
+from skmc.losses._proper import resolve_dual_form
+
+
+@dataclass(frozen=True)
+class Risk(Estimand):
+    """The chance that the event ``pos_label`` has happened by time ``horizon``.
+
+    Censored outcomes are replaced by pseudo-observations; see ``_censoring``.
+    """
+
+    horizon: float
+    pos_label: Any = None  # None is the event 1
+
+    name = "survival"
+    support = (0, 1)
+    default_loss = "brier"
+    link_name = "logit"
+    has_classes = True
+    has_net_benefit = True
+    excluded_options = ("outcome", "classes", "exposure")
+
+    @property
+    def options(self) -> dict[str, float]:
+        return {"horizon": self.horizon}
+
+    @property
+    def event(self) -> int:
+        """The code of the event whose risk is predicted."""
+        return 1 if self.pos_label is None else int(self.pos_label)
+
+    def y_reader(self, job: str) -> YReader:
+        return read_follow_up
+
+    def resolve(
+        self, dataset: Dataset, summary: DatasetSummary, is_rank: bool
+    ) -> Estimand:
+        self._check_n_scores(dataset, 1, "one number a row")
+        return self
+
+    def diagnose(
+        self, data: CheckedInput, uses: list[str], is_stated: bool = True
+    ) -> tuple[str, ...]:
+        self._check_event_occurs(data.dataset.rows.y)
+        data = replace(data, horizon=self.horizon, pos_label=self.pos_label)
+        return run_diagnostics(data, [*uses, "follow-up"])
+
+    def _check_event_occurs(self, events: np.ndarray) -> None:
+        """Refuse a ``pos_label`` that no row has, unless all rows are censored."""
+        codes = np.unique(events).tolist()
+        event = 1 if self.pos_label is None else self.pos_label
+        if (event != 0 and event in codes) or (event == 1 and codes == [0]):
+            return
+        raise ValueError(
+            f"No row has the event {event!r}: there are {short_list(codes)}, and 0 is "
+            "censoring. Name the event at risk with pos_label."
+        )
+
+    def read_scores(
+        self, scores: np.ndarray, is_rank: bool, wording: Wording
+    ) -> np.ndarray:
+        return scores if is_rank else check_probabilities(scores, wording)
+
+    # Models
+
+    def predictions_of(self, model: Any, X: Any) -> tuple[Any, dict[str, Any]]:
+        options: dict[str, Any] = {}
+        own = own_estimand(model)
+        if isinstance(own, Risk):
+            if own.horizon != self.horizon:
+                raise ValueError(
+                    f"The model predicts the risk by time {own.horizon:g}, but "
+                    f"horizon={self.horizon:g}. Give both the same one."
+                )
+            options["pos_label"] = own.pos_label
+        if self.only_ranks(model):
+            options["score_scale"] = "rank"
+        return self._risks_of(model, X), options
+
+    def _risks_of(self, model: Any, X: Any) -> Any:
+        """Return a model's risks by the horizon or, if it only ranks, its scores."""
+        if is_classifier(model):
+            scores = np.asarray(getattr(model, class_scorer(model)[0])(X))
+            return scores[:, 1] if scores.shape[1:] == (2,) else scores
+        if not hasattr(final_model(model), "predict_survival_function"):
+            return model.predict(X)
+        final, X = final_step(model, X)
+        risks = []
+        # In batches, since each row's function has a step for every training time.
+        for rows in gen_batches(np.shape(X)[0], 1000):
+            for survival in final.predict_survival_function(_safe_indexing(X, rows)):
+                last_time = getattr(survival, "domain", [self.horizon])[-1]
+                risks.append(1 - survival(min(self.horizon, last_time)))
+        return risks
+
+    def only_ranks(self, model: Any) -> bool:
+        if is_classifier(model):
+            return class_scorer(model)[1]
+        final = final_model(model)
+        if hasattr(final, "predict_survival_function") or own_estimand(final):
+            return False
+        return has_tags(final) and not is_regressor(final)  # as a survival SVM
+
+    def check_model(self, model: Any) -> None:
+        """Accept any model: ``predictions_of`` reads each kind."""
+
+    # Audits
+
+    @property
+    def labels(self) -> list[Any]:
+        return [self.event]
+
+    @property
+    def units(self) -> str:
+        return f"risk of event {self.event} by time {self.horizon:g}"
+
+    def observe(
+        self, partition: Partition, score: np.ndarray, wording: Wording
+    ) -> Observed:
+        has_event = partition.follow_up.has_event(self.event, self.horizon)
+        return Observed(has_event[None].astype(float), score)
+
+    def complete_audit_rows(
+        self, rows: Partitions, dataset: Dataset, is_rank: bool
+    ) -> Partitions:
+        return rows.zip(dataset.partitions).map(partial(self._impute_censored, is_rank))
+
+    def _impute_censored(
+        self, is_rank: bool, pair: tuple[AuditRows, Partition]
+    ) -> AuditRows:
+        """Replace one partition's outcomes by pseudo-observations."""
+        rows, partition = pair
+        found = pseudo_observations(
+            partition.follow_up.take(partition.order()),
+            self.event,
+            self.horizon,
+            list(rows.codes),
+            rows.prediction[0],
+            not is_rank,
+            rows.weight,
+        )
+        if found is None:
+            return rows
+        return replace(rows, y=found.y[None], censoring=np.array(found[1:]))
+
+    def standard_deviation(self, mean: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(mean * (1 - mean), 0))
+
+    def fit_noise(self, data: BinnedData) -> Noise:
+        return CensoredNoise() if data.n_censored else BinaryNoise()
+
+    def notes(self, data: BinnedData) -> list[str]:
+        if not data.n_censored:
+            return []
+        return [
+            f"{data.n_censored:,} of {data.n_rows:,} rows were censored before the "
+            "horizon. Observed risks allow for that, provided that censoring depends "
+            "on nothing that bears on the event, besides the audited columns and the "
+            "score."
+        ]
+
+    def falling_score_message(self, is_rank: bool) -> str | None:
+        return super().falling_score_message(is_rank) or (
+            "Events grow rarer as the prediction rises. It must be the risk by the "
+            "horizon: of a chance of survival, give 1 − survival."
+        )
+
+    def rows_to_compare(
+        self, rows: Partitions, other: Partitions, dataset: Dataset
+    ) -> Partitions:
+        # Each side has pseudo-observations of its own, and a pair needs the same.
+        return rows.zip(other).map(_with_mean_outcome)
+
+    def row_losses(self, loss: str | Loss, y_std: float) -> RowLosses:
+        resolved = resolve_dual_form("squared_error" if loss == "auto" else loss)
+        return partial(_losses_linear_in_y, resolved)
+
+    # Repairs
+
+    def target(self, partition: Partition) -> Target:
+        """Return a repair's first target, as if censoring depended on nothing."""
+        weight, follow_up = partition.weight_or_ones, partition.follow_up
+        is_used = weight > 0
+        no_score = np.zeros(is_used.sum())
+        y = np.zeros(len(weight))
+        y[is_used] = self._outcomes(partition, is_used, [], no_score, is_risk=False)
+        has_event = follow_up.has_event(self.event, self.horizon)
+        if not has_event[is_used].any():
+            raise ValueError(
+                f"No row has the event {self.event} by horizon={self.horizon:g}. "
+                "Give a later one, in the unit of the times."
+            )
+        # To a wrapped model of one event, the competing events are censoring.
+        for_model = FollowUp(follow_up.event == self.event, follow_up.time)
+        return Target(
+            for_model.as_records(),
+            y[None],
+            Objective(LogLoss(), "logit"),
+            strata=has_event.astype(int),
+        )
+
+    def complete_repair_outcomes(
+        self,
+        y: np.ndarray,
+        partition: Partition,
+        is_used: np.ndarray,
+        encoder: ColumnEncoder,
+        codes: np.ndarray,
+        scores: np.ndarray,
+        is_rank: bool,
+    ) -> np.ndarray:
+        groups = [
+            group_of_bin(coding.group_starts)[bins]
+            for coding, bins in zip(encoder.codings, codes, strict=True)
+        ]
+        return self._outcomes(partition, is_used, groups, scores[0], not is_rank)[None]
+
+    def _outcomes(
+        self,
+        partition: Partition,
+        is_used: np.ndarray,
+        groups: list[np.ndarray],
+        score: np.ndarray,
+        is_risk: bool,
+    ) -> np.ndarray:
+        """Return the used rows' pseudo-observations, given their groups and score."""
+        follow_up = partition.follow_up.take(is_used)
+        weight = partition.weight_or_ones[is_used]
+        found = pseudo_observations(
+            follow_up, self.event, self.horizon, groups, score, is_risk, weight
+        )
+        if found is None:
+            return follow_up.has_event(self.event, self.horizon).astype(float)
+        if found.follow_up @ weight < 0:
+            raise ValueError(
+                f"horizon={self.horizon:g} lies past the follow-up of nearly all rows; "
+                f"the longest is {follow_up.time.max():g}. Give an earlier one, in the "
+                "unit of the times."
+            )
+        return found.y
+
+
+def _with_mean_outcome(pair: tuple[AuditRows, AuditRows]) -> AuditRows:
+    """Return the first rows, with the mean of both sides' pseudo-observations."""
+    return replace(pair[0], y=(pair[0].y + pair[1].y) / 2)
+
+
+def _losses_linear_in_y(loss: Loss, rows: AuditRows) -> np.ndarray:
+    """Return y·loss(1, p) + (1 − y)·loss(0, p), which holds for pseudo-observations."""
+    (y,), (risk,) = rows.y, rows.prediction
+    return y * loss(1.0, risk) + (1 - y) * loss(0.0, risk)
