@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 __version__ = _versions.RELEASE
 
-_moved.keep_old_names()
+_moved.register_old_modules()
 
 __all__ = [
     "AuditReport",
@@ -59,7 +59,7 @@ __all__ = [
 
 
 # Where to look for a name, with the lightest room first and torch last.
-_ROOMS = (
+_SUBMODULES = (
     "metrics",
     "calibration",
     "model_selection",
@@ -73,9 +73,11 @@ def __getattr__(name: str) -> Any:
     """Import a room when it is first asked for, so that ``import skmc`` is quick."""
     if name.isidentifier() and importlib.util.find_spec(f"skmc.{name}"):
         return importlib.import_module(f"skmc.{name}")
-    for room in _ROOMS if name in __all__ else ():
-        if name in (module := importlib.import_module(f"skmc.{room}")).__all__:
-            return globals().setdefault(name, getattr(module, name))
+    if name in __all__:
+        for submodule in _SUBMODULES:
+            module = importlib.import_module(f"skmc.{submodule}")
+            if name in module.__all__:
+                return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'skmc' has no attribute {name!r}")
 
 

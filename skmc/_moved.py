@@ -46,13 +46,13 @@ class OldPatch:
     """A class that is gone. ``Patches`` turns its fields into segments."""
 
 
-def _find(module: str, name: str) -> Any:
+def _find_moved_class(module: str, name: str) -> Any:
     if name not in MOVED[module]:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     return pkgutil.resolve_name(MOVED[module][name])
 
 
-def keep_old_names() -> None:
+def register_old_modules() -> None:
     for name in MOVED:
         sys.modules[name] = module = ModuleType(name)
-        vars(module)["__getattr__"] = partial(_find, name)
+        vars(module)["__getattr__"] = partial(_find_moved_class, name)

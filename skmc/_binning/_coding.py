@@ -121,18 +121,18 @@ class CategoryCoding(Record, tag="levels", in_files=True):
         return codes | {category: code for code, category in enumerate(self.categories)}
 
     @cached_property
-    def _twins(self) -> CategoryMatcher:
+    def _matcher(self) -> CategoryMatcher:
         return CategoryMatcher(self._code_of)
 
     def matching_category(self, category: Any) -> Any:
         """Return the known level that this is in any storage, or else itself."""
-        return category if category in self._code_of else self._twins(category)
+        return category if category in self._code_of else self._matcher(category)
 
     def encode(self, column: Column | None) -> np.ndarray:
         column = self.as_categories(column)
         code_of = self._code_of
         found = [] if column is None else column.categories
-        found = [each if each in code_of else self._twins(each) for each in found]
+        found = [each if each in code_of else self._matcher(each) for each in found]
         if column is None or _types_differ(found, code_of):
             raise ValueError(
                 f"Column {self.name!r} held levels such as {next(iter(code_of))!r} at "
@@ -141,8 +141,8 @@ class CategoryCoding(Record, tag="levels", in_files=True):
         other = code_of.get(None, -1)  # None stands for levels too rare to list
         table = [code_of.get(category, other) for category in found]
         table.append(self.n_values if len(self.shares) > self.n_values else -1)
-        kind = np.uint8 if len(self.shares) <= UNKNOWN_BIN else np.int16
-        return np.array(table).astype(kind).take(column.codes)
+        dtype = np.uint8 if len(self.shares) <= UNKNOWN_BIN else np.int16
+        return np.array(table).astype(dtype).take(column.codes)
 
     def as_categories(self, column: Column | None) -> CategoricalColumn | None:
         if not isinstance(column, NumericColumn):
@@ -194,7 +194,7 @@ def _types_differ(new: Any, known: Any) -> bool:
 def numbers_of(column: Column | None, name: str, kind: str) -> np.ndarray:
     """Return the values of a column that held this kind of number at fit."""
     if isinstance(column, CategoricalColumn):
-        column = _levels_as_numbers(column, kind)
+        column = _categories_as_numbers(column, kind)
     if column is None or (column.kind != kind and not np.isnan(column.values).all()):
         raise ValueError(
             f"Column {name!r} held {kind}s at fit, and now holds something else. "
@@ -203,7 +203,9 @@ def numbers_of(column: Column | None, name: str, kind: str) -> np.ndarray:
     return column.values
 
 
-def _levels_as_numbers(column: CategoricalColumn, kind: str) -> NumericColumn | None:
+def _categories_as_numbers(
+    column: CategoricalColumn, kind: str
+) -> NumericColumn | None:
     if not len(column.categories):
         return NumericColumn(np.full(len(column.codes), np.nan), kind)
     if any(isinstance(category, str) for category in column.categories):
@@ -223,10 +225,10 @@ def show_number(value: float, kind: str = "number") -> str:
     value = float(value)
     if value.is_integer() and abs(value) < 1e16:
         return str(int(value))
-    return f"{_as_typed(value):.12g}"
+    return f"{_undo_float32_rounding(value):.12g}"
 
 
-def _as_typed(value: float) -> float:
+def _undo_float32_rounding(value: float) -> float:
     """Return 0.1 for the float32 that stands for 0.1, and other numbers as they are."""
     short = float(f"{value:.6g}")
     return short if abs(value) < 1e30 and float(np.float32(short)) == value else value
@@ -254,8 +256,8 @@ def fine_coding(name: str, counts: ValueCounts) -> Coding:
     if isinstance(counts, CategoryCounts):
         return _category_coding(name, counts, MAX_BINS)
     group_starts, cuts = _group_cuts(counts)
-    room = 0 if len(counts) <= MAX_BINS else len(cuts)
-    fine_edges, fine_starts = quantile_edges(counts, MAX_BINS - room)
+    n_reserved = 0 if len(counts) <= MAX_BINS else len(cuts)
+    fine_edges, fine_starts = quantile_edges(counts, MAX_BINS - n_reserved)
     starts = np.union1d(fine_starts, group_starts)
     groups = np.searchsorted(starts, group_starts)
     lows = counts.values[starts]
@@ -321,7 +323,7 @@ def _roundest(low: float, high: float, near: float, kind: str) -> float:
     if not np.isfinite(near):
         return near
     if kind == "number":
-        low, high, near = map(_as_typed, (low, high, near))
+        low, high, near = map(_undo_float32_rounding, (low, high, near))
         rounded = (float(f"{near:.{digits}g}") for digits in range(1, 13))
     else:
         rounded = (round(near / unit) * float(unit) for unit in (86400, 3600, 60, 1))

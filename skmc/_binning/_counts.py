@@ -28,7 +28,7 @@ class NumberCounts(Record, tag="numbers", in_files=True):
         if isinstance(other, CategoryCounts):
             return other + self
         both = count_numbers(
-            _without_float32_twins(np.concatenate([self.values, other.values])),
+            _merge_float32_duplicates(np.concatenate([self.values, other.values])),
             np.concatenate([self.weights, other.weights]),
         )
         kind = self.kind if len(self) else other.kind
@@ -40,12 +40,14 @@ class NumberCounts(Record, tag="numbers", in_files=True):
     def __len__(self) -> int:
         return len(self.values)
 
-    def thinned(self, most: int) -> "NumberCounts":
+    def thinned(self, max_values: int) -> "NumberCounts":
         """Pool neighbouring values, so that the counts are small enough to send."""
-        if len(self) <= most:
+        if len(self) <= max_values:
             return self
         # The largest value stays apart, so that the range is still known.
-        starts = np.append(quantile_starts(self.weights[:-1], most - 1), len(self) - 1)
+        starts = np.append(
+            quantile_starts(self.weights[:-1], max_values - 1), len(self) - 1
+        )
         weights = np.add.reduceat(self.weights, starts)
         return NumberCounts(self.values[starts], weights, self.missing, self.kind)
 
@@ -68,13 +70,13 @@ class CategoryCounts(Record, tag="counts", in_files=True):
     def __len__(self) -> int:
         return len(self.weights)
 
-    def thinned(self, most: int) -> "CategoryCounts":
+    def thinned(self, max_values: int) -> "CategoryCounts":
         """Keep the heaviest levels, and pool the rest under None."""
-        if len(self) <= most:
+        if len(self) <= max_values:
             return self
         ranked = sorted(self.weights.items(), key=lambda item: -item[1])
-        weights = dict(ranked[:most])
-        rest = sum(weight for _, weight in ranked[most:])
+        weights = dict(ranked[:max_values])
+        rest = sum(weight for _, weight in ranked[max_values:])
         weights[None] = weights.get(None, 0.0) + rest
         return CategoryCounts(weights, self.missing)
 
@@ -82,7 +84,7 @@ class CategoryCounts(Record, tag="counts", in_files=True):
 ValueCounts = NumberCounts | CategoryCounts
 
 
-def _without_float32_twins(values: np.ndarray) -> np.ndarray:
+def _merge_float32_duplicates(values: np.ndarray) -> np.ndarray:
     """Take one partition's float32 for the fraction that another holds in full."""
     if len(values) > _FEW_VALUES:
         return values
@@ -131,7 +133,7 @@ def count_numbers(
 
 
 def quantile_starts(weights: np.ndarray, n_bins: int) -> np.ndarray:
-    """Return where each of at most ``n_bins`` bins of like weight starts.
+    """Return where each of at max_values ``n_bins`` bins of like weight starts.
 
     A heavily repeated value counts as one bin's worth, or it would use up the
     quantiles that the other values need.
@@ -141,9 +143,9 @@ def quantile_starts(weights: np.ndarray, n_bins: int) -> np.ndarray:
     cap = weights.sum() / n_bins
     for _ in range(n_bins):
         heavy = weights > cap * (1 + 1e-9)
-        lower = (
-            weights[~heavy].sum() / max(n_bins - heavy.sum(), 1) if heavy.any() else cap
-        )
+        if not heavy.any():
+            break
+        lower = weights[~heavy].sum() / max(n_bins - heavy.sum(), 1)
         if not 0 < lower < cap * (1 - 1e-9):
             break
         cap = lower

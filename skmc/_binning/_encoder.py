@@ -21,8 +21,8 @@ from skmc._utils._messages import short_list
 from skmc._utils._threads import MANY_ROWS, Threads
 from skmc._versions import Fields, Record
 
-_MAX_STAND_INS = 32
-MAX_IMPUTATIONS = _MAX_STAND_INS**2
+_MAX_IMPUTED_BINS = 32
+MAX_IMPUTATIONS = _MAX_IMPUTED_BINS**2
 # Past that, a sample of them: a lattice rule of Korobov's (1959) form.
 N_SAMPLED, _LATTICE_BASE = 1021, 76
 
@@ -59,8 +59,10 @@ class ColumnEncoder(Record, tag="features", in_files=True):
             check_clock(self.codings[index].name, self.clocks[index], column)
 
         table.fetch(self.positions)
-        n_texts = sum(isinstance(coding, CategoryCoding) for coding in self.codings)
-        run = threads.map if table.n_rows * max(n_texts, 1) >= MANY_ROWS else map
+        n_categorical = sum(
+            isinstance(coding, CategoryCoding) for coding in self.codings
+        )
+        run = threads.map if table.n_rows * max(n_categorical, 1) >= MANY_ROWS else map
         list(run(fill, range(len(codes))))
         return codes
 
@@ -92,8 +94,8 @@ class ColumnEncoder(Record, tag="features", in_files=True):
         steps = np.outer([*map(lattice_step, columns.tolist())], range(N_SAMPLED))
         points = (steps % N_SAMPLED + 0.5) / N_SAMPLED
         drawn = [
-            own[np.searchsorted(np.cumsum(share), at)]
-            for own, share, at in zip(bins, shares, points, strict=True)
+            column_bins[np.searchsorted(np.cumsum(share), point)]
+            for column_bins, share, point in zip(bins, shares, points, strict=True)
         ]
         return np.array(drawn, np.uint8), np.full(N_SAMPLED, 1 / N_SAMPLED)
 
@@ -106,11 +108,11 @@ def imputed_bins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
     """Return the bins that stand in for a column's unknown value, and their shares."""
     shares = coding.shares
     if isinstance(coding, RangeCoding):
-        starts = quantile_starts(shares, _MAX_STAND_INS)
+        starts = quantile_starts(shares, _MAX_IMPUTED_BINS)
         bins = (starts + np.append(starts[1:], len(shares))) // 2
         shares = np.add.reduceat(shares, starts)
     else:
-        bins = np.sort(np.argsort(-shares.round(12), kind="stable")[:_MAX_STAND_INS])
+        bins = np.sort(np.argsort(-shares.round(12), kind="stable")[:_MAX_IMPUTED_BINS])
         shares = shares[bins]
     return bins, shares / shares.sum()
 
@@ -126,7 +128,7 @@ def count_columns(
 
 def make_encoder(table: Table, counts: dict[int, ValueCounts]) -> ColumnEncoder:
     """Bin those of the counted columns that can be read."""
-    codings = {at: fine_coding(table.label(at), own) for at, own in counts.items()}
+    codings = {at: fine_coding(table.label(at), each) for at, each in counts.items()}
     usable = {at: coding for at, coding in codings.items() if not coding.is_all_pooled}
     clocks = [
         clock_of(table.column(at)) if getattr(coding, "kind", "") == "date" else "utc"

@@ -20,21 +20,21 @@ def sum_runs(
     """
     count, missing, last = 0, 0.0, np.nan
     for row in range(len(ordered)):
-        value, own = ordered[row], weight[row]
+        value, row_weight = ordered[row], weight[row]
         if value != value:
-            missing += own
-        elif own > 0:
+            missing += row_weight
+        elif row_weight > 0:
             if value == last or value - last < rounding * max(abs(value), abs(last)):
-                weight[count - 1] += own
+                weight[count - 1] += row_weight
             else:
-                ordered[count], weight[count] = value, own
+                ordered[count], weight[count] = value, row_weight
                 count += 1
                 last = value
     return ordered[:count], weight[:count], missing
 
 
 @kernel
-def _cell(value: float, low: float, scale: float, last: float) -> np.uint32:
+def _grid_cell(value: float, low: float, scale: float, last: float) -> np.uint32:
     """Place a value on an even grid. NaN goes first."""
     position = (value - low) * scale
     position = position if position > 0 else 0.0
@@ -63,7 +63,7 @@ def find_bins(values: np.ndarray, edges: np.ndarray, missing: int) -> np.ndarray
     earlier, padded = np.zeros(n_cells + 1, np.uint8), np.full(512, np.nan)
     for position in range(len(edges)):
         padded[position] = edges[position]
-        earlier[_cell(edges[position], low, scale, last) + 1] += 1
+        earlier[_grid_cell(edges[position], low, scale, last) + 1] += 1
     first_step = 1
     for cell in range(n_cells):
         while 2 * first_step <= earlier[cell + 1]:
@@ -73,7 +73,7 @@ def find_bins(values: np.ndarray, edges: np.ndarray, missing: int) -> np.ndarray
     for start in range(0, len(values), _BLOCK):
         block, found = values[start : start + _BLOCK], bins[start : start + _BLOCK]
         for row in range(len(block)):
-            cells[row] = _cell(block[row], low, scale, last)
+            cells[row] = _grid_cell(block[row], low, scale, last)
         for row in range(len(block)):
             found[row] = earlier[cells[row]]
         step = first_step

@@ -18,7 +18,7 @@ class Constraints:
 
     # A later round reads the score, so a column's order needs the score's too.
     keeps_order: bool = False
-    signs: dict[int, int] = field(default_factory=dict)  # by place among binned columns
+    signs: dict[int, int] = field(default_factory=dict)  # by index among binned columns
 
 
 def read_signs(table: Table, monotonic_cst: Any) -> dict[int, int]:
@@ -49,22 +49,30 @@ def make_constraints(
     signs: dict[int, int],
 ) -> Constraints:
     """Find the constrained columns among those that corrections read."""
-    if named := [table.label(at) for at in score_positions if at in signs]:
+    if named := [
+        table.label(position) for position in score_positions if position in signs
+    ]:
         raise ValueError(
-            f"monotonic_cst names the score, {short_list(named)}. Use monotonic_score=True."
+            f"monotonic_cst names the score, {short_list(named)}. Use "
+            "monotonic_score=True."
         )
-    read = [table.label(at) for at in score_positions if at in features.positions]
+    read = [
+        table.label(position)
+        for position in score_positions
+        if position in features.positions
+    ]
     if monotonic_score and read:
         raise ValueError(
-            f"With monotonic_score, leave the score {short_list(read)} out of features and "
-            "repair_groups."
+            f"With monotonic_score, leave the score {short_list(read)} out of features "
+            "and repair_groups."
         )
-    by_place: dict[int, int] = {}
-    for place, at in enumerate(features.positions):
-        if at in signs and isinstance(features.codings[place], CategoryCoding):
+    binned_signs: dict[int, int] = {}
+    for index, position in enumerate(features.positions):
+        if position in signs and isinstance(features.codings[index], CategoryCoding):
             raise ValueError(
-                f"monotonic_cst names {table.label(at)!r}, whose levels have no order. "
+                f"monotonic_cst names {table.label(position)!r}, whose levels have no order. "
                 "Give it as numbers."
             )
-        by_place |= {place: signs[at]} if at in signs else {}
-    return Constraints(monotonic_score or bool(signs), by_place)
+        if position in signs:
+            binned_signs[index] = signs[position]
+    return Constraints(monotonic_score or bool(signs), binned_signs)

@@ -34,7 +34,7 @@ _SLIGHT_SHARE = 0.03
 _HARMLESS_RISE = 0.01
 
 
-def unreported() -> None:
+def no_progress() -> None:
     """Tell no one that a step was taken."""
 
 
@@ -50,8 +50,14 @@ def make_folds(
     folds = []
     for raw, (train, test) in zip(raws, splits, strict=True):
         rows = np.concatenate([train, test])
-        arrays = [array.take(rows, axis=-1) for array in (codes, y, weight, raw)]
-        folds.append(Fold(arrays[0], arrays[1], arrays[2], arrays[3], len(train)))
+        fold = Fold(
+            codes=codes.take(rows, axis=-1),
+            y=y.take(rows, axis=-1),
+            weight=weight.take(rows, axis=-1),
+            raw=raw.take(rows, axis=-1),
+            n_train=len(train),
+        )
+        folds.append(fold)
     unit = weight_of_one_row(folds)
     for fold in folds:
         fold.weight /= unit
@@ -114,7 +120,7 @@ class Ensemble:
         objective: Objective,
         seed: int,
         threads: Threads,
-        on_step: Callable[[], object] = unreported,
+        on_step: Callable[[], object] = no_progress,
         constraints: Constraints | None = None,
     ) -> None:
         self.constraints = constraints or Constraints()
@@ -122,7 +128,7 @@ class Ensemble:
         self.threads, self.on_step = threads, on_step
         self.rng = np.random.default_rng(seed)
         self.held_out_weight = sum(fold.weight[fold.n_train :].sum() for fold in folds)
-        self._measure()
+        self._update_scale()
 
     def add_line(self, fit_slope: bool, max_slope: float) -> tuple[float, float]:
         """Try global calibration. Return the mean held-out loss before and after."""
@@ -133,9 +139,15 @@ class Ensemble:
         if not self.objective.is_differentiable:
             learner = partial(DirectLineLearner, self.objective, max_slope=max_slope)
             n_steps = 1
+        schedule = Schedule(
+            max_steps=n_steps,
+            patience=2,
+            least_step_gain=0.1 * scale.dispersion,
+            least_gain=least_gain,
+        )
         return self._boost(
             lambda index: learner(self.folds[index], fit_slope),
-            Schedule(n_steps, 2, 0.1 * scale.dispersion, least_gain),
+            schedule,
             has_kernel=False,
         )
 
@@ -144,7 +156,10 @@ class Ensemble:
         scale, knots = self.scale, knots_of(self.folds[0])
         least_gain = self._least_gain(LEAST_LATER_GAIN, scale)
         schedule = Schedule(
-            10 if len(knots) else 0, 2, 0.1 * scale.dispersion, least_gain
+            max_steps=10 if len(knots) else 0,
+            patience=2,
+            least_step_gain=0.1 * scale.dispersion,
+            least_gain=least_gain,
         )
         return self._boost(
             lambda index: CurveLearner(self.folds[index], knots), schedule
@@ -159,7 +174,9 @@ class Ensemble:
     ) -> Iterator[tuple[float, float]]:
         """Add rounds while they pay, and yield the held-out losses around each."""
         bins_score = reads_score and not self.constraints.keeps_order
-        for index in range(max_rounds if readable or bins_score else 0):
+        if not readable and not bins_score:
+            return
+        for index in range(max_rounds):
             least_gain = LEAST_LATER_GAIN if index else _LEAST_GAIN
             slight = family.max_steps * self.scale.dispersion / self.held_out_weight
             before, after = self.add_round(family, readable, reads_score, least_gain)
@@ -189,19 +206,17 @@ class Ensemble:
             Layout(
                 self.codings,
                 readable,
-                self._bin(s) if reads_score and bins_score else None,
+                self._score_coding(s) if reads_score and bins_score else None,
                 signs,
             )
             for s in scores
         ]
-        is_tilted = reads_score and not bins_score and bool({*readable} - {*signs})
+        has_free_column = any(column not in signs for column in readable)
+        is_tilted = reads_score and not bins_score and has_free_column
 
-        def start(index: int) -> Learner:
-            fold, link, seed = (
-                self.folds[index],
-                self.objective.link_name,
-                int(seeds[index]),
-            )
+        def make_learner(index: int) -> Learner:
+            fold, seed = self.folds[index], int(seeds[index])
+            link = self.objective.link_name
             if is_tilted:
                 return TiltLearner(fold, family, layouts[0], scale, seed)
             return RoundLearner(fold, family, layouts, link, scale, seed)
@@ -213,9 +228,9 @@ class Ensemble:
             self._least_gain(least_gain, scale),
             _CLEAR_LOSS * scale.dispersion,
         )
-        return self._boost(start, schedule)
+        return self._boost(make_learner, schedule)
 
-    def factor_harms(self) -> bool:
+    def matching_total_harms(self) -> bool:
         """Tell whether matching the training rows' total raises held-out loss.
 
         Totals are wanted for their own sake, so a small rise is accepted. The median
@@ -262,32 +277,32 @@ class Ensemble:
 
     def _boost(
         self,
-        start: Callable[[int], Learner],
+        make_learner: Callable[[int], Learner],
         schedule: Schedule,
         has_kernel: bool = True,
     ) -> tuple[float, float]:
-        is_shared = has_kernel or len(self.folds[0].weight) >= MANY_ROWS
-        threads = self.threads if is_shared else Threads(1)
+        uses_threads = has_kernel or len(self.folds[0].weight) >= MANY_ROWS
+        threads = self.threads if uses_threads else Threads(1)
         before, after = boost(
-            self.folds, self.objective, start, schedule, threads, self.on_step
+            self.folds, self.objective, make_learner, schedule, threads, self.on_step
         )
         if after != before:
-            self._measure()
+            self._update_scale()
         return before / self.held_out_weight, after / self.held_out_weight
 
-    def _measure(self) -> None:
+    def _update_scale(self) -> None:
         """Adapt the Hessian and the residuals' scale to the present predictions."""
         fold = self.folds[0]
         mean = self.objective.predict(fold.raw)
         self.objective = self.objective.adapted_to(fold.y, mean, fold.weight)
-        self.scale = self._scale(mean)
+        self.scale = self._residual_scale(mean)
 
-    def _bin(self, score: np.ndarray) -> RangeCoding:
+    def _score_coding(self, score: np.ndarray) -> RangeCoding:
         weight = self.folds[0].weight
         counts = count_numbers(score, None if weight.min() == weight.max() else weight)
         return score_coding(counts, _SCORE_BINS)
 
-    def _scale(self, mean: np.ndarray) -> ResidualScale:
+    def _residual_scale(self, mean: np.ndarray) -> ResidualScale:
         fold = self.folds[0]
         residual, hessian = self.objective.newton(fold.y, mean)
         variance = np.average((residual * residual).sum(axis=0), weights=fold.weight)

@@ -22,8 +22,8 @@ def split_change(
     one, in a random order and in its reverse. The changes add up whatever is drawn.
     """
 
-    def raw(of: Repair, bins: np.ndarray) -> np.ndarray:
-        mean = of.predict(scores, bins, threads)
+    def raw(model: Repair, bins: np.ndarray) -> np.ndarray:
+        mean = model.predict(scores, bins, threads)
         return repair.start.objective.link.to_raw(mean.clip(*limits))
 
     link = repair.start.objective.link
@@ -33,9 +33,10 @@ def split_change(
     if not repair.chains[0] and not repair.has_last_step:
         return parts
     rng, final = np.random.default_rng(0), raw(repair, codes)
-    for reference in _references(repair.features, rng):
+    for reference in _reference_rows(repair.features, rng):
         bins = np.repeat(reference[:, None], codes.shape[1], axis=1)
-        parts[-1] += (at_reference := raw(repair, bins)) / _N_REFERENCES
+        at_reference = raw(repair, bins)
+        parts[-1] += at_reference / _N_REFERENCES
         order = rng.permutation(len(codes))
         for columns in order, order[::-1]:
             mixed, last = bins.copy(), at_reference
@@ -46,13 +47,11 @@ def split_change(
                 last = now
     overall = parts[-1]
     if any(map(_reads_score, repair.chains[0])):
-        n_lines = isinstance(repair.chains[0][0], Line)
-        line = replace(repair, chains=[chain[:n_lines] for chain in repair.chains])
-        overall = (
-            raw(line, np.zeros_like(codes))
-            if n_lines
-            else start + np.log(repair.total_factor)
-        )
+        if isinstance(repair.chains[0][0], Line):
+            line = replace(repair, chains=[chain[:1] for chain in repair.chains])
+            overall = raw(line, np.zeros_like(codes))
+        else:
+            overall = start + np.log(repair.total_factor)
     parts[0], parts[-1] = overall - start, parts[-1] - overall
     return parts
 
@@ -63,7 +62,7 @@ def _reads_score(stage: object) -> bool:
     return not isinstance(stage, Line)
 
 
-def _references(features: ColumnEncoder, rng: np.random.Generator) -> np.ndarray:
+def _reference_rows(features: ColumnEncoder, rng: np.random.Generator) -> np.ndarray:
     """Return rows of bins, drawn from each column's shares by a Latin hypercube."""
     points = (np.arange(_N_REFERENCES) + 0.5) / _N_REFERENCES
     drawn = [np.searchsorted(np.cumsum(c.shares), points) for c in features.codings]

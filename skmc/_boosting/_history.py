@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from skmc._boosting._plan import Attempt
 from skmc._segments import ALL_SCORES, Segment, groups_of
 from skmc._versions import Record
 
-_N_NAMED = 5
+_N_LISTED = 5
 # All of a group's scores, those up to the mean, and those above it. A part is named
 # only if it moved clearly more.
-_SCORES = ALL_SCORES, (0, 1), (1, 2)
+_SCORE_RANGES = ALL_SCORES, (0, 1), (1, 2)
 _PREFERENCE = np.array([1, 0.8, 0.8])
 
 
@@ -38,6 +39,14 @@ class History(Record, tag="record", in_files=True):
     changes: list[Change]
 
 
+class _RankedChange(NamedTuple):
+    """A candidate for the summary's list of the largest changes."""
+
+    size: float  # |change| · √share
+    column: int  # that defines the segment, or -1 for all rows
+    change: Change
+
+
 def largest_changes(
     codings: Sequence[Coding],
     codes: np.ndarray,
@@ -48,14 +57,14 @@ def largest_changes(
 ) -> list[Change]:
     """Find the one-column segments that moved most, by |change| · √share."""
     weight = weight / weight.sum()
-    found: list[tuple[float, int, Change]] = []
+    found: list[_RankedChange] = []
     for name, old, new in zip(output_names, before, after, strict=True):
         terms = np.column_stack([weight, weight * old, weight * new])
         mean_before, mean_after = terms[:, 1:].sum(axis=0).tolist()
         overall = Change(
             Segment().describe(codings) + name, 1.0, mean_before, mean_after
         )
-        found.append((abs(mean_after - mean_before), -1, overall))
+        found.append(_RankedChange(abs(mean_after - mean_before), -1, overall))
         whole = sum_by_bin(codes, terms)
         high = sum_by_bin(codes, terms * (old > mean_before * (1 + 1e-9))[:, None])
         sums = np.stack([whole, whole - high, high], axis=2)
@@ -65,14 +74,15 @@ def largest_changes(
             size = np.abs(now - was) / np.sqrt(np.maximum(share, 1e-9)) * _PREFERENCE
             group, part = at = np.unravel_index(size.argmax(), size.shape)
             if len(share) > 1 and share[at] > 1e-9:
-                segment = Segment((groups_of(column, coding)[group],), _SCORES[part])
+                segment = Segment(
+                    (groups_of(column, coding)[group],), _SCORE_RANGES[part]
+                )
                 words = segment.describe(codings, [mean_before]) + name
                 means = float(was[at] / share[at]), float(now[at] / share[at])
-                found.append(
-                    (size[at], column, Change(words, float(share[at]), *means))
-                )
+                change = Change(words, float(share[at]), *means)
+                found.append(_RankedChange(size[at], column, change))
     best_of_column: dict[int, Change] = {}
-    for size, column, change in sorted(found, key=lambda item: -item[0]):
-        if size > 0:
-            best_of_column.setdefault(column, change)
-    return list(best_of_column.values())[:_N_NAMED]
+    for candidate in sorted(found, key=lambda candidate: -candidate.size):
+        if candidate.size > 0:
+            best_of_column.setdefault(candidate.column, candidate.change)
+    return list(best_of_column.values())[:_N_LISTED]

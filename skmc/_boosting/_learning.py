@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from skmc._binning._encoder import ColumnEncoder
-from skmc._boosting._ensemble import Ensemble, make_folds, unreported
+from skmc._boosting._ensemble import Ensemble, make_folds, no_progress
 from skmc._boosting._history import Change, History, largest_changes
 from skmc._boosting._loop import Fold
 from skmc._boosting._plan import Plan
@@ -38,21 +38,21 @@ class Task:
     seed: int
     n_jobs: int | None
 
-    def learn(self, dealt: ShardedData, on_step: Callable[[], object]) -> Repair:
+    def learn(self, data: ShardedData, on_step: Callable[[], object]) -> Repair:
         """Boost one model for each split, on each wave of shards in turn."""
-        shards = dealt.shards
+        shards = data.shards
         if not shards.in_memory:
-            on_step = unreported  # a progress bar cannot travel to a worker
+            on_step = no_progress  # a progress bar cannot travel to a worker
         waves = waves_of(len(shards))
-        step = partial(self._learn_from, waves, on_step)
+        step = partial(self._learn_from_shard, waves, on_step)
         repair, is_refused = shards.run_in_waves(step, merge, waves)
         if not self.plan.averages:
             repair = replace(repair, chains=repair.chains[-1:])
         if self.objective.link_name == "log" and not is_refused:
-            repair = _with_total_matched(repair, dealt.rows, self.n_jobs)
+            repair = _with_total_matched(repair, data.rows, self.n_jobs)
         return repair.with_notes(repair_notes(repair, is_refused))
 
-    def _learn_from(
+    def _learn_from_shard(
         self,
         waves: list[range],
         on_step: Callable[[], object],
@@ -63,7 +63,9 @@ class Task:
         rows, splits = shard
         if not self.plan.averages:
             splits = [*splits, (np.arange(len(rows.weight)), np.arange(0))]
-        repair = self._untrained(Shard(rows, splits)) if state is None else state[0]
+        repair = (
+            self._initial_repair(Shard(rows, splits)) if state is None else state.repair
+        )
         history = repair.history
         mean = repair.start.mean(rows.scores)
         with Threads(self.n_jobs) as threads:
@@ -71,7 +73,7 @@ class Task:
             raws = threads.map(run, repair.chains)
             folds = make_folds(
                 rows.codes,
-                _with_absent_classes(rows.y, mean, self.objective),
+                _impute_absent_classes(rows.y, mean, self.objective),
                 rows.weight,
                 raws,
                 splits,
@@ -92,10 +94,12 @@ class Task:
             before = np.hstack([mean[:, test] for _, test in splits])
             history = replace(history, changes=self._changes(folds, before))
         chains = [old + f.stages for old, f in zip(repair.chains, folds, strict=True)]
-        is_refused = self.objective.link_name == "log" and ensemble.factor_harms()
+        is_refused = (
+            self.objective.link_name == "log" and ensemble.matching_total_harms()
+        )
         return Progress(replace(repair, chains=chains, history=history), is_refused)
 
-    def _untrained(self, shard: Shard) -> Repair:
+    def _initial_repair(self, shard: Shard) -> Repair:
         rows, splits = shard
         return Repair(
             self.source,
@@ -124,7 +128,7 @@ class Task:
         )
 
 
-def _with_absent_classes(
+def _impute_absent_classes(
     y: np.ndarray, mean: np.ndarray, objective: Objective
 ) -> np.ndarray:
     """Give each class that no row has its predicted share of every label.

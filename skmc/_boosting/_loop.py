@@ -85,30 +85,36 @@ class Schedule:
 def boost(
     folds: Sequence[Fold],
     objective: Objective,
-    start: Callable[[int], Learner],
+    make_learner: Callable[[int], Learner],
     schedule: Schedule,
     threads: Threads,
     on_step: Callable[[], object],
 ) -> tuple[float, float]:
     """Add one stage to each fold if it pays; return held-out loss before and after."""
 
-    def begin(index: int) -> _Run:
-        return _Run(folds[index], objective, start(index))
+    def begin(index: int) -> _FoldRun:
+        return _FoldRun(folds[index], objective, make_learner(index))
 
     is_small = folds[0].raw.shape[1] < MANY_ROWS
-    runs = list((map if is_small else threads.map)(begin, range(len(folds))))
-    before = best = mark = sum(run.loss for run in runs)
+    if is_small:
+        runs = [begin(index) for index in range(len(folds))]
+    else:
+        runs = threads.map(begin, range(len(folds)))
+    before = best = reference_loss = sum(run.loss for run in runs)
     if schedule.least_gain == -np.inf:
         best = np.inf  # keep the best step, even if it is no gain
-    best_raws, best_step, mark_step = [run.raw for run in runs], 0, 0
+    best_raws, best_step, reference_step = [run.raw for run in runs], 0, 0
     for step in range(1, schedule.max_steps + 1):
-        loss = sum(threads.map(_Run.step, runs, take_turns=is_small))
+        loss = sum(threads.map(_FoldRun.step, runs, take_turns=is_small))
         on_step()
         if loss < best - 1e-9 * abs(before):
             best, best_raws, best_step = loss, [run.raw for run in runs], step
-        if loss < mark - schedule.least_step_gain:
-            mark, mark_step = loss, step
-        if step - mark_step + (loss > best + schedule.clear_loss) >= schedule.patience:
+        if loss < reference_loss - schedule.least_step_gain:
+            reference_loss, reference_step = loss, step
+        n_failed_steps = step - reference_step
+        if loss > best + schedule.clear_loss:
+            n_failed_steps += 1
+        if n_failed_steps >= schedule.patience:
             break
     if best_step == 0 or not best < before - schedule.least_gain:
         return before, before
@@ -118,7 +124,7 @@ def boost(
     return before, best
 
 
-class _Run:
+class _FoldRun:
     """One fold on its way through one stage."""
 
     def __init__(self, fold: Fold, objective: Objective, learner: Learner) -> None:

@@ -61,9 +61,8 @@ class CurveLearner:
         root = np.linalg.cholesky(gram + penalty + 1e-9 * np.diag(np.diag(penalty)))
         wanted = np.linalg.solve(root, ramps.T @ residual[0] + gram @ last.slopes)
         scale = root.max()
-        slopes = lsq_linear(root.T / scale, wanted / scale, (0, np.inf), "bvls").x.clip(
-            0
-        )
+        solution = lsq_linear(root.T / scale, wanted / scale, (0, np.inf), "bvls")
+        slopes = solution.x.clip(0)
         shift = (
             residual.sum() / (hessian.sum() + 1e-300) - (slopes - last.slopes) @ means
         )
@@ -96,7 +95,7 @@ class TiltedRound(Record, tag="tilted_round", in_files=True):
         return self.offset.cost + self.stretch.cost
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        bins = _blind(codes)
+        bins = _bins_without_score(codes)
         slope = _slope(self.stretch(bins))
         return self.centre + (raw - self.centre) * slope + self.unit * self.offset(bins)
 
@@ -105,7 +104,7 @@ class TiltedRound(Record, tag="tilted_round", in_files=True):
         return replace(self, offset=offset, stretch=stretch)
 
 
-def _blind(codes: np.ndarray) -> Bins:
+def _bins_without_score(codes: np.ndarray) -> Bins:
     return Bins(codes, np.zeros(codes.shape[1], np.uint8))
 
 
@@ -127,11 +126,11 @@ class TiltLearner:
         self.raw, self.scale = fold.raw[0], scale
         # A stretch moves scores both ways, so it may read no constrained column.
         free = [column for column in layout.readable if column not in layout.signs]
-        self.offset = family.search(_blind(fold.codes), layout, seed)
+        self.offset = family.search(_bins_without_score(fold.codes), layout, seed)
         self.stretch = family.search(
-            _blind(fold.codes), replace(layout, readable=free), seed + 1
+            _bins_without_score(fold.codes), replace(layout, readable=free), seed + 1
         )
-        self.centre, self.total = np.nan, np.zeros(len(self.raw))
+        self.centre, self.total_stretch = np.nan, np.zeros(len(self.raw))
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         unit, n_train = self.scale.unit, residual.shape[1]
@@ -140,11 +139,14 @@ class TiltLearner:
             self.centre = float(np.average(self.raw[:n_train], weights=h + 1e-300))
         change = unit * self.offset.step(r * unit, h * unit**2)
         r -= h * change[:n_train]
-        before = (self.raw - self.centre) * _slope(self.total)
-        lever = STRETCH_UNIT * before[:n_train]
-        self.total += self.stretch.step(r * lever, h * lever**2)
-        return (change + (self.raw - self.centre) * _slope(self.total) - before)[None]
+        before = (self.raw - self.centre) * _slope(self.total_stretch)
+        derivative = STRETCH_UNIT * before[:n_train]
+        self.total_stretch += self.stretch.step(r * derivative, h * derivative**2)
+        return (
+            change + (self.raw - self.centre) * _slope(self.total_stretch) - before
+        )[None]
 
     def stage(self, n_steps: int) -> TiltedRound:
-        parts = (search.correction(n_steps) for search in (self.offset, self.stretch))
-        return TiltedRound(next(parts), next(parts), self.centre, self.scale.unit)
+        offset = self.offset.correction(n_steps)
+        stretch = self.stretch.correction(n_steps)
+        return TiltedRound(offset, stretch, self.centre, self.scale.unit)

@@ -48,14 +48,15 @@ class Plan:
         is_first = shard == 0
         # Each later wave brings a round, and no worker need wait for it.
         n_rounds = min(self.max_rounds, max(self.max_rounds + 1 - len(waves), 1))
-        attempts = list(
-            self._begin(ensemble, n_rounds) if is_first else self._go_on(ensemble)
-        )
+        if is_first:
+            attempts = list(self._on_first_shard(ensemble, n_rounds))
+        else:
+            attempts = list(self._on_later_shard(ensemble))
         if shard in waves[-1]:
-            attempts += self._last_pass(ensemble)
+            attempts += self._on_repair_groups(ensemble)
         return [attempt for attempt in attempts if is_first or attempt.kept]
 
-    def _begin(self, ensemble: Ensemble, n_rounds: int) -> Iterator[Attempt]:
+    def _on_first_shard(self, ensemble: Ensemble, n_rounds: int) -> Iterator[Attempt]:
         name = "global slope and intercept" if self.reads_score else "global intercept"
         yield Attempt(name, *ensemble.add_line(self.reads_score, self.max_slope))
         if self.constraints.keeps_order and self.reads_score and self.max_rounds:
@@ -64,21 +65,24 @@ class Plan:
             self.family, self.features, self.reads_score, n_rounds
         )
         for number, losses in enumerate(rounds, start=1):
-            yield Attempt(f"round {number} of {self.family.name}", *losses, True)
+            yield Attempt(
+                f"round {number} of {self.family.name}", *losses, is_round=True
+            )
 
-    def _go_on(self, ensemble: Ensemble) -> Iterator[Attempt]:
+    def _on_later_shard(self, ensemble: Ensemble) -> Iterator[Attempt]:
         """Give fold models that are fitted already one more round, on new rows."""
         bins_score = self.reads_score and not self.constraints.keeps_order
         if self.max_rounds and (self.features or bins_score):
             losses = ensemble.add_round(
                 self.family, self.features, self.reads_score, LEAST_LATER_GAIN
             )
-            yield Attempt(f"round of {self.family.name} on further rows", *losses, True)
+            name = f"round of {self.family.name} on further rows"
+            yield Attempt(name, *losses, is_round=True)
         else:
             losses = ensemble.add_line(self.reads_score, self.max_slope)
             yield Attempt("global calibration on further rows", *losses)
 
-    def _last_pass(self, ensemble: Ensemble) -> Iterator[Attempt]:
+    def _on_repair_groups(self, ensemble: Ensemble) -> Iterator[Attempt]:
         if self.repair_groups:
             # The user named these groups, so any held-out gain is enough. Offsets
             # come first: they need far fewer rows than a search for patches does.

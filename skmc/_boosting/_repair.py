@@ -23,7 +23,7 @@ _LITTLE_WORK = 300_000
 _BATCH = 4 * _CHUNK
 
 
-class _Unknown(NamedTuple):
+class _RowsToImpute(NamedTuple):
     """Rows with unknown values in the same columns, and what stands in for them."""
 
     rows: np.ndarray
@@ -36,7 +36,7 @@ class _Unknown(NamedTuple):
         return len(self.rows) * len(self.shares)
 
 
-def _batches(items: Iterable[_Unknown]) -> Iterator[list[_Unknown]]:
+def _batches(items: Iterable[_RowsToImpute]) -> Iterator[list[_RowsToImpute]]:
     """Gather small items: a call of the trees costs much, however few its rows."""
     batch, size = [], 0
     for item in items:
@@ -77,7 +77,7 @@ class Repair(Record, tag="repair", in_files=True):
         self, scores: np.ndarray, codes: np.ndarray, threads: Threads
     ) -> np.ndarray:
         """Return predictions of shape (n_outputs, n_rows)."""
-        mean = self._after(len(self.chains[0]), scores, codes, threads)
+        mean = self._predict_after(len(self.chains[0]), scores, codes, threads)
         if not self.has_last_step:
             return mean
         objective, mean = self.start.objective, mean * self.total_factor
@@ -93,7 +93,7 @@ class Repair(Record, tag="repair", in_files=True):
     ) -> Iterator[np.ndarray]:
         """Yield predictions before any correction, and after each one."""
         for n_stages in range(len(self.chains[0]) + 1):
-            yield self._after(n_stages, scores, codes, threads)
+            yield self._predict_after(n_stages, scores, codes, threads)
         if self.has_last_step:
             yield self.predict(scores, codes, threads)
 
@@ -105,7 +105,7 @@ class Repair(Record, tag="repair", in_files=True):
     def summary(self) -> str:
         return repair_text(self.history)
 
-    def _after(
+    def _predict_after(
         self, n_stages: int, scores: np.ndarray, codes: np.ndarray, threads: Threads
     ) -> np.ndarray:
         """Return predictions after some stages, and before the last step."""
@@ -115,13 +115,13 @@ class Repair(Record, tag="repair", in_files=True):
         raw = self.start.raw(mean)
         unknown = codes == UNKNOWN_BIN
         if not unknown.any():
-            return self._average(raw, codes, threads, n_stages)
-        result = self._average(raw, codes * ~unknown, threads, n_stages)
-        for batch in _batches(self._stand_ins(unknown)):
-            self._make_neutral(result, raw, codes, batch, threads, n_stages)
+            return self._average_chains(raw, codes, threads, n_stages)
+        result = self._average_chains(raw, codes * ~unknown, threads, n_stages)
+        for batch in _batches(self._rows_to_impute(unknown)):
+            self._impute_predictions(result, raw, codes, batch, threads, n_stages)
         return result
 
-    def _stand_ins(self, unknown: np.ndarray) -> Iterator[_Unknown]:
+    def _rows_to_impute(self, unknown: np.ndarray) -> Iterator[_RowsToImpute]:
         """Yield rows whose unknown values are in the same columns, a few at a time."""
         affected = np.flatnonzero(unknown.any(axis=0))
         patterns = np.packbits(unknown[:, affected], axis=0).T.copy()
@@ -132,14 +132,14 @@ class Repair(Record, tag="repair", in_files=True):
             columns = np.flatnonzero(unknown[:, rows[0]])
             bins, shares = self.features.imputations(columns)
             for part in np.array_split(rows, len(rows) * len(shares) // _BATCH + 1):
-                yield _Unknown(part, columns, bins, shares)
+                yield _RowsToImpute(part, columns, bins, shares)
 
-    def _make_neutral(
+    def _impute_predictions(
         self,
         result: np.ndarray,
         raw: np.ndarray,
         codes: np.ndarray,
-        batch: list[_Unknown],
+        batch: list[_RowsToImpute],
         threads: Threads,
         n_stages: int,
     ) -> None:
@@ -147,17 +147,19 @@ class Repair(Record, tag="repair", in_files=True):
         rows = np.concatenate([np.tile(each.rows, len(each.shares)) for each in batch])
         ends = np.cumsum([each.size for each in batch[:-1]], dtype=int)
         repeated = codes.take(rows, axis=1)
-        for each, own in zip(batch, np.split(repeated, ends, axis=1), strict=True):
-            own[each.columns] = np.repeat(each.bins, len(each.rows), axis=1)
-        means = self._average(raw.take(rows, axis=1), repeated, threads, n_stages)
-        for each, own in zip(batch, np.split(means, ends, axis=1), strict=True):
-            terms = own.reshape(len(own), -1, len(each.rows)) * each.shares[:, None]
+        for each, block in zip(batch, np.split(repeated, ends, axis=1), strict=True):
+            block[each.columns] = np.repeat(each.bins, len(each.rows), axis=1)
+        means = self._average_chains(
+            raw.take(rows, axis=1), repeated, threads, n_stages
+        )
+        for each, block in zip(batch, np.split(means, ends, axis=1), strict=True):
+            terms = block.reshape(len(block), -1, len(each.rows)) * each.shares[:, None]
             # In order, so that a row gets the same bits alone as among others.
             result[:, each.rows] = self.start.objective.bound(
                 terms.cumsum(axis=1)[:, -1]
             )
 
-    def _average(
+    def _average_chains(
         self, raw: np.ndarray, codes: np.ndarray, threads: Threads, n_stages: int
     ) -> np.ndarray:
         def run(job: tuple[slice, list[Stage]]) -> np.ndarray:

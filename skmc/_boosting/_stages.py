@@ -68,12 +68,10 @@ class DirectLineLearner:
     def __init__(
         self, objective: Objective, fold: Fold, fit_slope: bool, max_slope: float
     ) -> None:
-        n, self.objective = fold.n_train, objective
-        self.y, self.score, self.weight = (
-            fold.y[0, :n],
-            fold.raw[0, :n],
-            fold.weight[:n],
-        )
+        self.objective = objective
+        self.y = fold.y[0, : fold.n_train]
+        self.score = fold.raw[0, : fold.n_train]
+        self.weight = fold.weight[: fold.n_train]
         slope = self._best_slope(max_slope) if fit_slope else 1.0
         self.line = Line(slope, np.array([[self._intercept(slope)]]))
         self.change = self.line(fold.raw, fold.codes) - fold.raw
@@ -91,8 +89,10 @@ class DirectLineLearner:
             np.sqrt(np.cov(each, aweights=self.weight, ddof=0))
             for each in (self.y, self.score)
         )
-        if not y_std or score_std <= 1e-10 * np.abs(self.score).max():
-            return 1.0 if y_std else 0.0
+        if not y_std:
+            return 0.0
+        if score_std <= 1e-10 * np.abs(self.score).max():
+            return 1.0
         unit = y_std / score_std
         angle = minimize_scalar(
             lambda angle: self._loss(unit * np.tan(angle)),
@@ -122,15 +122,15 @@ class Round(Record, tag="round", in_files=True):
         return sum(correction.cost for correction in self.corrections)
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        views = _views(self.link_name, self.score_edges, raw, codes)
-        pairs = zip(self.corrections, views, strict=True)
+        output_bins = _bins_by_output(self.link_name, self.score_edges, raw, codes)
+        pairs = zip(self.corrections, output_bins, strict=True)
         return raw + self.unit * np.array([correct(bins) for correct, bins in pairs])
 
     def damped(self, share: float) -> "Round":
         return replace(self, corrections=[c.scaled(share) for c in self.corrections])
 
 
-def _views(
+def _bins_by_output(
     link_name: str, score_edges: list[np.ndarray], raw: np.ndarray, codes: np.ndarray
 ) -> list[Bins]:
     scores = np.ascontiguousarray(LINKS[link_name].scores(raw))
@@ -162,10 +162,12 @@ class RoundLearner:
         self.edges = [
             each.score.edges if each.score else np.empty(0) for each in layouts
         ]
-        views = _views(link_name, self.edges, fold.raw, fold.codes)
+        output_bins = _bins_by_output(link_name, self.edges, fold.raw, fold.codes)
         self.searches = [
             family.search(bins, layout, seed + output)
-            for output, (bins, layout) in enumerate(zip(views, layouts, strict=True))
+            for output, (bins, layout) in enumerate(
+                zip(output_bins, layouts, strict=True)
+            )
         ]
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:

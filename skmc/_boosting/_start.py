@@ -14,8 +14,9 @@ from skmc._versions import Fields, Record
 from skmc.losses._objective import Objective
 
 # How close to the edge of a link's range a score may start, as a share of its scale.
-_CLIPS = (1e-9, 1e-3)
-_CLIP_IF_ON_EDGE = 1e-6
+_MIN_CLIP = 1e-9
+_MAX_CLIP = 1e-3
+_MIN_CLIP_IF_ON_EDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Start(Record, tag="start", in_files=True):
 
     def mean(self, scores: np.ndarray) -> np.ndarray:
         """Return the uncorrected prediction, of shape (n_outputs, n_rows)."""
-        mean = _outcome_scale(scores, self.rank_maps, self.objective)
+        mean = _to_outcome_scale(scores, self.rank_maps, self.objective)
         if self.objective.link_name == "log":
             mean = np.maximum(mean, self.clip_by)
         return self.objective.bound(mean)
@@ -44,7 +45,7 @@ class Start(Record, tag="start", in_files=True):
         return link.to_raw(mean.clip(link.low + self.clip_by, link.high - self.clip_by))
 
 
-def _outcome_scale(
+def _to_outcome_scale(
     scores: np.ndarray, maps: list[RankMap], objective: Objective
 ) -> np.ndarray:
     is_multiclass = objective.link_name == "softmax"
@@ -91,15 +92,15 @@ def fit_start(
         ]
         # A few pseudo-observations may have a mean that is no probability.
         maps = [RankMap(m.scores, m.outcomes.clip(link.low, link.high)) for m in maps]
-    mean = _outcome_scale(scores, maps, objective)
+    mean = _to_outcome_scale(scores, maps, objective)
     objective = objective.adapted_to(y, mean, weight)
     if objective.link_name == "identity":
         return Start(objective, maps, 0.0)
     scale = 1.0 if link.high == 1 else float(np.average(y[0], weights=weight))
     distance = np.minimum(mean - link.low, link.high - mean) / scale
-    clip_by = _CLIPS[0]
-    if distance.min() < _CLIPS[0]:
+    clip_by = _MIN_CLIP
+    if distance.min() < _MIN_CLIP:
         # A score on the edge starts just beyond the nearest score that is not.
         nearest = distance.min(where=distance > 0, initial=1.0)
-        clip_by = float(np.clip(nearest / 2, _CLIP_IF_ON_EDGE, _CLIPS[1]))
+        clip_by = float(np.clip(nearest / 2, _MIN_CLIP_IF_ON_EDGE, _MAX_CLIP))
     return Start(objective, maps, clip_by * scale)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from skmc._boosting._repair import Repair
 
 # More would make predictions slower, and hardly better.
-_MOST_AVERAGED = 8
+_MAX_AVERAGED = 8
 
 
 class Progress(NamedTuple):
@@ -43,13 +43,17 @@ def merge(before: Progress | None, results: list[Progress]) -> Progress:
     def gain(new: Repair) -> float:
         return sum(a.before - a.after for a in new.history.attempts[n_attempts:])
 
-    grown = [new for new, _ in results if len(new.chains[0]) > n_stages]
-    chosen = sorted(grown, key=gain, reverse=True)[:_MOST_AVERAGED]
-    chains, attempts = [*map(list, old.chains)], list(old.history.attempts)
+    repairs = [result.repair for result in results]
+    grown = [new for new in repairs if len(new.chains[0]) > n_stages]
+    chosen = sorted(grown, key=gain, reverse=True)[:_MAX_AVERAGED]
+    chains = [list(chain) for chain in old.chains]
+    attempts = list(old.history.attempts)
     for new in chosen:
         attempts += new.history.attempts[n_attempts:]
-        for chain, own in zip(chains, new.chains, strict=True):
-            added: list[Any] = own[n_stages:]  # no curve: only the first shard has one
+        for chain, new_chain in zip(chains, new.chains, strict=True):
+            added: list[Any] = new_chain[
+                n_stages:
+            ]  # no curve: only the first shard has one
             chain += [stage.damped(1 / len(chosen)) for stage in added]
     history = replace(old.history, attempts=attempts)
     return results[-1]._replace(repair=replace(old, chains=chains, history=history))

@@ -9,13 +9,13 @@ from skmc._binning._coding import MAX_OWN_GROUPS
 from skmc._frames._columns import CategoricalColumn, Column
 
 # Fewer copies than this share of the rows do no harm.
-_FEW = 0.01
+_MIN_DUPLICATE_SHARE = 0.01
 # Rows that fill less of the grid of their columns' values rarely repeat by chance.
-_SPARSE = 1 / 20
-_ENOUGH_TO_TELL = 20
-_ROOM = 50
-_FEW_VALUES = 64
-_HEAD = 500
+_SPARSE_GRID_SHARE = 1 / 20
+_MIN_DISTINCT_ROWS = 20
+_MAX_CELLS_PER_ROW = 50
+_SIZE_HINT = 64
+_N_FIRST_ROWS = 500
 
 
 def find_duplicates(
@@ -28,66 +28,77 @@ def find_duplicates(
     """
     n_rows = len(y)
     cells, n_cells = np.zeros(n_rows, np.int64), 1
-    grid, is_fine, most = 1.0, False, _ROOM * n_rows
+    grid, is_fine, max_cells = 1.0, False, _MAX_CELLS_PER_ROW * n_rows
     for column in filter(None, columns):
-        is_levels = isinstance(column, CategoricalColumn)
-        values = (
-            column.codes if isinstance(column, CategoricalColumn) else column.values
-        )
-        if not is_levels and _mostly_differ(values[:_HEAD]) and _mostly_differ(values):
-            return None
-        codes, n_values = _numbered(values, _FEW_VALUES)
-        if n_values > (1 - _FEW) * n_rows:
+        if isinstance(column, CategoricalColumn):
+            values = column.codes
+        else:
+            values = column.values
+            if _mostly_differ(values[:_N_FIRST_ROWS]) and _mostly_differ(values):
+                return None
+        codes, n_values = _factorize(values, _SIZE_HINT)
+        if n_values > (1 - _MIN_DUPLICATE_SHARE) * n_rows:
             return None
         cells, n_cells = cells * n_values + codes, n_cells * n_values
         # Numbering is slow: once when rows may first differ, then as overflow nears.
-        if n_cells > most:
-            (cells, n_cells), most = _numbered(cells), 2**62 // n_rows
-            if n_cells > (1 - _FEW) * n_rows:
+        if n_cells > max_cells:
+            cells, n_cells = _factorize(cells)
+            max_cells = 2**62 // n_rows
+            if n_cells > (1 - _MIN_DUPLICATE_SHARE) * n_rows:
                 return None
         grid = min(grid * n_values, 1e30)
-        is_fine |= n_values > MAX_OWN_GROUPS and (
-            not is_levels or len(codes) < 20 * n_values
-        )
-    cells, n_cells = _numbered(cells)
-    if n_cells > (1 - _FEW) * n_rows:
+        is_numeric = not isinstance(column, CategoricalColumn)
+        if n_values > MAX_OWN_GROUPS and (is_numeric or len(codes) < 20 * n_values):
+            is_fine = True
+    cells, n_cells = _factorize(cells)
+    if n_cells > (1 - _MIN_DUPLICATE_SHARE) * n_rows:
         return None
-    labels, n_labels = _numbered(y)
-    alike, n_alike = _numbered(cells * n_labels + labels)
-    if (is_fine or n_cells < _SPARSE * grid) and _agree(cells, alike, labels):
-        return _firsts(cells)
+    labels, n_labels = _factorize(y)
+    cells_with_y, n_cells_with_y = _factorize(cells * n_labels + labels)
+    if (is_fine or n_cells < _SPARSE_GRID_SHARE * grid) and _outcomes_agree(
+        cells, cells_with_y, labels
+    ):
+        return _first_rows(cells)
     # A join repeats every row equally often, however coarse the columns are.
-    times = np.gcd.reduce(np.bincount(alike))
-    if times == 1 or n_alike < _ENOUGH_TO_TELL or n_alike == n_cells:
+    n_repeats = np.gcd.reduce(np.bincount(cells_with_y))
+    if (
+        n_repeats == 1
+        or n_cells_with_y < _MIN_DISTINCT_ROWS
+        or n_cells_with_y == n_cells
+    ):
         return None
-    order = np.argsort(alike, kind="stable")
-    firsts = np.empty(n_rows, np.intp)
-    firsts[order] = order[::times].repeat(times)
-    return firsts
+    order = np.argsort(cells_with_y, kind="stable")
+    first_rows = np.empty(n_rows, np.intp)
+    first_rows[order] = order[::n_repeats].repeat(n_repeats)
+    return first_rows
 
 
 def _mostly_differ(values: np.ndarray) -> bool:
     """Tell by sorting, which is much faster than numbering so many values."""
     values = np.sort(values)
-    return int(np.count_nonzero(values[1:] > values[:-1])) > (1 - _FEW) * len(values)
+    return int(np.count_nonzero(values[1:] > values[:-1])) > (
+        1 - _MIN_DUPLICATE_SHARE
+    ) * len(values)
 
 
-def _numbered(
-    values: np.ndarray, expected: int | None = None
+def _factorize(
+    values: np.ndarray, size_hint: int | None = None
 ) -> tuple[np.ndarray, int]:
-    codes, distinct = pd.factorize(values, use_na_sentinel=False, size_hint=expected)
+    codes, distinct = pd.factorize(values, use_na_sentinel=False, size_hint=size_hint)
     return codes, len(distinct)
 
 
-def _firsts(numbers: np.ndarray) -> np.ndarray:
+def _first_rows(codes: np.ndarray) -> np.ndarray:
     """Return the first row with each row's number. Numbers first appear in order."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))[numbers]
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]
 
 
-def _agree(cells: np.ndarray, alike: np.ndarray, labels: np.ndarray) -> bool:
+def _outcomes_agree(
+    cells: np.ndarray, cells_with_y: np.ndarray, labels: np.ndarray
+) -> bool:
     """Tell whether equal rows differ in y under a quarter as often as by chance."""
-    firsts = _firsts(cells)
-    repeats = firsts != np.arange(len(cells))
+    first_rows = _first_rows(cells)
+    repeats = first_rows != np.arange(len(cells))
     shares = np.bincount(labels) / len(labels)
-    by_chance = (1 - shares[labels[firsts[repeats]]]).sum()
-    return bool((alike != alike[firsts]).sum() < by_chance / 4)
+    by_chance = (1 - shares[labels[first_rows[repeats]]]).sum()
+    return bool((cells_with_y != cells_with_y[first_rows]).sum() < by_chance / 4)

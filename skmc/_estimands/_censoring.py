@@ -61,8 +61,8 @@ def pseudo_observations(
     if not follow_up.is_censored(horizon).any():
         return None
     weight = weight * weight.sum() / (weight @ weight)
-    ends, n_periods = _ends(follow_up, event, horizon, weight)
-    columns = [*groups, _ranges(score, weight, _N_SCORE_RANGES)[0]]
+    ends, n_periods = _find_ends(follow_up, event, horizon, weight)
+    columns = [*groups, _quantile_bins(score, weight, _N_SCORE_RANGES)[0]]
     ones = np.ones(len(weight))
     start = -np.log1p(-score.clip(1e-4, 1 - 1e-4)) if is_risk else ones
     of_event, of_competing = (
@@ -87,7 +87,7 @@ def pseudo_observations(
     )
 
 
-def _ranges(
+def _quantile_bins(
     values: np.ndarray, weight: np.ndarray, n_ranges: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cut values into ranges of like weight. Return each value's, and their means."""
@@ -102,16 +102,18 @@ def _ranges(
     return ranges, lows + above / np.bincount(ranges, weight)
 
 
-def _ends(
+def _find_ends(
     follow_up: FollowUp, event: int, horizon: float, weight: np.ndarray
 ) -> tuple[_Ends, int]:
     """Move like censoring times to their mean. An event at that time comes first."""
     is_censored = follow_up.is_censored(horizon)
     is_event = follow_up.has_event(event, horizon)
     is_competing = (follow_up.event > 0) & (follow_up.time <= horizon) & ~is_event
-    own, cuts = _ranges(follow_up.time[is_censored], weight[is_censored], _N_CUTS)
+    censored_period, cuts = _quantile_bins(
+        follow_up.time[is_censored], weight[is_censored], _N_CUTS
+    )
     period = np.searchsorted(cuts, follow_up.time)
-    period[is_censored] = own
+    period[is_censored] = censored_period
     return _Ends(period, is_event, is_competing, is_censored), len(cuts) + 1
 
 
@@ -142,19 +144,21 @@ def _transform(
     for k in reversed(range(len(event))):
         risks[k] = event[k] + stays[k] * risks[k + 1]
     risk, later = risks[:-1], risks[1:]
-    inverse = 1 / np.maximum(_before_each(1 - censoring.clip(0, 1)), LEAST_FOLLOWED)
+    inverse = 1 / np.maximum(
+        _cumulative_products(1 - censoring.clip(0, 1)), LEAST_FOLLOWED
+    )
 
     period = np.arange(len(event))[:, None]
     has_ended = (period == ends.period) & (ends.is_event | ends.is_competing)
-    surprise = (np.where(has_ended, ends.is_event, later) - risk) * inverse
-    y = risk[0] + surprise.sum(axis=0, where=period <= ends.period)
+    increments = (np.where(has_ended, ends.is_event, later) - risk) * inverse
+    y = risk[0] + increments.sum(axis=0, where=period <= ends.period)
 
     variance = np.maximum(event + stays * later**2 - risk**2, 0) + 1e-30
-    variance *= _before_each(stays[:-1])
+    variance *= _cumulative_products(stays[:-1])
     plain, inflated, reached = ((variance * inverse**n).sum(axis=0) for n in range(3))
     return np.array([y, inflated / plain, reached / inflated])
 
 
-def _before_each(chances: np.ndarray) -> np.ndarray:
+def _cumulative_products(chances: np.ndarray) -> np.ndarray:
     """Return the running products, starting from 1."""
     return np.vstack([np.ones(chances.shape[1]), chances.cumprod(axis=0)])

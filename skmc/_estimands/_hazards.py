@@ -53,7 +53,7 @@ def fit_hazards(
     risk = start.copy()
     factors: dict[int, np.ndarray] = {}
     for _ in range(_N_SWEEPS if events.any() else 0):
-        base = _base(rows, risk, n_periods)
+        base = _baseline_hazard(rows, risk, n_periods)
         exposure = rows.weight * np.append(0, base.cumsum())[rows.n_periods]
         for at, groups in enumerate(columns):
             if at in factors:
@@ -64,12 +64,12 @@ def fit_hazards(
                 risk *= ratios[groups]
         if not factors:
             break
-    strength = {at: -np.log(each)[columns[at]].var() for at, each in factors.items()}
-    strongest = sorted(strength, key=strength.__getitem__)
-    return Hazards(_base(rows, risk, n_periods), risk, strongest)
+    strength = {at: np.log(each)[columns[at]].var() for at, each in factors.items()}
+    strongest = sorted(strength, key=lambda at: -strength[at])
+    return Hazards(_baseline_hazard(rows, risk, n_periods), risk, strongest)
 
 
-def _base(rows: AtRisk, risk: np.ndarray, n_periods: int) -> np.ndarray:
+def _baseline_hazard(rows: AtRisk, risk: np.ndarray, n_periods: int) -> np.ndarray:
     events, leaving = (
         np.bincount(rows.n_periods, rows.weight * each, n_periods + 1)[1:]
         for each in (rows.has_event, risk)

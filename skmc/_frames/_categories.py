@@ -10,11 +10,13 @@ import pandas as pd
 
 # As a program prints a number. 007 is a code, and is not 7.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
-_WHOLE_EDGE = re.compile(r"(?<=[0-9])\.0(?=, |[\])]$)")
+_ZERO_DECIMAL_IN_INTERVAL = re.compile(r"(?<=[0-9])\.0(?=, |[\])]$)")
 _BYTES = re.compile("^b'(.*)'$")
+_TIME = r"[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?"
+ISO_DATE = re.compile(rf"\d\d\d\d-\d\d-\d\d({_TIME})?")
 
 
-def value_of(category: Any) -> Hashable:
+def canonical_value(category: Any) -> Hashable:
     """Return what is left of a level when its storage is taken away."""
     if isinstance(category, str):
         text = unicodedata.normalize("NFC", _BYTES.sub(r"\1", category))
@@ -24,31 +26,32 @@ def value_of(category: Any) -> Hashable:
         if text in ("True", "False"):
             return text == "True"
         if not _NUMBER.fullmatch(text):
-            return _WHOLE_EDGE.sub("", text) if text[:1] in "([" else text
+            return _ZERO_DECIMAL_IN_INTERVAL.sub("", text) if text[:1] in "([" else text
         category = float(text) if "." in text else int(text)
-    has_fraction = (
-        isinstance(category, float) and np.isfinite(category) and category % 1
-    )
-    return float(np.float32(category)) if has_fraction else category
+    if isinstance(category, float) and np.isfinite(category) and category % 1:
+        return float(np.float32(category))
+    return category
 
 
 class CategoryMatcher:
-    """Finds the known level that a stranger is, in another storage."""
+    """Finds the known level that a unseen is, in another storage."""
 
     def __init__(self, known: Iterable[Any]) -> None:
         self._by_value: dict[Hashable, list[Any]] = {}
         for category in known:
-            self._by_value.setdefault(value_of(category), []).append(category)
+            self._by_value.setdefault(canonical_value(category), []).append(category)
 
-    def __call__(self, stranger: Any) -> Any:
-        """Return the twin, or the stranger itself unless there is just one."""
-        value = value_of(stranger)
-        twins = self._by_value.get(value, [])
-        if len(twins) != 1:
-            return stranger
+    def __call__(self, unseen: Any) -> Any:
+        """Return the twin, or the unseen itself unless there is just one."""
+        value = canonical_value(unseen)
+        matches = self._by_value.get(value, [])
+        if len(matches) != 1:
+            return unseen
         # Two texts, such as the codes 250.1 and 250.10, differ as they are written.
-        are_texts = isinstance(stranger, str) and isinstance(twins[0], str)
-        return stranger if are_texts and isinstance(value, int | float) else twins[0]
+        are_texts = isinstance(unseen, str) and isinstance(matches[0], str)
+        if are_texts and isinstance(value, int | float):
+            return unseen
+        return matches[0]
 
 
 def merge_equal_categories(weights: dict[Any, float]) -> dict[Any, float]:
@@ -59,12 +62,7 @@ def merge_equal_categories(weights: dict[Any, float]) -> dict[Any, float]:
     matching_category = CategoryMatcher(texts)
     merged: dict[Any, float] = {}
     for category, weight in weights.items():
-        category = (
-            category if isinstance(category, str) else matching_category(category)
-        )
+        if not isinstance(category, str):
+            category = matching_category(category)
         merged[category] = merged.get(category, 0.0) + weight
     return merged
-
-
-_TIME = r"[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?"
-ISO_DATE = re.compile(rf"\d\d\d\d-\d\d-\d\d({_TIME})?")

@@ -32,9 +32,8 @@ class NumericColumn:
     values: np.ndarray
     kind: str = "number"  # or "date" or "duration"
     clock: str = "utc"  # of dates: or "naive", or "zoned" for any other time zone
-    exact: CategoricalColumn | None = (
-        None  # whole numbers that may be too long for ``values``
-    )
+    # The same column as categories, if it has integers that float64 may round.
+    exact: CategoricalColumn | None = None
 
 
 Column = NumericColumn | CategoricalColumn
@@ -52,12 +51,11 @@ def read_column(values: Any) -> Column | None:
     if kind == "c":
         return None
     if len(values) == 1 and isinstance(text := values[0], str):
-        return CategoricalColumn(
-            np.zeros(1, int), to_python_scalars([text])
-        )  # one row, as a server sends it
+        # A fast path for one row, as a server sends it.
+        return CategoricalColumn(np.zeros(1, int), to_python_scalars([text]))
     if isinstance(values, pd.arrays.ArrowStringArray) and len(values):
         return _read_arrow_text(values.__arrow_array__())
-    if kind == "O" and (column := _as_text(values)):
+    if kind == "O" and (column := _read_strings(values)):
         return column
     if kind == "O" and not isinstance(values.dtype, pd.StringDtype):
         cells = np.asarray(values, object)
@@ -83,7 +81,7 @@ def _read_arrow_text(chunks: Any) -> CategoricalColumn:
     )
 
 
-def _as_text(values: Any) -> CategoricalColumn | None:
+def _read_strings(values: Any) -> CategoricalColumn | None:
     """Read a column of nothing but text in one pass, where other objects take four."""
     if not isinstance(values, np.ndarray) or str not in map(type, values[:20]):
         return None
@@ -91,11 +89,9 @@ def _as_text(values: Any) -> CategoricalColumn | None:
         codes, categories = pd.factorize(values)
     except TypeError:
         return None
-    return (
-        CategoricalColumn(codes, categories.tolist())
-        if {*map(type, categories)} == {str}
-        else None
-    )
+    if {*map(type, categories)} != {str}:
+        return None
+    return CategoricalColumn(codes, categories.tolist())
 
 
 def large_ints_to_categorical(column: Column | None) -> Column | None:
@@ -106,21 +102,16 @@ def large_ints_to_categorical(column: Column | None) -> Column | None:
     if not isinstance(column, NumericColumn) or column.exact is None:
         return column
     categories = column.exact.categories
-    n_apart = len({*map(float, categories)})
-    is_measured = n_apart > max(_MANY_CODES, 0.9 * len(categories))
-    return (
-        column
-        if is_measured or all(x == float(x) for x in categories)
-        else column.exact
-    )
+    n_distinct_floats = len({*map(float, categories)})
+    is_measured = n_distinct_floats > max(_MANY_CODES, 0.9 * len(categories))
+    if is_measured or all(x == float(x) for x in categories):
+        return column
+    return column.exact
 
 
 def check_clock(name: str, at_fit: str, column: Column | None) -> None:
     """Warn if times have gained or lost a zone, which shifts them by its offset."""
-    if isinstance(column, NumericColumn) and {at_fit, column.clock} == {
-        "naive",
-        "zoned",
-    }:
+    if {at_fit, clock_of(column)} == {"naive", "zoned"}:
         had, has = ("a", "none") if at_fit == "zoned" else ("no", "one")
         warnings.warn(
             f"Column {name!r} had {had} time zone at fit, and now has {has}. Times "
@@ -172,7 +163,10 @@ def _read_times(values: Any, kind: str) -> NumericColumn:
     clock = "utc"
     if len(present := np.flatnonzero(times.notna())):
         offset = pd.Timestamp(values[present[0]]).utcoffset()
-        clock = "naive" if offset is None else "zoned" if offset else "utc"
+        if offset is None:
+            clock = "naive"
+        elif offset:
+            clock = "zoned"
     return NumericColumn(elapsed / np.timedelta64(1, "s"), kind, clock)
 
 

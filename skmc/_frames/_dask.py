@@ -17,7 +17,7 @@ _MANY_TASKS = 2000
 Reader = Callable[[Any], Any]
 
 
-def _once(function: Callable[..., Any]) -> Any:
+def _shared_function(function: Callable[..., Any]) -> Any:
     """Put a function, with whatever it carries, into the graph a single time."""
     return dask.delayed([function], name=f"function-{uuid.uuid4().hex}", traverse=False)
 
@@ -44,16 +44,20 @@ def _task(function: Callable[..., Any], *arguments: Any) -> Any:
     return dask.delayed(function, pure=False)(*arguments)
 
 
-def _same(piece: Any) -> Any:
-    return piece
+def _identity(partition: Any) -> Any:
+    return partition
 
 
-def _then(first: Reader, second: Callable[..., Any], piece: Any, *rest: Any) -> Any:
-    return second(first(piece), *rest)
+def _compose(
+    first: Reader, second: Callable[..., Any], partition: Any, *rest: Any
+) -> Any:
+    return second(first(partition), *rest)
 
 
-def _each(readers: tuple[Reader, Reader], pair: tuple[Any, Any]) -> tuple[Any, ...]:
-    return tuple(read(piece) for read, piece in zip(readers, pair, strict=True))
+def _read_pair(
+    readers: tuple[Reader, Reader], pair: tuple[Any, Any]
+) -> tuple[Any, ...]:
+    return tuple(read(partition) for read, partition in zip(readers, pair, strict=True))
 
 
 def _exchange(lists: list[Any], join: Any, keys: Iterable[Any]) -> list[Any]:
@@ -64,7 +68,7 @@ def _exchange(lists: list[Any], join: Any, keys: Iterable[Any]) -> list[Any]:
     ]
 
 
-def _join_each(join: Any, bundles: list[list[Any]]) -> list[Any]:
+def _join_bundles(join: Any, bundles: list[list[Any]]) -> list[Any]:
     return [join(list(parts)) for parts in zip(*bundles, strict=True)]
 
 
@@ -77,26 +81,26 @@ class DaskPartitions:
     """
 
     inputs: list[Any]
-    read: Reader = _same
+    read: Reader = _identity
     in_memory = False
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def map(self, function: Reader) -> "DaskPartitions":
-        return DaskPartitions(self.inputs, partial(_then, self.read, function))
+        return DaskPartitions(self.inputs, partial(_compose, self.read, function))
 
     def zip(self, other: "DaskPartitions") -> "DaskPartitions":
         pairs = zip(self.inputs, other.inputs, strict=True)
         return DaskPartitions(
             [_task(_as_tuple, *pair) for pair in pairs],
-            partial(_each, (self.read, other.read)),
+            partial(_read_pair, (self.read, other.read)),
         )
 
     def tasks(self, function: Reader) -> list[Any]:
-        """Return the delayed result of ``function`` for each piece."""
-        shared = _once(partial(_then, self.read, function))
-        return [_task(_call, shared, piece) for piece in self.inputs]
+        """Return the delayed result of ``function`` for each partition."""
+        shared = _shared_function(partial(_compose, self.read, function))
+        return [_task(_call, shared, partition) for partition in self.inputs]
 
     def sum(self, function: Reader) -> Any:
         # A fixed tree, so the result does not depend on which worker finishes first.
@@ -109,27 +113,29 @@ class DaskPartitions:
         return values[0].compute()
 
     def regroup(self, split: Any, join: Any, n_parts: int) -> "DaskPartitions":
-        shared = _once(partial(_then, self.read, split))
+        shared = _shared_function(partial(_compose, self.read, split))
         splits = [
-            _task(_call, shared, piece, index, n_parts)
-            for index, piece in enumerate(self.inputs)
+            _task(_call, shared, partition, index, n_parts)
+            for index, partition in enumerate(self.inputs)
         ]
         if len(splits) * n_parts <= _MANY_TASKS:
             return DaskPartitions(_exchange(splits, join, range(n_parts)))
-        # A task for each piece and part would swamp the scheduler. So parts travel in
+        # A task for each partition and part would swamp the scheduler. So parts travel in
         # bundles, and those from several pieces are joined before they are undone.
         size, joined = math.isqrt(n_parts), []
         for start in range(0, n_parts, size):
             cut = slice(start, start + size)
             bundles = [
-                _exchange(splits[at : at + size], partial(_join_each, join), [cut])[0]
+                _exchange(splits[at : at + size], partial(_join_bundles, join), [cut])[
+                    0
+                ]
                 for at in range(0, len(splits), size)
             ]
             joined += _exchange(bundles, join, range(min(size, n_parts - start)))
         return DaskPartitions(joined)
 
     def run_in_waves(self, step: Any, merge: Any, waves: list[range]) -> Any:
-        shared = _once(partial(_then, self.read, step))
+        shared = _shared_function(partial(_compose, self.read, step))
         state = None
         for wave in waves:
             results = [_task(_call, shared, self.inputs[at], at, state) for at in wave]

@@ -24,14 +24,14 @@ def align_collections(
     """Return each partition's arguments as a list. None and names pass as they are."""
     _check_partitions(arguments, on_dask)
     if any(isinstance(each, dask.array.Array) for each in on_dask.values()):
-        _warn_of_other_shuffles(on_dask)
+        _warn_if_shuffles_differ(on_dask)
         blocks = zip(*map(_blocks, on_dask.values()), strict=True)
-        pieces = DaskPartitions([dask.delayed(_as_list)(*each) for each in blocks])
+        partitions = DaskPartitions([dask.delayed(_as_list)(*each) for each in blocks])
     else:
-        pieces = _in_one_frame(on_dask, needed)
-    _warn_of_other_indexes(on_dask, pieces)
+        partitions = _align_frames(on_dask, needed)
+    _warn_if_indexes_differ(on_dask, partitions)
     fixed = {name: None if name in on_dask else v for name, v in arguments.items()}
-    return pieces.map(partial(_among, fixed, list(on_dask)))
+    return partitions.map(partial(_all_arguments, fixed, list(on_dask)))
 
 
 def _check_partitions(arguments: dict[str, Any], on_dask: dict[str, Any]) -> None:
@@ -53,7 +53,7 @@ def _check_partitions(arguments: dict[str, Any], on_dask: dict[str, Any]) -> Non
         )
 
 
-def _in_one_frame(on_dask: dict[str, Any], needed: list[int] | None) -> DaskPartitions:
+def _align_frames(on_dask: dict[str, Any], needed: list[int] | None) -> DaskPartitions:
     """Let Dask see all at once, so that they share shuffles and skip unused columns."""
     from dask.dataframe import map_partitions
 
@@ -63,25 +63,25 @@ def _in_one_frame(on_dask: dict[str, Any], needed: list[int] | None) -> DaskPart
         names = X.columns
         X = X[[names[at] for at in sorted(set(needed) or {0})]]
     packed = map_partitions(
-        _packed,
+        _pack,
         X,
         *others,
         meta=(None, object),
         align_dataframes=False,
         enforce_metadata=False,
     )
-    return DaskPartitions(_blocks(packed.simplify()), partial(_unpacked, names))
+    return DaskPartitions(_blocks(packed.simplify()), partial(_unpack, names))
 
 
 def _as_list(*values: Any) -> list[Any]:
     return list(values)
 
 
-def _packed(*values: Any) -> pd.Series:
+def _pack(*values: Any) -> pd.Series:
     return pd.Series(dict(enumerate(values)), dtype=object)
 
 
-def _unpacked(names: pd.Index | None, packed: pd.Series) -> list[Any]:
+def _unpack(names: pd.Index | None, packed: pd.Series) -> list[Any]:
     X, *others = packed.tolist()
     if names is not None:  # one blank column keeps the places of those not read
         blank = pd.Series(False, X.index)
@@ -90,7 +90,9 @@ def _unpacked(names: pd.Index | None, packed: pd.Series) -> list[Any]:
     return [X, *others]
 
 
-def _among(fixed: dict[str, Any], names: list[str], values: list[Any]) -> list[Any]:
+def _all_arguments(
+    fixed: dict[str, Any], names: list[str], values: list[Any]
+) -> list[Any]:
     return list((fixed | dict(zip(names, values, strict=True))).values())
 
 
@@ -102,42 +104,45 @@ def _blocks(values: Any) -> list[Any]:
     return list(blocks.ravel()) if isinstance(blocks, np.ndarray) else blocks
 
 
-def _warn_of_other_shuffles(on_dask: dict[str, Any]) -> None:
+def _warn_if_shuffles_differ(on_dask: dict[str, Any]) -> None:
     """An array has no index, so only its graph can show that its rows moved apart."""
-    shuffles = [_shuffles(each) for each in on_dask.values()]
-    if apart := [
-        n for n, own in zip(on_dask, shuffles, strict=True) if own != shuffles[0]
-    ]:
+    shuffles = [_shuffle_task_names(each) for each in on_dask.values()]
+    pairs = zip(on_dask, shuffles, strict=True)
+    if differing := [name for name, tasks in pairs if tasks != shuffles[0]]:
         warnings.warn(
-            f"{next(iter(on_dask))} and {' and '.join(apart)} do not come from one "
-            "run of a shuffle, and each run orders the rows anew. But rows match by "
-            "position. Give columns in place of arrays, or persist the frame first.",
+            f"{next(iter(on_dask))} and {' and '.join(differing)} do not come from "
+            "one run of a shuffle, and each run orders the rows anew. But rows match "
+            "by position. Give columns in place of arrays, or persist the frame first.",
             stacklevel=6,
         )
 
 
-def _shuffles(values: Any) -> set[str]:
+def _shuffle_task_names(values: Any) -> set[str]:
     names = (
         key[0] if isinstance(key, tuple) else key for key in _blocks(values)[0].dask
     )
     return {name for name in names if _SHUFFLE.search(name)}
 
 
-def _warn_of_other_indexes(on_dask: dict[str, Any], pieces: DaskPartitions) -> None:
+def _warn_if_indexes_differ(
+    on_dask: dict[str, Any], partitions: DaskPartitions
+) -> None:
     names = [n for n, each in on_dask.items() if not isinstance(each, dask.array.Array)]
     if len(names) < 2:
         return
-    differs = pieces.sum(_find_other_indexes)
-    if apart := [name for name, wrong in zip(names, differs, strict=True) if wrong]:
+    differs = partitions.sum(_indexes_differ)
+    pairs = zip(names, differs, strict=True)
+    if differing := [name for name, wrong in pairs if wrong]:
         warnings.warn(
-            f"{names[0]} and {' and '.join(apart)} differ in their index, so they may "
-            f"not hold the same rows in the same order. {_ONE_FRAME}",
+            f"{names[0]} and {' and '.join(differing)} differ in their index, so they "
+            f"may not hold the same rows in the same order. {_ONE_FRAME}",
             stacklevel=6,
         )
 
 
-def _find_other_indexes(values: list[Any]) -> np.ndarray:
-    first, *_ = indexes = [v.index for v in values if not isinstance(v, np.ndarray)]
+def _indexes_differ(values: list[Any]) -> np.ndarray:
+    indexes = [v.index for v in values if not isinstance(v, np.ndarray)]
+    first = indexes[0]
     return np.array(
         [len(each) == len(first) and not each.equals(first) for each in indexes]
     )

@@ -95,7 +95,7 @@ class Table:
                 self._arrays[position] = _pandas_column(self._data, position, name)
             return self._arrays[position]
         if self.is_frame:
-            return _other_column(self._data.get_column(self.names[position]))
+            return _narwhals_column(self._data.get_column(self.names[position]))
         if sparse.issparse(self._data):
             return self._data[:, [position]].toarray().ravel()
         return self._data[:, position]
@@ -108,10 +108,10 @@ class Table:
             )
         elif self.has_columns:
             for at in range(len(self.names)):
-                yield self.column(at) or _digests(self.raw(at))
+                yield self.column(at) or _hash_cells(self.raw(at))
         else:
             column = read_column(self._data) if self._data.ndim == 1 else None
-            yield column or _digests(self._data)
+            yield column or _hash_cells(self._data)
 
     def holds(self, position: int, values: np.ndarray) -> bool:
         """Tell whether a column equals ``values``. Most differ in the first rows."""
@@ -129,9 +129,8 @@ class Table:
         if position in self._categorical_columns:
             return self._categorical_columns[position]
         column = read_column(self.raw(position))
-        if isinstance(
-            column, CategoricalColumn
-        ):  # text is slow to read, and is often read twice
+        # Text is slow to read, and is often read twice.
+        if isinstance(column, CategoricalColumn):
             self._categorical_columns[position] = column
         return column
 
@@ -142,7 +141,7 @@ class Table:
         return read_column(self.raw(position)[:n_rows])
 
 
-def _digests(cells: Iterable[Any]) -> Column | None:
+def _hash_cells(cells: Iterable[Any]) -> Column | None:
     """Read dicts, lists or images as levels."""
     try:
         return read_column(np.array([joblib.hash(cell) for cell in cells], object))
@@ -168,7 +167,7 @@ def _values_of(series: pd.Series) -> Any:
     return series.array
 
 
-def _other_column(series: nw.Series) -> Any:
+def _narwhals_column(series: nw.Series) -> Any:
     """Keep what ``to_numpy`` would lose: nulls, long digits, zones and nesting."""
     dtype = series.dtype
     if dtype == nw.Categorical and series.implementation.is_pyarrow():

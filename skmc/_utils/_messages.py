@@ -13,7 +13,8 @@ def short_list(items: Sequence[Any], most: int = 8) -> str:
 
 def did_you_mean(name: str, known: Sequence[str]) -> str:
     """Suggest the name that may have been meant, if there is one."""
-    return "".join(f"Did you mean {x!r}?" for x in get_close_matches(name, known, n=1))
+    matches = get_close_matches(name, known, n=1)
+    return f"Did you mean {matches[0]!r}?" if matches else ""
 
 
 class Wording(NamedTuple):

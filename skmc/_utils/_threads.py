@@ -39,10 +39,10 @@ def count_threads(n_jobs: int | None) -> int:
 
 class _ThreadState(threading.local):
     turn: Any = None
-    is_sharing = False
+    is_in_map = False
 
 
-_held = _ThreadState()
+_thread_state = _ThreadState()
 
 
 class Threads:
@@ -52,15 +52,15 @@ class Threads:
         self.count = count_threads(n_jobs)
 
     @functools.cached_property
-    def _helpers(self) -> ThreadPoolExecutor:
+    def _executor(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.count - 1)
 
     def __enter__(self) -> "Threads":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if "_helpers" in vars(self):
-            self._helpers.shutdown(cancel_futures=True)
+        if "_executor" in vars(self):
+            self._executor.shutdown(cancel_futures=True)
 
     def map(
         self, function: Callable[[T], R], items: Iterable[T], take_turns: bool = False
@@ -75,26 +75,32 @@ class Threads:
         if self.count == 1 or len(items) < 2:
             return [function(item) for item in items]
         if take_turns:
-            function = functools.partial(_in_turn, threading.Lock(), function)
-        function = functools.partial(_unless_failed, [], function)
-        jobs = [(self._helpers.submit(function, item), item) for item in items]
+            function = functools.partial(_call_with_lock, threading.Lock(), function)
+        function = functools.partial(_call_unless_failed, [], function)
+        jobs = [(self._executor.submit(function, item), item) for item in items]
         # Waking a caller that waits takes too long, so it works from the other end.
-        was_sharing, _held.is_sharing = _held.is_sharing, True
+        was_in_map, _thread_state.is_in_map = _thread_state.is_in_map, True
+        results = []
         try:
-            results = [function(x) if f.cancel() else f.result() for f, x in jobs[::-1]]
+            for future, item in reversed(jobs):
+                if future.cancel():  # no pool thread has started it
+                    results.append(function(item))
+                else:
+                    results.append(future.result())
         finally:
-            _held.is_sharing = was_sharing
+            _thread_state.is_in_map = was_in_map
         return results[::-1]
 
 
 def is_only_thread() -> bool:
     """Tell whether this is the main thread, with no helpers at work beside it."""
     return (
-        threading.current_thread() is threading.main_thread() and not _held.is_sharing
+        threading.current_thread() is threading.main_thread()
+        and not _thread_state.is_in_map
     )
 
 
-def _unless_failed(
+def _call_unless_failed(
     errors: list[BaseException], function: Callable[[T], R], item: T
 ) -> R:
     """After an error or Ctrl-C in any thread, start no other item."""
@@ -107,26 +113,26 @@ def _unless_failed(
         raise
 
 
-def _in_turn(turn: Any, function: Callable[[T], R], item: T) -> R:
+def _call_with_lock(turn: Any, function: Callable[[T], R], item: T) -> R:
     with turn:
-        _held.turn = turn
+        _thread_state.turn = turn
         try:
             return function(item)
         finally:
-            _held.turn = None
+            _thread_state.turn = None
 
 
 @contextmanager
 def out_of_turn() -> Iterator[None]:
     """Let other threads have their turn during a long call."""
-    turn = _held.turn
+    turn = _thread_state.turn
     if turn is None:
         yield
         return
-    _held.turn = None
+    _thread_state.turn = None
     turn.release()
     try:
         yield
     finally:
         turn.acquire()
-        _held.turn = turn
+        _thread_state.turn = turn

@@ -72,7 +72,7 @@ class MarginLoss:
 
     def __call__(self, margin: ArrayLike) -> np.ndarray:
         """Return φ of each margin."""
-        phi: Any = self._known.phi if self._known else self.phi
+        phi: Any = self._closed_forms.phi if self._closed_forms else self.phi
         with np.errstate(over="ignore"):
             try:
                 return np.asarray(phi(np.asarray(margin, float)), float)
@@ -80,35 +80,35 @@ class MarginLoss:
                 return np.vectorize(phi, otypes=[float])(margin)
 
     @property
-    def _known(self) -> "_ClosedForms | None":
+    def _closed_forms(self) -> "_ClosedForms | None":
         return NAMED_MARGIN_LOSSES[self.phi] if isinstance(self.phi, str) else None
 
     def conditional_risk(self, eta: ArrayLike, alpha: ArrayLike) -> np.ndarray:
         """Return η φ(α) + (1 − η) φ(−α)."""
         eta = as_unit_interval(eta, "eta")
         most = np.finfo(float).max / 2
-        return eta * np.minimum(self(alpha), most) + (1 - eta) * np.minimum(
-            self(np.negative(alpha)), most
-        )
+        if_positive = np.minimum(self(alpha), most)
+        if_negative = np.minimum(self(np.negative(alpha)), most)
+        return eta * if_positive + (1 - eta) * if_negative
 
     def optimal_margin(self, eta: ArrayLike) -> np.ndarray:
         """Return an α at which the conditional risk is least; it may be infinite."""
         eta = as_unit_interval(eta, "eta")
-        if self._known:
-            return self._known.margin(eta)
+        if self._closed_forms:
+            return self._closed_forms.margin(eta)
         return minimise(self.conditional_risk, eta, np.union1d(-_MARGINS, _MARGINS))[0]
 
     def optimal_risk(self, eta: ArrayLike) -> np.ndarray:
         """Return H(η), the least conditional risk."""
         eta = as_unit_interval(eta, "eta")
-        if self._known:
-            return self._known.risk(eta)
+        if self._closed_forms:
+            return self._closed_forms.risk(eta)
         return self.conditional_risk(eta, self.optimal_margin(eta))
 
     def wrong_side_risk(self, eta: ArrayLike) -> np.ndarray:
         """Return H⁻(η), the least conditional risk with α(2η − 1) ≤ 0."""
         eta = as_unit_interval(eta, "eta")
-        if self._known:
+        if self._closed_forms:
             return np.full_like(eta, self(0.0))
         return minimise(self.conditional_risk, np.minimum(eta, 1 - eta), _MARGINS)[1]
 
@@ -119,7 +119,7 @@ class MarginLoss:
 
     def psi(self, theta: ArrayLike) -> np.ndarray:
         """Return the ψ-transform: the largest convex function below ``psi_tilde``."""
-        if self._known:
+        if self._closed_forms:
             return self.psi_tilde(theta)
         return np.minimum(
             np.interp(as_unit_interval(theta, "theta"), *self._hull),
@@ -133,7 +133,11 @@ class MarginLoss:
             raise ValueError(
                 f"An excess risk cannot be negative or NaN; got {value.min()}."
             )
-        psi = self.psi if self._known else lambda theta: np.interp(theta, *self._hull)
+        psi = (
+            self.psi
+            if self._closed_forms
+            else lambda theta: np.interp(theta, *self._hull)
+        )
         return invert(psi, value)
 
     def excess_risk_bound(self, excess_phi_risk: ArrayLike) -> np.ndarray:
@@ -147,30 +151,25 @@ class MarginLoss:
     def is_classification_calibrated(self) -> bool:
         """Tell whether H⁻(η) > H(η) for every η but 1/2; tested on a grid of η."""
         theta = np.linspace(0, 1, 201)[1:]
-        return bool(
-            (
-                self.psi_tilde(theta) > 1e-12 * self.wrong_side_risk((1 + theta) / 2)
-            ).all()
-        )
+        gap = self.psi_tilde(theta)
+        tolerance = 1e-12 * self.wrong_side_risk((1 + theta) / 2)
+        return bool((gap > tolerance).all())
 
     @property
     def has_probabilities(self) -> bool:
         """Whether the optimal margin tells η. For the hinge it tells only the side."""
-        return (
-            self._known.probability is not None
-            if self._known
-            else self._link is not None
-        )
+        if self._closed_forms:
+            return self._closed_forms.probability is not None
+        return self._link is not None
 
     def probability(self, margin: ArrayLike) -> np.ndarray:
         """Return the η for which ``margin`` is optimal."""
-        if self._known and self._known.probability:
-            return self._known.probability(np.asarray(margin, float))
-        if self._known or self._link is None:
+        if self._closed_forms and self._closed_forms.probability:
+            return self._closed_forms.probability(np.asarray(margin, float))
+        if self._closed_forms or self._link is None:
             raise ValueError(
                 f"The optimal margin of {self!r} does not tell the probability. "
-                "Wrap the "
-                "model in MulticalibratedClassifier to learn one."
+                "Wrap the model in MulticalibratedClassifier to learn one."
             )
         return np.interp(np.asarray(margin, float), *self._link)
 

@@ -250,9 +250,8 @@ class ProperLoss(DualForm):
             truth, best = grid[wrong[0]], grid[risks[wrong[0]].argmin()]
             raise ValueError(
                 "The loss is not strictly proper: where the probability is "
-                f"{truth:.2f}, "
-                f"predicting {best:.2f} costs no more. For a loss of the margin, see "
-                "MarginLoss."
+                f"{truth:.2f}, predicting {best:.2f} costs no more. For a loss of the "
+                "margin, see MarginLoss."
             )
 
     def __call__(self, y: ArrayLike, prediction: ArrayLike) -> np.ndarray:
