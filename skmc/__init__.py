@@ -58,7 +58,7 @@ __all__ = [
 ]
 
 
-# Where to look for a name, with the lightest room first and torch last.
+# Where to look for a public name: the quickest to import first, and torch last.
 _SUBMODULES = (
     "metrics",
     "calibration",
@@ -70,7 +70,7 @@ _SUBMODULES = (
 
 
 def __getattr__(name: str) -> Any:
-    """Import a room when it is first asked for, so that ``import skmc`` is quick."""
+    """Import a submodule or public name on first use, to keep ``import skmc`` fast."""
     if name.isidentifier() and importlib.util.find_spec(f"skmc.{name}"):
         return importlib.import_module(f"skmc.{name}")
     if name in __all__:

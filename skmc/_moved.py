@@ -1,7 +1,7 @@
-"""Where the classes that old pickles name are now.
+"""Keep old pickles loadable after their classes have moved to other modules.
 
-A pickle imports each class from the module that it was in. A class that leaves its
-module takes the module's name with it, and that name lives on here.
+A pickle imports each class from the module that it was in when it was saved. ``MOVED``
+maps each removed module, and each of its classes, to the class's new place.
 """
 
 import pkgutil
@@ -43,16 +43,21 @@ MOVED = {
 
 
 class OldPatch:
-    """A class that is gone. ``Patches`` turns its fields into segments."""
+    """A placeholder for the removed class ``Patch``, so that old pickles load.
+
+    ``Patches`` converts its fields to segments.
+    """
 
 
 def _find_moved_class(module: str, name: str) -> Any:
+    """Import and return the class that used to be ``module.name``."""
     if name not in MOVED[module]:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     return pkgutil.resolve_name(MOVED[module][name])
 
 
 def register_old_modules() -> None:
+    """Add a stub to ``sys.modules`` for each removed module, to forward its classes."""
     for name in MOVED:
         sys.modules[name] = module = ModuleType(name)
         vars(module)["__getattr__"] = partial(_find_moved_class, name)

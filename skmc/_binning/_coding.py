@@ -1,10 +1,10 @@
-"""Turn a column into small whole numbers, and name what each number stands for.
+"""Codings: fitted maps from a column's values to bin numbers, with a name per bin.
 
-A coding's bins hold values first, and missing values last if there were any.
-Whatever the coding has not seen gets -1, which in one byte is ``UNKNOWN_BIN``.
+A coding's bins hold values first, and missing values last if there were any. A value
+that the coding has not seen gets -1, which in one byte is ``UNKNOWN_BIN``.
 
-``group_coding`` cuts a column into the groups that segments are made of, with a bin
-for each. ``fine_coding`` has the same groups, and cuts them into finer bins for trees.
+``group_coding`` cuts a column into the groups that segments are made of, with a bin for
+each. ``fine_coding`` has the same groups, and cuts them into finer bins for trees.
 """
 
 from dataclasses import dataclass, field
@@ -40,37 +40,47 @@ _FLOAT32_ROUNDING = 2.0**-23
 
 @dataclass(frozen=True, eq=False)
 class RangeCoding(Record, tag="ranges", in_files=True):
-    """Bins of neighbouring values. ``edges[b]`` is where bin b + 1 starts."""
+    """The binning of a numeric column into ranges of values.
+
+    ``edges[b]`` is where bin b + 1 starts. Consecutive bins form groups, which are the
+    ranges that reports name.
+    """
 
     name: str
-    kind: str
+    kind: str  # "number", "date" or "duration"
     edges: np.ndarray
-    lows: np.ndarray  # how to show the start of each bin
-    means: np.ndarray
-    shares: np.ndarray
+    lows: np.ndarray  # the start of each bin, as it is displayed
+    means: np.ndarray  # the mean value in each bin
+    shares: np.ndarray  # of the total weight in each bin, with missing values last
     exact: bool  # whether each group held a single value
     group_starts: np.ndarray  # the first bin of each group
     is_all_pooled = False
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
-        # Its patches hold their own groups, so any groups will do.
+        # Patches of version 1 store their own groups, so these are never used.
         return stored | {"group_starts": np.arange(len(stored["shares"]))}
 
     @property
     def n_values(self) -> int:
+        """The number of bins, not counting the one for missing values."""
         return len(self.lows)
 
     @property
     def missing_bin(self) -> int:
+        """The bin of missing values, or ``UNKNOWN_BIN`` if there were none at fit."""
         return self.n_values if len(self.shares) > self.n_values else UNKNOWN_BIN
 
     def encode(self, column: Column | None) -> np.ndarray:
+        """Return the bin of each row, as uint8."""
         values = numbers_of(column, self.name, self.kind)
         return find_bins(values, self.edges, self.missing_bin)
 
     def show_edge(self, start: int) -> str:
-        """Write where a bin starts in full, but for the allowance for a float32."""
+        """Format the lower edge of bin ``start`` at full precision.
+
+        An edge that ``_edges_at`` lowered for float32 is shown as the original cut.
+        """
         edge, low = float(self.edges[start - 1]), float(self.lows[start])
         if self.kind != "number":
             moment = pd.Timestamp if self.kind == "date" else pd.Timedelta
@@ -82,7 +92,7 @@ class RangeCoding(Record, tag="ranges", in_files=True):
         return repr(low if is_cut else edge).removesuffix(".0")
 
     def describe(self, start: int, stop: int) -> str:
-        """Put the bins from ``start`` up to ``stop`` in words."""
+        """Describe the bins ``start`` to ``stop - 1``, as in "30 ≤ age < 40"."""
         if start == self.n_values:
             return f"{self.name} is missing"
         low = show_number(self.lows[start], self.kind)
@@ -96,7 +106,11 @@ class RangeCoding(Record, tag="ranges", in_files=True):
 
 @dataclass(frozen=True, eq=False)
 class CategoryCoding(Record, tag="levels", in_files=True):
-    """A bin for each level, and then one for all the ``n_pooled`` rare levels."""
+    """The binning of a categorical column: a bin for each of ``categories``.
+
+    The rare categories in ``pooled`` share the next bin, and missing values have the
+    last. ``shares`` holds each bin's share of the total weight.
+    """
 
     name: str
     categories: list[Any] = field(metadata={"stored_as": "levels"})
@@ -105,18 +119,22 @@ class CategoryCoding(Record, tag="levels", in_files=True):
 
     @property
     def n_values(self) -> int:
+        """The number of bins, not counting the one for missing values."""
         return len(self.categories) + bool(self.pooled)
 
     @property
     def is_all_pooled(self) -> bool:
+        """Whether every category is rare, as in a column of identifiers."""
         return bool(self.pooled) and not self.categories
 
     @property
     def missing_bin(self) -> int:
+        """The bin of missing values, or ``UNKNOWN_BIN`` if there were none at fit."""
         return self.n_values if len(self.shares) > self.n_values else UNKNOWN_BIN
 
     @cached_property
     def _code_of(self) -> dict[Any, int]:
+        """The bin of each category that was seen at fit."""
         codes = dict.fromkeys(self.pooled, len(self.categories))
         return codes | {category: code for code, category in enumerate(self.categories)}
 
@@ -125,10 +143,14 @@ class CategoryCoding(Record, tag="levels", in_files=True):
         return CategoryMatcher(self._code_of)
 
     def matching_category(self, category: Any) -> Any:
-        """Return the known level that this is in any storage, or else itself."""
+        """Return the fitted category of equal value, whatever its dtype.
+
+        For example, 1 matches "1". Without a match, return ``category`` itself.
+        """
         return category if category in self._code_of else self._matcher(category)
 
     def encode(self, column: Column | None) -> np.ndarray:
+        """Return the bin of each row: uint8, or int16 if there are over 255 bins."""
         column = self.as_categories(column)
         code_of = self._code_of
         found = [] if column is None else column.categories
@@ -138,13 +160,17 @@ class CategoryCoding(Record, tag="levels", in_files=True):
                 f"Column {self.name!r} held levels such as {next(iter(code_of))!r} at "
                 "fit, and now holds values of another type. Give it its old type."
             )
-        other = code_of.get(None, -1)  # None stands for levels too rare to list
+        other = code_of.get(None, -1)  # None stands for categories too rare to list
         table = [code_of.get(category, other) for category in found]
         table.append(self.n_values if len(self.shares) > self.n_values else -1)
         dtype = np.uint8 if len(self.shares) <= UNKNOWN_BIN else np.int16
         return np.array(table).astype(dtype).take(column.codes)
 
     def as_categories(self, column: Column | None) -> CategoricalColumn | None:
+        """Convert a numeric column to a categorical one; return any other unchanged.
+
+        Raise a ValueError if large integers at fit have become floats, and lost digits.
+        """
         if not isinstance(column, NumericColumn):
             return column
         if column.exact is not None:
@@ -166,11 +192,11 @@ class CategoryCoding(Record, tag="levels", in_files=True):
 
     @property
     def group_starts(self) -> np.ndarray:
-        """The first bin of each group: every level is a group."""
+        """The first bin of each group. Every bin is a group of its own."""
         return np.arange(len(self.shares))
 
     def describe(self, start: int, stop: int) -> str:
-        """Put the bin ``start`` in words; levels are never joined, so it is one."""
+        """Describe the bin ``start``, as in "sex = F". ``stop`` is ignored."""
         if start == self.n_values:
             return f"{self.name} is missing"
         if start == len(self.categories):
@@ -184,6 +210,7 @@ Coding = RangeCoding | CategoryCoding
 
 
 def _types_differ(new: Any, known: Any) -> bool:
+    """Tell whether a column's categories changed from text to numbers, or back."""
     new_types = {isinstance(category, str) for category in new}
     fits = (
         category is None or isinstance(category, str) in new_types for category in known
@@ -192,7 +219,10 @@ def _types_differ(new: Any, known: Any) -> bool:
 
 
 def numbers_of(column: Column | None, name: str, kind: str) -> np.ndarray:
-    """Return the values of a column that held this kind of number at fit."""
+    """Return a column's values as floats; raise if it no longer holds ``kind``.
+
+    ``kind`` is what the column held at fit: "number", "date" or "duration".
+    """
     if isinstance(column, CategoricalColumn):
         column = _categories_as_numbers(column, kind)
     if column is None or (column.kind != kind and not np.isnan(column.values).all()):
@@ -206,6 +236,7 @@ def numbers_of(column: Column | None, name: str, kind: str) -> np.ndarray:
 def _categories_as_numbers(
     column: CategoricalColumn, kind: str
 ) -> NumericColumn | None:
+    """Convert a categorical column to a numeric one; None if any category is text."""
     if not len(column.categories):
         return NumericColumn(np.full(len(column.codes), np.nan), kind)
     if any(isinstance(category, str) for category in column.categories):
@@ -229,18 +260,26 @@ def show_number(value: float, kind: str = "number") -> str:
 
 
 def _undo_float32_rounding(value: float) -> float:
-    """Return 0.1 for the float32 that stands for 0.1, and other numbers as they are."""
+    """Return the short decimal that a float32 was rounded from, such as 0.1.
+
+    For example, 0.10000000149 gives 0.1. Any other number is returned unchanged.
+    """
     short = float(f"{value:.6g}")
     return short if abs(value) < 1e30 and float(np.float32(short)) == value else value
 
 
 def _shares(weights: Any, missing: float) -> np.ndarray:
+    """Normalise the bins' weights to sum to 1, appending ``missing`` if positive."""
     weights = np.append(weights, [missing] if missing > 0 else [])
     return weights / weights.sum()
 
 
 def quantile_edges(counts: NumberCounts, n_bins: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return edges half-way between values, and the values at which bins start."""
+    """Cut the values into at most ``n_bins`` bins of similar weight.
+
+    Return the edges, which lie half-way between values, and the index in
+    ``counts.values`` of each bin's first value.
+    """
     starts = quantile_starts(counts.weights, n_bins)
     below, above = counts.values[starts[1:] - 1], counts.values[starts[1:]]
     with np.errstate(invalid="ignore"):
@@ -252,7 +291,10 @@ def quantile_edges(counts: NumberCounts, n_bins: int) -> tuple[np.ndarray, np.nd
 
 
 def fine_coding(name: str, counts: ValueCounts) -> Coding:
-    """Code a column for learning, in at most ``MAX_BINS`` bins and one for missing."""
+    """Bin a column for boosting, in at most ``MAX_BINS`` bins and one for missing.
+
+    Numeric bins nest inside the groups that ``group_coding`` would give.
+    """
     if isinstance(counts, CategoryCounts):
         return _category_coding(name, counts, MAX_BINS)
     group_starts, cuts = _group_cuts(counts)
@@ -268,7 +310,7 @@ def fine_coding(name: str, counts: ValueCounts) -> Coding:
 
 
 def score_coding(counts: NumberCounts, n_bins: int = 255) -> RangeCoding:
-    """Code a score by quantiles. Scores that differ only by rounding share a bin."""
+    """Bin a score by quantiles. Scores that differ only by rounding share a bin."""
     values = counts.values.copy()
     # Scores far from zero differ in their last digits only.
     spread = np.ptp(values) / (np.abs(values).max() + 1e-300)
@@ -279,7 +321,7 @@ def score_coding(counts: NumberCounts, n_bins: int = 255) -> RangeCoding:
 
 
 def group_coding(name: str, counts: ValueCounts, max_categories: int) -> Coding:
-    """Code a column for people: every level, or a few ranges with round ends."""
+    """Bin a column for reports: by category, or in a few ranges with round ends."""
     if isinstance(counts, CategoryCounts):
         return _category_coding(name, counts, max_categories)
     starts, cuts = _group_cuts(counts)
@@ -288,7 +330,11 @@ def group_coding(name: str, counts: ValueCounts, max_categories: int) -> Coding:
 
 
 def _group_cuts(counts: NumberCounts) -> tuple[np.ndarray, np.ndarray]:
-    """Return the position of each group's first value, and the cuts between groups."""
+    """Split a numeric column into groups: one per value, or ranges with round ends.
+
+    Return the index in ``counts.values`` of each group's first value, and the values at
+    which the second and later groups start.
+    """
     values = counts.values
     if len(counts) <= MAX_OWN_GROUPS:
         return np.arange(len(counts)), values[1:]
@@ -305,12 +351,15 @@ def _group_cuts(counts: NumberCounts) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _edges_at(cuts: np.ndarray, counts: NumberCounts) -> np.ndarray:
-    """Lower the cuts by a float32's rounding, so that 0.7 is 0.7 in either type."""
+    """Return the bin edges for ``cuts``, lowered by the rounding error of a float32.
+
+    A value on a cut, such as 0.7, then gets the same bin as float32 and as float64.
+    """
     if counts.kind != "number" or not len(cuts):
         return cuts
     with np.errstate(invalid="ignore"):
         lowered = cuts - _FLOAT32_ROUNDING * np.abs(cuts) * (cuts % 1 > 0)
-    # Not past a value, unless it is the cut itself, rounded.
+    # Do not lower an edge past an observed value, unless that is the cut as a float32.
     below = counts.values[np.searchsorted(counts.values, cuts) - 1]
     with np.errstate(over="ignore"):
         is_cut = (below == cuts.astype(np.float32)) & (below > counts.values[0])
@@ -338,7 +387,11 @@ def _range_coding(
     lows: Any,
     groups: np.ndarray | None = None,
 ) -> RangeCoding:
-    """``groups`` holds the first bin of each group; None makes each bin a group."""
+    """Build a ``RangeCoding`` from given bins, computing their means and shares.
+
+    ``starts`` holds the index in ``counts.values`` of each bin's first value.
+    ``groups`` holds the first bin of each group; None makes each bin a group.
+    """
     weights = means = np.empty(0)
     if len(counts):
         values = counts.values
@@ -365,10 +418,11 @@ def _range_coding(
 def _category_coding(
     name: str, counts: CategoryCounts, max_categories: int
 ) -> CategoryCoding:
+    """Build a ``CategoryCoding``, pooling rare categories to fit ``max_categories``."""
     weights = merge_equal_categories(counts.weights)
     cutoff = 0.0
     if len(weights) > max_categories:
-        # Levels that tie at the cutoff are all pooled, so row order cannot matter.
+        # Categories that tie at the cutoff are all pooled, so row order cannot matter.
         cutoff = np.sort(list(weights.values()))[-max_categories] * (1 + 1e-9)
     categories = [
         k for k, weight in weights.items() if weight > cutoff and k is not None

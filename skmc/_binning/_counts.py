@@ -17,7 +17,10 @@ _FEW_VALUES = 100
 
 @dataclass(frozen=True)
 class NumberCounts(Record, tag="numbers", in_files=True):
-    """The distinct values of an ordered column, ascending, and their weights."""
+    """Weighted value counts of a numeric column, which ``+`` merges.
+
+    ``values`` are distinct and ascending. ``missing`` is the weight of the NaN rows.
+    """
 
     values: np.ndarray
     weights: np.ndarray
@@ -41,7 +44,7 @@ class NumberCounts(Record, tag="numbers", in_files=True):
         return len(self.values)
 
     def thinned(self, max_values: int) -> "NumberCounts":
-        """Pool neighbouring values, so that the counts are small enough to send."""
+        """Merge neighbouring values to leave at most ``max_values``, for transfer."""
         if len(self) <= max_values:
             return self
         # The largest value stays apart, so that the range is still known.
@@ -54,7 +57,10 @@ class NumberCounts(Record, tag="numbers", in_files=True):
 
 @dataclass(frozen=True)
 class CategoryCounts(Record, tag="counts", in_files=True):
-    """The weight of each level of an unordered column."""
+    """Weighted value counts of a categorical column, which ``+`` merges.
+
+    ``missing`` is the weight of the rows with no value.
+    """
 
     weights: dict[Any, float]
     missing: float
@@ -71,7 +77,7 @@ class CategoryCounts(Record, tag="counts", in_files=True):
         return len(self.weights)
 
     def thinned(self, max_values: int) -> "CategoryCounts":
-        """Keep the heaviest levels, and pool the rest under None."""
+        """Keep the ``max_values`` commonest categories; pool the rest under None."""
         if len(self) <= max_values:
             return self
         ranked = sorted(self.weights.items(), key=lambda item: -item[1])
@@ -85,7 +91,11 @@ ValueCounts = NumberCounts | CategoryCounts
 
 
 def _merge_float32_duplicates(values: np.ndarray) -> np.ndarray:
-    """Take one partition's float32 for the fraction that another holds in full."""
+    """Replace each value that is another's float32 rounding by the precise value.
+
+    Partitions may hold one column as float32 and as float64, and 0.1 must count once.
+    Arrays of more than ``_FEW_VALUES`` values are returned unchanged.
+    """
     if len(values) > _FEW_VALUES:
         return values
     with np.errstate(over="ignore", invalid="ignore"):
@@ -95,7 +105,7 @@ def _merge_float32_duplicates(values: np.ndarray) -> np.ndarray:
 
 
 def as_categories(counts: ValueCounts) -> CategoryCounts:
-    """Treat each distinct number as a level."""
+    """Convert counts to ``CategoryCounts``, with a category per distinct number."""
     if isinstance(counts, CategoryCounts):
         return counts
     pairs = zip(counts.values.tolist(), counts.weights.tolist(), strict=True)
@@ -103,7 +113,7 @@ def as_categories(counts: ValueCounts) -> CategoryCounts:
 
 
 def count_values(column: Column | None, weight: np.ndarray | None) -> ValueCounts:
-    """Sum the weight of each value. Values with no weight count as never seen."""
+    """Return a column's weighted value counts, leaving out values of zero weight."""
     column = large_ints_to_categorical(column)
     if column is None:  # nested values, of which none can be listed
         return CategoryCounts({None: 1.0}, 0.0)
@@ -121,7 +131,7 @@ def count_values(column: Column | None, weight: np.ndarray | None) -> ValueCount
 def count_numbers(
     values: np.ndarray, weight: np.ndarray | None, kind: str = "number"
 ) -> NumberCounts:
-    """Sum the weight of each distinct number; None is a weight of one a row."""
+    """Sum the weight of each distinct number. With ``weight=None``, count the rows."""
     if weight is None:
         values, weight = np.sort(values), np.ones(len(values))
     else:
@@ -133,9 +143,10 @@ def count_numbers(
 
 
 def quantile_starts(weights: np.ndarray, n_bins: int) -> np.ndarray:
-    """Return where each of at max_values ``n_bins`` bins of like weight starts.
+    """Split sorted values into at most ``n_bins`` bins of similar total weight.
 
-    A heavily repeated value counts as one bin's worth, or it would use up the
+    ``weights`` holds each distinct value's weight. Return the index of each bin's first
+    value. A very common value counts as one bin's worth, or it would use up the
     quantiles that the other values need.
     """
     if len(weights) <= n_bins:

@@ -1,4 +1,4 @@
-"""The columns that an auditor may read, as one small array of bins."""
+"""Encode the feature columns of X as one array of bins, and impute unseen values."""
 
 import math
 import warnings
@@ -21,19 +21,21 @@ from skmc._utils._messages import short_list
 from skmc._utils._threads import MANY_ROWS, Threads
 from skmc._versions import Fields, Record
 
+# An unseen value is imputed by at most this many bins of its column.
 _MAX_IMPUTED_BINS = 32
 MAX_IMPUTATIONS = _MAX_IMPUTED_BINS**2
-# Past that, a sample of them: a lattice rule of Korobov's (1959) form.
+# With more combinations of bins than that, N_SAMPLED of them are chosen by a lattice
+# rule of Korobov's (1959) form.
 N_SAMPLED, _LATTICE_BASE = 1021, 76
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnEncoder(Record, tag="features", in_files=True):
-    """Where in X the readable columns are, and how each is binned."""
+    """Bins the feature columns of X, given each one's position and fitted coding."""
 
     positions: list[int]
     codings: list[Coding]
-    clocks: list[str]  # of each column at fit
+    clocks: list[str]  # each column's time zone at fit: "utc", "naive" or "zoned"
 
     @classmethod
     def of(cls, positions: list[int], codings: list[Coding]) -> "ColumnEncoder":
@@ -67,7 +69,7 @@ class ColumnEncoder(Record, tag="features", in_files=True):
         return codes
 
     def report_unknown(self, table: Table, codes: np.ndarray, handling: str) -> None:
-        """Warn of values that fit never saw, or refuse them."""
+        """Warn of values unseen at fit, or raise if ``handling`` is "error"."""
         for index in np.flatnonzero((codes == UNKNOWN_BIN).any(axis=1)):
             values = table.raw(self.positions[index])[codes[index] == UNKNOWN_BIN]
             message = (
@@ -79,11 +81,12 @@ class ColumnEncoder(Record, tag="features", in_files=True):
             warnings.warn(f"{message} They get an average correction.", stacklevel=2)
 
     def imputations(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return known bins, shaped (n_columns, n_choices), and each choice's weight.
+        """Return the bins to impute for unseen values in ``columns``, with weights.
 
-        An unknown value gets the weighted mean of its stand-ins' predictions. With
-        several columns, the choices are all their combinations, or a lattice of them
-        if they are too many. Unlike a random sample, an export can work that out.
+        The bins have shape (n_columns, n_choices), and the weights (n_choices,). A row
+        with unseen values gets the weighted mean of its predictions over the choices.
+        These are all combinations of the columns' imputed bins, or a lattice sample if
+        there are too many. Unlike a random sample, an export can reproduce a lattice.
         """
         bins, shares = zip(
             *(imputed_bins(self.codings[c]) for c in columns), strict=True
@@ -101,11 +104,16 @@ class ColumnEncoder(Record, tag="features", in_files=True):
 
 
 def lattice_step(column: int) -> int:
+    """Return a column's multiplier in the lattice rule that samples imputations."""
     return pow(_LATTICE_BASE, column, N_SAMPLED)
 
 
 def imputed_bins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bins that stand in for a column's unknown value, and their shares."""
+    """Return the bins to impute for a column's unseen value, and their weights.
+
+    They are the commonest categories, or the middle bins of quantile ranges. The
+    weights sum to 1.
+    """
     shares = coding.shares
     if isinstance(coding, RangeCoding):
         starts = quantile_starts(shares, _MAX_IMPUTED_BINS)
@@ -120,14 +128,17 @@ def imputed_bins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
 def count_columns(
     table: Table, positions: list[int], weight: np.ndarray | None, n_jobs: int | None
 ) -> list[ValueCounts]:
-    """Count the values of each of the columns."""
+    """Return the weighted value counts of the column at each of ``positions``."""
     table.fetch(positions)
     with Threads(n_jobs if table.n_rows >= MANY_ROWS else 1) as threads:
         return threads.map(lambda at: count_values(table.column(at), weight), positions)
 
 
 def make_encoder(table: Table, counts: dict[int, ValueCounts]) -> ColumnEncoder:
-    """Bin those of the counted columns that can be read."""
+    """Fit a ``ColumnEncoder`` from value counts, which are keyed by position in X.
+
+    Columns whose categories are all rare are left out.
+    """
     codings = {at: fine_coding(table.label(at), each) for at, each in counts.items()}
     usable = {at: coding for at, coding in codings.items() if not coding.is_all_pooled}
     clocks = [

@@ -13,10 +13,11 @@ _FEW_EDGES = 6
 def sum_runs(
     ordered: np.ndarray, weight: np.ndarray, rounding: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the distinct values that have weight, their weights, and NaN's.
+    """Merge equal values of a sorted array, and sum their weights.
 
-    Values within a relative ``rounding`` of a run's first are one value. The results
-    overwrite the arguments.
+    Return the distinct values with positive weight, their weights, and the total weight
+    of NaN. Values within a relative ``rounding`` of a run's first count as equal. Both
+    input arrays are overwritten.
     """
     count, missing, last = 0, 0.0, np.nan
     for row in range(len(ordered)):
@@ -35,7 +36,7 @@ def sum_runs(
 
 @kernel
 def _grid_cell(value: float, low: float, scale: float, last: float) -> np.uint32:
-    """Place a value on an even grid. NaN goes first."""
+    """Return a value's cell on a uniform grid, from 0 to ``last``. NaN gets 0."""
     position = (value - low) * scale
     position = position if position > 0 else 0.0
     return np.uint32(position if position < last else last)
@@ -43,11 +44,13 @@ def _grid_cell(value: float, low: float, scale: float, last: float) -> np.uint32
 
 @kernel
 def find_bins(values: np.ndarray, edges: np.ndarray, missing: int) -> np.ndarray:
-    """Count the edges, at most 255, at or below each value; NaN gets ``missing``.
+    """Return each value's bin as uint8: the number of ``edges`` at or below it.
 
-    An even grid tells how many edges lie in earlier cells. A search by halving then
-    settles the few in the value's own cell, for a block of rows at a time: so there
-    is no branch, and no row waits on another. A few edges are simply tried in turn.
+    There may be at most 255 edges. NaN gets the bin ``missing``.
+
+    A uniform grid tells how many edges lie in earlier cells. A binary search then
+    settles the few in the value's own cell, for a block of rows at a time: so there is
+    no branch, and no row waits on another. A few edges are simply tried in turn.
     """
     bins = np.zeros(len(values), np.uint8)
     if len(edges) <= _FEW_EDGES:
@@ -91,9 +94,13 @@ def find_bins(values: np.ndarray, edges: np.ndarray, missing: int) -> np.ndarray
 
 @kernel
 def sum_by_bin(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Sum three ``values`` a row in each bin of each row of ``codes``."""
+    """Build a histogram of three sums for each binned column.
+
+    ``codes`` has shape (n_columns, n_rows), and ``values`` (n_rows, 3). The result has
+    shape (n_columns, 256, 3).
+    """
     sums = np.zeros((len(codes), 256, 3))
-    # Column by column, each addition to a crowded bin would wait for the last.
+    # Loop over rows first: within one column, additions to a common bin would stall.
     for row in range(len(values)):
         first, second, third = values[row, 0], values[row, 1], values[row, 2]
         for column in range(len(codes)):

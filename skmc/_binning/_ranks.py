@@ -20,7 +20,10 @@ REVERSED_RANK = (
 
 @dataclass(frozen=True, eq=False)
 class RankMap(Record, tag="rank_map", in_files=True):
-    """A monotone, piecewise linear function, which is flat past its ends."""
+    """A monotone map from a score to the mean outcome, by linear interpolation.
+
+    It is constant outside the range of ``scores``.
+    """
 
     scores: np.ndarray
     outcomes: np.ndarray
@@ -37,9 +40,10 @@ def fit_rank_map(
 ) -> tuple[RankMap, np.ndarray]:
     """Fit a centred isotonic regression (Oron and Flournoy, 2017) to a score's bins.
 
-    The arguments hold each bin's mean score, Σ w and Σ wy. The map joins the centres
-    of the isotonic steps, so that scores keep their order. An end step at one of the
-    ``certain`` outcomes joins its neighbour. Each bin's step is returned too.
+    The arguments hold each bin's mean score, Σ w and Σ wy. The map joins the centres of
+    the isotonic steps, so that scores keep their order. A first or last step whose mean
+    is the lowest or highest possible outcome, given in ``certain``, is merged with its
+    neighbour. Return the map, and the index of each bin's step.
     """
     fitted = isotonic_regression(totals / weights, weights=weights).x
     rounding = 1e-9 * np.ptp(fitted) + 1e-13 * np.abs(fitted).max()
@@ -53,10 +57,11 @@ def fit_rank_map(
 
 
 def falls_with_score(sums: np.ndarray, squares: float) -> bool:
-    """Tell whether Σ w·y·(rank − ½) is 4 standard errors below zero.
+    """Tell whether the outcome falls significantly as the score rises.
 
-    ``sums`` holds Σ w and Σ wy of each bin, with weights whose mean is 1. A rank is
-    uniform on [0, 1], so that sum has the variance ``squares`` / 12: Σ w(y − ȳ)² / 12.
+    The test is that Σ w·y·(rank − ½) is 4 standard errors below zero. ``sums`` holds Σ
+    w and Σ wy of each bin, with weights whose mean is 1. ``squares`` is Σ w(y − ȳ)². A
+    rank is uniform on [0, 1], so the statistic has the variance ``squares`` / 12.
     """
     weight, total = sums
     rank = (np.cumsum(weight) - weight / 2) / weight.sum()

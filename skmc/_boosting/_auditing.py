@@ -1,4 +1,4 @@
-"""Find an auditor for a learned audit: the change that a round of repair would make."""
+"""Fit the auditor of a learned audit, which predicts the model's residuals."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,7 +15,8 @@ from skmc.auditors._protocol import Bins, Family, Layout
 from skmc.losses import SquaredError
 from skmc.losses._objective import Objective
 
-# A function of binned columns and predictions.
+# Maps binned columns, of shape (n_columns, n_rows), and one output's predictions, of
+# shape (n_rows,), to an estimate of each row's residual.
 Auditor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _N_FOLDS = 4
@@ -30,7 +31,12 @@ def find_auditor(
     output: int,
     seed: int,
 ) -> Auditor:
-    """Regress one output's residual on the columns and the score."""
+    """Return a function that predicts one output's residual from the binned columns.
+
+    With ``by_score``, the function reads the prediction too. A family with
+    ``is_single`` takes one step on all rows. Any other is boosted for one round with
+    cross-validation, and the function returns the fold models' mean change.
+    """
     y = rows.y[[output]]
     mean = rows.prediction[[output]]
     columns = list(range(len(codings)))
@@ -51,12 +57,13 @@ def find_auditor(
     folds = make_folds(rows.codes, y, rows.weight, [mean] * len(splits), splits)
     objective = Objective(SquaredError(), "identity")
     if columns or by_score:
-        # Even a doubtful auditor is worth testing: other rows will judge it.
+        # Keep the round even without a held-out gain: the audit tests it on new rows.
         ensemble = Ensemble(folds, codings, objective, seed, threads)
         ensemble.add_round(family, columns, by_score, least_gain=-np.inf)
     stages = [stage for fold in folds for stage in fold.stages]
 
     def change(codes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Return the fold models' mean change to the predictions."""
         changes = [stage(mean[None], codes)[0] - mean for stage in stages]
         return np.mean(changes, axis=0) if changes else np.zeros(len(mean))
 

@@ -13,11 +13,16 @@ from skmc._versions import Record
 
 @dataclass(frozen=True)
 class Conformal(Record, tag="conformal", in_files=True):
-    """Each end moves outwards by ``widening`` times the width. Ends are (2, n_rows)."""
+    """A fitted conformal adjustment, which widens or narrows prediction intervals.
+
+    Each end moves outwards by ``widening`` times the interval's width. A negative
+    ``widening`` narrows the interval, at most to its midpoint. Intervals are given and
+    returned as lower and upper ends, of shape (2, n_rows).
+    """
 
     widening: float
-    least_width: float  # added to each width, so that a point can grow too
-    n_rows: int
+    least_width: float  # added to each width, so that a width of 0 can grow too
+    n_rows: int  # from which ``widening`` was estimated
 
     def __call__(self, ends: np.ndarray) -> np.ndarray:
         low, high = ends
@@ -37,9 +42,12 @@ def fit_conformal(
     level: float,
     least_width: float,
 ) -> Conformal:
-    """Take the ⌈level · (n + 1)⌉-th smallest miss, or infinity if there is none.
+    """Find the widening at which the intervals cover the share ``level`` of new rows.
 
-    With weights or clusters, the one new row weighs as a typical cluster does.
+    A row's miss is how far y lies outside its interval, in widths of the interval. The
+    widening is the ⌈level · (n + 1)⌉-th smallest miss, or infinity if there are too few
+    rows. With weights or clusters, the new row (the "+ 1") gets the weight of a typical
+    cluster.
     """
     low, high = ends
     misses = np.maximum(low - y, y - high) / (high - low + least_width)

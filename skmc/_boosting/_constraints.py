@@ -1,4 +1,4 @@
-"""Read ``monotonic_score`` and ``monotonic_cst``, and refuse what cannot hold."""
+"""Parse and validate the arguments ``monotonic_score`` and ``monotonic_cst``."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,15 +14,17 @@ from skmc._utils._messages import short_list
 
 @dataclass(frozen=True)
 class Constraints:
-    """The orders that a repair keeps."""
+    """The monotonic constraints that a repair must respect."""
 
-    # A later round reads the score, so a column's order needs the score's too.
+    # Whether predictions must not fall as the score rises. A constraint on a column
+    # needs this too, since each round reads the predictions of the round before.
     keeps_order: bool = False
-    signs: dict[int, int] = field(default_factory=dict)  # by index among binned columns
+    # 1 (increasing) or -1 (decreasing), by index among the binned columns.
+    signs: dict[int, int] = field(default_factory=dict)
 
 
 def read_signs(table: Table, monotonic_cst: Any) -> dict[int, int]:
-    """Return the direction of each constrained position in X."""
+    """Parse ``monotonic_cst`` into {position in X: 1 or -1}, leaving out the zeros."""
     if monotonic_cst is None:
         return {}
     if isinstance(monotonic_cst, Mapping):
@@ -48,7 +50,12 @@ def make_constraints(
     monotonic_score: bool,
     signs: dict[int, int],
 ) -> Constraints:
-    """Find the constrained columns among those that corrections read."""
+    """Build the ``Constraints``, with ``signs`` re-indexed by binned column.
+
+    ``signs`` is keyed by position in X. Raise a ValueError if it names the score or a
+    categorical column, or if ``monotonic_score`` is set and the score is also a
+    feature.
+    """
     if named := [
         table.label(position) for position in score_positions if position in signs
     ]:

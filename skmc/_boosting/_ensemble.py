@@ -1,4 +1,4 @@
-"""Fold models that learn corrections together, stage by stage."""
+"""Add stages to the fold models, and set the held-out gain that each must reach."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -24,18 +24,22 @@ from skmc.losses._objective import Objective
 from skmc.losses._proper import MeanLoss
 
 _SCORE_BINS = 64
-# Gains in held-out loss are counted in dispersions: noise alone gives about one.
-_LEAST_GAIN = 1.0
-LEAST_LATER_GAIN = 4.0
-_LEAST_STEP_GAIN = 1.0
-_CLEAR_LOSS = 3.0
+# Thresholds on the held-out loss, in units of the residuals' dispersion. Fitting one
+# parameter to noise changes the loss by about one unit.
+_LEAST_GAIN = 1.0  # to keep the global line or the first round
+LEAST_LATER_GAIN = 4.0  # to keep the curve or a later round
+_LEAST_STEP_GAIN = 1.0  # for a step to reset the patience
+_CLEAR_LOSS = 3.0  # a step that is this much worse than the best fails twice
+# With n informative rows, a stage must gain a further _FEW_ROWS / n units.
 _FEW_ROWS = 160
+# A first round that gains more than this share of the loss is always followed up.
 _SLIGHT_SHARE = 0.03
+# The relative rise in loss that is accepted for the sake of matching the total.
 _HARMLESS_RISE = 0.01
 
 
 def no_progress() -> None:
-    """Tell no one that a step was taken."""
+    """Do nothing: the ``on_step`` callback for when there is no progress bar."""
 
 
 def make_folds(
@@ -45,7 +49,11 @@ def make_folds(
     raws: Sequence[np.ndarray],
     splits: Sequence[Split],
 ) -> list[Fold]:
-    """Lay out each split's rows, which must all have weight."""
+    """Build a ``Fold`` for each split, with its training rows before its test rows.
+
+    ``raws`` holds each split's raw predictions for all rows. Weights must be positive,
+    and are rescaled so that one independent row weighs 1.
+    """
     weight = weight / weight.max()
     folds = []
     for raw, (train, test) in zip(raws, splits, strict=True):
@@ -65,11 +73,14 @@ def make_folds(
 
 
 def weight_of_one_row(folds: Sequence[Fold]) -> float:
-    """Return how much weight carries one independent row's worth of evidence.
+    """Estimate the sample weight that is worth one independent row.
 
-    Counting rows would make a weight of 2 differ from a repeated row. Instead, the
-    two sides of a split differ in each bin's mean outcome by chance alone, and by
-    how much tells the sample size: for survey weights and repeated people too.
+    The total weight divided by the result is the effective sample size. Counting rows
+    instead would make a weight of 2 differ from a repeated row.
+
+    The training and test rows of a split differ in each bin's mean outcome by chance
+    alone, so the size of these differences gives the sample size. This also holds for
+    survey weights, and for several rows from one person.
     """
     between = within = n_compared = n_filled = 0.0
     for fold in folds:
@@ -101,17 +112,22 @@ def weight_of_one_row(folds: Sequence[Fold]) -> float:
         rows = np.vstack([fold.codes, fold.y, fold.raw])
         return total_weight / np.unique(rows, axis=1).shape[1]
     if not within > 1e-9 * n_compared * moments[:, 2].sum() / moments[:, 0].sum():
-        return total_weight / 10_000  # no noise: any size will do
+        return total_weight / 10_000  # y has no noise, so any sample size will do
     return float(np.clip(between / within, total_weight * 1e-9, total_weight / 2))
 
 
 def _score_bins(fold: Fold) -> np.ndarray:
+    """Return the quantile bin of each row's raw prediction, for the last output."""
     score = np.ascontiguousarray(fold.raw[-1])
     return find_bins(score, score_coding(count_numbers(score, fold.weight)).edges, 0)
 
 
 class Ensemble:
-    """Adds stages to fold models, each only as far as it lowers held-out loss."""
+    """The fold models during a fit, with a method to try each kind of stage.
+
+    A stage is boosted on all folds together. It is appended to each fold's ``stages``
+    only if it lowers the held-out loss by enough.
+    """
 
     def __init__(
         self,
@@ -131,7 +147,10 @@ class Ensemble:
         self._update_scale()
 
     def add_line(self, fit_slope: bool, max_slope: float) -> tuple[float, float]:
-        """Try global calibration. Return the mean held-out loss before and after."""
+        """Try a global slope and intercept for the raw predictions.
+
+        Return the mean held-out loss before and after.
+        """
         scale = self.scale
         least_gain = self._least_gain(_LEAST_GAIN, scale)
         learner: Callable[..., Learner] = LineLearner
@@ -152,7 +171,10 @@ class Ensemble:
         )
 
     def add_curve(self) -> tuple[float, float]:
-        """Try a rising curve. Return the mean held-out loss before and after."""
+        """Try a global, non-decreasing, piecewise linear map of the raw predictions.
+
+        Return the mean held-out loss before and after.
+        """
         scale, knots = self.scale, knots_of(self.folds[0])
         least_gain = self._least_gain(LEAST_LATER_GAIN, scale)
         schedule = Schedule(
@@ -172,7 +194,10 @@ class Ensemble:
         reads_score: bool,
         max_rounds: int,
     ) -> Iterator[tuple[float, float]]:
-        """Add rounds while they pay, and yield the held-out losses around each."""
+        """Add up to ``max_rounds`` boosting rounds, until one gains too little.
+
+        Yield the mean held-out loss before and after each round that is tried.
+        """
         bins_score = reads_score and not self.constraints.keeps_order
         if not readable and not bins_score:
             return
@@ -194,9 +219,11 @@ class Ensemble:
         reads_score: bool,
         least_gain: float,
     ) -> tuple[float, float]:
-        """Try one round of a family. Return the mean held-out loss before and after.
+        """Try one boosting round of an auditor family on the columns ``readable``.
 
-        ``least_gain`` is in units of what one parameter would gain on noise.
+        Return the mean held-out loss before and after; the two are equal if the round
+        is dropped. ``least_gain`` is the gain needed to keep the round, in units of
+        what one parameter would gain on noise.
         """
         scale = self.scale
         seeds = self.rng.integers(2**31, size=len(self.folds))
@@ -231,13 +258,14 @@ class Ensemble:
         return self._boost(make_learner, schedule)
 
     def matching_total_harms(self) -> bool:
-        """Tell whether matching the training rows' total raises held-out loss.
+        """Tell whether scaling predictions to the total of y raises held-out loss.
 
-        Totals are wanted for their own sake, so a small rise is accepted. The median
-        over the folds is used, since one outlier can hide the harm in their sum.
+        The factor is fitted on each fold's training rows. A correct total is useful in
+        itself, so a small rise is accepted. The median over the folds is used, since
+        one outlier can hide the harm in their sum.
         """
         if self.n_informative < 1 / _HARMLESS_RISE and not self.folds[0].stages:
-            return True  # its noise alone would add about 1 / n of the loss
+            return True  # the factor's noise alone would add about 1 / n of the loss
         rises = []
         for fold in (f for f in self.folds if f.n_train < len(f.weight)):
             mean, n = self.objective.predict(fold.raw), fold.n_train
@@ -252,17 +280,25 @@ class Ensemble:
 
     @cached_property
     def n_informative(self) -> float:
-        """The number of independent rows, less those that rare outcomes leave idle."""
+        """The effective sample size, reduced if the outcome is rare.
+
+        It is twice the weight of the rarer outcome (or of the tail beyond a quantile),
+        and at most the total weight.
+        """
         y, weight = self.folds[0].y, self.folds[0].weight
         # No matrix product: BLAS's threads would spin on, and take the trees' cores.
         rarer = min((weight * (y != end).any(axis=0)).sum() for end in (0, 1))
-        if len(y) > 1:  # the rows of an average class, but for the commonest
+        if len(y) > 1:  # the average weight of a class, leaving out the commonest
             rarer = (weight.sum() - (y * weight).sum(axis=1).max()) / len(y)
         rarer = min(rarer, weight.sum() * self.objective.informative_share)
         return float(np.clip(2 * rarer, 1e-9, weight.sum()))
 
     def _least_gain(self, usual: float, scale: ResidualScale) -> float:
-        """Ask more of few rows, where a stage that passes by chance does real harm."""
+        """Return the drop in summed held-out loss that is needed to keep a stage.
+
+        It is ``usual`` dispersions, plus a term that grows as the sample shrinks: with
+        few rows, a stage that is kept by chance does real harm.
+        """
         y, dispersion = self.folds[0].y, scale.dispersion
         loss = self.objective.loss
         if (
@@ -281,6 +317,10 @@ class Ensemble:
         schedule: Schedule,
         has_kernel: bool = True,
     ) -> tuple[float, float]:
+        """Boost one stage, and return the mean held-out loss before and after.
+
+        A learner with no compiled kernel uses threads only if there are many rows.
+        """
         uses_threads = has_kernel or len(self.folds[0].weight) >= MANY_ROWS
         threads = self.threads if uses_threads else Threads(1)
         before, after = boost(
@@ -291,18 +331,20 @@ class Ensemble:
         return before / self.held_out_weight, after / self.held_out_weight
 
     def _update_scale(self) -> None:
-        """Adapt the Hessian and the residuals' scale to the present predictions."""
+        """Adapt the Hessian and the residuals' scale to the current predictions."""
         fold = self.folds[0]
         mean = self.objective.predict(fold.raw)
         self.objective = self.objective.adapted_to(fold.y, mean, fold.weight)
         self.scale = self._residual_scale(mean)
 
     def _score_coding(self, score: np.ndarray) -> RangeCoding:
+        """Return quantile bins for ``score``, which has the first fold's rows."""
         weight = self.folds[0].weight
         counts = count_numbers(score, None if weight.min() == weight.max() else weight)
         return score_coding(counts, _SCORE_BINS)
 
     def _residual_scale(self, mean: np.ndarray) -> ResidualScale:
+        """Estimate the dispersion and the step unit from the first fold's residuals."""
         fold = self.folds[0]
         residual, hessian = self.objective.newton(fold.y, mean)
         variance = np.average((residual * residual).sum(axis=0), weights=fold.weight)

@@ -1,4 +1,4 @@
-"""Split each row's change, on the link's scale, among the columns."""
+"""Attribute a repair's change in each raw prediction to the columns and the score."""
 
 from dataclasses import replace
 
@@ -15,14 +15,19 @@ _N_REFERENCES = 16
 def split_change(
     repair: Repair, scores: np.ndarray, codes: np.ndarray, threads: Threads
 ) -> np.ndarray:
-    """Return the overall part, each column's, and the score's: (parts, outputs, rows).
+    """Split the change in each raw prediction into additive contributions.
 
-    A column's part is its Shapley value, estimated by sampling (Štrumbelj and
+    The result has shape (n_columns + 2, n_outputs, n_rows): first the global
+    calibration, then each column, and last the rest, which depends on the score.
+
+    A column's contribution is its Shapley value, estimated by sampling (Štrumbelj and
     Kononenko, 2014): from a reference row, columns take the row's own values one by
-    one, in a random order and in its reverse. The changes add up whatever is drawn.
+    one, in a random order and in its reverse. The contributions sum to the change
+    exactly, whatever is drawn.
     """
 
     def raw(model: Repair, bins: np.ndarray) -> np.ndarray:
+        """Return a repair's predictions for these bins, on the link's scale."""
         mean = model.predict(scores, bins, threads)
         return repair.start.objective.link.to_raw(mean.clip(*limits))
 
@@ -57,13 +62,17 @@ def split_change(
 
 
 def _reads_score(stage: object) -> bool:
+    """Tell whether a stage depends on the score, other than as a global line."""
     if isinstance(stage, Round):
         return any(map(len, stage.score_edges))
     return not isinstance(stage, Line)
 
 
 def _reference_rows(features: ColumnEncoder, rng: np.random.Generator) -> np.ndarray:
-    """Return rows of bins, drawn from each column's shares by a Latin hypercube."""
+    """Draw the reference rows for Shapley values, as bins of shape (n, n_columns).
+
+    They are a Latin hypercube sample from each column's distribution at fit.
+    """
     points = (np.arange(_N_REFERENCES) + 0.5) / _N_REFERENCES
     drawn = [np.searchsorted(np.cumsum(c.shares), points) for c in features.codings]
     return rng.permuted(np.array(drawn, np.uint8).reshape(-1, len(points)), axis=1).T

@@ -1,4 +1,4 @@
-"""What a fit read, tried and changed."""
+"""The record of a fit that ``summary()`` prints: stages tried, and largest changes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,15 +13,18 @@ from skmc._segments import ALL_SCORES, Segment, groups_of
 from skmc._versions import Record
 
 _N_LISTED = 5
-# All of a group's scores, those up to the mean, and those above it. A part is named
-# only if it moved clearly more.
+# The ranges of scores within a group: all, up to the mean, and above the mean. The
+# last two are discounted, so that they are listed only if they moved clearly more.
 _SCORE_RANGES = ALL_SCORES, (0, 1), (1, 2)
 _PREFERENCE = np.array([1, 0.8, 0.8])
 
 
 @dataclass(frozen=True)
 class Change(Record, tag="change", in_files=True):
-    """How the mean held-out prediction moved in one group."""
+    """A group's share of the rows, and its mean prediction before and after repair.
+
+    The predictions are those of held-out rows.
+    """
 
     group: str
     share: float
@@ -31,7 +34,11 @@ class Change(Record, tag="change", in_files=True):
 
 @dataclass(frozen=True)
 class History(Record, tag="record", in_files=True):
-    """What a fit read, tried and changed."""
+    """What ``summary()`` reports about a fit.
+
+    That is the names of the columns used, notes for the user, the stages that were
+    tried, and the groups whose predictions changed most.
+    """
 
     columns: list[str]
     notes: list[str]
@@ -55,7 +62,12 @@ def largest_changes(
     after: np.ndarray,
     output_names: Sequence[str],
 ) -> list[Change]:
-    """Find the one-column segments that moved most, by |change| · √share."""
+    """Return the few segments whose mean prediction the repair changed most.
+
+    A segment is all rows, or one group of one column, perhaps only its low or its high
+    scores. Segments are ranked by |change| · √share, and each column gives at most one.
+    ``before`` and ``after`` are predictions of shape (n_outputs, n_rows).
+    """
     weight = weight / weight.sum()
     found: list[_RankedChange] = []
     for name, old, new in zip(output_names, before, after, strict=True):

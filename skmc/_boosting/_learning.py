@@ -26,12 +26,12 @@ _MAX_TOTAL_PASSES = 20
 
 @dataclass(frozen=True)
 class Task:
-    """All that is settled before any row is learned from."""
+    """The configuration for fitting one repair. ``learn`` runs the fit."""
 
     source: ScoreSource
     objective: Objective
-    is_rank: bool
-    may_fall: bool  # whether a rank may be read in reverse
+    is_rank: bool  # whether the score only ranks rows, and is not on y's scale
+    may_fall: bool  # whether such a score is reversed if y falls as it rises
     features: ColumnEncoder
     plan: Plan
     output_names: list[str]
@@ -39,10 +39,15 @@ class Task:
     n_jobs: int | None
 
     def learn(self, data: ShardedData, on_step: Callable[[], object]) -> Repair:
-        """Boost one model for each split, on each wave of shards in turn."""
+        """Fit and return the repair, calling ``on_step`` after each boosting step.
+
+        One fold model is boosted for each split, on each wave of shards in turn. Under
+        the log link, predictions are then scaled to the total of y, unless that raises
+        the held-out loss.
+        """
         shards = data.shards
         if not shards.in_memory:
-            on_step = no_progress  # a progress bar cannot travel to a worker
+            on_step = no_progress  # a progress bar cannot be sent to a worker
         waves = waves_of(len(shards))
         step = partial(self._learn_from_shard, waves, on_step)
         repair, is_refused = shards.run_in_waves(step, merge, waves)
@@ -60,6 +65,10 @@ class Task:
         index: int,
         state: Progress | None,
     ) -> Progress:
+        """Boost the fold models on shard number ``index``; return the longer repair.
+
+        ``state`` is the result of the earlier waves, or None for the first shard.
+        """
         rows, splits = shard
         if not self.plan.averages:
             splits = [*splits, (np.arange(len(rows.weight)), np.arange(0))]
@@ -100,6 +109,7 @@ class Task:
         return Progress(replace(repair, chains=chains, history=history), is_refused)
 
     def _initial_repair(self, shard: Shard) -> Repair:
+        """Return a repair with a fitted ``Start``, and an empty chain per split."""
         rows, splits = shard
         return Repair(
             self.source,
@@ -119,6 +129,7 @@ class Task:
         )
 
     def _changes(self, folds: list[Fold], before: np.ndarray) -> list[Change]:
+        """Return the segments whose held-out predictions moved most from ``before``."""
         codes = np.hstack([fold.codes[:, fold.n_train :] for fold in folds])
         weight = np.hstack([fold.weight[fold.n_train :] for fold in folds])
         raw = np.hstack([fold.raw[:, fold.n_train :] for fold in folds])
@@ -131,9 +142,10 @@ class Task:
 def _impute_absent_classes(
     y: np.ndarray, mean: np.ndarray, objective: Objective
 ) -> np.ndarray:
-    """Give each class that no row has its predicted share of every label.
+    """Return y with each class that never occurs set to its predicted probability.
 
-    The labels then say nothing for or against it, and so cannot wipe it out.
+    The other classes are scaled so that each row still sums to 1. An absent class then
+    has no residual, so boosting does not push its probability to zero.
     """
     if objective.link_name == "logit" and y.min() == y.max() and y.min() in (0, 1):
         return mean
@@ -144,7 +156,10 @@ def _impute_absent_classes(
 
 
 def _with_total_matched(repair: Repair, rows: Partitions, n_jobs: int | None) -> Repair:
-    """Scale predictions so that they add up to the outcomes."""
+    """Return the repair with a ``total_factor`` that makes predictions sum to y.
+
+    Clipping to the bounds changes the sum, so the factor is found by iteration.
+    """
     objective = repair.start.objective
     predicted = rows.map(partial(_with_predictions, repair, n_jobs))
     is_unbounded = objective.low <= 0 and objective.high == np.inf
@@ -163,12 +178,16 @@ def _with_total_matched(repair: Repair, rows: Partitions, n_jobs: int | None) ->
 def _with_predictions(
     repair: Repair, n_jobs: int | None, rows: RepairRows
 ) -> RepairRows:
+    """Return the rows with their scores replaced by the repair's predictions."""
     with Threads(n_jobs) as threads:
         return replace(rows, scores=repair.predict(rows.scores, rows.codes, threads))
 
 
 def _totals(objective: Objective, factor: float, rows: RepairRows) -> np.ndarray:
-    """Return the observed total, and the predicted one within and at the bounds."""
+    """Return three weighted sums: of y, of unclipped and of clipped predictions.
+
+    The predictions are ``factor * rows.scores``, clipped to the objective's bounds.
+    """
     scaled = factor * rows.scores[0]
     mean = objective.bound(scaled)
     terms = rows.y[0], mean * (mean == scaled), mean * (mean != scaled)

@@ -1,4 +1,4 @@
-"""The one boosting loop: fold models step together, and stop on held-out loss."""
+"""The boosting loop: fold models step together, and stop early on held-out loss."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,32 +13,40 @@ _BLOCK = 131_072
 
 
 class Stage(Protocol):
-    """A fitted change to raw predictions, of shape (n_outputs, n_rows)."""
+    """One fitted step of a fold model's chain, which transforms raw predictions.
+
+    Raw predictions are on the link's scale, and have shape (n_outputs, n_rows).
+    """
 
     @property
     def cost(self) -> int:
-        """About how many trees would take as long to apply."""
+        """The time to apply the stage, as a rough number of trees."""
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return the new raw predictions."""
 
 
 class Learner(Protocol):
-    """Finds a stage step by step, for all the outputs of one fold."""
+    """Fits one ``Stage`` of one fold model, a boosting step at a time."""
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
-        """Learn from the training rows; return a change for all rows."""
+        """Take one step, and return the change in the raw predictions of all rows.
+
+        ``residual`` and ``hessian`` are weighted, and have shape (n_outputs, n_train).
+        The change covers the held-out rows too.
+        """
 
     def stage(self, n_steps: int) -> Stage:
-        """Return the sum of the first steps."""
+        """Return the stage that the first ``n_steps`` steps add up to."""
 
 
 @dataclass
 class Fold:
-    """One fold model: its training rows, then its held-out rows, and its stages.
+    """One cross-validation split's data, raw predictions and fitted stages.
 
-    Weights are in units of one row's worth of evidence. A fold that holds out no rows
-    takes as many steps as the others choose.
+    In each array the ``n_train`` training rows come first, then the held-out rows.
+    Weights are scaled so that one independent row weighs 1. A fold that holds out no
+    rows takes as many steps as the others choose.
     """
 
     codes: np.ndarray
@@ -49,6 +57,7 @@ class Fold:
     stages: list[Stage] = field(default_factory=list)
 
     def held_out_loss(self, objective: Objective, raw: np.ndarray) -> float:
+        """Return the weighted sum of the held-out rows' losses at ``raw``."""
         total = 0.0
         for rows in _blocks(self.n_train, len(self.weight)):
             mean = objective.predict(raw[:, rows])
@@ -57,7 +66,10 @@ class Fold:
         return total
 
     def newton(self, objective: Objective, raw: np.ndarray) -> np.ndarray:
-        """Return the weighted residuals and Hessians of the training rows."""
+        """Return the weighted residuals and Hessians of the training rows.
+
+        The two are stacked, with shape (2, n_outputs, n_train).
+        """
         both = np.empty((2, len(raw), self.n_train))
         for rows in _blocks(0, self.n_train):
             terms = objective.newton(self.y[:, rows], objective.predict(raw[:, rows]))
@@ -67,19 +79,22 @@ class Fold:
 
 
 def _blocks(start: int, stop: int) -> list[slice]:
-    """Cut rows so that numpy's temporary arrays stay in the processor's cache."""
+    """Split a range of rows into slices whose temporary arrays fit the CPU cache."""
     return [slice(at, min(at + _BLOCK, stop)) for at in range(start, stop, _BLOCK)]
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """When to stop. Gains are of the held-out loss, summed over the folds."""
+    """The early stopping rules for boosting one stage.
+
+    A gain is a drop in the held-out loss, summed over the folds.
+    """
 
     max_steps: int
-    patience: int
-    least_step_gain: float  # a step that gains less counts against the patience
+    patience: int  # how many steps in a row may fail
+    least_step_gain: float  # a step that gains less has failed
     least_gain: float  # a stage that gains less is dropped
-    clear_loss: float = np.inf  # ending this far behind the best step counts twice
+    clear_loss: float = np.inf  # a step this much worse than the best fails twice
 
 
 def boost(
@@ -90,7 +105,13 @@ def boost(
     threads: Threads,
     on_step: Callable[[], object],
 ) -> tuple[float, float]:
-    """Add one stage to each fold if it pays; return held-out loss before and after."""
+    """Boost one stage on all folds together, with early stopping on held-out loss.
+
+    ``make_learner(i)`` returns the learner of fold i. If the best step gains more than
+    ``schedule.least_gain``, each fold gets the new stage and its raw predictions, in
+    place. Return the summed held-out loss before and after; the two are equal if the
+    stage is dropped.
+    """
 
     def begin(index: int) -> _FoldRun:
         return _FoldRun(folds[index], objective, make_learner(index))
@@ -125,16 +146,18 @@ def boost(
 
 
 class _FoldRun:
-    """One fold on its way through one stage."""
+    """One fold's learner, raw predictions and held-out loss while a stage is fitted."""
 
     def __init__(self, fold: Fold, objective: Objective, learner: Learner) -> None:
         self.fold, self.objective, self.learner = fold, objective, learner
         self._move_to(fold.raw)
 
     def step(self) -> float:
+        """Take one boosting step, and return the new held-out loss."""
         change = self.learner.step(*self.fold.newton(self.objective, self.raw))
         self._move_to(self.raw + change)
         return self.loss
 
     def _move_to(self, raw: np.ndarray) -> None:
+        """Set the raw predictions, and recompute the held-out loss."""
         self.raw, self.loss = raw, self.fold.held_out_loss(self.objective, raw)

@@ -1,6 +1,6 @@
-"""Stages that keep the order of the score, whatever they learn.
+"""Stages for monotonic constraints: their output never falls as the score rises.
 
-A step between two bins of the score would break the order, however small. So these
+A jump between two bins of the score would break the order, however small. So these
 stages are continuous in the score, and their slopes cannot be negative.
 """
 
@@ -17,15 +17,16 @@ from skmc._versions import Record
 from skmc.auditors._protocol import Bins, Correction, Family, Layout
 
 _N_PIECES = 8
-# What bending the curve by one slope costs, as a share of all the rows' evidence.
+# The penalty on squared differences of adjacent slopes, per unit of Hessian trace.
 _STIFFNESS = 1e-3
+# A tilted round's log-slope is STRETCH_UNIT · stretch, clipped to ±MAX_STRETCH.
 STRETCH_UNIT = 0.25
 MAX_STRETCH = float(np.log(20))
 
 
 @dataclass(frozen=True, eq=False)
 class Curve(Record, tag="curve", in_files=True):
-    """Global calibration by a rising, piecewise linear function."""
+    """A stage that maps raw predictions by a non-decreasing, piecewise linear curve."""
 
     knots: np.ndarray  # where two pieces meet
     slopes: np.ndarray  # of each piece
@@ -34,6 +35,7 @@ class Curve(Record, tag="curve", in_files=True):
 
     @property
     def pieces(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and the upper ends of the linear pieces."""
         return np.append(-np.inf, self.knots), np.append(self.knots, np.inf)
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -43,7 +45,7 @@ class Curve(Record, tag="curve", in_files=True):
 
 
 class CurveLearner:
-    """Newton's method for a ``Curve``, with no slope under zero."""
+    """Fits a ``Curve`` by Newton's method, with slopes constrained to be at least 0."""
 
     def __init__(self, fold: Fold, knots: np.ndarray) -> None:
         self.raw, self.codes = fold.raw, fold.codes
@@ -74,15 +76,17 @@ class CurveLearner:
 
 
 def knots_of(fold: Fold) -> np.ndarray:
-    """Return quantiles of the fold's present score."""
+    """Return the knots for a ``Curve``: quantiles of the fold's raw predictions."""
     return score_coding(count_numbers(fold.raw[0], fold.weight), _N_PIECES).edges
 
 
 @dataclass(frozen=True, eq=False)
 class TiltedRound(Record, tag="tilted_round", in_files=True):
-    """centre + (raw − centre) · exp(stretch) + offset. Neither reads the score.
+    """A monotonic boosting round, which gives each group its own slope and offset.
 
-    A stretch under zero flattens a group's curve, and yet the curve still rises.
+    The new raw prediction is centre + (raw − centre) · exp(stretch) + offset, where
+    stretch and offset depend on the columns and not on the score. A negative stretch
+    flattens a group's line, but the slope stays positive.
     """
 
     offset: Correction
@@ -100,20 +104,23 @@ class TiltedRound(Record, tag="tilted_round", in_files=True):
         return self.centre + (raw - self.centre) * slope + self.unit * self.offset(bins)
 
     def damped(self, share: float) -> "TiltedRound":
+        """Return the round with its offset and stretch multiplied by ``share``."""
         offset, stretch = self.offset.scaled(share), self.stretch.scaled(share)
         return replace(self, offset=offset, stretch=stretch)
 
 
 def _bins_without_score(codes: np.ndarray) -> Bins:
+    """Wrap binned columns as ``Bins`` whose score bin is 0 for every row."""
     return Bins(codes, np.zeros(codes.shape[1], np.uint8))
 
 
 def _slope(stretch: np.ndarray) -> np.ndarray:
+    """Return the positive slope exp(STRETCH_UNIT · stretch), between 1/20 and 20."""
     return np.exp((STRETCH_UNIT * stretch).clip(-MAX_STRETCH, MAX_STRETCH))
 
 
 class TiltLearner:
-    """Runs two searches of a family in turn: for the offset, and for the stretch."""
+    """Fits a ``TiltedRound``: each step boosts the offset, and then the stretch."""
 
     def __init__(
         self,

@@ -14,12 +14,12 @@ from skmc.auditors._protocol import Family
 
 @dataclass(frozen=True)
 class Attempt(Record, tag="attempt", in_files=True):
-    """One correction that was tried, with the mean held-out loss around it."""
+    """One stage that a fit tried, with the mean held-out loss before and after."""
 
     name: str
     before: float
     after: float
-    is_round: bool = False  # of the family that ``auditors`` names
+    is_round: bool = False  # whether it is a boosting round of the main family
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
@@ -27,12 +27,16 @@ class Attempt(Record, tag="attempt", in_files=True):
 
     @property
     def kept(self) -> bool:
+        """Whether the stage became part of the repair."""
         return self.after < self.before
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a repair may do. Columns are positions among the binned columns."""
+    """The settings that decide which stages a fit tries, and in what order.
+
+    ``features`` and ``repair_groups`` hold indices among the binned columns.
+    """
 
     family: Family
     features: list[int]
@@ -40,13 +44,17 @@ class Plan:
     reads_score: bool
     max_rounds: int
     constraints: Constraints
-    averages: bool  # the folds' chains; or else one more chain, on all rows, is kept
-    max_slope: float  # of a quantile's global line
+    # Whether to average the fold models. If not, one more is fitted on all rows.
+    averages: bool
+    max_slope: float  # the largest slope of the global line, under the pinball loss
 
     def run(self, ensemble: Ensemble, shard: int, waves: list[range]) -> list[Attempt]:
-        """Add each correction that pays on one shard of the rows."""
+        """Try the planned stages on shard number ``shard``; return the attempts.
+
+        For any shard but the first, only the attempts that were kept are returned.
+        """
         is_first = shard == 0
-        # Each later wave brings a round, and no worker need wait for it.
+        # Each later wave adds a round in parallel, so the first shard does fewer.
         n_rounds = min(self.max_rounds, max(self.max_rounds + 1 - len(waves), 1))
         if is_first:
             attempts = list(self._on_first_shard(ensemble, n_rounds))
@@ -57,6 +65,7 @@ class Plan:
         return [attempt for attempt in attempts if is_first or attempt.kept]
 
     def _on_first_shard(self, ensemble: Ensemble, n_rounds: int) -> Iterator[Attempt]:
+        """Try the global line, a curve if monotonic, and up to ``n_rounds`` rounds."""
         name = "global slope and intercept" if self.reads_score else "global intercept"
         yield Attempt(name, *ensemble.add_line(self.reads_score, self.max_slope))
         if self.constraints.keeps_order and self.reads_score and self.max_rounds:
@@ -70,7 +79,7 @@ class Plan:
             )
 
     def _on_later_shard(self, ensemble: Ensemble) -> Iterator[Attempt]:
-        """Give fold models that are fitted already one more round, on new rows."""
+        """Try one more round on new rows, or a global line if no round is possible."""
         bins_score = self.reads_score and not self.constraints.keeps_order
         if self.max_rounds and (self.features or bins_score):
             losses = ensemble.add_round(
@@ -83,6 +92,7 @@ class Plan:
             yield Attempt("global calibration on further rows", *losses)
 
     def _on_repair_groups(self, ensemble: Ensemble) -> Iterator[Attempt]:
+        """Try offsets, and then patches, for the columns in ``repair_groups``."""
         if self.repair_groups:
             # The user named these groups, so any held-out gain is enough. Offsets
             # come first: they need far fewer rows than a search for patches does.

@@ -1,4 +1,4 @@
-"""A fitted repair: plain data, and the way from scores to predictions."""
+"""The fitted repair, which turns scores and binned columns into predictions."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -24,20 +24,25 @@ _BATCH = 4 * _CHUNK
 
 
 class _RowsToImpute(NamedTuple):
-    """Rows with unknown values in the same columns, and what stands in for them."""
+    """Rows with unseen values in the same columns, and the bins to impute for them."""
 
     rows: np.ndarray
     columns: np.ndarray
     bins: np.ndarray  # (n_columns, n_choices)
-    shares: np.ndarray
+    shares: np.ndarray  # (n_choices,): the weight of each choice of bins
 
     @property
     def size(self) -> int:
+        """The number of predictions needed: one for each row and choice of bins."""
         return len(self.rows) * len(self.shares)
 
 
 def _batches(items: Iterable[_RowsToImpute]) -> Iterator[list[_RowsToImpute]]:
-    """Gather small items: a call of the trees costs much, however few its rows."""
+    """Group the items into lists that need at least ``_CHUNK`` predictions each.
+
+    The last list may be smaller. Applying the trees has a high fixed cost, however few
+    the rows.
+    """
     batch, size = [], 0
     for item in items:
         batch.append(item)
@@ -51,9 +56,12 @@ def _batches(items: Iterable[_RowsToImpute]) -> Iterator[list[_RowsToImpute]]:
 
 @dataclass(frozen=True, eq=False)
 class Repair(Record, tag="repair", in_files=True):
-    """The mean of fold models, each a chain of the same number of stages.
+    """A fitted repair: all that is needed to turn scores into calibrated predictions.
 
-    Prediction, the summary, files and the command line all use this one object.
+    ``start`` maps scores to raw predictions. Each of the ``chains`` is one fold model's
+    list of stages, and all have the same length. Their raw predictions are averaged,
+    mapped to the outcome's scale, and multiplied by ``total_factor``. Prediction, the
+    summary, saved files and the command line all use this object.
     """
 
     source: ScoreSource
@@ -64,12 +72,12 @@ class Repair(Record, tag="repair", in_files=True):
     total_factor: float = 1.0
 
     def columns(self) -> dict[int, Coding | None]:
-        """Return the coding of each position in X that is read; None for a score."""
+        """Map each position in X that is read to its coding, or to None for a score."""
         codings = zip(self.features.positions, self.features.codings, strict=True)
         return dict(codings) | dict.fromkeys(self.source.positions)
 
     def count_unknown(self, table: Table) -> dict[str, int]:
-        """Count each column's rows with a value that fit never saw."""
+        """Return, by column name, the number of rows with a value unseen at fit."""
         counts = (self.features.encode(table, Threads(1)) == UNKNOWN_BIN).sum(axis=1)
         return dict(zip(self.history.columns, counts.tolist(), strict=True))
 
@@ -85,7 +93,7 @@ class Repair(Record, tag="repair", in_files=True):
 
     @property
     def has_last_step(self) -> bool:
-        """Whether the total is matched, or predictions are rounded."""
+        """Whether predictions are scaled or rounded after the last stage."""
         return self.total_factor != 1 or self.start.objective.rounds
 
     def staged(
@@ -98,17 +106,21 @@ class Repair(Record, tag="repair", in_files=True):
             yield self.predict(scores, codes, threads)
 
     def with_notes(self, notes: list[str]) -> "Repair":
-        """Put notes before those that the summary has."""
+        """Return a copy with ``notes`` inserted before the summary's existing notes."""
         history = replace(self.history, notes=notes + self.history.notes)
         return replace(self, history=history)
 
     def summary(self) -> str:
+        """Return the text that describes the fit to the user."""
         return repair_text(self.history)
 
     def _predict_after(
         self, n_stages: int, scores: np.ndarray, codes: np.ndarray, threads: Threads
     ) -> np.ndarray:
-        """Return predictions after some stages, and before the last step."""
+        """Return predictions after the first ``n_stages`` stages.
+
+        Unseen values are imputed. ``total_factor`` and rounding are not applied.
+        """
         mean = self.start.mean(scores)
         if n_stages == 0:
             return mean
@@ -122,7 +134,11 @@ class Repair(Record, tag="repair", in_files=True):
         return result
 
     def _rows_to_impute(self, unknown: np.ndarray) -> Iterator[_RowsToImpute]:
-        """Yield rows whose unknown values are in the same columns, a few at a time."""
+        """Group rows by the columns in which they have unseen values; yield each.
+
+        ``unknown`` is a mask of shape (n_columns, n_rows). Large groups are split, to
+        bound memory.
+        """
         affected = np.flatnonzero(unknown.any(axis=0))
         patterns = np.packbits(unknown[:, affected], axis=0).T.copy()
         keys = patterns.view(f"V{patterns.shape[1]}").ravel()
@@ -143,7 +159,10 @@ class Repair(Record, tag="repair", in_files=True):
         threads: Threads,
         n_stages: int,
     ) -> None:
-        """Average the predictions over the known values of the unknown columns."""
+        """Overwrite ``result`` for the rows in ``batch``, which have unseen values.
+
+        Each row gets the weighted mean of its predictions over the imputed bins.
+        """
         rows = np.concatenate([np.tile(each.rows, len(each.shares)) for each in batch])
         ends = np.cumsum([each.size for each in batch[:-1]], dtype=int)
         repeated = codes.take(rows, axis=1)
@@ -154,7 +173,7 @@ class Repair(Record, tag="repair", in_files=True):
         )
         for each, block in zip(batch, np.split(means, ends, axis=1), strict=True):
             terms = block.reshape(len(block), -1, len(each.rows)) * each.shares[:, None]
-            # In order, so that a row gets the same bits alone as among others.
+            # cumsum adds in order, so a row's rounding does not depend on the batch.
             result[:, each.rows] = self.start.objective.bound(
                 terms.cumsum(axis=1)[:, -1]
             )
@@ -162,6 +181,11 @@ class Repair(Record, tag="repair", in_files=True):
     def _average_chains(
         self, raw: np.ndarray, codes: np.ndarray, threads: Threads, n_stages: int
     ) -> np.ndarray:
+        """Run each chain's first ``n_stages`` stages, and return the predictions.
+
+        The chains are averaged on the link's scale.
+        """
+
         def run(job: tuple[slice, list[Stage]]) -> np.ndarray:
             rows, chain = job
             bins = np.ascontiguousarray(codes[:, rows])
@@ -181,6 +205,7 @@ class Repair(Record, tag="repair", in_files=True):
 
 
 def run_chain(raw: np.ndarray, codes: np.ndarray, chain: list[Stage]) -> np.ndarray:
+    """Apply a list of stages in order, and return the new raw predictions."""
     for stage in chain:
         raw = stage(raw, codes)
     return raw

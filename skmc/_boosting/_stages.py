@@ -1,4 +1,4 @@
-"""The two kinds of stage: one line for all rows, and one round of a family."""
+"""The two main stages and their learners: a global line, and a boosting round."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from skmc.losses._objective import Objective
 
 @dataclass(frozen=True, eq=False)
 class Line(Record, tag="line", in_files=True):
-    """Global calibration: one slope, and an intercept for each output."""
+    """A global calibration stage: slope · raw + intercept, with one shared slope."""
 
     slope: float
     intercepts: np.ndarray  # (n_outputs, 1)
@@ -26,11 +26,12 @@ class Line(Record, tag="line", in_files=True):
         return self.slope * raw + self.intercepts
 
     def damped(self, share: float) -> "Line":
+        """Return the line that makes only the fraction ``share`` of this change."""
         return Line(1 + share * (self.slope - 1), share * self.intercepts)
 
 
 class LineLearner:
-    """Newton's method for a ``Line``."""
+    """Fits a ``Line`` by Newton's method, keeping its slope at or above 0."""
 
     def __init__(self, fold: Fold, fit_slope: bool) -> None:
         self.raw, self.fit_slope = fold.raw, fit_slope
@@ -44,8 +45,8 @@ class LineLearner:
         spread = (hessian * centred * centred).sum()
         slope_step = 0.0
         if self.fit_slope and spread > 1e-20 * (sum_hessians * centre**2).sum():
-            # Out-of-fold scores of a weak model run against the labels, by a leak
-            # that new rows lack. So the slope stays at or above zero.
+            # Cross-validation makes a weak model's out-of-fold scores correlate
+            # negatively with y, unlike its scores on new rows. So keep the slope ≥ 0.
             slope_step = max((residual * centred).sum() / spread, -last.slope)
         # Each class moves the others too, so with several a full step overshoots.
         damping = 1.0 if len(train) == 1 else 0.7
@@ -59,10 +60,11 @@ class LineLearner:
 
 
 class DirectLineLearner:
-    """The ``Line`` with the least loss, found in one step. It is for the pinball loss.
+    """Fits a ``Line`` for the pinball loss in one step, by a search over the slope.
 
-    Newton's method would overshoot from afar, since the Hessian holds only nearby.
-    Given the slope, the best intercept is a quantile; the loss is then convex in it.
+    Newton's method would overshoot, since this loss's Hessian is only valid locally.
+    Given the slope, the best intercept is a quantile, and the loss is then convex in
+    the slope.
     """
 
     def __init__(
@@ -77,14 +79,17 @@ class DirectLineLearner:
         self.change = self.line(fold.raw, fold.codes) - fold.raw
 
     def _intercept(self, slope: float) -> float:
+        """Return the intercept with the least training loss for this slope."""
         remainder = self.y - slope * self.score
         return float(self.objective.best_constant(remainder[None], self.weight)[0])
 
     def _loss(self, slope: float) -> float:
+        """Return the training loss for this slope and its best intercept."""
         line = slope * self.score + self._intercept(slope)
         return float(self.objective.loss(self.y, line) @ self.weight)
 
     def _best_slope(self, max_slope: float) -> float:
+        """Return the slope between 0 and ``max_slope`` with the least training loss."""
         y_std, score_std = (
             np.sqrt(np.cov(each, aweights=self.weight, ddof=0))
             for each in (self.y, self.score)
@@ -110,7 +115,11 @@ class DirectLineLearner:
 
 @dataclass(frozen=True, eq=False)
 class Round(Record, tag="round", in_files=True):
-    """A correction for each output, which reads the score as it stood before."""
+    """One boosting round: a stage that adds a fitted correction to each output.
+
+    A correction reads the binned columns and the incoming prediction, which is binned
+    at ``score_edges``. Its value times ``unit`` is added to the raw prediction.
+    """
 
     link_name: str
     score_edges: list[np.ndarray]
@@ -127,12 +136,14 @@ class Round(Record, tag="round", in_files=True):
         return raw + self.unit * np.array([correct(bins) for correct, bins in pairs])
 
     def damped(self, share: float) -> "Round":
+        """Return the round with each correction multiplied by ``share``."""
         return replace(self, corrections=[c.scaled(share) for c in self.corrections])
 
 
 def _bins_by_output(
     link_name: str, score_edges: list[np.ndarray], raw: np.ndarray, codes: np.ndarray
 ) -> list[Bins]:
+    """Return each output's ``Bins``: the binned columns and its binned prediction."""
     scores = np.ascontiguousarray(LINKS[link_name].scores(raw))
     pairs = zip(scores, score_edges, strict=True)
     return [Bins(codes, find_bins(score, edges, 0)) for score, edges in pairs]
@@ -140,14 +151,17 @@ def _bins_by_output(
 
 @dataclass(frozen=True)
 class ResidualScale:
-    """What puts residuals on the scale that the families expect."""
+    """Two factors that standardise residuals and Hessians for the auditor families."""
 
     dispersion: float  # the variance of a residual, per unit of Hessian
-    unit: float  # a sizeable change in the raw prediction
+    unit: float  # a large change in raw prediction: 1, or half an SD under identity
 
 
 class RoundLearner:
-    """Runs a family's search for each output, on the fold's present score."""
+    """Fits a ``Round``, by running an auditor family's search for each output.
+
+    The predictions are binned once, at the start of the round.
+    """
 
     def __init__(
         self,

@@ -21,7 +21,11 @@ _MIN_CLIP_IF_ON_EDGE = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Start(Record, tag="start", in_files=True):
-    """The map from scores to outcomes, and on to the link's scale."""
+    """The first step of a repair, which maps scores to uncorrected predictions.
+
+    ``mean`` puts scores on the outcome's scale, through ``rank_maps`` if they only rank
+    the rows. ``raw`` then puts these predictions on the link's scale.
+    """
 
     objective: Objective
     rank_maps: list[RankMap]
@@ -40,7 +44,10 @@ class Start(Record, tag="start", in_files=True):
         return self.objective.bound(mean)
 
     def raw(self, mean: np.ndarray) -> np.ndarray:
-        """Move predictions off 0 and 1, where no correction could reach them."""
+        """Return predictions on the link's scale, clipped so that they are finite.
+
+        No correction could move a prediction of exactly 0 or 1.
+        """
         link = self.objective.link
         return link.to_raw(mean.clip(link.low + self.clip_by, link.high - self.clip_by))
 
@@ -48,6 +55,11 @@ class Start(Record, tag="start", in_files=True):
 def _to_outcome_scale(
     scores: np.ndarray, maps: list[RankMap], objective: Objective
 ) -> np.ndarray:
+    """Convert scores to predictions of y, of shape (n_outputs, n_rows).
+
+    Scores go through the rank maps, if there are any. With two classes only the last is
+    kept; with more, the probabilities are normalised to sum to 1.
+    """
     is_multiclass = objective.link_name == "softmax"
     if not maps and objective.link.high == 1:
         scores = check_probabilities(scores, Wording(y_pred="The score"))
@@ -64,6 +76,10 @@ def _to_outcome_scale(
 def _rank_map(
     score: np.ndarray, y: np.ndarray, weight: np.ndarray, may_fall: bool = False
 ) -> RankMap:
+    """Fit an isotonic map from one score to the mean of y, on quantile bins.
+
+    The map rises, unless ``may_fall`` is set and y clearly falls as the score rises.
+    """
     weight = weight / weight.mean()
     coding = score_coding(count_numbers(score, weight))
     bins = find_bins(np.ascontiguousarray(score), coding.edges, 0)
@@ -83,14 +99,17 @@ def fit_start(
     is_rank: bool,
     may_fall: bool = False,
 ) -> Start:
-    """Learn the map from rows that all have weight."""
+    """Fit a ``Start``: rank maps if ``is_rank``, and how far to clip from 0 and 1.
+
+    All weights must be positive.
+    """
     maps, link = [], objective.link
     if is_rank:
         outputs = zip(scores[-len(y) :], y, strict=True)
         maps = [
             _rank_map(score, outcome, weight, may_fall) for score, outcome in outputs
         ]
-        # A few pseudo-observations may have a mean that is no probability.
+        # The mean of a few pseudo-observations may lie outside [0, 1].
         maps = [RankMap(m.scores, m.outcomes.clip(link.low, link.high)) for m in maps]
     mean = _to_outcome_scale(scores, maps, objective)
     objective = objective.adapted_to(y, mean, weight)

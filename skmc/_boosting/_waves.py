@@ -1,25 +1,30 @@
-"""Shards that boost side by side, and the mean of what they find."""
+"""Schedule the shards of a large fit in waves, and merge each wave's results.
+
+The shards of one wave are boosted in parallel, all starting from the repair that the
+earlier waves produced.
+"""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from skmc._boosting._repair import Repair
 
-# More would make predictions slower, and hardly better.
+# Averaging more of a wave's shards would make predictions slower, and hardly better.
 _MAX_AVERAGED = 8
 
 
 class Progress(NamedTuple):
-    """A repair, as far as it is learned."""
+    """The state that one wave of shards passes to the next: the repair so far."""
 
     repair: Repair
-    is_total_refused: bool
+    is_total_refused: bool  # whether scaling to y's total would raise held-out loss
 
 
 def waves_of(n_shards: int) -> list[range]:
-    """Put one shard first, and then about half as many as have gone before.
+    """Group shard numbers into waves: ranges of shards that are boosted in parallel.
 
-    Early waves are small, since each has much to pass on to the next. The number of
+    The first wave has one shard, and each later one about half as many as all before
+    it. Early waves are small, since each has much to pass on to the next. The number of
     workers plays no part, and so cannot change the result.
     """
     waves = [range(1)]
@@ -29,11 +34,12 @@ def waves_of(n_shards: int) -> list[range]:
 
 
 def merge(before: Progress | None, results: list[Progress]) -> Progress:
-    """Add the mean of the corrections that a wave's shards kept.
+    """Extend the repair ``before`` by the mean of the stages that a wave's shards add.
 
-    They all correct the same faults, so their sum would overshoot. Their mean has less
-    noise than any one, and by convexity it gains at least what they gain on average.
-    It is stored as a run of damped stages, which is the same to first order.
+    The shards all correct the same miscalibration, so their sum would overshoot. Their
+    mean has less noise than any one, and by convexity it gains at least what they gain
+    on average. It is stored as a sequence of damped stages, which is the same to first
+    order. Only the ``_MAX_AVERAGED`` shards that gain most are used.
     """
     if before is None:
         return results[0]
@@ -41,6 +47,7 @@ def merge(before: Progress | None, results: list[Progress]) -> Progress:
     n_stages, n_attempts = len(old.chains[0]), len(old.history.attempts)
 
     def gain(new: Repair) -> float:
+        """Return the drop in held-out loss from the stages that one shard added."""
         return sum(a.before - a.after for a in new.history.attempts[n_attempts:])
 
     repairs = [result.repair for result in results]
@@ -51,9 +58,8 @@ def merge(before: Progress | None, results: list[Progress]) -> Progress:
     for new in chosen:
         attempts += new.history.attempts[n_attempts:]
         for chain, new_chain in zip(chains, new.chains, strict=True):
-            added: list[Any] = new_chain[
-                n_stages:
-            ]  # no curve: only the first shard has one
+            # ``Curve`` has no ``damped``, but only the first shard fits one.
+            added: list[Any] = new_chain[n_stages:]
             chain += [stage.damped(1 / len(chosen)) for stage in added]
     history = replace(old.history, attempts=attempts)
     return results[-1]._replace(repair=replace(old, chains=chains, history=history))

@@ -1,4 +1,4 @@
-"""Find rows that are copies of each other, and so must share a side of a split."""
+"""Find duplicate rows, which must stay on the same side of a train/test split."""
 
 from collections.abc import Iterable
 
@@ -8,10 +8,11 @@ import pandas as pd
 from skmc._binning._coding import MAX_OWN_GROUPS
 from skmc._frames._columns import CategoricalColumn, Column
 
-# Fewer copies than this share of the rows do no harm.
+# Fewer duplicates than this share of the rows do no harm.
 _MIN_DUPLICATE_SHARE = 0.01
 # Rows that fill less of the grid of their columns' values rarely repeat by chance.
 _SPARSE_GRID_SHARE = 1 / 20
+# With fewer distinct rows, their counts may have a common divisor by chance.
 _MIN_DISTINCT_ROWS = 20
 _MAX_CELLS_PER_ROW = 50
 _SIZE_HINT = 64
@@ -21,12 +22,16 @@ _N_FIRST_ROWS = 500
 def find_duplicates(
     columns: Iterable[Column | None], y: np.ndarray
 ) -> np.ndarray | None:
-    """Return, for each row, the first row that it is a copy of; None if few are.
+    """Return, for each row, the index of the first row that it duplicates.
 
-    Coarse columns repeat by chance, and such rows are independent evidence. They
-    differ from copies in that their outcomes differ.
+    A row that duplicates no earlier row gets its own index. Return None if there are
+    few duplicates or none.
+
+    Columns with few values repeat by chance, and such rows are independent evidence.
+    Unlike true duplicates, they differ in y.
     """
     n_rows = len(y)
+    # A cell is one combination of the values of the columns so far.
     cells, n_cells = np.zeros(n_rows, np.int64), 1
     grid, is_fine, max_cells = 1.0, False, _MAX_CELLS_PER_ROW * n_rows
     for column in filter(None, columns):
@@ -40,7 +45,7 @@ def find_duplicates(
         if n_values > (1 - _MIN_DUPLICATE_SHARE) * n_rows:
             return None
         cells, n_cells = cells * n_values + codes, n_cells * n_values
-        # Numbering is slow: once when rows may first differ, then as overflow nears.
+        # Factorizing is slow: do it when rows may first all differ, then near overflow.
         if n_cells > max_cells:
             cells, n_cells = _factorize(cells)
             max_cells = 2**62 // n_rows
@@ -74,7 +79,10 @@ def find_duplicates(
 
 
 def _mostly_differ(values: np.ndarray) -> bool:
-    """Tell by sorting, which is much faster than numbering so many values."""
+    """Tell whether over 99% of the values are distinct.
+
+    Sorting is much faster than factorizing so many values.
+    """
     values = np.sort(values)
     return int(np.count_nonzero(values[1:] > values[:-1])) > (
         1 - _MIN_DUPLICATE_SHARE
@@ -84,19 +92,27 @@ def _mostly_differ(values: np.ndarray) -> bool:
 def _factorize(
     values: np.ndarray, size_hint: int | None = None
 ) -> tuple[np.ndarray, int]:
+    """Return each value's code, by first appearance, and the number of codes."""
     codes, distinct = pd.factorize(values, use_na_sentinel=False, size_hint=size_hint)
     return codes, len(distinct)
 
 
 def _first_rows(codes: np.ndarray) -> np.ndarray:
-    """Return the first row with each row's number. Numbers first appear in order."""
+    """Return, for each row, the index of the first row with the same code.
+
+    Codes must be numbered in order of first appearance, as by ``_factorize``.
+    """
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]
 
 
 def _outcomes_agree(
     cells: np.ndarray, cells_with_y: np.ndarray, labels: np.ndarray
 ) -> bool:
-    """Tell whether equal rows differ in y under a quarter as often as by chance."""
+    """Tell whether rows with equal columns also have equal y, far beyond chance.
+
+    They must differ in y under a quarter as often as random rows would. The arguments
+    hold each row's code for its columns, for its columns and y, and for y alone.
+    """
     first_rows = _first_rows(cells)
     repeats = first_rows != np.arange(len(cells))
     shares = np.bincount(labels) / len(labels)

@@ -1,4 +1,4 @@
-"""The one test of whether a column names rows, and so forms no groups."""
+"""Detect identifier columns, which name single rows and so form no useful groups."""
 
 import re
 
@@ -9,7 +9,7 @@ from skmc._binning._counts import SKETCH_SIZE, CategoryCounts, ValueCounts
 from skmc._utils._names import normalize_name
 
 _FEW_CATEGORIES = 20
-# A title such as "store id" with more rows to a value than this names groups.
+# With more rows per value than this, a column such as "store id" does form groups.
 _MAX_ROWS_PER_ID = 10
 _ID_TITLE = re.compile(
     r"(^| )(id|uuid|guid)( |$)|(^| )(key|nbr|no\.?)$|^(row )?index$|^unnamed: \d+$"
@@ -17,10 +17,12 @@ _ID_TITLE = re.compile(
 
 
 def looks_like_ids(counts: ValueCounts, n_rows: int, title: str | None = None) -> bool:
-    """Tell ids and free text: levels that are more than half as many as the rows.
+    """Tell whether a column holds identifiers or free text, from its value counts.
 
-    A frame's numbers are taken to be meant. A file's often are not, so with the
-    column's ``title``, that and a count of the rows are signs too.
+    It does if it has more than half as many categories as there are rows. Numeric
+    columns of a frame are trusted. Those of a file are often row ids, so if the
+    column's ``title`` is given, two more signs count: a title such as "id", and
+    distinct integers that look like row numbers or long codes.
     """
     many = max(_FEW_CATEGORIES, min(n_rows / 2, SKETCH_SIZE - 1))
     if isinstance(counts, CategoryCounts) and len(counts) > many:

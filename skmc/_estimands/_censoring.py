@@ -31,16 +31,19 @@ LEAST_FOLLOWED = 0.05
 
 
 class PseudoObservations(NamedTuple):
-    """The pseudo-observations, and what censoring does to their noise."""
+    """Each row's pseudo-observation y*, and what censoring does to its noise."""
 
     y: np.ndarray
-    inflation: np.ndarray  # the factor on the variance
-    reach: np.ndarray  # the factor on the size of a jump
-    follow_up: np.ndarray  # whose sum is negative where too few rows reach the horizon
+    inflation: np.ndarray  # the factor by which censoring multiplies the variance
+    reach: np.ndarray  # the factor by which it multiplies the size of a jump in y*
+    follow_up: np.ndarray  # a group's sum is negative if too few reach the horizon
 
 
 class _Ends(NamedTuple):
-    """How each row's follow-up ends, by the horizon."""
+    """The period in which each row's follow-up ends, and the reason.
+
+    No flag is set for a row that reaches the horizon without an event.
+    """
 
     period: np.ndarray
     is_event: np.ndarray
@@ -57,7 +60,12 @@ def pseudo_observations(
     is_risk: bool,
     weight: np.ndarray,
 ) -> PseudoObservations | None:
-    """Return None if no row is censored. ``groups`` holds each column's codes."""
+    """Compute a pseudo-observation for each row, whose mean is the risk by ``horizon``.
+
+    Return None if no row is censored before the horizon. The models of the events and
+    of censoring read ``groups``, which holds each column's codes, and ``score``.
+    ``is_risk`` tells whether the score is a probability, and not only a rank.
+    """
     if not follow_up.is_censored(horizon).any():
         return None
     weight = weight * weight.sum() / (weight @ weight)
@@ -90,7 +98,7 @@ def pseudo_observations(
 def _quantile_bins(
     values: np.ndarray, weight: np.ndarray, n_ranges: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Cut values into ranges of like weight. Return each value's, and their means."""
+    """Bin values by weighted quantiles. Return each value's bin and each bin's mean."""
     counts = count_numbers(values, weight)
     n_values = len(counts.values)
     starts = np.arange(n_values)
@@ -105,7 +113,11 @@ def _quantile_bins(
 def _find_ends(
     follow_up: FollowUp, event: int, horizon: float, weight: np.ndarray
 ) -> tuple[_Ends, int]:
-    """Move like censoring times to their mean. An event at that time comes first."""
+    """Cut time into periods; return how each row ends, and the number of periods.
+
+    Censoring times are binned by quantiles, and each bin's mean is a cut between two
+    periods. An event exactly at a cut comes before the censoring.
+    """
     is_censored = follow_up.is_censored(horizon)
     is_event = follow_up.has_event(event, horizon)
     is_competing = (follow_up.event > 0) & (follow_up.time <= horizon) & ~is_event
@@ -120,7 +132,12 @@ def _find_ends(
 def _fit_censoring(
     rows: AtRisk, n_cuts: int, columns: list[np.ndarray]
 ) -> list[Hazards]:
-    """Fit all of time, and then each era: a group that entered late leaves early."""
+    """Fit the hazard of censoring, and return one model for each era of time.
+
+    An era is a run of periods. Factors for columns and for pairs of columns are fitted
+    over all of time, and then adjusted in each era, since a group that entered the
+    study late is censored early.
+    """
     main = fit_hazards(rows, n_cuts, columns, np.ones(len(rows.weight)))
     pairs = pairs_of(columns, main.columns)
     risk = fit_hazards(rows, n_cuts, pairs, main.risk).risk
@@ -134,7 +151,11 @@ def _fit_censoring(
 def _transform(
     ends: _Ends, event: np.ndarray, competing: np.ndarray, censoring: np.ndarray
 ) -> np.ndarray:
-    """Return y*, its inflation and its reach, from hazards by period and row.
+    """Compute the pseudo-observations y* from the fitted hazards.
+
+    ``event`` and ``competing`` are hazards of shape (n_periods, n_rows); ``censoring``
+    has one period fewer. Return y*, ``inflation`` and ``reach`` (see
+    ``PseudoObservations``), stacked with shape (3, n_rows).
 
     With Sₖ the chance of no event before period k, y* has the variance Σ Sₖ·var(Vₖ)/Gₖ.
     """
@@ -160,5 +181,5 @@ def _transform(
 
 
 def _cumulative_products(chances: np.ndarray) -> np.ndarray:
-    """Return the running products, starting from 1."""
+    """Return cumulative products along the first axis, after a first row of ones."""
     return np.vstack([np.ones(chances.shape[1]), chances.cumprod(axis=0)])

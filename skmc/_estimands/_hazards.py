@@ -20,35 +20,42 @@ _MAX_CELLS = 400
 
 
 class AtRisk(NamedTuple):
-    """Rows that are at risk from period 0 on. Weights count independent rows."""
+    """Survival data in discrete time: each row's periods at risk, event and weight.
 
-    n_periods: np.ndarray  # in which each row is at risk
-    has_event: np.ndarray  # in the last of them
+    All rows are at risk from period 0 on. One independent row has a weight of 1.
+    """
+
+    n_periods: np.ndarray  # the number of periods in which each row is at risk
+    has_event: np.ndarray  # whether the event happens in the last of these periods
     weight: np.ndarray
 
     def between(self, start: int, stop: int) -> "AtRisk":
-        """Return what happens in a run of periods."""
+        """Return the data for periods ``start`` to ``stop - 1``, renumbered from 0."""
         is_inside = (start < self.n_periods) & (self.n_periods <= stop)
         n_periods = self.n_periods.clip(start, stop) - start
         return AtRisk(n_periods, self.has_event & is_inside, self.weight)
 
 
 class Hazards(NamedTuple):
-    """A fitted model."""
+    """A fitted proportional hazards model: hazard = base[period] · risk[row]."""
 
-    base: np.ndarray  # of each period
-    risk: np.ndarray  # of each row
-    columns: list[int]  # that got factors, the strongest first
+    base: np.ndarray  # the baseline hazard of each period
+    risk: np.ndarray  # the relative risk of each row
+    columns: list[int]  # indices of the columns with factors, the strongest first
 
     def of(self, rows: slice) -> np.ndarray:
-        """Return the hazards, with shape (n_periods, n_rows)."""
+        """Return the hazards of a slice of the rows, of shape (n_periods, n_rows)."""
         return np.outer(self.base, self.risk[rows])
 
 
 def fit_hazards(
     rows: AtRisk, n_periods: int, columns: Sequence[np.ndarray], start: np.ndarray
 ) -> Hazards:
-    """Fit a factor for each group of each column, on top of the risks ``start``."""
+    """Fit a proportional hazards model, with a factor for each group of each column.
+
+    ``columns`` holds each column's group codes, and ``start`` each row's initial
+    relative risk. A column whose groups do not differ significantly gets no factors.
+    """
     events = rows.weight * rows.has_event
     risk = start.copy()
     factors: dict[int, np.ndarray] = {}
@@ -70,6 +77,7 @@ def fit_hazards(
 
 
 def _baseline_hazard(rows: AtRisk, risk: np.ndarray, n_periods: int) -> np.ndarray:
+    """Return Breslow's baseline hazard of each period, given the relative risks."""
     events, leaving = (
         np.bincount(rows.n_periods, rows.weight * each, n_periods + 1)[1:]
         for each in (rows.has_event, risk)
@@ -78,9 +86,10 @@ def _baseline_hazard(rows: AtRisk, risk: np.ndarray, n_periods: int) -> np.ndarr
 
 
 def _shrunk_ratios(observed: np.ndarray, expected: np.ndarray) -> np.ndarray | None:
-    """Return (O + a)/(E + a) for each group, or None if they differ only by chance.
+    """Return each group's ratio of observed to expected events, shrunk towards 1.
 
-    1/a is the variance of the true ratios, by the moments of Pearson's χ².
+    The ratio is (O + a)/(E + a), where 1/a is the variance of the true ratios, by the
+    moments of Pearson's χ². Return None if the groups differ only by chance.
     """
     total = observed.sum()
     expected = expected * total / expected.sum()
@@ -95,7 +104,10 @@ def _shrunk_ratios(observed: np.ndarray, expected: np.ndarray) -> np.ndarray | N
 
 
 def pairs_of(columns: Sequence[np.ndarray], strongest: list[int]) -> list[np.ndarray]:
-    """Return the pairs of the strongest columns, unless they have too many cells."""
+    """Return interaction codes for each pair of the first few ``strongest`` columns.
+
+    Pairs with too many combinations of groups are left out.
+    """
     chosen = [columns[at].astype(np.intp) for at in strongest[:_N_PAIRED]]
     pairs = (a * (b.max() + 1) + b for a, b in combinations(chosen, 2))
     return [each for each in pairs if each.max() < _MAX_CELLS]

@@ -1,4 +1,4 @@
-"""Tell when two levels are one value, stored in two ways."""
+"""Match categories of equal value but different dtype, such as 1, 1.0 and "1"."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# As a program prints a number. 007 is a code, and is not 7.
+# A number as a program would print it. "007" is a code, and does not equal 7.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 _ZERO_DECIMAL_IN_INTERVAL = re.compile(r"(?<=[0-9])\.0(?=, |[\])]$)")
 _BYTES = re.compile("^b'(.*)'$")
@@ -17,7 +17,11 @@ ISO_DATE = re.compile(rf"\d\d\d\d-\d\d-\d\d({_TIME})?")
 
 
 def canonical_value(category: Any) -> Hashable:
-    """Return what is left of a level when its storage is taken away."""
+    """Return a key that is equal for one category in any dtype, such as 1 and "1".
+
+    Text that spells a number, a date or a boolean is parsed. Other text is normalised,
+    and fractions are rounded to float32.
+    """
     if isinstance(category, str):
         text = unicodedata.normalize("NFC", _BYTES.sub(r"\1", category))
         if ISO_DATE.fullmatch(text):
@@ -34,7 +38,7 @@ def canonical_value(category: Any) -> Hashable:
 
 
 class CategoryMatcher:
-    """Finds the known level that a unseen is, in another storage."""
+    """Maps an unseen category to a fitted one of equal value but different dtype."""
 
     def __init__(self, known: Iterable[Any]) -> None:
         self._by_value: dict[Hashable, list[Any]] = {}
@@ -42,12 +46,12 @@ class CategoryMatcher:
             self._by_value.setdefault(canonical_value(category), []).append(category)
 
     def __call__(self, unseen: Any) -> Any:
-        """Return the twin, or the unseen itself unless there is just one."""
+        """Return the fitted category that matches; ``unseen`` if none or many do."""
         value = canonical_value(unseen)
         matches = self._by_value.get(value, [])
         if len(matches) != 1:
             return unseen
-        # Two texts, such as the codes 250.1 and 250.10, differ as they are written.
+        # Two strings, such as the codes "250.1" and "250.10", are not equal as numbers.
         are_texts = isinstance(unseen, str) and isinstance(matches[0], str)
         if are_texts and isinstance(value, int | float):
             return unseen
@@ -55,7 +59,7 @@ class CategoryMatcher:
 
 
 def merge_equal_categories(weights: dict[Any, float]) -> dict[Any, float]:
-    """Add each number's weight to the text that spells it, if there is one."""
+    """Merge categories such as 1 and "1" in a dict of weights, keeping the string."""
     texts = [category for category in weights if isinstance(category, str)]
     if not 0 < len(texts) < len(weights) - (None in weights):
         return weights

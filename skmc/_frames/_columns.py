@@ -1,4 +1,4 @@
-"""Read one column as numbers or levels, by what it holds and not how it is stored."""
+"""Read one column as numeric or categorical, by its values and not by its dtype."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -12,14 +12,14 @@ import pandas as pd
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _TIME_KINDS = dict.fromkeys(["date", "datetime", "datetime64"], "date")
 _TIME_KINDS |= dict.fromkeys(["timedelta", "timedelta64"], "duration")
-# Past this, a float cannot hold every whole number.
+# Above this, float64 cannot hold every integer.
 LARGEST_EXACT = 2**53
 _MANY_CODES = 1000
 
 
 @dataclass(frozen=True)
 class CategoricalColumn:
-    """An unordered column, as positions in ``categories`` with -1 where missing."""
+    """A categorical column: each row's index in ``categories``, or -1 if missing."""
 
     codes: np.ndarray
     categories: Sequence[Any]
@@ -27,11 +27,11 @@ class CategoricalColumn:
 
 @dataclass(frozen=True)
 class NumericColumn:
-    """An ordered column as float64, NaN where missing. Times are in seconds, UTC."""
+    """A numeric column as float64, NaN where missing. Times are in seconds, UTC."""
 
     values: np.ndarray
     kind: str = "number"  # or "date" or "duration"
-    clock: str = "utc"  # of dates: or "naive", or "zoned" for any other time zone
+    clock: str = "utc"  # the dates' time zone: "utc", "naive", or "zoned" for any other
     # The same column as categories, if it has integers that float64 may round.
     exact: CategoricalColumn | None = None
 
@@ -40,7 +40,10 @@ Column = NumericColumn | CategoricalColumn
 
 
 def read_column(values: Any) -> Column | None:
-    """Read a numpy or pandas array; None if its cells are lists, dicts or the like."""
+    """Convert a 1d numpy or pandas array to a numeric or a categorical column.
+
+    Return None if its cells are lists, dicts, complex numbers or the like.
+    """
     if isinstance(values, pd.Categorical):
         return _read_categorical(values)
     kind = values.dtype.kind
@@ -73,7 +76,7 @@ def read_column(values: Any) -> Column | None:
 
 
 def _read_arrow_text(chunks: Any) -> CategoricalColumn:
-    """Number the levels as pandas would, without its conversions."""
+    """Encode Arrow strings as ``pd.factorize`` would, without converting each row."""
     text = chunks.dictionary_encode().combine_chunks()
     codes = text.indices.fill_null(-1) if text.null_count else text.indices
     return CategoricalColumn(
@@ -82,7 +85,10 @@ def _read_arrow_text(chunks: Any) -> CategoricalColumn:
 
 
 def _read_strings(values: Any) -> CategoricalColumn | None:
-    """Read a column of nothing but text in one pass, where other objects take four."""
+    """Encode an object array of nothing but strings; return None for any other.
+
+    This fast path takes one pass over the values, where the general path takes four.
+    """
     if not isinstance(values, np.ndarray) or str not in map(type, values[:20]):
         return None
     try:
@@ -95,9 +101,11 @@ def _read_strings(values: Any) -> CategoricalColumn | None:
 
 
 def large_ints_to_categorical(column: Column | None) -> Column | None:
-    """Take whole numbers that a float would round for codes, unless they are many.
+    """Treat a column as categorical if float64 would round some of its integers.
 
-    Many, which stay apart as floats, are measurements: times in nanoseconds, say.
+    Such integers, above 2**53, are usually codes. The column stays numeric if over
+    1,000 of its values, and over 90%, are still distinct as floats: those are
+    measurements, such as times in nanoseconds.
     """
     if not isinstance(column, NumericColumn) or column.exact is None:
         return column
@@ -110,7 +118,10 @@ def large_ints_to_categorical(column: Column | None) -> Column | None:
 
 
 def check_clock(name: str, at_fit: str, column: Column | None) -> None:
-    """Warn if times have gained or lost a zone, which shifts them by its offset."""
+    """Warn if dates had a time zone at fit and now have none, or the reverse.
+
+    Dates without a zone are read as UTC, so the change shifts them by the offset.
+    """
     if {at_fit, clock_of(column)} == {"naive", "zoned"}:
         had, has = ("a", "none") if at_fit == "zoned" else ("no", "one")
         warnings.warn(
@@ -121,15 +132,18 @@ def check_clock(name: str, at_fit: str, column: Column | None) -> None:
 
 
 def clock_of(column: Column | None) -> str:
+    """Return a column's time zone: "naive", "zoned", or "utc" (also for non-dates)."""
     return column.clock if isinstance(column, NumericColumn) else "utc"
 
 
 def _are_all_numbers(cells: np.ndarray, inferred: str) -> bool:
+    """Tell whether an object array of mixed types holds only numbers and None."""
     kinds = {type(None), int, float, Decimal}
     return inferred.startswith("mixed") and {*map(type, cells)} <= kinds
 
 
 def _read_numbers(values: Any, is_whole: bool) -> NumericColumn:
+    """Convert numbers to float64, keeping the exact integers too if any is huge."""
     if isinstance(values, np.ndarray):
         floats = values.astype(float)
     else:
@@ -143,10 +157,11 @@ def _read_numbers(values: Any, is_whole: bool) -> NumericColumn:
 
 
 def _read_categorical(values: pd.Categorical) -> Column | None:
+    """Convert a ``pd.Categorical``. Categories that are times give a numeric column."""
     codes, categories = values.codes, values.categories
     if categories.inferred_type in _TIME_KINDS:
         return read_column(categories.array.take(codes, allow_fill=True))
-    if len(codes) < len(categories):  # a few rows should not pay for every level
+    if len(codes) < len(categories):  # drop unused categories, to save time
         used = np.unique(codes[codes >= 0])
         position = np.full(len(categories) + 1, -1)
         position[used] = range(len(used))
@@ -155,6 +170,7 @@ def _read_categorical(values: pd.Categorical) -> Column | None:
 
 
 def _read_times(values: Any, kind: str) -> NumericColumn:
+    """Convert dates to seconds since 1970 in UTC, or durations to seconds."""
     if kind == "duration":
         elapsed = pd.to_timedelta(values).to_numpy()
         return NumericColumn(elapsed / np.timedelta64(1, "s"), kind)
@@ -171,7 +187,7 @@ def _read_times(values: Any, kind: str) -> NumericColumn:
 
 
 def to_python_scalars(categories: Iterable[Any]) -> list[Any]:
-    """Return levels as str, bool, int or float, so that they can be saved."""
+    """Return categories as str, bool, int or float, so that they can be saved."""
     return [
         category if type(category) is str else _to_python_scalar(category)
         for category in categories

@@ -1,4 +1,7 @@
-"""Partitions on Dask. Nothing is cached, so a lost worker costs only time."""
+"""The ``Partitions`` protocol on Dask.
+
+Nothing is cached, so a lost worker costs only time.
+"""
 
 import math
 import operator
@@ -18,21 +21,27 @@ Reader = Callable[[Any], Any]
 
 
 def _shared_function(function: Callable[..., Any]) -> Any:
-    """Put a function, with whatever it carries, into the graph a single time."""
+    """Wrap a function in one Dask node, so that its data is serialised only once.
+
+    The node holds a list of one item. Tasks run the function through ``_call``.
+    """
     return dask.delayed([function], name=f"function-{uuid.uuid4().hex}", traverse=False)
 
 
 def _call(function: list[Callable[..., Any]], *arguments: Any) -> Any:
+    """Call the function that ``_shared_function`` wrapped in a list."""
     return function[0](*arguments)
 
 
 def _add(first: Any, second: Any) -> Any:
+    """Return ``first + second``, but add lists item by item."""
     if isinstance(first, list):
         return [_add(*pair) for pair in zip(first, second, strict=True)]
     return first + second
 
 
 def _add_all(*values: Any) -> Any:
+    """Sum the arguments, adding lists item by item."""
     return reduce(_add, values)
 
 
@@ -41,6 +50,7 @@ def _as_tuple(*values: Any) -> tuple[Any, ...]:
 
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return a delayed call of ``function``, with a key of its own."""
     return dask.delayed(function, pure=False)(*arguments)
 
 
@@ -51,17 +61,22 @@ def _identity(partition: Any) -> Any:
 def _compose(
     first: Reader, second: Callable[..., Any], partition: Any, *rest: Any
 ) -> Any:
+    """Return ``second(first(partition), *rest)``."""
     return second(first(partition), *rest)
 
 
 def _read_pair(
     readers: tuple[Reader, Reader], pair: tuple[Any, Any]
 ) -> tuple[Any, ...]:
+    """Apply each of two functions to its own item of a pair of partitions."""
     return tuple(read(partition) for read, partition in zip(readers, pair, strict=True))
 
 
 def _exchange(lists: list[Any], join: Any, keys: Iterable[Any]) -> list[Any]:
-    """For each key, join what each of the delayed lists holds there."""
+    """Shuffle delayed lists: for each key, a task joins all the lists' items there.
+
+    The task for key k computes ``join([each[k] for each in lists])``.
+    """
     return [
         _task(join, [_task(operator.getitem, each, key) for each in lists])
         for key in keys
@@ -69,15 +84,16 @@ def _exchange(lists: list[Any], join: Any, keys: Iterable[Any]) -> list[Any]:
 
 
 def _join_bundles(join: Any, bundles: list[list[Any]]) -> list[Any]:
+    """Join several lists of parts position by position, into one list of parts."""
     return [join(list(parts)) for parts in zip(*bundles, strict=True)]
 
 
 @dataclass(frozen=True)
 class DaskPartitions:
-    """Delayed pieces. They run on the current ``Client``, or else on local threads.
+    """Partitions as delayed objects, run on the current ``Client`` or local threads.
 
-    Maps are composed into ``read`` and run in the task that uses their result, so
-    that workers neither keep nor send what lies between.
+    Mapped functions are composed into ``read``, and run in the task that uses their
+    result. So workers neither keep nor send intermediate results.
     """
 
     inputs: list[Any]
@@ -120,8 +136,8 @@ class DaskPartitions:
         ]
         if len(splits) * n_parts <= _MANY_TASKS:
             return DaskPartitions(_exchange(splits, join, range(n_parts)))
-        # A task for each partition and part would swamp the scheduler. So parts travel in
-        # bundles, and those from several pieces are joined before they are undone.
+        # A task for each partition and part would swamp the scheduler. So shuffle in
+        # two steps: join bundles of parts across several partitions, then unbundle.
         size, joined = math.isqrt(n_parts), []
         for start in range(0, n_parts, size):
             cut = slice(start, start + size)

@@ -1,4 +1,4 @@
-"""Take the rows of Dask collections in step, partition by partition."""
+"""Align several Dask collections, so that their rows match within each partition."""
 
 import re
 import warnings
@@ -13,7 +13,7 @@ import pandas as pd
 
 from skmc._frames._dask import DaskPartitions
 
-# The tasks of a frame's shuffle. Picking an array's columns has like names.
+# Matches the task names of a frame's shuffle, but not those of indexing an array.
 _SHUFFLE = re.compile("shuffle(?!-(split|sorter|taker))", re.IGNORECASE)
 _ONE_FRAME = "Put all of them into one frame first, and take them from that."
 
@@ -21,7 +21,12 @@ _ONE_FRAME = "Put all of them into one frame first, and take them from that."
 def align_collections(
     arguments: dict[str, Any], on_dask: dict[str, Any], needed: list[int] | None
 ) -> DaskPartitions:
-    """Return each partition's arguments as a list. None and names pass as they are."""
+    """Return partitions that each hold a list of all the arguments' own rows.
+
+    ``on_dask`` is the subset of ``arguments`` that are Dask collections. The others,
+    which are None or column names, are repeated in every partition. ``needed`` holds
+    the positions of the columns of X to load; None loads all.
+    """
     _check_partitions(arguments, on_dask)
     if any(isinstance(each, dask.array.Array) for each in on_dask.values()):
         _warn_if_shuffles_differ(on_dask)
@@ -35,6 +40,7 @@ def align_collections(
 
 
 def _check_partitions(arguments: dict[str, Any], on_dask: dict[str, Any]) -> None:
+    """Raise unless all data arguments are on Dask, with equally many partitions."""
     for name, value in arguments.items():
         if name not in on_dask and not isinstance(value, str | int | None):
             raise ValueError(
@@ -54,7 +60,11 @@ def _check_partitions(arguments: dict[str, Any], on_dask: dict[str, Any]) -> Non
 
 
 def _align_frames(on_dask: dict[str, Any], needed: list[int] | None) -> DaskPartitions:
-    """Let Dask see all at once, so that they share shuffles and skip unused columns."""
+    """Return partitions that hold a list of each Dask frame's or series' own rows.
+
+    All are put in one Dask expression, so that they share shuffles, and so that the
+    columns of X that are not ``needed`` are never loaded.
+    """
     from dask.dataframe import map_partitions
 
     X, *others = on_dask.values()
@@ -78,12 +88,14 @@ def _as_list(*values: Any) -> list[Any]:
 
 
 def _pack(*values: Any) -> pd.Series:
+    """Wrap one partition of each argument in a Series, for ``map_partitions``."""
     return pd.Series(dict(enumerate(values)), dtype=object)
 
 
 def _unpack(names: pd.Index | None, packed: pd.Series) -> list[Any]:
+    """Undo ``_pack``, and restore X to the columns ``names`` by adding blank ones."""
     X, *others = packed.tolist()
-    if names is not None:  # one blank column keeps the places of those not read
+    if names is not None:  # so that the loaded columns keep their positions
         blank = pd.Series(False, X.index)
         columns = {at: X.get(name, blank) for at, name in enumerate(names)}
         X = pd.DataFrame(columns, X.index, copy=False).set_axis(names, axis=1)
@@ -93,10 +105,12 @@ def _unpack(names: pd.Index | None, packed: pd.Series) -> list[Any]:
 def _all_arguments(
     fixed: dict[str, Any], names: list[str], values: list[Any]
 ) -> list[Any]:
+    """Return all arguments in order, with one partition's ``values`` for ``names``."""
     return list((fixed | dict(zip(names, values, strict=True))).values())
 
 
 def _blocks(values: Any) -> list[Any]:
+    """Return a Dask collection as a list of delayed partitions, split by rows only."""
     if isinstance(values, dask.array.Array) and values.ndim > 1:
         values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
     # Optimising may merge partitions, and differently for each argument.
@@ -105,7 +119,10 @@ def _blocks(values: Any) -> list[Any]:
 
 
 def _warn_if_shuffles_differ(on_dask: dict[str, Any]) -> None:
-    """An array has no index, so only its graph can show that its rows moved apart."""
+    """Warn if the collections come from different shuffles, so rows may not match.
+
+    An array has no index to compare, so only its task graph can show this.
+    """
     shuffles = [_shuffle_task_names(each) for each in on_dask.values()]
     pairs = zip(on_dask, shuffles, strict=True)
     if differing := [name for name, tasks in pairs if tasks != shuffles[0]]:
@@ -118,6 +135,7 @@ def _warn_if_shuffles_differ(on_dask: dict[str, Any]) -> None:
 
 
 def _shuffle_task_names(values: Any) -> set[str]:
+    """Return the names of the shuffle tasks in a Dask collection's graph."""
     names = (
         key[0] if isinstance(key, tuple) else key for key in _blocks(values)[0].dask
     )
@@ -127,6 +145,7 @@ def _shuffle_task_names(values: Any) -> set[str]:
 def _warn_if_indexes_differ(
     on_dask: dict[str, Any], partitions: DaskPartitions
 ) -> None:
+    """Warn if the index of a Dask frame or series differs from the first one's."""
     names = [n for n, each in on_dask.items() if not isinstance(each, dask.array.Array)]
     if len(names) < 2:
         return
@@ -141,6 +160,7 @@ def _warn_if_indexes_differ(
 
 
 def _indexes_differ(values: list[Any]) -> np.ndarray:
+    """Flag each pandas argument whose index has the first's length but other labels."""
     indexes = [v.index for v in values if not isinstance(v, np.ndarray)]
     first = indexes[0]
     return np.array(
@@ -149,6 +169,7 @@ def _indexes_differ(values: list[Any]) -> np.ndarray:
 
 
 def empty_like(X: Any) -> Any:
+    """Return an in-memory array or frame with a Dask X's columns and no rows."""
     if isinstance(X, dask.array.Array):
         return np.empty((0, *X.shape[1:]), X.dtype)
     from dask.dataframe.utils import make_meta
@@ -159,6 +180,10 @@ def empty_like(X: Any) -> Any:
 def map_to_array(
     function: Callable[[Any], np.ndarray], X: Any, like: np.ndarray
 ) -> Any:
+    """Apply ``function`` lazily to each partition of X, and return a Dask array.
+
+    ``like`` is a result with no rows, which gives the dtype and the other dimensions.
+    """
     blocks = DaskPartitions(_blocks(X)).tasks(
         lambda part: function(part) if len(part) else like
     )

@@ -21,9 +21,10 @@ _FEW_ROWS = 2000
 
 
 class Table:
-    """The named columns of a frame, an array, a list of rows or a sparse matrix.
+    """Read-only access to the columns of X: a frame, array, list or sparse matrix.
 
-    Text and images have rows but no columns. Rows always match by position.
+    If X holds documents or images, it has rows but no columns. Rows always match by
+    position, and never by index.
     """
 
     def __init__(self, X: Any) -> None:
@@ -50,7 +51,10 @@ class Table:
         return str(self.names[position]) if self.is_frame else f"x{position}"
 
     def position(self, name: Any, argument: str) -> int:
-        """Find a column by its name or, failing that, by its position."""
+        """Return the position of a column that is given by name or by position.
+
+        Names are tried first. ``argument`` is the parameter to name in the error.
+        """
         if isinstance(name, Hashable) and name in self.names:
             return self.names.index(name)
         named_by_numbers = any(isinstance(known, Integral) for known in self.names)
@@ -64,7 +68,7 @@ class Table:
         raise ValueError(f"{argument} names {name!r}, not a column of X. {hint}")
 
     def positions(self, names: Any, argument: str) -> list[int]:
-        """Find one column or a list of them."""
+        """Return the distinct positions of one column, or of a list of columns."""
         is_one = isinstance(names, tuple) and names in self.names  # of a MultiIndex
         if is_one or isinstance(names, str) or not isinstance(names, Iterable):
             names = [names]
@@ -80,7 +84,10 @@ class Table:
         return list(range(len(self.names)))
 
     def fetch(self, positions: Sequence[int]) -> None:
-        """Get ready to read these columns: pandas is faster at giving all at once."""
+        """Cache all of a pandas frame's columns, if most of them are about to be read.
+
+        pandas gives all columns at once faster than one by one.
+        """
         is_most = 3 * len(positions) > 2 * len(self.names) and not self._arrays
         if is_most and isinstance(self._data, pd.DataFrame) and self.n_rows > 1:
             frame = self._data.copy(deep=False)
@@ -101,7 +108,10 @@ class Table:
         return self._data[:, position]
 
     def whole_rows(self) -> Iterator[Column | None]:
-        """Yield columns that tell any two different rows apart, whatever X holds."""
+        """Yield columns that together identify each row's content, to find duplicates.
+
+        A sparse matrix gives one random projection. Nested cells and images are hashed.
+        """
         if sparse.issparse(self._data):
             yield NumericColumn(
                 self._data @ np.random.default_rng(0).random(len(self.names))
@@ -114,7 +124,10 @@ class Table:
             yield column or _hash_cells(self._data)
 
     def holds(self, position: int, values: np.ndarray) -> bool:
-        """Tell whether a column equals ``values``. Most differ in the first rows."""
+        """Tell whether the column at ``position`` equals ``values``.
+
+        The first rows are compared first, since most columns differ there.
+        """
         column = self.raw(position)
         try:
             return all(
@@ -125,7 +138,7 @@ class Table:
             return False
 
     def column(self, position: int) -> Column | None:
-        """Read one column; None if its cells are lists, dicts or the like."""
+        """Return a column as numeric or categorical; None if its cells are nested."""
         if position in self._categorical_columns:
             return self._categorical_columns[position]
         column = read_column(self.raw(position))
@@ -135,14 +148,14 @@ class Table:
         return column
 
     def head(self, position: int, n_rows: int) -> Column | None:
-        """Read the first rows of one column."""
+        """Return the first ``n_rows`` rows of a column, as ``column`` would."""
         if known := self._categorical_columns.get(position):
             return CategoricalColumn(known.codes[:n_rows], known.categories)
         return read_column(self.raw(position)[:n_rows])
 
 
 def _hash_cells(cells: Iterable[Any]) -> Column | None:
-    """Read dicts, lists or images as levels."""
+    """Return a categorical column of the cells' hashes; None if they do not pickle."""
     try:
         return read_column(np.array([joblib.hash(cell) for cell in cells], object))
     except PicklingError:
@@ -150,6 +163,7 @@ def _hash_cells(cells: Iterable[Any]) -> Column | None:
 
 
 def _pandas_column(frame: pd.DataFrame, position: int, name: Hashable) -> Any:
+    """Return one column of a pandas frame as an array, with a fast path for one row."""
     if len(frame) == 1:  # making a Series takes longer than scoring a row
         value = frame.iat[0, position]
         if isinstance(value, str):
@@ -160,6 +174,7 @@ def _pandas_column(frame: pd.DataFrame, position: int, name: Hashable) -> Any:
 
 
 def _values_of(series: pd.Series) -> Any:
+    """Return a Series' underlying array. Arrow dictionaries become Categorical."""
     if isinstance(series.dtype, np.dtype):
         return series.values
     if isinstance(series.dtype, pd.ArrowDtype) and "dictionary<" in series.dtype.name:
@@ -168,7 +183,10 @@ def _values_of(series: pd.Series) -> Any:
 
 
 def _narwhals_column(series: nw.Series) -> Any:
-    """Keep what ``to_numpy`` would lose: nulls, long digits, zones and nesting."""
+    """Convert a column of a non-pandas frame to a numpy or pandas array.
+
+    Unlike ``to_numpy``, this keeps nulls, large integers, time zones and nested cells.
+    """
     dtype = series.dtype
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
         return series.to_native().to_pandas().array
@@ -190,7 +208,10 @@ def _narwhals_column(series: nw.Series) -> Any:
 
 
 def _as_categorical(text: nw.Series) -> pd.Categorical:
-    """Number the levels where the text lies: a Python string for each row is slow."""
+    """Convert a polars or Arrow string column to a ``pd.Categorical``.
+
+    The library itself does the encoding: a Python string for each row would be slow.
+    """
     if text.implementation.is_pyarrow():
         return text.to_native().dictionary_encode().to_pandas().array
     categories = text.unique(maintain_order=True).drop_nulls().to_list()
@@ -205,6 +226,7 @@ def _as_categorical(text: nw.Series) -> pd.Categorical:
 
 
 def check_has_columns(table: Table) -> None:
+    """Raise scikit-learn's error if X is two-dimensional with no columns."""
     if table.has_columns and not table.names:
         raise ValueError(
             f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is "
@@ -213,6 +235,7 @@ def check_has_columns(table: Table) -> None:
 
 
 def _as_frame_or_array(X: Any) -> Any:
+    """Validate a non-pandas X; return a narwhals frame, a CSC matrix or an array."""
     if sparse.issparse(X):
         return X.tocsc()
     try:

@@ -1,4 +1,4 @@
-"""Check outcomes, scores, weights and options, and say what is wrong with them."""
+"""Validate and convert array arguments, with errors that name the offending row."""
 
 import warnings
 from typing import Any
@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
-    """Return any list, series or frame as a numpy array, by position."""
+    """Convert an array-like to numpy; raise for None, sparse input or a scalar."""
     if values is None or sparse.issparse(values):
         found = "None" if values is None else "sparse"
         raise ValueError(f"{name} should be a 1d array of values, but it is {found}.")
@@ -23,6 +23,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 
 def check_length(values: Any, n_rows: int, name: str) -> None:
+    """Raise a ValueError unless ``values`` has as many rows as X."""
     if len(values) != n_rows:
         raise ValueError(
             f"{name} has {len(values)} rows, but X has {n_rows}: their lengths are "
@@ -31,7 +32,7 @@ def check_length(values: Any, n_rows: int, name: str) -> None:
 
 
 def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
-    """Return one value a row, of any type, with none missing."""
+    """Return a 1d array of ``n_rows`` values of any dtype; raise if any is missing."""
     array = as_array(values, name)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -43,7 +44,7 @@ def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
 
 
 def as_target(y: Any, n_rows: int, owner: str) -> np.ndarray:
-    """Return the y of a ``fit``, with the words and warning that scikit-learn has."""
+    """Validate the y of a ``fit`` as 1d, with scikit-learn's errors and warning."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     y = as_array(y, "y")
@@ -53,7 +54,7 @@ def as_target(y: Any, n_rows: int, owner: str) -> np.ndarray:
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
-    """Return finite float64 numbers, in a new array of the same shape."""
+    """Return the values as a new float64 array; raise unless all are finite numbers."""
     array = as_array(values, name)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
@@ -78,23 +79,31 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
 
 
 class RowError(ValueError):
-    """A wrong value. A caller that knows where the rows came from can say so."""
+    """A ValueError about an invalid value in one row.
+
+    Its arguments are the row's position, the text before the position, and the text
+    after it. A caller that read the rows from a file can name the line with ``at``.
+    """
 
     def __str__(self) -> str:
         return self.at(f"at position {self.position}")
 
     @property
     def position(self) -> int:
+        """The position of the first invalid row."""
         return self.args[0]
 
     def at(self, place: str) -> str:
-        """Return the message, with ``place`` for the row."""
+        """Return the message, with ``place`` instead of "at position ..."."""
         _, found, advice = self.args
         return f"{found} {place}{advice}"
 
 
 def refuse_rows(values: np.ndarray, wrong: np.ndarray, name: str, advice: str) -> None:
-    """Raise an error that names the first wrong value and its row, if there is one."""
+    """Raise a ``RowError`` if the mask ``wrong`` marks any of ``values``.
+
+    The message names the first such value and its row, and ends with ``advice``.
+    """
     if wrong.any():
         where = tuple(np.argwhere(wrong)[0].tolist())
         value = values[where]
@@ -107,7 +116,7 @@ def refuse_rows(values: np.ndarray, wrong: np.ndarray, name: str, advice: str) -
 def check_weights(
     weights: Any, n_rows: int, name: str = "sample_weight"
 ) -> np.ndarray | None:
-    """Return weights that are finite and not negative, or None if there are none."""
+    """Validate weights as finite and non-negative, and return them. None stays None."""
     if weights is None:
         return None
     weight = as_numbers(as_vector(weights, n_rows, name), name)
@@ -118,7 +127,7 @@ def check_weights(
 def as_rates(
     y: np.ndarray, weight: np.ndarray | None, exposure: Any, y_name: str = "y"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Turn counts or totals into rates, which their exposure weighs."""
+    """Return the rates y / exposure, and their weights: exposure times ``weight``."""
     y = as_numbers(y, y_name)
     exposure = as_numbers(as_vector(exposure, len(y), "exposure"), "exposure")
     refuse_rows(exposure, exposure < 0, "exposure", "It cannot be negative.")
@@ -129,7 +138,7 @@ def as_rates(
 
 
 def resolve_weights(weights: Any, n_rows: int) -> np.ndarray:
-    """Return the weights of a ``fit``, which are ones if there are none."""
+    """Validate the ``sample_weight`` of a ``fit``, and return ones if it is None."""
     weight = check_weights(weights, n_rows)
     weight = np.ones(n_rows) if weight is None else weight
     check_total_weight(weight.sum())
@@ -137,6 +146,7 @@ def resolve_weights(weights: Any, n_rows: int) -> np.ndarray:
 
 
 def check_total_weight(total: float) -> None:
+    """Raise a ValueError unless the sum of the sample weights is positive."""
     if not total > 0:
         raise ValueError(
             "Every sample weight is zero. Give some row a positive weight."
@@ -144,12 +154,13 @@ def check_total_weight(total: float) -> None:
 
 
 def check_not_empty(n_rows: int) -> None:
+    """Raise a ValueError if there are no rows."""
     if n_rows == 0:
         raise ValueError("X has 0 samples. Give at least one row.")
 
 
 def as_unit_interval(values: Any, name: str) -> np.ndarray:
-    """Return numbers of any shape, all between 0 and 1."""
+    """Return the values as floats of the same shape; raise unless all are in [0, 1]."""
     array = np.asarray(values, float)
     flat = array.ravel()
     refuse_rows(

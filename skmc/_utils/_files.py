@@ -1,4 +1,4 @@
-"""Write files whole or not at all."""
+"""Write files atomically, so that a failure leaves no partial output."""
 
 import os
 import shutil
@@ -12,7 +12,11 @@ PathLike = str | os.PathLike[str]
 
 
 def check_output(path: PathLike, *inputs: Path) -> Path:
-    """Return the real path of a file that can be written, and is none of the inputs."""
+    """Validate an output path, and return it resolved.
+
+    Raise if it is a folder, if its folder is missing, or if it is one of ``inputs`` or
+    lies inside one.
+    """
     target = Path(path).resolve()
     if target.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder. Name a file.")
@@ -29,7 +33,10 @@ def check_output(path: PathLike, *inputs: Path) -> Path:
 
 @contextmanager
 def staged_path(path: PathLike) -> Iterator[Path]:
-    """Yield a path for a file or a folder, which moves to ``path`` if all goes well."""
+    """Yield a temporary path, which is moved to ``path`` if the block raises nothing.
+
+    The caller may create a file or a folder there.
+    """
     target = check_output(path)
     with tempfile.TemporaryDirectory(".part", ".", target.parent) as folder:
         staged = Path(folder, target.name)
@@ -41,7 +48,7 @@ def staged_path(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """Yield a file that takes the place of ``path`` if all goes well.
+    """Yield a binary file, which replaces ``path`` if the block raises nothing.
 
     It has no name while it is written, so a process that is killed leaves nothing.
     """

@@ -25,7 +25,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def announce_compiling(first_kernel: Any) -> None:
-    """Tell a person at a terminal, once, why the first call is slow."""
+    """Print a notice, once, if stderr is a terminal and the kernel is not cached."""
     folder = first_kernel.stats.cache_path
     is_cached = folder and any(Path(folder).glob(f"*{first_kernel.__name__}*"))
     if not is_cached and sys.stderr and sys.stderr.isatty():

@@ -6,19 +6,22 @@ from typing import Any, NamedTuple
 
 
 def short_list(items: Sequence[Any], most: int = 8) -> str:
-    """List the first few items for a message."""
+    """Format items for a message, as in "'a', 'b' and 3 more"."""
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return (", ".join(repr(item) for item in items[:most]) or "none") + more
 
 
 def did_you_mean(name: str, known: Sequence[str]) -> str:
-    """Suggest the name that may have been meant, if there is one."""
+    """Return "Did you mean ...?" with the closest known name; "" if none is close."""
     matches = get_close_matches(name, known, n=1)
     return f"Did you mean {matches[0]!r}?" if matches else ""
 
 
 class Wording(NamedTuple):
-    """What messages call the arguments. ``compare`` and the command have their own."""
+    """The names of arguments, and advice about them, as messages should spell them.
+
+    The defaults suit ``audit``. ``compare`` and the command line pass their own.
+    """
 
     y: str = "y"
     y_pred: str = "y_pred"
@@ -34,4 +37,8 @@ USUAL_WORDING = Wording()
 
 
 class DoubtfulInput(UserWarning):
-    """Input may have been read other than it was meant, so no gate may pass it."""
+    """A warning that the input may have been read differently from how it was meant.
+
+    The command line makes it an error under ``--fail-on-violation`` and in ``monitor``,
+    so that a check cannot pass on misread data.
+    """

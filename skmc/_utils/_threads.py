@@ -22,12 +22,16 @@ _count_cores = functools.cache(joblib.cpu_count)
 
 @functools.cache
 def _openmp() -> ThreadpoolController:
-    """Return the libraries whose limit scikit-learn's own threads obey."""
+    """Return a controller of the loaded OpenMP libraries, to read their limits."""
     return ThreadpoolController().select(user_api="openmp")
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Return how many threads to use; None is all that this process may take."""
+    """Convert ``n_jobs`` to a number of threads.
+
+    None means all cores, within the OpenMP limits that scikit-learn's threads obey.
+    Negative values count back from all cores, as in joblib.
+    """
     cores = _count_cores()
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
@@ -38,15 +42,20 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 class _ThreadState(threading.local):
-    turn: Any = None
-    is_in_map = False
+    """Thread-local state of ``Threads.map``."""
+
+    turn: Any = None  # the lock that this thread holds under ``take_turns``
+    is_in_map = False  # whether this thread is running a parallel ``map``
 
 
 _thread_state = _ThreadState()
 
 
 class Threads:
-    """A pool that maps in order. joblib's polls too slowly for steps this short."""
+    """A thread pool whose ``map`` keeps the order, and uses the calling thread too.
+
+    joblib's pool polls too slowly for tasks as short as a boosting step.
+    """
 
     def __init__(self, n_jobs: int | None) -> None:
         self.count = count_threads(n_jobs)
@@ -65,11 +74,11 @@ class Threads:
     def map(
         self, function: Callable[[T], R], items: Iterable[T], take_turns: bool = False
     ) -> list[R]:
-        """Apply ``function`` to each item.
+        """Apply ``function`` to each item in parallel, and return a list of results.
 
-        numpy lets go of the GIL in every call, and for short arrays the handing over
-        costs more than the call. With ``take_turns``, only one thread runs at a time,
-        except inside ``out_of_turn``.
+        numpy releases the GIL in every call, and for short arrays the switch between
+        threads costs more than the call. With ``take_turns``, only one thread runs at a
+        time, except inside ``out_of_turn``.
         """
         items = list(items)
         if self.count == 1 or len(items) < 2:
@@ -78,7 +87,7 @@ class Threads:
             function = functools.partial(_call_with_lock, threading.Lock(), function)
         function = functools.partial(_call_unless_failed, [], function)
         jobs = [(self._executor.submit(function, item), item) for item in items]
-        # Waking a caller that waits takes too long, so it works from the other end.
+        # Waking a waiting thread is slow, so the caller runs items too, last first.
         was_in_map, _thread_state.is_in_map = _thread_state.is_in_map, True
         results = []
         try:
@@ -93,7 +102,7 @@ class Threads:
 
 
 def is_only_thread() -> bool:
-    """Tell whether this is the main thread, with no helpers at work beside it."""
+    """Tell whether this is the main thread, and is not inside a parallel ``map``."""
     return (
         threading.current_thread() is threading.main_thread()
         and not _thread_state.is_in_map
@@ -103,7 +112,10 @@ def is_only_thread() -> bool:
 def _call_unless_failed(
     errors: list[BaseException], function: Callable[[T], R], item: T
 ) -> R:
-    """After an error or Ctrl-C in any thread, start no other item."""
+    """Return ``function(item)``, or re-raise the first error of an earlier call.
+
+    The threads share ``errors``, so no item starts after an error or Ctrl-C.
+    """
     if errors:
         raise errors[0]
     try:
@@ -114,6 +126,10 @@ def _call_unless_failed(
 
 
 def _call_with_lock(turn: Any, function: Callable[[T], R], item: T) -> R:
+    """Return ``function(item)``, holding the lock ``turn`` for the call.
+
+    The lock is recorded for this thread, so that ``out_of_turn`` can release it.
+    """
     with turn:
         _thread_state.turn = turn
         try:
@@ -124,7 +140,10 @@ def _call_with_lock(turn: Any, function: Callable[[T], R], item: T) -> R:
 
 @contextmanager
 def out_of_turn() -> Iterator[None]:
-    """Let other threads have their turn during a long call."""
+    """Release the lock of ``Threads.map(take_turns=True)`` for the block, if held.
+
+    Use it around a long call that releases the GIL, so that other threads can run.
+    """
     turn = _thread_state.turn
     if turn is None:
         yield

@@ -12,31 +12,39 @@ NEAR_CERTAIN = 1e-15
 
 
 class Link:
-    """The identity link, and the interface of the others."""
+    """The identity link, and the base class of the other link functions.
+
+    A link converts between a mean, which lies between ``low`` and ``high``, and a raw
+    prediction, to which corrections are added.
+    """
 
     name = "identity"
     low, high = -np.inf, np.inf
 
     def to_raw(self, mean: np.ndarray) -> np.ndarray:
+        """Apply the link function to predicted means."""
         return mean.copy()
 
     def to_mean(self, raw: np.ndarray) -> np.ndarray:
+        """Apply the inverse link function to raw predictions."""
         return raw
 
     def slope(self, mean: np.ndarray) -> np.ndarray:
-        """Return the derivative of the mean by the raw value."""
+        """Return the derivative of the mean with respect to the raw prediction."""
         return np.ones_like(mean)
 
     def cumulant(self, raw: np.ndarray) -> np.ndarray:
-        """Return the function of one output's raw value whose derivative is the mean."""
+        """Return the cumulant function of one output: the integral of ``to_mean``."""
         return raw**2 / 2
 
     def scores(self, raw: np.ndarray) -> np.ndarray:
-        """Return, for each output, a number that rises with its mean."""
+        """Return a score to bin for each output, which rises with its mean."""
         return raw
 
 
 class Log(Link):
+    """The log link, for positive means: corrections multiply the prediction."""
+
     name = "log"
     low = 0.0
 
@@ -54,6 +62,8 @@ class Log(Link):
 
 
 class Logit(Link):
+    """The logit link, for the probability of one of two classes."""
+
     name = "logit"
     low, high = 0.0, 1.0
 
@@ -72,6 +82,8 @@ class Logit(Link):
 
 
 class Softmax(Logit):
+    """The multinomial link, with one output for each class."""
+
     name = "softmax"
 
     def to_raw(self, mean: np.ndarray) -> np.ndarray:
@@ -87,7 +99,10 @@ class Softmax(Logit):
 
 
 def _sum_in_order(values: np.ndarray) -> np.ndarray:
-    # numpy sums one column pairwise but many in order; this gives both the same bits.
+    """Sum over the first axis in order, so that rounding is the same for any n_rows.
+
+    numpy would sum a single column pairwise, but many columns in order.
+    """
     total = values[0].copy()
     for row in values[1:]:
         total += row

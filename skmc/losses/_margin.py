@@ -81,6 +81,7 @@ class MarginLoss:
 
     @property
     def _closed_forms(self) -> "_ClosedForms | None":
+        """The formulas of a named loss, or None if ``phi`` is a function."""
         return NAMED_MARGIN_LOSSES[self.phi] if isinstance(self.phi, str) else None
 
     def conditional_risk(self, eta: ArrayLike, alpha: ArrayLike) -> np.ndarray:
@@ -175,10 +176,12 @@ class MarginLoss:
 
     @cached_property
     def _hull(self) -> tuple[np.ndarray, np.ndarray]:
+        """The corners (θ, ψ) of the lower convex hull of ``psi_tilde``."""
         return lower_convex_hull(_THETAS, self.psi_tilde(_THETAS))
 
     @cached_property
     def _link(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """A table of optimal margins and their η; None unless they strictly rise."""
         eta = expit(np.linspace(-8, 8, 801))
         margins = self.optimal_margin(eta)
         return (margins, eta) if (np.diff(margins) > 1e-7).all() else None
@@ -188,10 +191,12 @@ Function = Callable[[np.ndarray], np.ndarray]
 
 
 class _ClosedForms(NamedTuple):
-    phi: Function
-    risk: Function
-    margin: Function
-    probability: Function | None
+    """The exact formulas of a named margin loss."""
+
+    phi: Function  # the loss of a margin
+    risk: Function  # H(η), the least conditional risk
+    margin: Function  # the optimal margin for η
+    probability: Function | None  # the inverse of ``margin``, if it has one
 
 
 NAMED_MARGIN_LOSSES = {
@@ -229,6 +234,7 @@ NAMED_MARGIN_LOSSES = {
 
 
 def resolve_margin_loss(phi: Any) -> MarginLoss:
+    """Return the ``MarginLoss`` for a name, a function or a ``MarginLoss``."""
     return phi if isinstance(phi, MarginLoss) else MarginLoss(phi)
 
 

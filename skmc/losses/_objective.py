@@ -1,4 +1,4 @@
-"""A loss with its link and bounds: what a repair or a network lowers."""
+"""The objective that a repair or a network minimises: a loss, a link and bounds."""
 
 from dataclasses import dataclass, replace
 
@@ -8,19 +8,23 @@ from skmc._versions import Fields, Record
 from skmc.losses._links import LINKS, Link
 from skmc.losses._proper import Loss
 
-# No Newton step under a curved link may be longer than this.
+# The longest Newton step for one row, under any link but the identity.
 _MAX_STEP = 4.0
 
 
 @dataclass(frozen=True)
 class Objective(Record, tag="objective", in_files=True):
-    """What a repair lowers. Arrays have shape (n_outputs, n_rows)."""
+    """A loss with its link function, and the bounds that predictions are clipped to.
+
+    Arrays have shape (n_outputs, n_rows).
+    """
 
     loss: Loss
     link_name: str
     low: float = -np.inf
     high: float = np.inf
-    is_high_guessed: bool = False  # from amounts that happened to lie below it
+    # Whether ``high`` was inferred, because every y at fit was below it.
+    is_high_guessed: bool = False
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
@@ -37,6 +41,7 @@ class Objective(Record, tag="objective", in_files=True):
 
     @property
     def is_differentiable(self) -> bool:
+        """False if the loss has a kink, as the pinball loss has."""
         return self.loss._is_differentiable
 
     @property
@@ -46,7 +51,7 @@ class Objective(Record, tag="objective", in_files=True):
 
     @property
     def informative_share(self) -> float:
-        """The share of the rows that the best prediction depends on."""
+        """The share of rows that inform a fit: min(q, 1 − q) for quantiles, else 1."""
         return self.loss._informative_share
 
     def check_outcomes(self, y: np.ndarray) -> None:
@@ -60,15 +65,20 @@ class Objective(Record, tag="objective", in_files=True):
     def adapted_to(
         self, y: np.ndarray, mean: np.ndarray, weight: np.ndarray
     ) -> "Objective":
-        """Return a copy whose Hessian is estimated from the rows, if it needs that."""
+        """Return a copy whose loss has its Hessian estimated from these rows.
+
+        Only the pinball loss needs this. Other losses are unchanged.
+        """
         return replace(self, loss=self.loss._adapted_to(y, mean, weight))
 
     def bound(self, mean: np.ndarray) -> np.ndarray:
+        """Clip predictions to the bounds ``low`` and ``high``."""
         if self.low <= self.link.low and self.high >= self.link.high:
             return mean
         return mean.clip(self.low, self.high)
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
+        """Convert raw predictions to the outcome's scale, clipped to the bounds."""
         return self.bound(self.link.to_mean(raw))
 
     def row_losses(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -76,7 +86,7 @@ class Objective(Record, tag="objective", in_files=True):
         return self.loss._row_losses(y, mean)
 
     def newton(self, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the negative gradient by the raw prediction, and the Hessian."""
+        """Return the negative gradient and the Hessian, with respect to ``raw``."""
         residual, hessian = self.loss._newton_terms(y, mean, self.link, self.high)
         if self.link_name != "identity":
             hessian = np.maximum(hessian, np.abs(residual) * (1 / _MAX_STEP))

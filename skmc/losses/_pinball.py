@@ -21,7 +21,10 @@ def pinball_loss(y: Any, prediction: Any, quantile: float) -> np.ndarray:
 
 
 def interval_score(y: Any, low: Any, high: Any, coverage: float) -> np.ndarray:
-    """Return the width, plus 2/(1 − coverage) times any miss (Winkler, 1972)."""
+    """Return each prediction interval's score (Winkler, 1972); lower is better.
+
+    It is the width, plus 2/(1 − coverage) times the distance by which y lies outside.
+    """
     miss = np.maximum(low - y, 0) + np.maximum(y - high, 0)
     return high - low + 2 / (1 - coverage) * miss
 
@@ -63,10 +66,11 @@ class Pinball(Loss, Record, tag="pinball", in_files=True):
     def _adapted_to(
         self, y: np.ndarray, prediction: np.ndarray, weight: np.ndarray
     ) -> Self:
-        """Return the loss whose mean Hessian is the density of y at these predictions.
+        """Return a copy whose mean Hessian is the density of y at these predictions.
 
-        That is the share of rows within ±width, over 2 · width. Rows whose y equals
-        their prediction are left out, since their infinite density would stop all steps.
+        The density is the share of rows within ±width, over 2 · width. Rows whose y
+        equals their prediction are left out, since their infinite density would stop
+        all steps.
         """
         distance = np.abs(y[0] - prediction[0])
         largest = float(np.abs(y).max())

@@ -49,7 +49,7 @@ class Loss(ABC):
     def _newton_terms(
         self, y: np.ndarray, prediction: np.ndarray, link: Link, upper_bound: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the negative gradient by the raw prediction, and the Hessian."""
+        """Return the negative gradient and the Hessian, on the link's scale."""
 
     def _row_losses(self, y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
         """Return the loss of each row, summed over the outputs."""
@@ -60,7 +60,7 @@ class Loss(ABC):
     def _adapted_to(
         self, y: np.ndarray, prediction: np.ndarray, weight: np.ndarray
     ) -> Self:
-        """Return this loss with its Hessian estimated from the rows, if it needs that."""
+        """Return a copy with its Hessian estimated from the rows, if it needs one."""
         return self
 
     @property
@@ -70,7 +70,7 @@ class Loss(ABC):
 
     @property
     def _informative_share(self) -> float:
-        """The share of the rows that the best prediction depends on."""
+        """The share of rows that inform a fit: min(q, 1 − q) for quantiles, else 1."""
         return 1.0
 
     def _check_outcomes(self, y: np.ndarray) -> None:
@@ -103,7 +103,7 @@ class MeanLoss(Loss):
         hessian = curvature * slope * slope
         if len(y) == 1:
             return by_prediction * slope, hessian
-        # Under softmax, what one class gains the others lose, which doubles the Hessian.
+        # Under softmax, one class's gain is the others' loss: this doubles the Hessian.
         average = (prediction * by_prediction).sum(axis=0)
         return prediction * (by_prediction - average), 2 * hessian
 
@@ -343,7 +343,7 @@ def resolve_loss(loss: Any) -> MeanLoss:
 
 
 def resolve_dual_form(loss: Any) -> DualForm:
-    """Return a proper loss of probabilities."""
+    """Return the loss that ``loss=`` names; raise unless it is one of probabilities."""
     if not isinstance(resolved := resolve_loss(loss), DualForm):
         raise ValueError(
             f"loss={loss!r} is not a loss of probabilities. Use 'log_loss', "
