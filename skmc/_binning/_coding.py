@@ -157,8 +157,8 @@ class CategoryCoding(Record, tag="levels", in_files=True):
         found = [each if each in code_of else self._matcher(each) for each in found]
         if column is None or _types_differ(found, code_of):
             raise ValueError(
-                f"Column {self.name!r} held levels such as {next(iter(code_of))!r} at "
-                "fit, and now holds values of another type. Give it its old type."
+                f"Column {self.name!r} held categories such as {next(iter(code_of))!r} "
+                "at fit, and now holds values of another type. Give it its old type."
             )
         other = code_of.get(None, -1)  # None stands for categories too rare to list
         table = [code_of.get(category, other) for category in found]

@@ -77,8 +77,8 @@ def make_constraints(
     for index, position in enumerate(features.positions):
         if position in signs and isinstance(features.codings[index], CategoryCoding):
             raise ValueError(
-                f"monotonic_cst names {table.label(position)!r}, whose levels have no order. "
-                "Give it as numbers."
+                f"monotonic_cst names {table.label(position)!r}, whose categories have "
+                "no order. Give it as numbers."
             )
         if position in signs:
             binned_signs[index] = signs[position]

@@ -130,7 +130,7 @@ def test_bad_input_is_named(options, arguments, message):
         (lambda X: X.drop(columns="age"), "age"),
         (lambda X: X[X.columns[::-1]], "same order"),
         (lambda X: X.assign(age="old"), "'age' held numbers"),
-        (lambda X: X.assign(sex=1), "'sex' held levels"),
+        (lambda X: X.assign(sex=1), "'sex' held categories"),
         (lambda X: X.assign(score=1.7), "1.7"),
     ],
 )

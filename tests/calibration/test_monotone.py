@@ -82,7 +82,7 @@ def test_one_chain_keeps_the_gain_of_several():
         ("classes", {"monotonic_score": True}, "monotonic_score needs one score"),
         ("classes", {"monotonic_cst": {"age": 1}}, "monotonic_cst needs one score"),
         ("amount", {"monotonic_score": True, "auditors": Ridge()}, "your own auditors"),
-        ("amount", {"monotonic_cst": {"zone": 1}}, "'zone', whose levels have no"),
+        ("amount", {"monotonic_cst": {"zone": 1}}, "'zone', whose categories have no"),
         ("amount", {"monotonic_cst": {"agee": 1}}, "Did you mean 'age'"),
         ("amount", {"monotonic_cst": {"age": 2}}, "1, -1 or 0"),
         ("amount", {"monotonic_cst": {"score": 1}}, "Use monotonic_score"),
