@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from skmc import MulticalibratedClassifier, _threads, audit
+from skmc import MulticalibratedClassifier, audit
+from skmc._utils import _threads
 from skmc._utils._threads import MANY_ROWS, Threads, is_only_thread
 from skmc.datasets import make_subgroup_gap
 
