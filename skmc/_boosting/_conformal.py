@@ -39,22 +39,22 @@ def fit_conformal(
     y: np.ndarray,
     weight: np.ndarray,
     clusters: np.ndarray,
-    level: float,
+    coverage: float,
     least_width: float,
 ) -> Conformal:
-    """Find the widening at which the intervals cover the share ``level`` of new rows.
+    """Find the widening at which intervals cover the share ``coverage`` of new rows.
 
     A row's miss is how far y lies outside its interval, in widths of the interval. The
-    widening is the ⌈level · (n + 1)⌉-th smallest miss, or infinity if there are too few
-    rows. With weights or clusters, the new row (the "+ 1") gets the weight of a typical
-    cluster.
+    widening is the ⌈coverage · (n + 1)⌉-th smallest miss, or infinity if there are too
+    few rows. With weights or clusters, the new row (the "+ 1") gets the weight of a
+    typical cluster.
     """
     low, high = ends
     misses = np.maximum(low - y, y - high) / (high - low + least_width)
     sizes = np.bincount(clusters, weight / weight.max())
     widening = np.quantile(
         np.append(misses, np.inf),
-        level * (1 - 1e-12),
+        coverage * (1 - 1e-12),
         weights=np.append(weight / weight.max(), sizes @ sizes / sizes.sum()),
         method="inverted_cdf",
     )
