@@ -57,10 +57,10 @@ def test_the_threshold_inverts_bennetts_z(rng):
     assert_allclose(_tails.bennett_z(total, variance, jump), z, rtol=1e-4)
 
 
-def test_the_least_sum_is_the_score_limit_of_a_poisson_count():
-    least = _tails.least_sum(121 - 40, 3 * np.sqrt(40), 3 * np.sqrt(121))
+def test_the_lower_bound_is_the_score_limit_of_a_poisson_count():
+    least = _tails.sum_lower_bound(121 - 40, 3 * np.sqrt(40), 3 * np.sqrt(121))
     assert (121 - 40 - least) / np.sqrt(40 + least) == pytest.approx(3)
-    assert _tails.least_sum(5, 6, 7) == 0
+    assert _tails.sum_lower_bound(5, 6, 7) == 0
 
 
 def test_the_unseen_sum_is_a_pareto_tails_excess():
@@ -104,7 +104,7 @@ def test_both_variances_are_those_of_scipys_standard_error(rng):
     )
 
 
-def test_copies_of_a_row_count_as_one(rng):
+def test_duplicates_of_a_row_count_as_one(rng):
     y = rng.normal(size=500).repeat(4)
     row = one_segment(y, 0.0, groups=np.arange(2000) // 4)
     assert row["effective_n"] == pytest.approx(500, rel=0.01)

@@ -36,7 +36,7 @@ def test_tables_add_up_what_each_segment_gives_its_own_rows(rng):
     expected = values @ [each.rows(codes, scores) for each in segments]
     found = sum(table(codes, scores) for table in segment_tables(segments, values))
     assert_allclose(found, expected, atol=1e-12)
-    assert [Segment.from_stored(each.stored()) for each in segments] == segments
+    assert [Segment.from_numbers(each.to_numbers()) for each in segments] == segments
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ from skmc._inference._noise import (
     fit_count_noise,
 )
 from skmc._inference._paired import PairedChange, paired_change
-from skmc._inference._paired_faults import fault_is_smaller
+from skmc._inference._paired_violations import fault_is_smaller
 from skmc._inference._redundancy import find_repeats
 from skmc._inference._squared_gap import mean_squared_gap
 from skmc._inference._tolerance import RATIO_BAND, Tolerance

@@ -13,14 +13,14 @@ import numpy as np
 # The best size is about the gap beyond the tolerance over the variance. One of these
 # gains at least three quarters as fast.
 BET_SIZES = np.exp(np.arange(1.0, -6, -1))
-_KEPT = 0.1  # the share of its wealth that a bet keeps at worst
+_MIN_WEALTH_KEPT = 0.1  # the share of its wealth that a bet keeps at worst
 
 
 def bounded_payoffs(
     excess: np.ndarray, worst: np.ndarray, unit: np.ndarray | float
 ) -> np.ndarray:
     """Bet on an ``excess`` that is never below −``worst``, with sizes per ``unit``."""
-    largest = (1 - _KEPT) / np.maximum(worst, 1e-300)
+    largest = (1 - _MIN_WEALTH_KEPT) / np.maximum(worst, 1e-300)
     payoffs = np.minimum(BET_SIZES[:, None] / unit, largest)
     payoffs *= excess
     payoffs += 1
@@ -36,11 +36,15 @@ def shortfall_payoffs(count: np.ndarray, mean: np.ndarray, unit: Any) -> np.ndar
     """
     mean = np.maximum(mean, 1e-300)
     sizes = BET_SIZES[:, None] / unit
-    reach = mean + (1 - _KEPT) / sizes  # the count at which the floor begins
-    whole, ratio = np.floor(reach), mean / (1 + mean)
+    floor_count = (
+        mean + (1 - _MIN_WEALTH_KEPT) / sizes
+    )  # the count at which the floor begins
+    whole, ratio = np.floor(floor_count), mean / (1 + mean)
     # E(count − reach)₊, from P(count ≥ k) = ratio ** k
-    beyond = np.exp(whole * np.log(ratio)) * (mean - (reach - whole) * ratio)
-    return np.log(np.maximum(1 + sizes * (mean - count), _KEPT) / (1 + sizes * beyond))
+    beyond = np.exp(whole * np.log(ratio)) * (mean - (floor_count - whole) * ratio)
+    return np.log(
+        np.maximum(1 + sizes * (mean - count), _MIN_WEALTH_KEPT) / (1 + sizes * beyond)
+    )
 
 
 def geometric_tail(count: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -21,17 +21,19 @@ def correlation_within(
     Williams (1981) give both, and the larger is taken.
     """
     residual, weight = rows.sum(partial(_mean_terms, totals_of))
-    products, most = rows.sum(partial(_pair_terms, totals_of, residual / weight))
-    return float(np.clip(products / (most + 1e-300), 0, 1).max())
+    products, max_products = rows.sum(
+        partial(_pair_terms, totals_of, residual / weight)
+    )
+    return float(np.clip(products / (max_products + 1e-300), 0, 1).max())
 
 
-def _shares(rows: AuditRows) -> np.ndarray:
+def _cluster_weights(rows: AuditRows) -> np.ndarray:
     """Return both kinds of a, for each cluster."""
     assert rows.clusters is not None
     return np.maximum(np.bincount(rows.clusters), 1) ** np.array([[0.0], [-1.0]])
 
 
-def _by_cluster(rows: AuditRows, *terms: np.ndarray) -> list[np.ndarray]:
+def _cluster_sums(rows: AuditRows, *terms: np.ndarray) -> list[np.ndarray]:
     assert rows.clusters is not None
     return [np.bincount(rows.clusters, term) for term in terms]
 
@@ -39,19 +41,24 @@ def _by_cluster(rows: AuditRows, *terms: np.ndarray) -> list[np.ndarray]:
 def _mean_terms(
     totals_of: Callable[[AuditRows], Totals], rows: AuditRows
 ) -> np.ndarray:
-    each = totals_of(rows)
-    return np.array(_by_cluster(rows, each.residual, each.weight)) @ _shares(rows).T
+    terms = totals_of(rows)
+    return (
+        np.array(_cluster_sums(rows, terms.residual, terms.weight))
+        @ _cluster_weights(rows).T
+    )
 
 
 def _pair_terms(
     totals_of: Callable[[AuditRows], Totals], means: np.ndarray, rows: AuditRows
 ) -> np.ndarray:
     def pairs(values: np.ndarray) -> np.ndarray:
-        total, squares = _by_cluster(rows, values, values**2)
+        total, squares = _cluster_sums(rows, values, values**2)
         return total**2 - squares
 
-    each = totals_of(rows)
-    products = np.array([pairs(each.residual - mean * each.weight) for mean in means])
-    most = pairs(np.sqrt(each.variance))
-    shares = _shares(rows)
-    return np.array([(shares * products).sum(axis=1), shares @ most])
+    terms = totals_of(rows)
+    products = np.array([pairs(terms.residual - mean * terms.weight) for mean in means])
+    max_products = pairs(np.sqrt(terms.variance))
+    cluster_weights = _cluster_weights(rows)
+    return np.array(
+        [(cluster_weights * products).sum(axis=1), cluster_weights @ max_products]
+    )

@@ -5,10 +5,10 @@ from scipy.special import ndtri
 
 from skmc._binning._counts import quantile_starts
 from skmc._inference._measurement import Measurement
-from skmc._inference._totals import CurveTotals, beyond_ties
+from skmc._inference._totals import CurveTotals, shrink_by_ties
 
 _CALIBRATION_RANGES = 15
-_ROWS_A_POINT = 30
+_ROWS_PER_POINT = 30
 
 
 def expected_calibration_error(measured: Measurement) -> float:
@@ -17,7 +17,7 @@ def expected_calibration_error(measured: Measurement) -> float:
     shares = subject.sample.scores[subject.output].shares
     starts = quantile_starts(shares, _CALIBRATION_RANGES)
     sums = np.add.reduceat(measured.residual_by_bin, starts)
-    by_range = beyond_ties(sums[:, 0], sums[:, 0] - sums[:, -1])
+    by_range = shrink_by_ties(sums[:, 0], sums[:, 0] - sums[:, -1])
     return float(np.abs(by_range).sum() / subject.sample.total_weight)
 
 
@@ -34,12 +34,12 @@ def reliability(
     ``scores`` holds each step's mean score, if that is not the prediction.
     """
     is_filled = sums.weight > 0
-    n_points = int(np.clip(effective_n // _ROWS_A_POINT, 1, n_points))
+    n_points = int(np.clip(effective_n // _ROWS_PER_POINT, 1, n_points))
     starts = quantile_starts(sums.weight[is_filled], n_points)
     points = CurveTotals(*np.add.reduceat(np.array(sums)[:, is_filled], starts, axis=1))
     observed = ((points.predicted + points.residual) / points.weight).clip(*support)
     half_width = ndtri(1 - level / 2) * np.sqrt(points.variance) / points.weight
-    found = {
+    curve = {
         "predicted": points.predicted / points.weight,
         "observed": observed,
         "low": (observed - points.tied / points.weight - half_width).clip(*support),
@@ -47,9 +47,9 @@ def reliability(
         "share": points.weight,
     }
     if scores is None:
-        return found
+        return curve
     totals = np.add.reduceat((scores * sums.weight)[is_filled], starts)
-    return found | {"score": totals / points.weight}
+    return curve | {"score": totals / points.weight}
 
 
 def cumulative_residuals(
@@ -57,7 +57,7 @@ def cumulative_residuals(
 ) -> dict[str, np.ndarray]:
     """Return the running Σ wr over the total weight (Tygert, 2021), and its band."""
     filled = sums.weight > 0
-    sums = sums._replace(residual=beyond_ties(sums.residual, sums.tied))
+    sums = sums._replace(residual=shrink_by_ties(sums.residual, sums.tied))
     running = CurveTotals(*np.array(sums)[:, filled].cumsum(axis=1))
     return {
         "score": scores[filled],

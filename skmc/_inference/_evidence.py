@@ -9,14 +9,14 @@ from scipy.special import ndtri
 from skmc._inference._kuiper import count_tests
 from skmc._inference._measurement import Measurement
 from skmc._inference._range_tests import (
-    Caution,
+    HeavyTailCorrection,
     RangeTests,
-    caution,
-    count_rivals,
+    bonferroni_factors,
+    heavy_tail_correction,
     judge_ranges,
-    on_side,
+    select_direction,
 )
-from skmc._inference._scan import CLEAREST, WHOLE
+from skmc._inference._scan import MOST_SIGNIFICANT, WHOLE
 from skmc._inference._tails import bennett_threshold, confidence_distance
 
 VIOLATED = "violated"
@@ -57,11 +57,11 @@ class Strength(NamedTuple):
     """What ranks the segments, and tells whether one explains another."""
 
     log_p: np.ndarray  # not capped at 0, and infinite if too small to judge
-    fault: np.ndarray  # the largest Σ wr in the direction at fault, with its sign
-    opposite_fault: np.ndarray  # and in the other direction
+    signed_sum: np.ndarray  # the largest Σ wr in the direction at fault, with its sign
+    opposite_sum: np.ndarray  # and in the other direction
     standard_error: np.ndarray
-    at_fault: np.ndarray  # the range, as a position in the scan
-    rivals: np.ndarray  # the factor in that range's p-value
+    reported_range: np.ndarray  # the range, as a position in the scan
+    bonferroni_factor: np.ndarray  # the factor in that range's p-value
     z: np.ndarray  # that range's z-score
 
 
@@ -84,32 +84,43 @@ def judge(
     measured: Measurement, level: float, output: int = 0, n_outputs: int = 1
 ) -> Judgement:
     """Judge one output, of ``n_outputs`` that share the level."""
-    totals, error, subject = measured.totals, measured.uncertainty, measured.subject
-    tails = caution(measured)
-    rivals = count_rivals(measured, n_outputs)
-    tests = judge_ranges(measured, tails, rivals, level)
-    is_violated, is_doubtful = _violations(measured, tests, level)
-    at_fault = _range_at_fault(tests, is_violated), np.arange(len(totals.n))
-    side = tests.side[at_fault]
+    totals, uncertainty, subject = (
+        measured.totals,
+        measured.uncertainty,
+        measured.subject,
+    )
+    tails = heavy_tail_correction(measured)
+    bonferroni_factor = bonferroni_factors(measured, n_outputs)
+    tests = judge_ranges(measured, tails, bonferroni_factor, level)
+    is_violated, is_borderline = _find_violations(measured, tests, level)
+    reported_range = (
+        _choose_reported_range(tests, is_violated),
+        np.arange(len(totals.n)),
+    )
+    direction = tests.direction[reported_range]
     log_p = tests.log_p.min(axis=0)
     is_significant = log_p < np.log(level)
-    heavy_tail = _only_if_light(measured, tests, level) & ~is_significant
-    has_violation = is_violated[at_fault]
+    heavy_tail = (
+        _significant_only_with_light_tails(measured, tests, level) & ~is_significant
+    )
+    has_violation = is_violated[reported_range]
     # A part that is violated where all rows are not has a finding of its own.
-    shared = tests.is_of_all_rows[at_fault] & (has_violation[0] | ~has_violation)
+    shared = tests.explained_by_all_rows[reported_range] & (
+        has_violation[0] | ~has_violation
+    )
 
     predicted = totals.predicted / totals.weight
     gaps = _gap_with_interval(measured, tails, level)
     accepted = subject.tolerance.accepted(predicted)
     is_within = (abs(gaps) <= accepted).all(axis=0) & ~(
-        error.too_small | is_doubtful | heavy_tail
+        uncertainty.too_small | is_borderline | heavy_tail
     )
     has_ratio = (predicted > 0) & subject.sample.has_ratios
     ratios = (1 + gaps / np.where(has_ratio, predicted, np.nan)).clip(0)
     bins = subject.sample.scores[subject.output]
     evidence = Evidence(
         n=totals.n.round().astype(int),
-        effective_n=error.effective_n,
+        effective_n=uncertainty.effective_n,
         predicted=predicted,
         observed=predicted + totals.gap + totals.tied / totals.weight,
         gap=gaps[0],
@@ -118,12 +129,16 @@ def judge(
         violation=measured.largest.max(axis=0) / subject.sample.total_weight,
         p_value=np.exp(np.minimum(log_p, 0)),
         status=np.select([has_violation, is_within], [VIOLATED, WITHIN], INCONCLUSIVE),
-        score_low=bins.lows[subject.steps[measured.scan.first_step[at_fault]]],
-        score_high=bins.highs[subject.steps[measured.scan.last_step[at_fault] + 1] - 1],
-        range_gap=measured.scan.totals.gap[at_fault],
-        detectable_gap=_detectable_gap(measured, tails, level / rivals[WHOLE]),
-        too_small=error.too_small,
-        gap_at_least=tests.gap_at_least[at_fault],
+        score_low=bins.lows[subject.steps[measured.scan.first_step[reported_range]]],
+        score_high=bins.highs[
+            subject.steps[measured.scan.last_step[reported_range] + 1] - 1
+        ],
+        range_gap=measured.scan.totals.gap[reported_range],
+        detectable_gap=_detectable_gap(
+            measured, tails, level / bonferroni_factor[WHOLE]
+        ),
+        too_small=uncertainty.too_small,
+        gap_at_least=tests.gap_at_least[reported_range],
         ratio=ratios[0],
         ratio_low=ratios[1],
         ratio_high=ratios[2],
@@ -131,18 +146,18 @@ def judge(
         shared=shared & is_significant,
         heavy_tail=heavy_tail,
     )
-    sign = 1 - 2 * side
+    sign = 1 - 2 * direction
     strength = Strength(
         log_p=log_p,
-        fault=sign * on_side(side, measured.largest),
-        opposite_fault=-sign * on_side(1 - side, measured.largest),
-        standard_error=np.sqrt(error.variance),
-        at_fault=at_fault[0],
-        rivals=rivals[at_fault],
-        z=tests.z[at_fault],
+        signed_sum=sign * select_direction(direction, measured.largest),
+        opposite_sum=-sign * select_direction(1 - direction, measured.largest),
+        standard_error=np.sqrt(uncertainty.variance),
+        reported_range=reported_range[0],
+        bonferroni_factor=bonferroni_factor[reported_range],
+        z=tests.z[reported_range],
     )
     low, high = _violation_bounds(measured, tails, n_outputs, level)
-    return Judgement(evidence, strength, np.full_like(side, output), low, high)
+    return Judgement(evidence, strength, np.full_like(direction, output), low, high)
 
 
 def most_doubtful(outputs: Sequence[Judgement], n_in_violation: int) -> Judgement:
@@ -170,7 +185,7 @@ def most_doubtful(outputs: Sequence[Judgement], n_in_violation: int) -> Judgemen
     )
 
 
-def _violations(
+def _find_violations(
     measured: Measurement, tests: RangeTests, level: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mark the ranges that are violated, and the segments that are too near it to pass.
@@ -182,52 +197,55 @@ def _violations(
     """
     tolerance = measured.subject.tolerance
     ranges = measured.scan.totals
-    within_band = _accepted_in_ranges(measured, tests)
+    within_band = _tolerance_of_ranges(measured, tests)
     is_significant = tests.log_p < np.log(level)
-    is_beyond = tests.own_bound > within_band
+    is_beyond = tests.unadjusted_bound > within_band
     is_violated = is_significant & (tests.gap_at_least > within_band)
     if not tolerance.is_tested:
         accepted = tolerance.accepted(ranges.predicted / ranges.weight)
         is_large = is_beyond | (abs(ranges.gap) > accepted)
-        counts = is_significant & is_large & ~tests.is_of_segment
-        if not (is_violated[:, 0].any() or counts[CLEAREST, 0].any()):
-            counts &= ~tests.is_of_all_rows
-        is_violated[CLEAREST] |= counts[CLEAREST]
-    is_own = is_significant & ~tests.is_of_segment & ~tests.is_of_all_rows
+        counts = is_significant & is_large & ~tests.explained_by_segment
+        if not (is_violated[:, 0].any() or counts[MOST_SIGNIFICANT, 0].any()):
+            counts &= ~tests.explained_by_all_rows
+        is_violated[MOST_SIGNIFICANT] |= counts[MOST_SIGNIFICANT]
+    is_own = is_significant & ~tests.explained_by_segment & ~tests.explained_by_all_rows
     return is_violated, is_beyond[WHOLE] | (is_beyond & is_own).any(axis=0)
 
 
-def _accepted_in_ranges(measured: Measurement, tests: RangeTests) -> np.ndarray:
+def _tolerance_of_ranges(measured: Measurement, tests: RangeTests) -> np.ndarray:
     ranges = measured.scan.totals
     predicted = ranges.predicted / ranges.weight
-    return on_side(
-        tests.side, measured.subject.tolerance.accepted_within_band(predicted)
+    return select_direction(
+        tests.direction, measured.subject.tolerance.accepted_within_band(predicted)
     )
 
 
-def _only_if_light(
+def _significant_only_with_light_tails(
     measured: Measurement, tests: RangeTests, level: float
 ) -> np.ndarray:
     """Mark the segments with a large gap that light tails would make significant."""
-    is_large = abs(measured.scan.totals.gap) > _accepted_in_ranges(measured, tests)
+    is_large = abs(measured.scan.totals.gap) > _tolerance_of_ranges(measured, tests)
     return (is_large & (tests.log_p_if_light < np.log(level))).any(axis=0)
 
 
-def _range_at_fault(tests: RangeTests, is_violated: np.ndarray) -> np.ndarray:
+def _choose_reported_range(tests: RangeTests, is_violated: np.ndarray) -> np.ndarray:
     """Choose a violated range if there is one, and among those the clearest."""
     return np.lexsort([tests.log_p.round(7), ~is_violated], axis=0)[0]
 
 
 def _gap_with_interval(
-    measured: Measurement, tails: Caution, level: float
+    measured: Measurement, tails: HeavyTailCorrection, level: float
 ) -> np.ndarray:
     """Return each gap and the ends of its own interval, not adjusted for the search."""
     totals = measured.totals
-    error = measured.uncertainty
+    uncertainty = measured.uncertainty
     # What casts doubt on a downward gap lets the true one lie higher.
     unseen, factor = (each[::-1, WHOLE] for each in tails)
     z = ndtri(1 - level / 2)
-    distance = confidence_distance(z, factor * error.variance, error.jumps) + unseen
+    distance = (
+        confidence_distance(z, factor * uncertainty.variance, uncertainty.jumps)
+        + unseen
+    )
     above, below = distance / totals.weight
     predicted = totals.predicted / totals.weight
     lowest, highest = measured.subject.sample.support
@@ -241,32 +259,40 @@ def _gap_with_interval(
 
 
 def _detectable_gap(
-    measured: Measurement, tails: Caution, level_of_test: np.ndarray
+    measured: Measurement, tails: HeavyTailCorrection, level_of_test: np.ndarray
 ) -> np.ndarray:
     """Return the gap that is found with 80% power: z = Φ⁻¹(1 − level) + Φ⁻¹(0.8)."""
-    error = measured.uncertainty
+    uncertainty = measured.uncertainty
     unseen, factor = (each[:, WHOLE] for each in tails)
     z = ndtri(_POWER) - ndtri(level_of_test)
-    sums = bennett_threshold(z, factor * error.null_variance, error.null_jumps) + unseen
+    sums = (
+        bennett_threshold(z, factor * uncertainty.null_variance, uncertainty.null_jumps)
+        + unseen
+    )
     return sums.max(axis=0) / measured.totals.weight
 
 
 def _violation_bounds(
-    measured: Measurement, tails: Caution, n_outputs: int, level: float
+    measured: Measurement, tails: HeavyTailCorrection, n_outputs: int, level: float
 ) -> tuple[float, float]:
     """Bound the largest true sum of any segment and range, each side at level/2."""
-    error = measured.uncertainty
+    uncertainty = measured.uncertainty
     subject = measured.subject
     unseen, factor = (each[:, WHOLE] for each in tails)
     n_bins = subject.n_bins if subject.by_score else 1
     # It is at least any segment's sum, less what the search could draw by chance.
-    n_tests = count_tests(int((~error.too_small).sum()), n_outputs, n_bins)
+    n_tests = count_tests(int((~uncertainty.too_small).sum()), n_outputs, n_bins)
     z = -ndtri(level / 2 / n_tests)
-    by_chance = bennett_threshold(z, factor * error.variance, error.null_jumps) + unseen
-    least = (measured.largest - by_chance).max(where=~error.too_small, initial=0)
+    by_chance = (
+        bennett_threshold(z, factor * uncertainty.variance, uncertainty.null_jumps)
+        + unseen
+    )
+    lower = (measured.largest - by_chance).max(where=~uncertainty.too_small, initial=0)
     # The true worst range is one fixed range, so this side needs no adjustment.
     z = ndtri(1 - level / 2)
-    hidden = confidence_distance(z, factor[::-1] * error.variance, error.jumps)
-    most = (measured.largest + hidden + unseen[::-1]).max()
+    hidden = confidence_distance(
+        z, factor[::-1] * uncertainty.variance, uncertainty.jumps
+    )
+    upper = (measured.largest + hidden + unseen[::-1]).max()
     weight = subject.sample.total_weight
-    return float(least / weight), float(most / weight)
+    return float(lower / weight), float(upper / weight)

@@ -16,24 +16,24 @@ from skmc._segments import AuditRows, BinnedData, Segment
 
 # Above this skewness, the tail is taken to carry a part of the mean.
 SKEWED = 2.0
-_MOST_KEPT = 1000
-_MOST_UNSEEN = 2.0
-_ERRORS = 1.645
+_MAX_VALUES_KEPT = 1000
+_MAX_UNSEEN_FACTOR = 2.0
+_Z_95 = 1.645
 
 
 @dataclass(frozen=True)
-class _Largest:
+class _LargestValues:
     """The largest of some values, descending. They add up across partitions."""
 
     values: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "_Largest":
-        if len(values) > _MOST_KEPT:
-            values = np.partition(values, -_MOST_KEPT)[-_MOST_KEPT:]
+    def of(cls, values: np.ndarray) -> "_LargestValues":
+        if len(values) > _MAX_VALUES_KEPT:
+            values = np.partition(values, -_MAX_VALUES_KEPT)[-_MAX_VALUES_KEPT:]
         return cls(np.sort(values)[::-1])
 
-    def __add__(self, other: "_Largest") -> "_Largest":
+    def __add__(self, other: "_LargestValues") -> "_LargestValues":
         return self.of(np.concatenate([self.values, other.values]))
 
 
@@ -60,7 +60,7 @@ def _tail_summary(
     r = residuals(rows)
     below, above = -r[r < 0], r[r > 0]
     moments = np.array([r @ r, (r * r) @ r, len(below), len(above)])
-    return [moments, _Largest.of(below), _Largest.of(above)]
+    return [moments, _LargestValues.of(below), _LargestValues.of(above)]
 
 
 def unseen_sum(largest: np.ndarray, n_values: int) -> float:
@@ -77,14 +77,14 @@ def unseen_sum(largest: np.ndarray, n_values: int) -> float:
     k = min(int(np.sqrt(n_values)), len(largest) - 1)
     if k < 1:
         return 0.0
-    most = _MOST_UNSEEN * largest[:k].sum()
-    index = np.log(largest[:k] / largest[k]).mean() * (1 + _ERRORS / np.sqrt(k))
+    cap = _MAX_UNSEEN_FACTOR * largest[:k].sum()
+    index = np.log(largest[:k] / largest[k]).mean() * (1 + _Z_95 / np.sqrt(k))
     if index >= 1:
-        return float(most)
-    return float(min(2 * largest[k] * k**index * index / (1 - index), most))
+        return float(cap)
+    return float(min(2 * largest[k] * k**index * index / (1 - index), cap))
 
 
-def lacking_variance(
+def variance_with_unseen_tail(
     segments: Sequence[Segment], totals: Totals, ranges: Totals, variance: np.ndarray
 ) -> np.ndarray:
     """Return each range's variance, by direction, if it lacks a skewed segment's tail.
@@ -99,15 +99,17 @@ def lacking_variance(
     is_skewed = jump * np.sqrt(totals.effective_n) > SKEWED * np.sqrt(totals.residual2)
     inflation = totals.sandwich_variance / (totals.variance + 1e-200)
     jump, inflation = own = np.array([jump, [inflation] * 2]) * is_skewed
-    largest_jump, inflation = _with_ancestors(segments, own)[:, :, None]
-    short = np.array([ranges.residual, -ranges.residual]).clip(0)
+    largest_jump, inflation = _max_over_ancestors(segments, own)[:, :, None]
+    shortfall = np.array([ranges.residual, -ranges.residual]).clip(0)
     inherited = np.maximum(variance, inflation * ranges.variance)
-    of_whole = np.maximum(inherited[:, :1], variance[0] + jump[:, None] * short[:, :1])
-    lacking = np.minimum(variance + largest_jump * short, of_whole)
+    of_whole = np.maximum(
+        inherited[:, :1], variance[0] + jump[:, None] * shortfall[:, :1]
+    )
+    lacking = np.minimum(variance + largest_jump * shortfall, of_whole)
     return np.maximum(inherited, lacking)
 
 
-def _with_ancestors(segments: Sequence[Segment], values: np.ndarray) -> np.ndarray:
+def _max_over_ancestors(segments: Sequence[Segment], values: np.ndarray) -> np.ndarray:
     """Return the largest value of each segment and those that it is part of."""
     values = values.copy()
     index_of = {segment: index for index, segment in enumerate(segments)}

@@ -15,7 +15,7 @@ from skmc._inference._uncertainty import estimate_uncertainty
 from skmc._segments import AuditRows, sum_by_cluster
 
 # The parts of the level that an auditor and its sharpened form get.
-_SHARES = 0.85, 0.15
+_LEVEL_SHARES = 0.85, 0.15
 
 
 class AuditorTest(NamedTuple):
@@ -36,13 +36,13 @@ def measure_auditor(
     """
     sizes = np.abs(values)
     if not sizes.max() > 1e-12 * np.abs(rows.prediction[output]).max():
-        return np.zeros((len(_SHARES), 3))
+        return np.zeros((len(_LEVEL_SHARES), 3))
     scales = sizes.max(), np.quantile(sizes[sizes > 0], 0.05)
     forms = [np.clip(values / scale, -1, 1) for scale in scales]
-    return np.array([_measure(c, noise, rows, output, level) for c in forms])
+    return np.array([_test_form(c, noise, rows, output, level) for c in forms])
 
 
-def _measure(
+def _test_form(
     c: np.ndarray, noise: Noise, rows: AuditRows, output: int, level: float
 ) -> np.ndarray:
     # The sum is that of one segment, with weights w|c| and residuals r·sign(c).
@@ -61,17 +61,21 @@ def _measure(
         sums = sum_by_cluster(1, one_cell, rows.clusters, terms.cluster_terms())
         clusters = ClusterTotals(*sums.T)
         correlation = correlation_within(InMemory(rows), lambda _: terms)
-    error = estimate_uncertainty(noise, totals, clusters, correlation)
-    found = totals.residual
+    uncertainty = estimate_uncertainty(noise, totals, clusters, correlation)
+    total = totals.residual
     unseen = 0.0
     if noise.unseen is not None:
         unseen = terms.expected_spread @ noise.unseen[(c < 0).astype(int)]
-    _, below = confidence_distance(ndtri(1 - level / 2), error.variance, error.jumps)
-    both_ways = np.array([found - unseen, unseen - found])
-    upward, downward = bennett_z(both_ways, error.null_variance, error.null_jumps)
+    _, below = confidence_distance(
+        ndtri(1 - level / 2), uncertainty.variance, uncertainty.jumps
+    )
+    both_ways = np.array([total - unseen, unseen - total])
+    upward, downward = bennett_z(
+        both_ways, uncertainty.null_variance, uncertainty.null_jumps
+    )
     weight = rows.weight.sum()
     return np.concatenate(
-        [found / weight, (found - unseen - below) / weight, upward - downward]
+        [total / weight, (total - unseen - below) / weight, upward - downward]
     )
 
 
@@ -83,7 +87,7 @@ def combine_halves(results: Sequence[Sequence[np.ndarray]]) -> AuditorTest:
     Forms and outputs then share the level, by the weighted rule of Bonferroni (1936).
     """
     violations, lower_bounds, z = np.mean(results, axis=1).transpose(2, 0, 1)
-    log_p = (log_ndtr(-z) - np.log(_SHARES)).min(axis=1)
+    log_p = (log_ndtr(-z) - np.log(_LEVEL_SHARES)).min(axis=1)
     return AuditorTest(
         violation=float(violations.max(initial=0)),
         lower_bound=float(lower_bounds.max(initial=0)),

@@ -58,7 +58,7 @@ class Measurement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Terms:
+class _RowTerms:
     """What each row adds."""
 
     output: int
@@ -91,7 +91,7 @@ def _with_and_without_ties(residual: np.ndarray, rows: AuditRows) -> np.ndarray:
     return np.array([residual, residual - rows.weight * rows.is_tied])
 
 
-def _largest(by_bin: np.ndarray, by_score: bool) -> np.ndarray:
+def _largest_sums(by_bin: np.ndarray, by_score: bool) -> np.ndarray:
     return largest_sums(by_bin if by_score else by_bin.sum(axis=1, keepdims=True))
 
 
@@ -100,7 +100,7 @@ def largest_violation(
 ) -> float:
     """Return the estimate of γ: the largest Kuiper statistic, over the total weight."""
     largest = max(
-        _largest(sums.by_bin, by_score).max()
+        _largest_sums(sums.by_bin, by_score).max()
         for output in range(len(sample.scores))
         for sums in sum_by_segment(
             sample, intersections, output, partial(_residual_terms, output)
@@ -121,7 +121,7 @@ def measure(
     """
     sample, output, noise, by_score, tolerance = subject
     is_plain = not sample.n_tied + sample.n_censored
-    terms = _Terms(output, noise, 2 * is_plain)
+    terms = _RowTerms(output, noise, 2 * is_plain)
     starts = np.arange(subject.n_bins) if is_fine else step_starts(subject.n_bins)
     scanned = np.searchsorted(starts, subject.steps[:-1])
     parts = {}
@@ -139,7 +139,7 @@ def measure(
         if len(scanned) < len(starts):
             steps = np.add.reduceat(steps, scanned, axis=1)
         found = scan_ranges(steps, noise, tolerance)
-        largest = _largest(sums.by_bin, by_score)
+        largest = _largest_sums(sums.by_bin, by_score)
         parts[sums.columns] = sums.segments, largest, found, sums.by_cluster
         if sums.columns in with_curves:
             by_step.update(zip(sums.segments, of_cells, strict=True))
@@ -166,7 +166,7 @@ def measure(
     of_ranges = uncertainty_of_ranges(noise, scan.totals, totals, uncertainty)
     if not is_plain:
         support = sample.support
-        totals, scan = totals.settled(support), scan.settled(support)
+        totals, scan = totals.clip_residuals(support), scan.clip_residuals(support)
     return Measurement(
         subject,
         segments,

@@ -18,7 +18,7 @@ from skmc._segments import AuditRows, BinnedData
 
 _SPREAD_RANGES = 16
 # A probability of 0 makes an event very surprising, but not one that settles all.
-_LEAST_VARIANCE = 1e-6
+_MIN_VARIANCE = 1e-6
 
 
 class Noise(Protocol):
@@ -41,7 +41,7 @@ class Noise(Protocol):
     def variance(self, totals: Totals) -> np.ndarray:
         """Return the variance of each segment's Σ wr, if the predictions are true."""
 
-    def unseen_jumps(self, totals: Totals) -> np.ndarray | float:
+    def min_jumps(self, totals: Totals) -> np.ndarray | float:
         """Return the least jumps to allow for, whatever was predicted."""
 
 
@@ -53,7 +53,7 @@ class BinaryNoise:
 
     def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         p = rows.prediction[output]
-        variance = np.maximum(p * (1 - p), _LEAST_VARIANCE)
+        variance = np.maximum(p * (1 - p), _MIN_VARIANCE)
         return RowNoise(
             variance,
             1 - 2 * p,
@@ -68,7 +68,7 @@ class BinaryNoise:
         weight_of_misses = totals.residual2 / (totals.spread + 1e-300)
         return np.maximum(totals.variance, weight_of_misses * totals.expected_spread)
 
-    def unseen_jumps(self, totals: Totals) -> np.ndarray:
+    def min_jumps(self, totals: Totals) -> np.ndarray:
         # The rarer outcome can be missed by chance.
         observed = (totals.predicted + totals.residual) / totals.weight
         jumps = np.array([1 - 2 * observed, 2 * observed - 1]).clip(0, 1)
@@ -117,7 +117,7 @@ class CountNoise:
 
     def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         rate = rows.prediction[output]
-        mean = np.maximum(rows.weight * rate, _LEAST_VARIANCE)
+        mean = np.maximum(rows.weight * rate, _MIN_VARIANCE)
         dispersion = 1 + self.linear + self.quadratic * mean
         return RowNoise(
             variance=mean * dispersion / rows.weight**2,
@@ -132,7 +132,7 @@ class CountNoise:
         share = totals.expected_spread / (larger + 1e-300)
         return np.maximum(totals.variance, totals.sandwich_variance * share)
 
-    def unseen_jumps(self, totals: Totals) -> float:
+    def min_jumps(self, totals: Totals) -> float:
         return 0.0
 
 
@@ -167,7 +167,7 @@ class ContinuousNoise:
         borrowed = totals.variance * np.minimum(np.maximum(scale, 1), at_most) ** 2
         return np.maximum(totals.sandwich_variance, borrowed)
 
-    def unseen_jumps(self, totals: Totals) -> float:
+    def min_jumps(self, totals: Totals) -> float:
         return 0.0
 
 
@@ -196,7 +196,7 @@ def _count_residuals(rows: AuditRows) -> np.ndarray:
     return rows.weight * (rows.y[0] - rows.prediction[0])
 
 
-def _centred(mean_of_bin: np.ndarray, rows: AuditRows) -> np.ndarray:
+def _centred_residuals(mean_of_bin: np.ndarray, rows: AuditRows) -> np.ndarray:
     return rows.y[0] - rows.prediction[0] - mean_of_bin[rows.bins[0]]
 
 
@@ -205,7 +205,7 @@ def _residual_moments(
 ) -> np.ndarray:
     ranges = range_of[rows.bins[0]]
     w = rows.weight
-    r = _centred(mean[range_of], rows)
+    r = _centred_residuals(mean[range_of], rows)
     square = (w * r) ** 2
     terms = w, w * r, w * np.abs(r), w * w, square, square * r, np.ones(len(w)), r * r
     return np.array([np.bincount(ranges, term, len(mean)) for term in terms], float)
@@ -223,7 +223,9 @@ def fit_continuous_noise(sample: BinnedData) -> ContinuousNoise:
     # Under uneven weights, the few rows that count may be quiet by chance.
     variance = np.maximum(square / weight2, plain_square / n)
     jump = cube / square * (square > 1e-200)
-    unseen = unseen_sums(sample, partial(_centred, mean[range_of])) / (deviation @ n)
+    unseen = unseen_sums(sample, partial(_centred_residuals, mean[range_of])) / (
+        deviation @ n
+    )
     pooled = ContinuousNoise(
         mean[range_of],
         deviation[range_of],
@@ -232,7 +234,7 @@ def fit_continuous_noise(sample: BinnedData) -> ContinuousNoise:
         1.0,
         unseen,
     )
-    share = _share_within_groups(sample, pooled)
+    share = _variance_share_within_groups(sample, pooled)
     ratio = np.average(variance / np.maximum(deviation**2, 1e-300), weights=weight)
     return replace(
         pooled,
@@ -241,14 +243,16 @@ def fit_continuous_noise(sample: BinnedData) -> ContinuousNoise:
     )
 
 
-def _share_within_groups(sample: BinnedData, noise: ContinuousNoise) -> float:
+def _variance_share_within_groups(sample: BinnedData, noise: ContinuousNoise) -> float:
     """Return how much of the weight of the tails is left within a column's groups.
 
     Quiet and noisy groups, pooled, look like one group with heavy tails. A segment
     should borrow only the tails that remain once each group has its own scale.
     """
-    most = sample.n_rows / 100
-    sizes = {column: size for column, size in enumerate(sample.sizes) if size <= most}
+    max_groups = sample.n_rows / 100
+    sizes = {
+        column: size for column, size in enumerate(sample.sizes) if size <= max_groups
+    }
     by_group = sample.rows.sum(partial(_spread_by_group, noise, sizes))
     shares = [1.0]
     for spread, expected, variance in by_group:

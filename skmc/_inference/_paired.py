@@ -33,7 +33,9 @@ def paired_change(
     of units, it is change ± t(m − 1) · √(Σ (D − change·W)² · m/(m − 1)) / Σ W.
     """
     pairs = first.rows.zip(second.rows)
-    before, after, change2, cross, weight2 = pairs.sum(partial(_sums, losses)).tolist()
+    before, after, change2, cross, weight2 = pairs.sum(
+        partial(_loss_sums, losses)
+    ).tolist()
     weight = first.total_weight
     change = (after - before) / weight
     m = effective_size(weight, weight2)
@@ -46,7 +48,7 @@ def paired_change(
     return PairedChange(before / weight, after / weight, change, low, high)
 
 
-def _sums(
+def _loss_sums(
     losses: Callable[[AuditRows], np.ndarray], pair: tuple[AuditRows, AuditRows]
 ) -> np.ndarray:
     weight = pair[0].weight

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtri, ndtri_exp
 
-from skmc._inference._heavy_tails import lacking_variance
+from skmc._inference._heavy_tails import variance_with_unseen_tail
 from skmc._inference._measurement import Measurement
 from skmc._inference._scan import WHOLE
 from skmc._inference._tails import (
     bennett_threshold,
     bennett_z,
     confidence_distance,
-    least_sum,
+    sum_lower_bound,
 )
 from skmc._inference._totals import Totals
 from skmc._inference._uncertainty import Uncertainty
@@ -22,10 +22,10 @@ from skmc._inference._uncertainty import Uncertainty
 # The part of a segment's level that goes to its mean. Its ranges share the rest.
 _WHOLE_SHARE = 0.75
 # The z-score from which other rows count as being off the same way.
-_ALSO_OFF = 2.0
+_MIN_Z_OF_REST = 2.0
 
 
-class Caution(NamedTuple):
+class HeavyTailCorrection(NamedTuple):
     """For a gap in each direction, what heavy tails change."""
 
     unseen: np.ndarray  # the part of Σ wr that may be only the lack of rare values
@@ -35,22 +35,24 @@ class Caution(NamedTuple):
 class RangeTests(NamedTuple):
     """Arrays in the shape of a ``Scan``. A range is tested in its gap's direction."""
 
-    side: np.ndarray
+    direction: np.ndarray
     z: np.ndarray
     log_p: np.ndarray  # adjusted, not capped at 0, and infinite if too small to judge
     log_p_if_light: np.ndarray  # the same, if the tails were as light as they look
     gap_at_least: np.ndarray  # for all ranges at once
-    own_bound: np.ndarray  # on the size of the gap, for this range alone
-    is_of_segment: np.ndarray  # whether its segment's gap explains it
-    is_of_all_rows: np.ndarray  # whether that of all rows does, here or at all scores
+    unadjusted_bound: np.ndarray  # on the size of the gap, for this range alone
+    explained_by_segment: np.ndarray  # whether its segment's gap explains it
+    explained_by_all_rows: (
+        np.ndarray
+    )  # whether that of all rows does, here or at all scores
 
 
-def on_side(side: np.ndarray, both: np.ndarray) -> np.ndarray:
+def select_direction(direction: np.ndarray, both: np.ndarray) -> np.ndarray:
     """Pick from the leading axis of two."""
-    return np.where(side, both[1], both[0])
+    return np.where(direction, both[1], both[0])
 
 
-def count_rivals(measured: Measurement, n_outputs: int) -> np.ndarray:
+def bonferroni_factors(measured: Measurement, n_outputs: int) -> np.ndarray:
     """Return the factor of each range's one-sided p-value, by Bonferroni (1936).
 
     Outputs and directions share the level equally. So do intersections, and then the
@@ -67,64 +69,78 @@ def count_rivals(measured: Measurement, n_outputs: int) -> np.ndarray:
     return 2 * n_outputs * max(len(n_cells), 1) * of_segment * of_range
 
 
-def caution(measured: Measurement) -> Caution:
+def heavy_tail_correction(measured: Measurement) -> HeavyTailCorrection:
     """Return arrays with a leading axis of two, and then the shape of the scan."""
-    ranges, error = measured.scan.totals, measured.range_uncertainty
+    ranges, uncertainty = measured.scan.totals, measured.range_uncertainty
     shares = measured.subject.noise.unseen
     if shares is None:
-        return Caution(np.zeros((2, *ranges.n.shape)), np.ones((2, *ranges.n.shape)))
-    usual = error.null_variance / error.design_effect
-    lacking = lacking_variance(measured.segments, measured.totals, ranges, usual)
-    return Caution(np.multiply.outer(shares, ranges.expected_spread), lacking / usual)
+        return HeavyTailCorrection(
+            np.zeros((2, *ranges.n.shape)), np.ones((2, *ranges.n.shape))
+        )
+    usual = uncertainty.null_variance / uncertainty.design_effect
+    lacking = variance_with_unseen_tail(
+        measured.segments, measured.totals, ranges, usual
+    )
+    return HeavyTailCorrection(
+        np.multiply.outer(shares, ranges.expected_spread), lacking / usual
+    )
 
 
 def judge_ranges(
-    measured: Measurement, tails: Caution, rivals: np.ndarray, level: float
+    measured: Measurement,
+    tails: HeavyTailCorrection,
+    bonferroni_factor: np.ndarray,
+    level: float,
 ) -> RangeTests:
     """Test each range's Σ wr by Bennett's z, and bound its gap."""
     ranges = measured.scan.totals
-    error = measured.range_uncertainty
-    side = (ranges.residual < 0).astype(int)
-    unseen, factor = (on_side(side, each) for each in tails)
+    uncertainty = measured.range_uncertainty
+    direction = (ranges.residual < 0).astype(int)
+    unseen, factor = (select_direction(direction, each) for each in tails)
     size = abs(ranges.residual) - unseen
-    null_variance, variance = factor * error.null_variance, factor * error.variance
+    null_variance, variance = (
+        factor * uncertainty.null_variance,
+        factor * uncertainty.variance,
+    )
     jump, opposite_jump = (
-        on_side(side, error.null_jumps),
-        on_side(1 - side, error.jumps),
+        select_direction(direction, uncertainty.null_jumps),
+        select_direction(1 - direction, uncertainty.jumps),
     )
 
     z = bennett_z(size, null_variance, jump)
 
     def log_p(z: np.ndarray) -> np.ndarray:
-        return np.where(error.too_small, np.inf, log_ndtr(-z) + np.log(rivals))
+        return np.where(
+            uncertainty.too_small, np.inf, log_ndtr(-z) + np.log(bonferroni_factor)
+        )
 
     def bound(z: Any) -> np.ndarray:
         if_zero = bennett_threshold(z, null_variance, jump)
-        least = least_sum(
+        least = sum_lower_bound(
             size, if_zero, confidence_distance(z, variance, opposite_jump)
         )
-        return np.where(error.too_small, 0, least / ranges.weight)
+        return np.where(uncertainty.too_small, 0, least / ranges.weight)
 
-    critical = -ndtri_exp(np.log(level / rivals))
+    critical = -ndtri_exp(np.log(level / bonferroni_factor))
     inflation = measured.uncertainty.null_variance / (measured.totals.variance + 1e-200)
-    explains = partial(_explains, ranges, error, critical)
+    is_explained_by = partial(_is_explained_by_whole, ranges, uncertainty, critical)
     all_rows = Totals(*(values[0] for values in measured.totals))
-    is_of_all_rows = explains(measured.scan.of_all_rows, inflation[0])
-    is_of_all_rows[:, 1:] |= explains(all_rows, inflation[0])[:, 1:]
+    explained_by_all_rows = is_explained_by(measured.scan.of_all_rows, inflation[0])
+    explained_by_all_rows[:, 1:] |= is_explained_by(all_rows, inflation[0])[:, 1:]
     return RangeTests(
-        side=side,
+        direction=direction,
         z=z,
         log_p=log_p(z),
-        log_p_if_light=log_p(bennett_z(size + unseen, error.null_variance, jump)),
+        log_p_if_light=log_p(bennett_z(size + unseen, uncertainty.null_variance, jump)),
         gap_at_least=bound(critical),
-        own_bound=bound(ndtri(1 - level / 2)),
-        is_of_segment=explains(measured.totals, inflation),
-        is_of_all_rows=is_of_all_rows,
+        unadjusted_bound=bound(ndtri(1 - level / 2)),
+        explained_by_segment=is_explained_by(measured.totals, inflation),
+        explained_by_all_rows=explained_by_all_rows,
     )
 
 
-def _explains(
-    part: Totals, error: Uncertainty, critical: Any, whole: Totals, inflation: Any
+def _is_explained_by_whole(
+    part: Totals, uncertainty: Uncertainty, critical: Any, whole: Totals, inflation: Any
 ) -> np.ndarray:
     """Tell whether a part's gap is only the whole's, and chance.
 
@@ -135,13 +151,13 @@ def _explains(
     rest = sign * (whole.residual - part.residual)
     rest_weight = np.maximum(whole.weight - part.weight, 1e-9 * whole.weight)
     rest_variance = inflation * np.maximum(whole.variance - part.variance, 0) + 1e-200
-    is_also_off = (whole.n > part.n) & (rest > _ALSO_OFF * np.sqrt(rest_variance))
+    is_also_off = (whole.n > part.n) & (rest > _MIN_Z_OF_REST * np.sqrt(rest_variance))
     is_clearer = (
-        whole.residual**2 * error.null_variance
+        whole.residual**2 * uncertainty.null_variance
         >= part.residual**2 * inflation * whole.variance
     )
     share = part.weight / rest_weight
     excess = abs(part.residual) - share * rest
-    jump = on_side(sign < 0, error.null_jumps)
-    z = bennett_z(excess, error.variance + share**2 * rest_variance, jump)
+    jump = select_direction(sign < 0, uncertainty.null_jumps)
+    z = bennett_z(excess, uncertainty.variance + share**2 * rest_variance, jump)
     return is_also_off & is_clearer & (z < critical)

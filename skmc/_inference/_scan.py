@@ -18,7 +18,7 @@ _EVEN_STEPS = 43
 # Along the first axis of a ``Scan``, after the whole segment: up and down, the range
 # whose gap is most clearly not zero, and then the one most clearly not accepted.
 WHOLE = 0
-CLEAREST = slice(0, 3)
+MOST_SIGNIFICANT = slice(0, 3)
 
 
 class Scan(NamedTuple):
@@ -30,10 +30,10 @@ class Scan(NamedTuple):
     of_all_rows: Totals  # in the same ranges
     n_ranges: np.ndarray  # that each segment has, besides the whole
 
-    def settled(self, support: tuple[float, float]) -> "Scan":
+    def clip_residuals(self, support: tuple[float, float]) -> "Scan":
         own, of_all_rows = (
-            self.totals.settled(support),
-            self.of_all_rows.settled(support),
+            self.totals.clip_residuals(support),
+            self.of_all_rows.clip_residuals(support),
         )
         return self._replace(totals=own, of_all_rows=of_all_rows)
 
@@ -55,7 +55,7 @@ def scan_ranges(by_step: np.ndarray, noise: Noise, tolerance: Tolerance) -> np.n
     n_steps = by_step.shape[1]
     whole = [is_filled.argmax(axis=1), n_steps - 1 - is_filled[:, ::-1].argmax(axis=1)]
     segments = Totals(*by_step.sum(axis=1).T)
-    ends = np.array([whole, *_telling_ranges(steps, segments, noise, tolerance)])
+    ends = np.array([whole, *_best_ranges(steps, segments, noise, tolerance)])
     first, last = ends.transpose(1, 2, 0)[..., None]
     inside = ((first <= np.arange(n_steps)) & (np.arange(n_steps) <= last)) * 1.0
     n_filled = is_filled.sum(axis=1)[:, None, None]
@@ -71,7 +71,7 @@ def as_scan(found: np.ndarray) -> Scan:
     return Scan(first, last, own, of_all_rows, n_ranges[WHOLE])
 
 
-def _telling_ranges(
+def _best_ranges(
     steps: Totals, segments: Totals, noise: Noise, tolerance: Tolerance
 ) -> np.ndarray:
     inflation = noise.variance(segments) / (segments.variance + 1e-200)
@@ -85,16 +85,16 @@ def _telling_ranges(
     terms[..., 5] = steps.weight2
     found = []
     for sums in signed, signed - accepted * steps.weight:
-        for side in range(2):
-            terms[..., 0] = sums[side]
-            terms[..., 2] = jumps[side] * (not noise.is_self_normalised)
+        for direction in range(2):
+            terms[..., 0] = sums[direction]
+            terms[..., 2] = jumps[direction] * (not noise.is_self_normalised)
             found.append(strongest_runs(terms, inflation, MIN_EFFECTIVE_N - 1e-6))
     return np.array(found)
 
 
 @kernel
 def strongest_runs(
-    terms: np.ndarray, inflation: np.ndarray, least_size: float
+    terms: np.ndarray, inflation: np.ndarray, min_effective_n: float
 ) -> np.ndarray:
     """Return the first and last step of each cell's run with the largest z-score.
 
@@ -123,7 +123,7 @@ def strongest_runs(
                 if total * abs(total) <= best * variance:
                     continue
                 variance += np.sqrt(jumps / (model + 1e-200)) * total / 3
-                is_large = weight * weight >= least_size * weight2
+                is_large = weight * weight >= min_effective_n * weight2
                 if is_large and total * total > best * variance:
                     best = total * total / variance * (1 + 1e-9)  # ties keep the first
                     ends[0, cell], ends[1, cell] = first, last

@@ -42,7 +42,7 @@ def mean_squared_gap(
             for n_ranges in (_N_RANGES if by_score else [1])
         ]
         work = partial(_sums_by_cell, chosen, ranges, sample.sizes, output)
-        estimates += map(_of_partition, sample.rows.sum(work))
+        estimates += map(_squared_gap_of_partition, sample.rows.sum(work))
     if np.isnan(estimates).all():
         raise ValueError(
             "No segment has two independent rows, which the squared gap needs. Use "
@@ -51,7 +51,7 @@ def mean_squared_gap(
     return float(np.nanmean(estimates))
 
 
-def _of_partition(sums: np.ndarray) -> float:
+def _squared_gap_of_partition(sums: np.ndarray) -> float:
     """Return the mean over the cells that have two units; NaN if none has."""
     sums = sums[:, sums[1] ** 2 > sums[4] * (1 + 1e-9)]
     covered, weight, strict, covered2, weight2, strict2 = sums

@@ -53,14 +53,20 @@ def confidence_distance(z: Any, variance: Any, jump: Any) -> np.ndarray:
     return z * np.sqrt(variance) + jump * np.square(z) / 2
 
 
-def least_sum(total: Any, if_zero: Any, if_as_seen: Any) -> np.ndarray:
+def sum_lower_bound(
+    total: Any, margin_at_zero: Any, margin_at_observed: Any
+) -> np.ndarray:
     """Return the least true sum μ that an observed sum S does not refute, or 0.
 
     Chance may add t₀ = ``if_zero`` where μ = 0, and t₁ = ``if_as_seen`` where μ = S.
     In between, the variance is linear in μ, as in the interval of Wilson (1927). So
     (S − μ)² = t₀² + (t₁² − t₀²)·μ/S.
     """
-    if_as_seen = np.maximum(if_as_seen, if_zero)
-    half_slope = (if_as_seen**2 - if_zero**2) / np.maximum(total, if_zero) / 2
-    distance = np.hypot(half_slope, if_as_seen) - half_slope
-    return np.where(total > if_zero, np.maximum(total - distance, 0), 0.0)
+    margin_at_observed = np.maximum(margin_at_observed, margin_at_zero)
+    half_slope = (
+        (margin_at_observed**2 - margin_at_zero**2)
+        / np.maximum(total, margin_at_zero)
+        / 2
+    )
+    distance = np.hypot(half_slope, margin_at_observed) - half_slope
+    return np.where(total > margin_at_zero, np.maximum(total - distance, 0), 0.0)

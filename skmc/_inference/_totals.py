@@ -64,12 +64,12 @@ class Totals(NamedTuple):
             follow_up=w * noise.follow_up,
         )
 
-    def settled(self, support: tuple[float, float]) -> "Totals":
+    def clip_residuals(self, support: tuple[float, float]) -> "Totals":
         """Leave of Σ wr what ties cannot explain, and what a mean can reach.
 
         ``tied`` then holds the part that ties did explain.
         """
-        residual = beyond_ties(self.residual, self.tied)
+        residual = shrink_by_ties(self.residual, self.tied)
         low, high = (end * self.weight - self.predicted for end in support)
         return self._replace(
             residual=residual.clip(low, high), tied=self.residual - residual
@@ -135,7 +135,7 @@ class CurveTotals(NamedTuple):
     tied: np.ndarray
 
 
-def beyond_ties(residual: np.ndarray, tied: np.ndarray) -> np.ndarray:
+def shrink_by_ties(residual: np.ndarray, tied: np.ndarray) -> np.ndarray:
     """Return the Σ wr nearest to 0, if any of the tied rows may count as not covered.
 
     A true q-quantile f has P(y < f) ≤ q ≤ P(y ≤ f), so anything between is no fault.

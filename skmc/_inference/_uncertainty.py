@@ -23,7 +23,9 @@ class Uncertainty(NamedTuple):
     effective_n: np.ndarray
     too_small: np.ndarray
     design_effect: np.ndarray  # by which clusters have multiplied the variances
-    crowded_effect: np.ndarray  # the same, for a range that holds the largest clusters
+    max_design_effect: (
+        np.ndarray
+    )  # the same, for a range that holds the largest clusters
 
 
 def estimate_uncertainty(
@@ -36,7 +38,9 @@ def estimate_uncertainty(
     """
     null_variance = noise.variance(totals) + 1e-200
     if clusters is None:
-        return _uncertainty(noise, totals, null_variance, np.ones(totals.n.shape))
+        return _apply_design_effect(
+            noise, totals, null_variance, np.ones(totals.n.shape)
+        )
     robust = cluster_robust_variance(totals, clusters)
     # For clusters of m rows, the design effect is 1 + ρ(m − 1) (Kish, 1965).
     usual = clusters.comonotone_variance / (totals.variance + 1e-200)
@@ -46,15 +50,15 @@ def estimate_uncertainty(
         * totals.effective_n
         / (totals.variance + 1e-200)
     )
-    pooled, crowded = 1 + correlation * np.maximum([usual - 1, largest - 1], 0)
+    pooled, of_largest = 1 + correlation * np.maximum([usual - 1, largest - 1], 0)
     own = robust / np.maximum(totals.sandwich_variance, null_variance)
-    found = _uncertainty(noise, totals, null_variance, np.maximum(pooled, own))
-    return found._replace(
+    result = _apply_design_effect(noise, totals, null_variance, np.maximum(pooled, own))
+    return result._replace(
         variance=np.maximum(
-            found.null_variance, np.maximum(totals.sandwich_variance, robust)
+            result.null_variance, np.maximum(totals.sandwich_variance, robust)
         ),
-        too_small=found.too_small | (clusters.n < MIN_CLUSTERS),
-        crowded_effect=np.maximum(crowded, found.design_effect),
+        too_small=result.too_small | (clusters.n < MIN_CLUSTERS),
+        max_design_effect=np.maximum(of_largest, result.design_effect),
     )
 
 
@@ -73,14 +77,14 @@ def uncertainty_of_ranges(
         null_variance = np.maximum(null_variance, ranges.residual2)
     null_variance += 1e-200
     at_most = of_segments.null_variance / null_variance
-    design_effect = np.clip(at_most, design_effect, of_segments.crowded_effect)
-    found = _uncertainty(noise, ranges, null_variance, design_effect)
-    for of_ranges, of_whole in zip(found, of_segments, strict=True):
+    design_effect = np.clip(at_most, design_effect, of_segments.max_design_effect)
+    result = _apply_design_effect(noise, ranges, null_variance, design_effect)
+    for of_ranges, of_whole in zip(result, of_segments, strict=True):
         of_ranges[..., 0, :] = of_whole
-    return found._replace(too_small=found.too_small | of_segments.too_small)
+    return result._replace(too_small=result.too_small | of_segments.too_small)
 
 
-def _uncertainty(
+def _apply_design_effect(
     noise: Noise, totals: Totals, null_variance: np.ndarray, design_effect: np.ndarray
 ) -> Uncertainty:
     # A sum's jump is the root mean square of its rows', weighted by their variances.
@@ -91,11 +95,11 @@ def _uncertainty(
         null_variance=null_variance * design_effect,
         null_jumps=jumps * design_effect * (not noise.is_self_normalised),
         variance=np.maximum(null_variance, totals.sandwich_variance) * design_effect,
-        jumps=np.maximum(jumps, noise.unseen_jumps(totals)) * design_effect,
+        jumps=np.maximum(jumps, noise.min_jumps(totals)) * design_effect,
         effective_n=effective_n,
         too_small=(effective_n < MIN_EFFECTIVE_N - 1e-6) | totals.ends_early,
         design_effect=design_effect,
-        crowded_effect=design_effect.copy(),
+        max_design_effect=design_effect.copy(),
     )
 
 

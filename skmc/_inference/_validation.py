@@ -14,7 +14,7 @@ from skmc._inference._uncertainty import MIN_EFFECTIVE_N
 from skmc.losses._links import Link
 
 # A prediction at the very end of its range has no link value.
-_LEAST = 1e-15
+_EPSILON = 1e-15
 _MAX_STEPS = 100
 
 
@@ -40,7 +40,9 @@ def group_measures(
     def with_interval(value: float, error: float) -> np.ndarray:
         return np.array([value, value - z * error, value + z * error])
 
-    offset = link.to_raw(group.prediction.clip(link.low + _LEAST, link.high - _LEAST))
+    offset = link.to_raw(
+        group.prediction.clip(link.low + _EPSILON, link.high - _EPSILON)
+    )
     centred = offset - np.average(offset, weights=group.weight)
     ones = np.ones(len(offset))
     intercept = _last_coefficient(group, link, has_labels, offset, ones[None])
@@ -53,7 +55,9 @@ def group_measures(
         found["slope"] = 1 + with_interval(*extra) / scale
     if link.name == "logit":
         # That is (y − p)², in a form that holds for pseudo-observations too.
-        brier = _mean(group, group.y * (1 - 2 * group.prediction) + group.prediction**2)
+        brier = _mean_with_error(
+            group, group.y * (1 - 2 * group.prediction) + group.prediction**2
+        )
         found["brier"] = with_interval(*brier).clip(0, 1)
         found["auc"] = with_interval(*_auc(group)).clip(0, 1)
     return found
@@ -65,7 +69,7 @@ def net_benefit(group: Group, threshold: float, level: float) -> list[float]:
     A treated row gains y − (1 − y)·t/(1 − t), and any other row 0.
     """
     gain = group.y - (1 - group.y) * threshold / (1 - threshold)
-    benefit, error = _mean(group, gain * (group.prediction >= threshold))
+    benefit, error = _mean_with_error(group, gain * (group.prediction >= threshold))
     half_width = ndtri(1 - level / 2) * error
     of_all = np.average(gain, weights=group.weight)
     return [benefit, benefit - half_width, benefit + half_width, float(of_all)]
@@ -88,7 +92,7 @@ def _standard_error(group: Group, influence: np.ndarray) -> float:
     )
 
 
-def _mean(group: Group, values: np.ndarray) -> tuple[float, float]:
+def _mean_with_error(group: Group, values: np.ndarray) -> tuple[float, float]:
     shares = group.weight / group.weight.sum()
     mean = float(shares @ values)
     return mean, _standard_error(group, shares * (values - mean))
@@ -160,7 +164,7 @@ def _maximise_likelihood(
             return weight @ (link.cumulant(eta) - y * eta)
 
     found = np.zeros(len(design))
-    least = loss(found)
+    best_loss = loss(found)
     for _ in range(_MAX_STEPS):
         mean = link.to_mean(offset + found @ design)
         hessian = (design * weight * link.slope(mean)) @ design.T
@@ -170,7 +174,7 @@ def _maximise_likelihood(
         step = np.linalg.solve(hessian, design @ (weight * (y - mean)))
         if np.abs(step).max() <= 1e-8 * (1 + np.abs(found).max()):
             return found + step
-        while (new := loss(found + step)) > least + 1e-12 * abs(least):
+        while (new := loss(found + step)) > best_loss + 1e-12 * abs(best_loss):
             step /= 2
-        found, least = found + step, new
+        found, best_loss = found + step, new
     return None

@@ -25,8 +25,8 @@ TOTALS = ("rows", "exposure", "predicted", "observed")
 _RANGE_SHARES = np.array([0.8] + [0.2 / N_RANGES] * N_RANGES)
 _SIZE_SHARES = np.array([0.04, 0.14, 0.5, 0.18, 0.07, 0.04, 0.03])
 _LOG_SHARES = np.log(_RANGE_SHARES[:, None, None] * np.full((2, 1), 0.5) * _SIZE_SHARES)
-_EARLY = 100  # half of the stake is placed within so many batches
-_MOST_KEPT = 200  # points of the history
+_HALF_LIFE = 100  # half of the stake is placed within so many batches
+_MAX_HISTORY = 200  # points of the history
 
 
 class Finding(NamedTuple):
@@ -44,7 +44,7 @@ class Finding(NamedTuple):
 
 def unspent(n_batches: int) -> float:
     """Return the share that is saved for later starts."""
-    return _EARLY / (_EARLY + n_batches)
+    return _HALF_LIFE / (_HALF_LIFE + n_batches)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,9 @@ class Wealth(Record, tag="wealth", in_files=True):
     def after(self, payoffs: np.ndarray, totals: np.ndarray, level: float) -> "Wealth":
         """Add one batch's sums: payoffs for each of BETS, and totals for each range."""
         now = self.n_batches
-        stake = np.log(unspent(now) * unspent(now + 1) / _EARLY)  # the fall in unspent
+        stake = np.log(
+            unspent(now) * unspent(now + 1) / _HALF_LIFE
+        )  # the fall in unspent
         restart = np.array([now, *np.zeros(len(TOTALS))])
         since_best = np.where((stake > self.best)[..., None], restart, self.since_best)
         since_best[..., 1:] += totals[:, :, None, None]
@@ -103,29 +105,29 @@ class Wealth(Record, tag="wealth", in_files=True):
             wealth=np.logaddexp(self.wealth, stake) + payoffs,
             best=np.maximum(self.best, stake) + payoffs,
             since_best=since_best,
-        )._judged(level)
+        )._with_new_evidence(level)
 
-    def _judged(self, level: float) -> "Wealth":
+    def _with_new_evidence(self, level: float) -> "Wealth":
         now, segments = self.n_batches, np.arange(len(self.shares))
         parts = (self.wealth + _LOG_SHARES).reshape(len(segments), -1)
         evidence = np.log(self.shares) + logsumexp(parts, axis=1)
         bet = np.unravel_index(parts.argmax(axis=1), BETS)
         start, *totals = self.since_best[segments, *bet].T
         findings = np.column_stack([*bet[:2], start, np.full_like(start, now), *totals])
-        is_fresh = (self.alarms < 0) | (evidence > self.peak)
-        is_first = (self.alarms < 0) & (evidence >= -np.log(level))
+        updates_finding = (self.alarms < 0) | (evidence > self.peak)
+        is_first_alarm = (self.alarms < 0) & (evidence >= -np.log(level))
         is_kept = np.isin(kept_batches(now), kept_batches(now + 1))
         return replace(
             self,
             n_batches=now + 1,
             peak=np.maximum(self.peak, evidence),
-            alarms=np.where(is_first, now, self.alarms),
-            findings=np.where(is_fresh[:, None], findings, self.findings),
+            alarms=np.where(is_first_alarm, now, self.alarms),
+            findings=np.where(updates_finding[:, None], findings, self.findings),
             history=np.column_stack([self.history[:, is_kept], evidence.astype("f4")]),
         )
 
 
 def kept_batches(n_batches: int) -> np.ndarray:
     """Return evenly spaced batches and the last, ever fewer of them as time goes on."""
-    step = 1 << (n_batches // _MOST_KEPT).bit_length()
+    step = 1 << (n_batches // _MAX_HISTORY).bit_length()
     return np.append(np.arange(0, n_batches - 1, step), np.arange(n_batches)[-1:])

@@ -17,13 +17,15 @@ class SegmentTable(NamedTuple):
     """The summed values of segments of the same columns, on a grid of their bounds."""
 
     columns: Columns
-    steps: np.ndarray  # for each column and then the score: from bins to ``values``
+    cell_offsets: (
+        np.ndarray
+    )  # for each column and then the score: from bins to ``values``
     values: np.ndarray
 
     def __call__(self, codes: np.ndarray, score_bins: np.ndarray) -> np.ndarray:
-        cells = self.steps[-1].take(score_bins)
-        for column, steps in zip(self.columns, self.steps, strict=False):
-            cells += steps.take(codes[column])
+        cells = self.cell_offsets[-1].take(score_bins)
+        for column, cell_offsets in zip(self.columns, self.cell_offsets, strict=False):
+            cells += cell_offsets.take(codes[column])
         return self.values.take(cells)
 
 
@@ -35,12 +37,12 @@ def segment_tables(
     for index, segment in enumerate(segments):
         by_columns.setdefault(segment.columns, []).append(index)
     return [
-        _table(columns, [segments[index] for index in own], values[own])
+        _build_table(columns, [segments[index] for index in own], values[own])
         for columns, own in by_columns.items()
     ]
 
 
-def _table(
+def _build_table(
     columns: Columns, segments: list[Segment], values: np.ndarray
 ) -> SegmentTable:
     # The start and the stop on each axis, of shape (n_axes, n_segments, 2).

@@ -14,10 +14,10 @@ from skmc._segments._segment import Condition, Segment
 from skmc._utils._threads import MANY_ROWS, Threads
 
 # No power of two, or the terms of one row would fight for one set of the cache.
-_WORDS = 1000  # of 64 rows each, so that a count fits in 16 bits
-_CHUNK = 15_000
+_WORDS_PER_BLOCK = 1000  # of 64 rows each, so that a count fits in 16 bits
+_ROWS_PER_CHUNK = 15_000
 _MAX_CUBE_CELLS = 1024
-_CELLS_A_PASS = 5000
+_CELLS_PER_PASS = 5000
 _ONE_STEP = np.zeros(256, np.uint8)
 
 # A cube is a wide intersection, with the narrower ones that its sums serve.
@@ -66,7 +66,9 @@ def sum_by_segment(
     sizes = sample.sizes
     steps = step_of_bin[: len(sample.scores[output].shares)].astype(np.uint8)
     sum_cubes = partial(_sum_cubes, sizes, output, steps, terms, sample.n_jobs)
-    for cubes in _passes(_gather(intersections, sizes, sample.n_rows), sizes):
+    for cubes in _split_into_passes(
+        _group_into_cubes(intersections, sizes, sample.n_rows), sizes
+    ):
         cube_sums = sample.rows.sum(partial(sum_cubes, list(cubes)))
         served = [columns for inside in cubes.values() for columns in inside]
         of_clusters = {}
@@ -86,30 +88,35 @@ def sum_by_segment(
                 )
 
 
-def _gather(intersections: Sequence[Columns], sizes: list[int], n_rows: int) -> Cubes:
+def _group_into_cubes(
+    intersections: Sequence[Columns], sizes: list[int], n_rows: int
+) -> Cubes:
     """Gather intersections in cubes, so that one pass over the rows serves several."""
-    most = min(_MAX_CUBE_CELLS, n_rows // 500)
+    max_cells = min(_MAX_CUBE_CELLS, n_rows // 500)
     cubes: Cubes = {}
     smallest_first = np.argsort(sizes, kind="stable")[:10].tolist()
     for columns in sorted(intersections, key=len, reverse=True):
         for cube in list(cubes)[-50:]:
-            if set(columns) <= set(cube) and count_cells(cube, sizes) <= most:
+            if set(columns) <= set(cube) and count_cells(cube, sizes) <= max_cells:
                 break
         else:
             cube = columns
             for column in smallest_first:
-                if column not in cube and count_cells((*cube, column), sizes) <= most:
+                if (
+                    column not in cube
+                    and count_cells((*cube, column), sizes) <= max_cells
+                ):
                     cube = tuple(sorted((*cube, column)))
         cubes.setdefault(cube, []).append(columns)
     return cubes
 
 
-def _passes(cubes: Cubes, sizes: list[int]) -> Iterator[Cubes]:
+def _split_into_passes(cubes: Cubes, sizes: list[int]) -> Iterator[Cubes]:
     """Share the cubes among passes over the rows, so that memory is bounded."""
     batch: Cubes = {}
     n_cells = 0
     for cube, inside in cubes.items():
-        if batch and n_cells + count_cells(cube, sizes) > _CELLS_A_PASS:
+        if batch and n_cells + count_cells(cube, sizes) > _CELLS_PER_PASS:
             yield batch
             batch = {}
             n_cells = 0
@@ -170,7 +177,7 @@ def _sum_cubes(
 
     def prepare(start: int) -> list[Any]:
         """Return the jobs that add one chunk of rows."""
-        chunk = rows.take(slice(start, start + _CHUNK))
+        chunk = rows.take(slice(start, start + _ROWS_PER_CHUNK))
         bins, terms = chunk.bins[output], terms_of(chunk)
         codes = bins, steps.take(bins)
         cells = [cells_of(chunk, cube, sizes) for cube in cubes]
@@ -182,10 +189,10 @@ def _sum_cubes(
 
     with Threads(n_jobs if len(rows.weight) >= MANY_ROWS else 1) as threads:
         jobs = prepare(0)
-        for start in range(0, len(rows.weight), _CHUNK):
+        for start in range(0, len(rows.weight), _ROWS_PER_CHUNK):
             # The next chunk's terms are computed while this one's are added. The two
             # ends of the list start first, so the longest jobs go there.
-            ahead = partial(prepare, start + _CHUNK)
+            ahead = partial(prepare, start + _ROWS_PER_CHUNK)
             jobs = threads.map(lambda job: job(), [ahead, *jobs])[0]
     return sums
 
@@ -225,8 +232,8 @@ def _count_shared(
 
     counts = np.zeros((len(first), len(second)), int)
     # In blocks that stay in the processor's cache, while each pair is counted.
-    for start in range(0, len(everyone), _WORDS):
-        block = slice(start, start + _WORDS)
+    for start in range(0, len(everyone), _WORDS_PER_BLOCK):
+        block = slice(start, start + _WORDS_PER_BLOCK)
         others = np.array([members(segment, block) for segment in second])
         for own, segment in zip(counts, first, strict=True):
             both = np.bitwise_count(others & members(segment, block))

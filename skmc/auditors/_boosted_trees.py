@@ -17,7 +17,7 @@ from skmc.auditors._tree_kernels import (
 
 # Sizes are sums of Hessians: a row with balanced labels has 0.25.
 _SETTINGS = TreeSettings(
-    rate=0.17, l2=10.0, min_hessian=0.3, level_prior=5.0, level_price=0.35
+    rate=0.17, l2=10.0, min_hessian=0.3, category_smoothing=5.0, category_penalty=0.35
 )
 _COLUMN_SHARE = 0.6
 # Early steps are short, since a good model needs only a few trees.

@@ -26,7 +26,7 @@ from skmc._versions import Fields, Record
 from skmc.auditors._protocol import Bins, Layout
 
 _SCORE_RANGES = 12
-_INTERSECTIONS_A_STEP = 6
+_INTERSECTIONS_PER_STEP = 6
 _RATE = 0.7
 _L2 = 5.0
 
@@ -67,14 +67,18 @@ class Patches(Record, tag="patches", in_files=True):
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
-        found = [each for p in stored["patches"] for each in _of_table(p, stored)]
+        found = [
+            each for p in stored["patches"] for each in _read_version_1_patch(p, stored)
+        ]
         return {
             "segments": [segment.to_numbers() for segment, _ in found],
             "offsets": np.array([offset for _, offset in found], float),
         }
 
 
-def _of_table(patch: Any, stored: Fields) -> Iterator[tuple[Segment, float]]:
+def _read_version_1_patch(
+    patch: Any, stored: Fields
+) -> Iterator[tuple[Segment, float]]:
     """Read a patch of version 1: a value for each cell and each range of scores."""
 
     def bins(group_of: np.ndarray, first: Any, last: Any) -> tuple[int, int]:
@@ -109,7 +113,7 @@ class Segments:
         return _SegmentSearch(bins, layout)
 
 
-class _Axis:
+class _RangeAxis:
     """What a patch takes a run of: ranges of the score, or a constrained column's."""
 
     def __init__(
@@ -119,10 +123,10 @@ class _Axis:
         self.bounds, self.column = [*starts.tolist(), end], column
         self.firsts, self.stops = np.triu_indices(len(self.bounds), k=1)
         self.signs = np.zeros(len(self.firsts))  # that each run's offset must have
-        self.price = 7 * (self.stops - self.firsts < len(starts))
+        self.penalty = 7 * (self.stops - self.firsts < len(starts))
 
     @classmethod
-    def of_column(cls, bins: Bins, layout: Layout, column: int) -> "_Axis":
+    def of_column(cls, bins: Bins, layout: Layout, column: int) -> "_RangeAxis":
         """Allow the runs that keep an order: up to a cut, from one, or the missing."""
         coding = layout.codings[column]
         axis = cls(
@@ -134,7 +138,7 @@ class _Axis:
         kept = ((is_low != is_high) & (axis.stops <= n_groups)) | is_missing
         axis.signs = layout.signs[column] * (is_high * 1.0 - is_low)[kept]
         axis.firsts, axis.stops = axis.firsts[kept], axis.stops[kept]
-        axis.price = np.full(kept.sum(), 4)
+        axis.penalty = np.full(kept.sum(), 4)
         return axis
 
     def segment(self, conditions: list[Condition], run: int) -> Segment:
@@ -156,10 +160,10 @@ class _SegmentSearch:
             self.groups[slot] = group_of[bins.columns[column]]
         self.intersections = auto_intersections(self.sizes.tolist())
         shares = layout.score.shares if layout.score else np.ones(1)
-        by_score = _Axis(bins.score, quantile_starts(shares, _SCORE_RANGES), 256)
+        by_score = _RangeAxis(bins.score, quantile_starts(shares, _SCORE_RANGES), 256)
         self.choices = [(slots, by_score) for slots in self.intersections]
         for column in sorted({*layout.readable} - {*free}):
-            axis = _Axis.of_column(bins, layout, column)
+            axis = _RangeAxis.of_column(bins, layout, column)
             self.choices += [
                 (s, axis) for s in self.intersections if len(s) < 2 and len(axis.firsts)
             ]
@@ -167,15 +171,19 @@ class _SegmentSearch:
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         pairs = np.array([residual, hessian])
-        gains = np.array([self._fit(*each, pairs)[0].sum() for each in self.choices])
+        gains = np.array(
+            [self._best_patches(*each, pairs)[0].sum() for each in self.choices]
+        )
         change = np.zeros(len(self.bins.score))
         self.steps.append([])
-        for index in np.argsort(-gains.round(7), kind="stable")[:_INTERSECTIONS_A_STEP]:
+        for index in np.argsort(-gains.round(7), kind="stable")[
+            :_INTERSECTIONS_PER_STEP
+        ]:
             slots, axis = self.choices[index]
-            gain, runs, offsets = self._fit(slots, axis, pairs)
+            gain, runs, offsets = self._best_patches(slots, axis, pairs)
             cells = np.flatnonzero(gain)
             segments = [
-                axis.segment(self._conditions(slots, cell), runs[cell])
+                axis.segment(self._conditions_of_cell(slots, cell), runs[cell])
                 for cell in cells.tolist()
             ]
             values = Patches(segments, offsets[cells])(self.bins)
@@ -184,8 +192,8 @@ class _SegmentSearch:
             self.steps[-1] += zip(segments, offsets[cells], strict=True)
         return change
 
-    def _fit(
-        self, slots: Columns, axis: _Axis, pairs: np.ndarray
+    def _best_patches(
+        self, slots: Columns, axis: _RangeAxis, pairs: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         """Return each cell's gain beyond chance, its worst run of ranges, and its step.
 
@@ -203,15 +211,15 @@ class _SegmentSearch:
             sum_residuals / (sum_hessians + _L2) * (sum_residuals * axis.signs >= 0)
         )
         # The more was searched, the more noise alone would gain.
-        n_rivals = bisect_right(self.intersections, len(slots), key=len)
-        by_chance = 1 + axis.price + (len(slots) > 1) * 2 * np.log(n_rivals)
+        n_searched = bisect_right(self.intersections, len(slots), key=len)
+        by_chance = 1 + axis.penalty + (len(slots) > 1) * 2 * np.log(n_searched)
         excess = sum_residuals * newton - by_chance
         runs = excess.round(7).argmax(axis=1)
         at_best = np.arange(len(sums)), runs
         gain = np.maximum(excess[at_best], 0)
         return gain, runs, _RATE * gain / (gain + by_chance[runs]) * newton[at_best]
 
-    def _conditions(self, slots: Columns, cell: int) -> list[Condition]:
+    def _conditions_of_cell(self, slots: Columns, cell: int) -> list[Condition]:
         conditions: list[Condition] = []
         for slot in reversed(slots):
             cell, group = divmod(cell, self.sizes[slot])

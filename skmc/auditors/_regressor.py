@@ -29,7 +29,7 @@ class Design(Record, tag="design"):
         )
 
 
-def _numbers(coding: Coding) -> np.ndarray:
+def _encoding_table(coding: Coding) -> np.ndarray:
     one_hot = np.eye(len(coding.shares))
     if isinstance(coding, RangeCoding):
         return np.column_stack([standardised(coding), one_hot[:, coding.n_values :]])
@@ -84,7 +84,9 @@ class Regressors:
                 np.zeros((256, 1))
             ]
         else:
-            tables = [_numbers(c) for c in [*codings, layout.score] if c is not None]
+            tables = [
+                _encoding_table(c) for c in [*codings, layout.score] if c is not None
+            ]
         design = Design(list(layout.readable), tables)
         return _RegressorSearch(self.regressor, design, design(bins), seed)
 

@@ -20,7 +20,7 @@ from skmc._utils._jit import kernel
 
 MAX_LEAVES = 16
 # A later split must beat an earlier one by this factor, so rounding settles no tie.
-_BETTER = 1 + 1e-7
+_TIE_FACTOR = 1 + 1e-7
 _BLOCK = 8192
 _FEW_ROWS = 16
 # Of a histogram. With 256, the low bins of all columns would share their cache sets.
@@ -33,8 +33,8 @@ class TreeSettings(NamedTuple):
     rate: float
     l2: float
     min_hessian: float  # of a leaf
-    level_prior: float  # the size that draws a level towards the mean of all
-    level_price: float  # what each level takes off the gain of a split
+    category_smoothing: float  # the size that draws a level towards the mean of all
+    category_penalty: float  # what each level takes off the gain of a split
 
 
 @kernel
@@ -238,14 +238,14 @@ def fill_histograms(
 
 
 @kernel
-def _fit(side: complex, total: complex, l2: float, least: float) -> float:
+def _split_score(side: complex, total: complex, l2: float, min_hessian: float) -> float:
     """Return how well two leaves fit, given the sums of one and of both."""
     rest = total - side
     left, right = side.imag + l2, rest.imag + l2
-    fit = (side.real * side.real * right + rest.real * rest.real * left) / (
+    split_score = (side.real * side.real * right + rest.real * rest.real * left) / (
         left * right
     )
-    return fit if min(side.imag, rest.imag) >= least else 0.0
+    return split_score if min(side.imag, rest.imag) >= min_hessian else 0.0
 
 
 @kernel
@@ -255,7 +255,7 @@ def split_ordered(
     sign: int,
     total: complex,
     l2: float,
-    least: float,
+    min_hessian: float,
     to_beat: float,
     chosen: np.ndarray,
 ) -> float:
@@ -273,10 +273,12 @@ def split_ordered(
             left, right = side.imag + l2, rest.imag + l2
             # Most bins lose, which can be seen without dividing.
             if side.real**2 * right + rest.real**2 * left > best * left * right:
-                fit = _fit(side, total, l2, least)
+                split_score = _split_score(side, total, l2, min_hessian)
                 rise = sign * (rest.real * left - side.real * right)
-                if fit > best * _BETTER and (rise >= 0 or code + 1 == n_values):
-                    best = fit
+                if split_score > best * _TIE_FACTOR and (
+                    rise >= 0 or code + 1 == n_values
+                ):
+                    best = split_score
                     best_stop = np.int64(code) + 1
                     best_missing = with_missing
     for code in range(len(sums) if best_stop else 0):
@@ -289,7 +291,7 @@ def split_unordered(
     sums: np.ndarray,
     total: complex,
     l2: float,
-    least: float,
+    min_hessian: float,
     smooth: float,
     chosen: np.ndarray,
 ) -> float:
@@ -308,10 +310,10 @@ def split_unordered(
                 sums[code].real + smooth * mean - threshold * (sums[code].imag + smooth)
             )
             side += sums[code] if sign * excess > 1e-9 else 0j
-        fit = _fit(side, total, l2, least)
-        if not fit > best * _BETTER:
+        split_score = _split_score(side, total, l2, min_hessian)
+        if not split_score > best * _TIE_FACTOR:
             break
-        best, best_threshold, best_sign = fit, threshold, sign
+        best, best_threshold, best_sign = split_score, threshold, sign
         rest = total - side
         threshold = (side.real / side.imag + rest.real / rest.imag) / 2
     for code in range(len(sums)):
@@ -337,32 +339,36 @@ def _best_split(
     chosen: np.ndarray,
 ) -> tuple[float, int, complex]:
     """Return the gain, slot and moved sums of the best split, and set its members."""
-    l2, least, smooth = settings.l2, settings.min_hessian, settings.level_prior
+    l2, min_hessian, smooth = (
+        settings.l2,
+        settings.min_hessian,
+        settings.category_smoothing,
+    )
     unsplit = total.real * total.real / (total.imag + l2)
     best, best_slot, moved = 1e-9, -1, 0j
     for slot in range(len(drawn)):
         column = drawn[slot]
         sums = histograms[slot, : n_bins[column]]
         if n_ordered[column]:
-            fit = split_ordered(
-                sums, n_ordered[column], signs[column], total, l2, least,
+            split_score = split_ordered(
+                sums, n_ordered[column], signs[column], total, l2, min_hessian,
                 unsplit + best, chosen,
             )  # fmt: skip
             by_chance = 0.0
         else:
-            fit = split_unordered(sums, total, l2, least, smooth, chosen)
+            split_score = split_unordered(sums, total, l2, min_hessian, smooth, chosen)
             # Noise alone splits many levels well, so each level has a price.
-            levels = 0.0
+            n_categories = 0.0
             for code in range(len(sums)):
-                levels += sums[code].imag / (sums[code].imag + 0.1)
-            by_chance = settings.level_price * max(levels - 2, 0.0)
-        gain = fit - unsplit - by_chance
-        if fit > 0 and gain > best + (_BETTER - 1) * fit:
+                n_categories += sums[code].imag / (sums[code].imag + 0.1)
+            by_chance = settings.category_penalty * max(n_categories - 2, 0.0)
+        gain = split_score - unsplit - by_chance
+        if split_score > 0 and gain > best + (_TIE_FACTOR - 1) * split_score:
             best, best_slot, moved = gain, slot, 0j
             for code in range(len(sums)):
                 moved += sums[code] if chosen[code] else 0j
             # The lighter side moves, since only its histograms need a pass.
-            flip = moved.imag * _BETTER > total.imag / 2
+            flip = moved.imag * _TIE_FACTOR > total.imag / 2
             moved = total - moved if flip else moved
             for byte in range(32):
                 members[byte] = 0
@@ -372,7 +378,7 @@ def _best_split(
 
 
 @kernel
-def _share_limits(
+def _update_monotonic_bounds(
     limits: np.ndarray,
     totals: np.ndarray,
     parent: int,
@@ -446,7 +452,7 @@ def grow_trees(
                     )  # fmt: skip
             parent, child = np.int64(0), n_grown
             for leaf in range(1, n_grown):
-                if gains[leaf] > gains[parent] * _BETTER:
+                if gains[leaf] > gains[parent] * _TIE_FACTOR:
                     parent = np.int64(leaf)
             if gains[parent] <= 0:
                 break
@@ -462,7 +468,7 @@ def grow_trees(
             if above:  # the child has the high values, the low ones, or all or none
                 own = candidates[parent]
                 above *= np.int64(_is_member(own, n_ordered[column] - 1) - (own[0] & 1))
-            _share_limits(limits, totals, parent, child, above, settings.l2)
+            _update_monotonic_bounds(limits, totals, parent, child, above, settings.l2)
             n_grown += 1
             if n_grown == n_leaves:
                 break
@@ -484,7 +490,7 @@ def grow_trees(
             step, pair = steps[leaves[row]], pairs[row]
             pairs[row] = complex(pair.real - step * pair.imag, pair.imag)
             change[row] += step
-        held_out, its_change = leaves[n_train:], change[n_train:]
+        held_out, held_out_change = leaves[n_train:], change[n_train:]
         for row in range(len(held_out)):
-            its_change[row] += steps[held_out[row]]
+            held_out_change[row] += steps[held_out[row]]
     return change

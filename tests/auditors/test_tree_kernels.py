@@ -17,7 +17,7 @@ from skmc.auditors._tree_kernels import (
 )
 
 SETTINGS = TreeSettings(
-    rate=0.3, l2=2.0, min_hessian=1.0, level_prior=1.0, level_price=0.1
+    rate=0.3, l2=2.0, min_hessian=1.0, category_smoothing=1.0, category_penalty=0.1
 )
 
 
@@ -120,7 +120,7 @@ def test_missing_values_can_join_the_low_side():
     assert change[0] == change[3] > 0 > change[1] == change[2]
 
 
-def test_levels_are_split_nearly_as_well_as_by_trying_every_set(rng):
+def test_categories_are_split_nearly_as_well_as_by_trying_every_set(rng):
     hessian = rng.uniform(20, 50, 8)
     residual = hessian * rng.normal(size=8)
     sums, chosen = residual + 1j * hessian, np.zeros(256, np.uint8)

@@ -14,7 +14,7 @@ from scipy.special import log_ndtr, ndtri
 from skmc._inference._evidence import Judgement
 from skmc._inference._measurement import Measurement, Subject
 from skmc._inference._scan import WHOLE
-from skmc._inference._totals import beyond_ties
+from skmc._inference._totals import shrink_by_ties
 from skmc._segments import (
     AuditRows,
     Columns,
@@ -25,7 +25,7 @@ from skmc._segments import (
 )
 
 # Slipping just below significance is no change.
-_MOST_LEFT = 0.75
+_MAX_SHARE_LEFT = 0.75
 
 
 def fault_is_smaller(
@@ -48,22 +48,22 @@ def fault_is_smaller(
     if not len(at):
         return np.zeros(0, bool)
     own, others, squares = _paired_sums(measured, judged, at, other.subject)
-    left = others / own
-    critical = -ndtri(level / judged.strength.rivals[at])
-    is_less = abs(own) * (1 - left) > critical * np.sqrt(squares)
+    share_left = others / own
+    critical = -ndtri(level / judged.strength.bonferroni_factor[at])
+    is_less = abs(own) * (1 - share_left) > critical * np.sqrt(squares)
     z = judged.strength.z[at]
-    z_of_sum = z * (1 + left) / 2
+    z_of_sum = z * (1 + share_left) / 2
     # How much smaller z could have been, with the segment still violated.
     share = judged.evidence.tolerance[at] / abs(judged.evidence.range_gap[at])
     margin = z - np.maximum(critical, np.where(share < 1, z * share, 0))
     log_p = log_ndtr(-z_of_sum) - log_ndtr(margin - z_of_sum)
     # Repairs and worsenings share the level.
     has_shrunk = (z_of_sum > critical) | (log_p < np.log(level / 2 / n_chosen))
-    is_smaller = is_less & has_shrunk & (abs(left) <= _MOST_LEFT)
-    return is_smaller & ~_is_at_other_scores(judged, at, other, level)
+    is_smaller = is_less & has_shrunk & (abs(share_left) <= _MAX_SHARE_LEFT)
+    return is_smaller & ~_has_moved_to_other_scores(judged, at, other, level)
 
 
-def _is_at_other_scores(
+def _has_moved_to_other_scores(
     judged: Judgement, at: np.ndarray, other: Measurement, level: float
 ) -> np.ndarray:
     """Tell whether the other has a like fault in another range of the segment.
@@ -75,7 +75,7 @@ def _is_at_other_scores(
     z = (abs(ranges.residual) / np.sqrt(other.range_uncertainty.null_variance))[:, at]
     is_as_clear = z > judged.strength.z[at] + 2 * ndtri(level)
     is_as_large = abs(ranges.gap[:, at]) > abs(judged.evidence.range_gap[at]) / 2
-    is_range = judged.strength.at_fault[at] != WHOLE
+    is_range = judged.strength.reported_range[at] != WHOLE
     return is_range & (is_as_clear & is_as_large).any(axis=0)
 
 
@@ -93,21 +93,21 @@ def _paired_sums(
         cell = np.ravel_multi_index([0, *groups], [1, *(sizes[c] for c in columns)])
         if columns not in limits:
             limits[columns] = np.zeros((count_cells(columns, sizes), 2, 2), np.int16)
-        limits[columns][cell] = _bins_at_fault(measured, judged, index, other)
+        limits[columns][cell] = _reported_bins(measured, judged, index, other)
         places.append((columns, cell))
     pairs = subject.sample.rows.zip(other.sample.rows)
     found = pairs.sum(partial(_sums_by_cell, limits, sizes, subject.output))
     by_columns = dict(zip(limits, found, strict=True))
     sums = np.transpose([by_columns[columns][:, cell] for columns, cell in places])
-    return np.array([*beyond_ties(sums[:2], sums[2:4]), sums[4]])
+    return np.array([*shrink_by_ties(sums[:2], sums[2:4]), sums[4]])
 
 
-def _bins_at_fault(
+def _reported_bins(
     measured: Measurement, judged: Judgement, index: int, other: Subject
 ) -> np.ndarray:
     """Return the start and stop of the range, in the bins of each score."""
     subject, scan = measured.subject, measured.scan
-    kind = judged.strength.at_fault[index]
+    kind = judged.strength.reported_range[index]
     if kind == WHOLE:
         return np.array([[0, subject.n_bins], [0, other.n_bins]])
     own = subject.steps[[scan.first_step[kind, index], scan.last_step[kind, index] + 1]]
