@@ -1,19 +1,31 @@
-"""Sums in; p-values and bounds out. Nothing here knows of frames or words.
+"""The statistics of audits and monitors: p-values and bounds, from sums over rows.
 
-An audit's statistics, in order:
+Nothing here reads data frames or writes the text of a report. An audit's statistics, in
+order:
 
 1. ``_totals``: what each row adds to its segments' sums.
-2. ``_noise`` and ``_heavy_tails``: how far outcomes stray from true predictions.
+2. ``_noise`` and ``_heavy_tails``: how much outcomes vary if the predictions are true.
 3. ``_kuiper``: each segment's largest sum of residuals, which is its violation.
-4. ``_scan``: the ranges of scores in which its gap stands out.
-5. ``_clusters`` and ``_uncertainty``: the variance of those sums.
+4. ``_scan``: the ranges of scores in which a segment's gap is most significant.
+5. ``_clusters`` and ``_uncertainty``: the variance of the sums of residuals.
 6. ``_measurement``: steps 1 to 5, for every segment.
-7. ``_tails`` and ``_range_tests``: p-values and bounds, adjusted for the search.
+7. ``_tails`` and ``_range_tests``: p-values and bounds, adjusted for multiple testing.
 8. ``_tolerance`` and ``_evidence``: statuses and intervals.
 9. ``_redundancy``: which segments only repeat another's finding.
 
-Throughout, w is a row's weight and r its residual, y − prediction. On a leading axis
-of two, index 0 is upward (y above the prediction), and index 1 is downward.
+Terms that are used throughout:
+
+- w is a row's weight, and r is its residual, y − prediction.
+- The *gap* of some rows is their mean residual, Σ wr / Σ w.
+- An *output* is one column of the predictions, such as the probability of one class.
+- A *direction* is 0 for upward (y above the prediction) and 1 for downward. An array
+  "by direction" has a first axis of length 2.
+- The *jump* of a sum is the typical size of its rare large terms. It corrects the
+  normal approximation for skewness.
+- A *step* is a run of adjacent score bins, and a *range* is a run of adjacent steps.
+- A row is *tied* if y equals its predicted quantile, or an end of its predicted
+  interval. It may then count as covered or as not covered.
+- ``level`` is the false-alarm rate.
 """
 
 from skmc._inference._curves import (

@@ -13,12 +13,15 @@ from skmc._segments import AuditRows
 def correlation_within(
     rows: Partitions, totals_of: Callable[[AuditRows], Totals]
 ) -> float:
-    """Return ρ: the products of a cluster's centred residuals, over their largest mean.
+    """Estimate ρ, the correlation of two residuals of the same cluster, from 0 to 1.
 
-    That is Σ a·Σ wᵢwⱼeᵢeⱼ / Σ a·Σ wᵢwⱼ√(vᵢvⱼ), over clusters and their pairs i ≠ j.
-    With a = 1, every pair counts alike, but a huge cluster is centred on itself, and so
-    hides ρ. With a = 1/m for m rows, every row counts alike. Karlin, Cameron and
-    Williams (1981) give both, and the larger is taken.
+    With e the centred residuals and v their variances, ρ = Σ a·Σ wᵢwⱼeᵢeⱼ /
+    Σ a·Σ wᵢwⱼ√(vᵢvⱼ), over clusters and their pairs i ≠ j. With the cluster weight a =
+    1, every pair counts alike, but a huge cluster is centred on itself, and so hides ρ.
+    With a = 1/m for m rows, every row counts alike. Karlin, Cameron and Williams (1981)
+    give both, and the larger is taken.
+
+    ``totals_of`` returns the terms of each row of one partition.
     """
     residual, weight = rows.sum(partial(_mean_terms, totals_of))
     products, max_products = rows.sum(
@@ -28,12 +31,13 @@ def correlation_within(
 
 
 def _cluster_weights(rows: AuditRows) -> np.ndarray:
-    """Return both kinds of a, for each cluster."""
+    """Return two weights for each cluster of m rows, 1 and 1/m: (2, n_clusters)."""
     assert rows.clusters is not None
     return np.maximum(np.bincount(rows.clusters), 1) ** np.array([[0.0], [-1.0]])
 
 
 def _cluster_sums(rows: AuditRows, *terms: np.ndarray) -> list[np.ndarray]:
+    """Sum each array of shape (n_rows,) by cluster, to shape (n_clusters,)."""
     assert rows.clusters is not None
     return [np.bincount(rows.clusters, term) for term in terms]
 
@@ -41,6 +45,11 @@ def _cluster_sums(rows: AuditRows, *terms: np.ndarray) -> list[np.ndarray]:
 def _mean_terms(
     totals_of: Callable[[AuditRows], Totals], rows: AuditRows
 ) -> np.ndarray:
+    """Return one partition's numerator and denominator of the mean residual.
+
+    The result has shape (2, 2): Σ wr and then Σ w, under each of the two
+    ``_cluster_weights``.
+    """
     terms = totals_of(rows)
     return (
         np.array(_cluster_sums(rows, terms.residual, terms.weight))
@@ -51,7 +60,15 @@ def _mean_terms(
 def _pair_terms(
     totals_of: Callable[[AuditRows], Totals], means: np.ndarray, rows: AuditRows
 ) -> np.ndarray:
+    """Return one partition's numerator and denominator of the within-cluster ρ.
+
+    Both are sums over the pairs of rows in a cluster: of the product of their
+    residuals, centred on ``means``, and of the product of their standard deviations.
+    The result has shape (2, 2), with a column for each of the two ``_cluster_weights``.
+    """
+
     def pairs(values: np.ndarray) -> np.ndarray:
+        """Return Σ xᵢxⱼ over the pairs i ≠ j of each cluster."""
         total, squares = _cluster_sums(rows, values, values**2)
         return total**2 - squares
 

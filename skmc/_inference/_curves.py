@@ -12,7 +12,10 @@ _ROWS_PER_POINT = 30
 
 
 def expected_calibration_error(measured: Measurement) -> float:
-    """Return Σ |Σ wr| / Σ w, over ranges of like weight (Naeini et al., 2015)."""
+    """Return the expected calibration error of all rows (Naeini et al., 2015).
+
+    It is Σ |Σ wr| / Σ w, over up to 15 ranges of scores of about equal weight.
+    """
     subject = measured.subject
     shares = subject.sample.scores[subject.output].shares
     starts = quantile_starts(shares, _CALIBRATION_RANGES)
@@ -29,9 +32,12 @@ def reliability(
     support: tuple[float, float],
     level: float,
 ) -> dict[str, np.ndarray]:
-    """Return mean predictions and outcomes by range of scores, with normal bands.
+    """Return the points of one segment's reliability diagram, with normal bands.
 
-    ``scores`` holds each step's mean score, if that is not the prediction.
+    The entries of ``sums`` are merged into at most ``n_points`` ranges of about equal
+    weight. The result has an array for each of "predicted", "observed", "low", "high"
+    and "share" (the weight). If the score is not the prediction, ``scores`` holds the
+    mean score of each entry of ``sums``, and the result also has "score".
     """
     is_filled = sums.weight > 0
     n_points = int(np.clip(effective_n // _ROWS_PER_POINT, 1, n_points))
@@ -55,7 +61,12 @@ def reliability(
 def cumulative_residuals(
     sums: CurveTotals, scores: np.ndarray, total_weight: float, level: float
 ) -> dict[str, np.ndarray]:
-    """Return the running Σ wr over the total weight (Tygert, 2021), and its band."""
+    """Return one segment's curve of cumulative residuals along the score.
+
+    That is the running Σ wr over the total weight (Tygert, 2021). The result has an
+    array for each of "score", "share" (the running share of the segment's weight),
+    "residual" and "band" (the half-width of a pointwise normal band about zero).
+    """
     filled = sums.weight > 0
     sums = sums._replace(residual=shrink_by_ties(sums.residual, sums.tied))
     running = CurveTotals(*np.array(sums)[:, filled].cumsum(axis=1))

@@ -26,9 +26,9 @@ _POWER = 0.8
 
 
 class Evidence(NamedTuple):
-    """One entry for each segment, in the order measured."""
+    """The columns of a report's table of segments, each of shape (n_segments,)."""
 
-    # The columns of a report's table, which ``AuditReport`` explains.
+    # ``AuditReport`` explains each column. Segments are in the order measured.
     n: np.ndarray
     effective_n: np.ndarray
     predicted: np.ndarray
@@ -54,19 +54,26 @@ class Evidence(NamedTuple):
 
 
 class Strength(NamedTuple):
-    """What ranks the segments, and tells whether one explains another."""
+    """Test statistics that rank and compare segments, but are not in the report.
 
-    log_p: np.ndarray  # not capped at 0, and infinite if too small to judge
-    signed_sum: np.ndarray  # the largest Σ wr in the direction at fault, with its sign
-    opposite_sum: np.ndarray  # and in the other direction
-    standard_error: np.ndarray
-    reported_range: np.ndarray  # the range, as a position in the scan
-    bonferroni_factor: np.ndarray  # the factor in that range's p-value
-    z: np.ndarray  # that range's z-score
+    Each array has shape (n_segments,).
+    """
+
+    log_p: np.ndarray  # adjusted; not capped at 0; inf if too small to judge
+    signed_sum: np.ndarray  # the most extreme Σ wr in the reported range's direction
+    opposite_sum: np.ndarray  # the most extreme Σ wr in the other direction
+    standard_error: np.ndarray  # of the whole segment's Σ wr
+    reported_range: np.ndarray  # its index along the first axis of the ``Scan``
+    # The factor by which the reported range's p-value was multiplied.
+    bonferroni_factor: np.ndarray
+    z: np.ndarray  # the reported range's z-score
 
 
 class Judgement(NamedTuple):
-    """Each segment by one output, and confidence bounds on γ."""
+    """The test results of all segments, with confidence bounds on the violation γ.
+
+    ``output[i]`` is the output that the results of segment i are about.
+    """
 
     evidence: Evidence
     strength: Strength
@@ -76,14 +83,18 @@ class Judgement(NamedTuple):
 
     @property
     def order(self) -> np.ndarray:
-        """The segments, strongest evidence first."""
+        """The indices of the segments, from the smallest p-value to the largest."""
         return np.argsort(self.strength.log_p.round(7), kind="stable")
 
 
 def judge(
     measured: Measurement, level: float, output: int = 0, n_outputs: int = 1
 ) -> Judgement:
-    """Judge one output, of ``n_outputs`` that share the level."""
+    """Test every measured segment of one output, and give it a status and intervals.
+
+    The false-alarm rate ``level`` is shared by ``n_outputs`` outputs. ``output`` is the
+    index that is recorded in the result.
+    """
     totals, uncertainty, subject = (
         measured.totals,
         measured.uncertainty,
@@ -100,11 +111,9 @@ def judge(
     direction = tests.direction[reported_range]
     log_p = tests.log_p.min(axis=0)
     is_significant = log_p < np.log(level)
-    heavy_tail = (
-        _significant_only_with_light_tails(measured, tests, level) & ~is_significant
-    )
+    heavy_tail = _significant_if_light_tailed(measured, tests, level) & ~is_significant
     has_violation = is_violated[reported_range]
-    # A part that is violated where all rows are not has a finding of its own.
+    # A violated segment is a finding of its own if "all rows" is not violated.
     shared = tests.explained_by_all_rows[reported_range] & (
         has_violation[0] | ~has_violation
     )
@@ -161,9 +170,12 @@ def judge(
 
 
 def most_doubtful(outputs: Sequence[Judgement], n_in_violation: int) -> Judgement:
-    """Report each segment by its most doubtful output. It is within only if all are.
+    """Merge the results of several outputs, keeping the worst for each segment.
 
-    The violation and its bounds are those of the first ``n_in_violation`` outputs.
+    The worst output is a violated one if there is any, and among those the one with the
+    smallest p-value. A segment is within tolerance only if it is so in every output.
+    The violation and its bounds are the largest of the first ``n_in_violation``
+    outputs.
     """
     every = Evidence(*map(np.array, zip(*(o.evidence for o in outputs), strict=True)))
     strengths = Strength(
@@ -188,12 +200,16 @@ def most_doubtful(outputs: Sequence[Judgement], n_in_violation: int) -> Judgemen
 def _find_violations(
     measured: Measurement, tests: RangeTests, level: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the ranges that are violated, and the segments that are too near it to pass.
+    """Return a mask of the violated ranges, and a mask of the borderline segments.
 
-    A gap that is shown to exceed the tolerance always counts. Unless that is demanded,
-    so does a significant gap whose estimate exceeds it, or whose own interval leaves
-    the band of ratios. But then chance may have pushed it over. So it does not count if
-    it is only the gap of its segment, or of all rows where they are not violated.
+    The masks have shapes (5, n_segments) and (n_segments,). A borderline segment has a
+    gap too near a violation for the segment to be called within tolerance.
+
+    A gap that is shown to exceed the tolerance is always a violation. Unless
+    ``tolerance.is_tested``, so is a significant gap whose estimate exceeds the
+    tolerance, or whose unadjusted interval leaves the band of ratios. But chance may
+    have pushed such a gap over. So it does not count if the gap of its whole segment
+    explains it, or if the gap of all rows explains it and all rows are not violated.
     """
     tolerance = measured.subject.tolerance
     ranges = measured.scan.totals
@@ -213,6 +229,7 @@ def _find_violations(
 
 
 def _tolerance_of_ranges(measured: Measurement, tests: RangeTests) -> np.ndarray:
+    """Return the largest accepted gap of each range, in the direction of its gap."""
     ranges = measured.scan.totals
     predicted = ranges.predicted / ranges.weight
     return select_direction(
@@ -220,26 +237,39 @@ def _tolerance_of_ranges(measured: Measurement, tests: RangeTests) -> np.ndarray
     )
 
 
-def _significant_only_with_light_tails(
+def _significant_if_light_tailed(
     measured: Measurement, tests: RangeTests, level: float
 ) -> np.ndarray:
-    """Mark the segments with a large gap that light tails would make significant."""
+    """Mark the segments with a large gap that is significant if tails are light.
+
+    Such a segment has a range whose gap exceeds the tolerance, and whose p-value is
+    below ``level`` without the correction for heavy tails. The mask has shape
+    (n_segments,).
+    """
     is_large = abs(measured.scan.totals.gap) > _tolerance_of_ranges(measured, tests)
     return (is_large & (tests.log_p_if_light < np.log(level))).any(axis=0)
 
 
 def _choose_reported_range(tests: RangeTests, is_violated: np.ndarray) -> np.ndarray:
-    """Choose a violated range if there is one, and among those the clearest."""
+    """Return the index of the range to report for each segment, shape (n_segments,).
+
+    Violated ranges come first, and then the smallest p-value wins.
+    """
     return np.lexsort([tests.log_p.round(7), ~is_violated], axis=0)[0]
 
 
 def _gap_with_interval(
     measured: Measurement, tails: HeavyTailCorrection, level: float
 ) -> np.ndarray:
-    """Return each gap and the ends of its own interval, not adjusted for the search."""
+    """Return each segment's gap and its confidence limits, shape (3, n_segments).
+
+    The rows are the gap, the lower limit and the upper limit. The interval is not
+    adjusted for multiple testing.
+    """
     totals = measured.totals
     uncertainty = measured.uncertainty
-    # What casts doubt on a downward gap lets the true one lie higher.
+    # Reverse the directions: the unseen large values that could explain a downward
+    # gap also raise the upper limit.
     unseen, factor = (each[::-1, WHOLE] for each in tails)
     z = ndtri(1 - level / 2)
     distance = (
@@ -261,7 +291,10 @@ def _gap_with_interval(
 def _detectable_gap(
     measured: Measurement, tails: HeavyTailCorrection, level_of_test: np.ndarray
 ) -> np.ndarray:
-    """Return the gap that is found with 80% power: z = Φ⁻¹(1 − level) + Φ⁻¹(0.8)."""
+    """Return the smallest gap that each segment's test detects with 80% power.
+
+    It is the gap at which z = Φ⁻¹(1 − ``level_of_test``) + Φ⁻¹(0.8).
+    """
     uncertainty = measured.uncertainty
     unseen, factor = (each[:, WHOLE] for each in tails)
     z = ndtri(_POWER) - ndtri(level_of_test)
@@ -275,12 +308,15 @@ def _detectable_gap(
 def _violation_bounds(
     measured: Measurement, tails: HeavyTailCorrection, n_outputs: int, level: float
 ) -> tuple[float, float]:
-    """Bound the largest true sum of any segment and range, each side at level/2."""
+    """Return lower and upper confidence bounds on the violation γ, each at level/2.
+
+    γ is the largest true |Σ wr| of any segment and range, over the total weight.
+    """
     uncertainty = measured.uncertainty
     subject = measured.subject
     unseen, factor = (each[:, WHOLE] for each in tails)
     n_bins = subject.n_bins if subject.by_score else 1
-    # It is at least any segment's sum, less what the search could draw by chance.
+    # γ is at least any segment's sum, less what the search could draw by chance.
     n_tests = count_tests(int((~uncertainty.too_small).sum()), n_outputs, n_bins)
     z = -ndtri(level / 2 / n_tests)
     by_chance = (

@@ -18,12 +18,15 @@ from skmc._segments import AuditRows, BinnedData, Segment
 SKEWED = 2.0
 _MAX_VALUES_KEPT = 1000
 _MAX_UNSEEN_FACTOR = 2.0
-_Z_95 = 1.645
+_Z_95 = 1.645  # one-sided
 
 
 @dataclass(frozen=True)
 class _LargestValues:
-    """The largest of some values, descending. They add up across partitions."""
+    """The 1,000 largest values of an array, in descending order.
+
+    ``+`` merges two of them, so that they can be summed over partitions.
+    """
 
     values: np.ndarray
 
@@ -40,9 +43,12 @@ class _LargestValues:
 def unseen_sums(
     sample: BinnedData, residuals: Callable[[AuditRows], np.ndarray]
 ) -> np.ndarray:
-    """Return what the sum of all rows' residuals may lack: below, and then above.
+    """Estimate how much of the sum of residuals is in a tail that the sample missed.
 
-    So index 0 is what an upward gap must exceed, as everywhere.
+    The result has shape (2,). Entry 0 is for the lower tail, whose absence looks like
+    an upward gap, and entry 1 is for the upper tail. Only the side to which the
+    residuals are skewed gets an estimate, and only if the skewness exceeds ``SKEWED``.
+    Other entries are 0.
     """
     moments, *largest = sample.rows.sum(partial(_tail_summary, residuals))
     squares, cubes, *counts = moments
@@ -57,6 +63,12 @@ def unseen_sums(
 def _tail_summary(
     residuals: Callable[[AuditRows], np.ndarray], rows: AuditRows
 ) -> list[object]:
+    """Summarise the residuals r of one partition, to estimate their skew and tails.
+
+    Return three items that add up over partitions: the array [Σ r², Σ r³, number of r <
+    0, number of r > 0], the largest |r| of the negative residuals, and the largest
+    positive residuals.
+    """
     r = residuals(rows)
     below, above = -r[r < 0], r[r > 0]
     moments = np.array([r @ r, (r * r) @ r, len(below), len(above)])
@@ -64,15 +76,18 @@ def _tail_summary(
 
 
 def unseen_sum(largest: np.ndarray, n_values: int) -> float:
-    """Return 2Mξ/(1 − ξ): twice what a sample typically lacks of a Pareto tail's sum.
+    """Estimate the part of a sum of positive values that a sample misses in its tail.
 
-    That is the expected excess of all values over M, which one of them is expected to
-    pass. With X the descending values and k = √n, Hill (1975) gives the tail's index
-    ξ = mean of log(Xᵢ/Xₖ₊₁) over i ≤ k, and Weissman (1978) gives M = Xₖ₊₁·k^ξ. The
-    upper 95% limit of ξ is used, whose standard error is ξ/√k.
+    ``largest`` holds the largest of ``n_values`` values, in descending order. The
+    result is 2Mξ/(1 − ξ): twice what a sample typically lacks of a Pareto tail's sum.
 
-    As ξ nears 1 that has no bound, and a poor estimate would blind the audit. So it is
-    at most twice the sum of the k values, about what a tail of ξ = 0.87 lacks.
+    Mξ/(1 − ξ) is the expected excess of all values over M, which one value is expected
+    to pass. With X the descending values and k = √n, Hill (1975) gives the tail's
+    index ξ = mean of log(Xᵢ/Xₖ₊₁) over i ≤ k, and Weissman (1978) gives M = Xₖ₊₁·k^ξ.
+    The upper 95% limit of ξ is used, whose standard error is ξ/√k.
+
+    As ξ nears 1 the result has no bound, and a poor estimate would hide every gap. So
+    it is at most twice the sum of the k values, about what a tail of ξ = 0.87 lacks.
     """
     k = min(int(np.sqrt(n_values)), len(largest) - 1)
     if k < 1:
@@ -87,13 +102,15 @@ def unseen_sum(largest: np.ndarray, n_values: int) -> float:
 def variance_with_unseen_tail(
     segments: Sequence[Segment], totals: Totals, ranges: Totals, variance: np.ndarray
 ) -> np.ndarray:
-    """Return each range's variance, by direction, if it lacks a skewed segment's tail.
+    """Return each range's variance of Σ wr, raised for large values that it may lack.
 
-    ``variance`` is the usual one. The first range is the whole segment. A sum that is
-    D short may lack values of the size b = Σ (wr)³ / Σ (wr)². With them, its variance
-    would be V + bD. A segment has its own b, and is at least as noisy as any skewed
-    segment that it is part of. A range has their b too, but no more variance than its
-    whole segment.
+    ``variance`` is the uncorrected variance, of shape (5, n_segments). The first range
+    is the whole segment. The result is by direction, of shape (2, 5, n_segments).
+
+    In a skewed segment, a sum that is D short may lack values of the size b = Σ (wr)³ /
+    Σ (wr)². With them, its variance would be V + bD. A segment has its own b, and is at
+    least as noisy as any skewed segment that contains it. A range takes the largest b
+    of all these segments, but no more variance than its whole segment.
     """
     jump = np.array([-1, 1])[:, None] * totals.residual3 / (totals.residual2 + 1e-300)
     is_skewed = jump * np.sqrt(totals.effective_n) > SKEWED * np.sqrt(totals.residual2)
@@ -110,7 +127,11 @@ def variance_with_unseen_tail(
 
 
 def _max_over_ancestors(segments: Sequence[Segment], values: np.ndarray) -> np.ndarray:
-    """Return the largest value of each segment and those that it is part of."""
+    """Replace each segment's value by the maximum over it and its ancestors.
+
+    An ancestor has a subset of the segment's conditions, and so contains it. The last
+    axis of ``values`` is the segment.
+    """
     values = values.copy()
     index_of = {segment: index for index, segment in enumerate(segments)}
     depths = np.array([segment.depth for segment in segments])

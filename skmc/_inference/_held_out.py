@@ -1,4 +1,7 @@
-"""Test an auditor c on rows that it was not found on, by the sum Σ w·c·r."""
+"""Test a learned auditor on held-out rows.
+
+An auditor gives each row a value c in [−1, 1], and the test statistic is Σ w·c·r.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,7 +22,7 @@ _LEVEL_SHARES = 0.85, 0.15
 
 
 class AuditorTest(NamedTuple):
-    """The result over all outputs."""
+    """The result of testing learned auditors on held-out rows, over all outputs."""
 
     violation: float
     lower_bound: float
@@ -30,9 +33,11 @@ class AuditorTest(NamedTuple):
 def measure_auditor(
     values: np.ndarray, noise: Noise, rows: AuditRows, output: int, level: float
 ) -> np.ndarray:
-    """Return the violation, lower bound and z-score, for two forms of an auditor.
+    """Test whether an auditor's ``values`` correlate with the held-out residuals.
 
-    As it is, it has more power. Sharpened towards ±1, it finds a larger violation.
+    Two forms are tested. The values scaled into [−1, 1] have more power. The values
+    sharpened towards ±1 find a larger violation. The result has shape (2, 3): for each
+    form, the violation, its lower bound and its z-score.
     """
     sizes = np.abs(values)
     if not sizes.max() > 1e-12 * np.abs(rows.prediction[output]).max():
@@ -45,6 +50,10 @@ def measure_auditor(
 def _test_form(
     c: np.ndarray, noise: Noise, rows: AuditRows, output: int, level: float
 ) -> np.ndarray:
+    """Return the violation Σ w·c·r / Σ w, its lower bound and its z-score.
+
+    ``c`` holds an auditor's value for each of the held-out ``rows``, in [−1, 1].
+    """
     # The sum is that of one segment, with weights w|c| and residuals r·sign(c).
     prediction = rows.prediction[output]
     of_rows = noise.of_rows(rows, output)
@@ -80,7 +89,9 @@ def _test_form(
 
 
 def combine_halves(results: Sequence[Sequence[np.ndarray]]) -> AuditorTest:
-    """Combine ``measure_auditor``'s results for each output and each half.
+    """Combine the tests of auditors on two halves of the rows into one result.
+
+    ``results[output][half]`` is a result of ``measure_auditor``.
 
     Each half finds the auditor that the other tests, so their results are correlated.
     The mean of their z-scores has a variance of at most 1 even if they move as one.

@@ -16,10 +16,12 @@ _RANGE_FACTOR = 4
 
 @kernel
 def largest_sums(sums: np.ndarray) -> np.ndarray:
-    """Return each segment's, as positive numbers, by Kadane's algorithm.
+    """Return each segment's largest upward and downward Σ wr over any run of bins.
 
-    ``sums[segment, bin]`` starts with Σ wr. It ends with Σ wr if tied rows count as
-    not covered, which may be the same entry.
+    ``sums`` has shape (n_segments, n_bins, 1 or 2). On the last axis, the first entry
+    is Σ wr. The last entry is Σ wr if tied rows count as not covered, and is the same
+    entry if there are no ties. The result has shape (2, n_segments) and is never
+    negative. This is Kadane's algorithm.
     """
     largest = np.zeros((2, len(sums)))
     for cell in range(len(sums)):
@@ -33,6 +35,9 @@ def largest_sums(sums: np.ndarray) -> np.ndarray:
 
 
 def count_tests(n_segments: int, n_outputs: int, n_bins: int) -> int:
-    """Count the one-sided tests that a search for the largest sum amounts to."""
+    """Return the Bonferroni factor for the largest sum over all segments and ranges.
+
+    It is the number of one-sided tests that this search amounts to.
+    """
     n_ranges = min(n_bins * (n_bins + 1) // 2, _RANGE_FACTOR)
     return max(n_segments, 1) * n_outputs * 2 * n_ranges

@@ -1,4 +1,4 @@
-"""Measure every segment of one output: its sums, telling ranges and uncertainty."""
+"""Compute the sums, best ranges of scores and variances of every segment."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,11 @@ from skmc._segments import AuditRows, BinnedData, Columns, Segment, sum_by_segme
 
 
 class Subject(NamedTuple):
-    """One output of a sample, and how it is to be judged."""
+    """What to measure: one output of a sample, with its noise model and tolerance.
+
+    With ``by_score``, ranges of scores are searched within each segment
+    (multicalibration). Without it, only whole segments are (multiaccuracy).
+    """
 
     sample: BinnedData
     output: int
@@ -33,6 +37,7 @@ class Subject(NamedTuple):
 
     @property
     def n_bins(self) -> int:
+        """The number of score bins of this output."""
         return len(self.sample.scores[self.output].shares)
 
     @property
@@ -43,62 +48,85 @@ class Subject(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    """Arrays with one entry for each segment. The first segment is all rows."""
+    """The sums and variances of every segment of one output, before any test.
+
+    The last axis of the arrays is the segment, except in the last three fields. The
+    first segment is all rows.
+    """
 
     subject: Subject
     segments: list[Segment]
     totals: Totals
-    largest: np.ndarray  # Σ wr over any range, as a positive number, by direction
+    largest: np.ndarray  # the largest |Σ wr| over any run of bins, by direction
     scan: Scan
     uncertainty: Uncertainty
-    range_uncertainty: Uncertainty  # in the shape of the scan
-    curves: dict[Segment, CurveTotals]  # of some segments, for pictures
-    curve_starts: np.ndarray  # the first bin of each of their points
-    residual_by_bin: np.ndarray  # Σ wr of all rows, as ``largest_sums`` takes it
+    range_uncertainty: Uncertainty  # of the ranges in ``scan``: (5, n_segments)
+    curves: dict[Segment, CurveTotals]  # sums along the score, of the plotted segments
+    curve_starts: np.ndarray  # the first score bin of each point of the curves
+    residual_by_bin: np.ndarray  # Σ wr of all rows: (n_bins, 1), or 2 with ties
 
 
 @dataclass(frozen=True)
 class _RowTerms:
-    """What each row adds."""
+    """Computes the terms that each row adds to the sums of its segments."""
 
     output: int
     noise: Noise
-    n_unused: int  # of the last fields of ``Totals``, which are zero
+    n_unused: int  # how many of the last fields of ``Totals`` are zero, and not summed
 
     def totals(self, rows: AuditRows) -> Totals:
+        """Return each row's term of every field of ``Totals``."""
         prediction = rows.prediction[self.output]
         noise = self.noise.of_rows(rows, self.output)
         residuals = rows.y[self.output] - prediction
         return Totals.of_rows(rows.weight, prediction, residuals, noise)
 
     def of_rows(self, rows: AuditRows) -> tuple[np.ndarray, np.ndarray]:
+        """Return the terms to sum by score bin, and the terms to sum by step."""
         totals = self.totals(rows)
         used = totals[: len(totals) - self.n_unused]
         return _with_and_without_ties(totals.residual, rows), np.array(used)
 
     def of_clusters(self, rows: AuditRows) -> np.ndarray:
+        """Return the terms that give ``ClusterTotals``, of shape (3, n_rows)."""
         return self.totals(rows).cluster_terms()
 
 
 def _residual_terms(output: int, rows: AuditRows) -> tuple[np.ndarray, np.ndarray]:
+    """Return the only terms that ``largest_violation`` needs from each row.
+
+    They are wr, which is summed by score bin, and w, which tells the empty cells.
+    """
     residuals = rows.y[output] - rows.prediction[output]
     return _with_and_without_ties(rows.weight * residuals, rows), rows.weight[None]
 
 
 def _with_and_without_ties(residual: np.ndarray, rows: AuditRows) -> np.ndarray:
+    """Stack the weighted residuals with tied rows covered, and with them not covered.
+
+    The result has shape (2, n_rows), or (1, n_rows) for an outcome that has no ties.
+    """
     if rows.is_tied is None:
         return residual[None]
     return np.array([residual, residual - rows.weight * rows.is_tied])
 
 
 def _largest_sums(by_bin: np.ndarray, by_score: bool) -> np.ndarray:
+    """Return each segment's largest |Σ wr| by direction, of shape (2, n_segments).
+
+    The maximum is over all runs of score bins if ``by_score``. Otherwise only the sum
+    of the whole segment counts.
+    """
     return largest_sums(by_bin if by_score else by_bin.sum(axis=1, keepdims=True))
 
 
 def largest_violation(
     sample: BinnedData, intersections: Sequence[Columns], by_score: bool
 ) -> float:
-    """Return the estimate of γ: the largest Kuiper statistic, over the total weight."""
+    """Return the violation γ: the largest |Σ wr| of any segment, over the total Σ w.
+
+    The maximum is also over outputs and, if ``by_score``, over ranges of scores.
+    """
     largest = max(
         _largest_sums(sums.by_bin, by_score).max()
         for output in range(len(sample.scores))
@@ -115,9 +143,11 @@ def measure(
     with_curves: Container[Columns] = (),
     is_fine: bool = False,
 ) -> Measurement:
-    """Measure the segments of ``intersections``, of which the first is ``()``.
+    """Compute the sums, best ranges and variances of the cells of ``intersections``.
 
-    Curves have a point for each step, or if they are fine, for each bin.
+    The first intersection must be ``()``, which is all rows. The segments of the
+    intersections in ``with_curves`` also keep their sums along the score, for plots.
+    These curves have a point for each step, or with ``is_fine`` for each score bin.
     """
     sample, output, noise, by_score, tolerance = subject
     is_plain = not sample.n_tied + sample.n_censored

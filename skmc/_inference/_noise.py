@@ -1,4 +1,4 @@
-"""How far outcomes stray from true predictions, for each kind of outcome.
+"""Noise models: how much each kind of outcome varies if the predictions are true.
 
 A noise model gives each row a variance and a jump, which ``RowNoise`` defines. A
 segment's own residuals may then raise the variance that its rows add up to.
@@ -17,12 +17,12 @@ from skmc._inference._totals import RowNoise, Totals
 from skmc._segments import AuditRows, BinnedData
 
 _SPREAD_RANGES = 16
-# A probability of 0 makes an event very surprising, but not one that settles all.
+# Without a floor, one event at a predicted probability of 0 would give a p-value of 0.
 _MIN_VARIANCE = 1e-6
 
 
 class Noise(Protocol):
-    """A noise model."""
+    """A model of how much the residuals vary by chance if the predictions are true."""
 
     @property
     def is_self_normalised(self) -> bool:
@@ -30,9 +30,9 @@ class Noise(Protocol):
 
     @property
     def unseen(self) -> np.ndarray | None:
-        """What Σ wr may be off by a tail that was not seen, over Σ w·expected_spread.
+        """The bias that an unseen tail may give Σ wr, per unit of Σ w·expected_spread.
 
-        There is one share for each direction, or None if outcomes are bounded.
+        It has shape (2,), by direction. It is None if the outcome is bounded.
         """
 
     def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
@@ -42,11 +42,15 @@ class Noise(Protocol):
         """Return the variance of each segment's Σ wr, if the predictions are true."""
 
     def min_jumps(self, totals: Totals) -> np.ndarray | float:
-        """Return the least jumps to allow for, whatever was predicted."""
+        """Return a floor for each segment's jumps in confidence intervals.
+
+        The floor comes from the observed outcomes, so it holds whatever was predicted.
+        It is by direction, or 0.
+        """
 
 
 class BinaryNoise:
-    """Bernoulli: the variance is p(1 − p), and the jump is 1 − 2p."""
+    """Noise of a 0/1 outcome of probability p: variance p(1 − p), and jump 1 − 2p."""
 
     is_self_normalised = False
     unseen = None
@@ -63,8 +67,8 @@ class BinaryNoise:
         )
 
     def variance(self, totals: Totals) -> np.ndarray:
-        # Survey weights may depend on the outcome, so see what weight the misses
-        # have. With equal weights, this is the variance of the coins again.
+        # Sample weights may depend on the outcome, so also use the mean weight of the
+        # rows with large residuals. With equal weights, both are Σ w²p(1 − p).
         weight_of_misses = totals.residual2 / (totals.spread + 1e-300)
         return np.maximum(totals.variance, weight_of_misses * totals.expected_spread)
 
@@ -76,7 +80,11 @@ class BinaryNoise:
 
 
 class CensoredNoise(BinaryNoise):
-    """Bernoulli, with the factors by which censoring raises variances and jumps."""
+    """Noise of the pseudo-observations of a censored time-to-event outcome.
+
+    It is Bernoulli noise, times the factors by which censoring raises each row's
+    variance and jump.
+    """
 
     def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         plain = super().of_rows(rows, output)
@@ -103,10 +111,11 @@ class CensoredNoise(BinaryNoise):
 
 @dataclass(frozen=True)
 class CountNoise:
-    """A count of mean μ has the variance μφ, with φ = 1 + linear + quadratic·μ.
+    """Noise of overdispersed counts: a count of mean μ has the variance μφ.
 
-    That spans the Poisson and both negative binomial models of Cameron and Trivedi
-    (1986). The jump is the negative binomial's, 2φ − 1. The weight is the exposure.
+    With φ = 1 + linear + quadratic·μ, this spans the Poisson and both negative binomial
+    models of Cameron and Trivedi (1986). The jump is the negative binomial's, 2φ − 1.
+    The weight is the exposure.
     """
 
     linear: float
@@ -138,7 +147,10 @@ class CountNoise:
 
 @dataclass(frozen=True)
 class ContinuousNoise:
-    """The moments of the residuals of all rows with a like score, by score bin."""
+    """Noise of a continuous outcome, estimated from the residuals at similar scores.
+
+    The first four fields are moments of the residuals, indexed by score bin.
+    """
 
     mean: np.ndarray
     absolute_deviation: np.ndarray
@@ -172,6 +184,11 @@ class ContinuousNoise:
 
 
 def _count_moments(rows: AuditRows) -> np.ndarray:
+    """Return the sums of one partition that are needed to estimate overdispersion.
+
+    With μ the predicted count and e = (count − μ)² − count, they are Σ μ, Σ μ², Σ μ³,
+    Σ e and Σ eμ.
+    """
     count = rows.weight * rows.y[0]
     mean = rows.weight * rows.prediction[0]
     excess = (count - mean) ** 2 - count
@@ -180,7 +197,11 @@ def _count_moments(rows: AuditRows) -> np.ndarray:
 
 
 def fit_count_noise(sample: BinnedData) -> CountNoise:
-    """Regress (count − μ)² − count on μ and μ², as Cameron and Trivedi (1990) do."""
+    """Estimate the overdispersion and the unseen tail of a count outcome.
+
+    (count − μ)² − count is regressed on μ and μ², as Cameron and Trivedi (1990) do,
+    with coefficients that are not negative.
+    """
     m1, m2, m3, excess, excess_by_mean = sample.rows.sum(_count_moments)
     if not m1 > 0:
         return CountNoise(0.0, 0.0, 1.0, np.zeros(2))
@@ -193,16 +214,24 @@ def fit_count_noise(sample: BinnedData) -> CountNoise:
 
 
 def _count_residuals(rows: AuditRows) -> np.ndarray:
+    """Return each row's observed count minus its predicted count."""
     return rows.weight * (rows.y[0] - rows.prediction[0])
 
 
 def _centred_residuals(mean_of_bin: np.ndarray, rows: AuditRows) -> np.ndarray:
+    """Return each row's residual minus the mean residual given for its score bin."""
     return rows.y[0] - rows.prediction[0] - mean_of_bin[rows.bins[0]]
 
 
 def _residual_moments(
     range_of: np.ndarray, mean: np.ndarray, rows: AuditRows
 ) -> np.ndarray:
+    """Return one partition's moments of the residuals in each range of scores.
+
+    ``range_of`` maps score bins to ranges, and r is centred on the ``mean`` of its
+    range. The result has shape (8, n_ranges), with the sums of w, wr, w|r|, w², (wr)²,
+    (wr)²·r, 1 and r².
+    """
     ranges = range_of[rows.bins[0]]
     w = rows.weight
     r = _centred_residuals(mean[range_of], rows)
@@ -212,6 +241,10 @@ def _residual_moments(
 
 
 def fit_continuous_noise(sample: BinnedData) -> ContinuousNoise:
+    """Estimate the noise of a continuous outcome from the residuals of all rows.
+
+    The moments are estimated in up to 16 ranges of scores of about equal weight.
+    """
     n_ranges = int(np.clip(sample.n_rows // 100, 1, _SPREAD_RANGES))
     starts = quantile_starts(sample.scores[0].shares, n_ranges)
     range_of = group_of_bin(starts)
@@ -244,10 +277,11 @@ def fit_continuous_noise(sample: BinnedData) -> ContinuousNoise:
 
 
 def _variance_share_within_groups(sample: BinnedData, noise: ContinuousNoise) -> float:
-    """Return how much of the weight of the tails is left within a column's groups.
+    """Return the factor, at most 1, that removes differences in scale between groups.
 
-    Quiet and noisy groups, pooled, look like one group with heavy tails. A segment
-    should borrow only the tails that remain once each group has its own scale.
+    Groups of low and high variance, pooled, look like one group with heavy tails. A
+    segment should borrow only the variance that remains once each group has its own
+    scale. The factor is the smallest that any one column gives.
     """
     max_groups = sample.n_rows / 100
     sizes = {
@@ -264,6 +298,11 @@ def _variance_share_within_groups(sample: BinnedData, noise: ContinuousNoise) ->
 def _spread_by_group(
     noise: ContinuousNoise, sizes: dict[int, int], rows: AuditRows
 ) -> list[np.ndarray]:
+    """Sum w·spread, w·expected_spread and w·variance over each group of each column.
+
+    ``sizes`` maps a column to its number of groups. The result has an array of shape
+    (3, n_groups) for each of these columns.
+    """
     each = noise.of_rows(rows, 0)
     terms = rows.weight * np.array([each.spread, each.expected_spread, each.variance])
     return [

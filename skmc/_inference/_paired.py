@@ -12,7 +12,7 @@ from skmc._segments import AuditRows, BinnedData
 
 
 class PairedChange(NamedTuple):
-    """Both means, and their difference with its interval."""
+    """The mean losses of two predictions, and their difference with its interval."""
 
     before: float
     after: float
@@ -27,7 +27,10 @@ def paired_change(
     losses: Callable[[AuditRows], np.ndarray],
     level: float,
 ) -> PairedChange:
-    """Return the paired t interval (Student, 1908), over rows or over clusters.
+    """Return the change in mean loss from ``first`` to ``second``, with its interval.
+
+    Both samples hold the same rows. The interval is the paired t interval (Student,
+    1908), whose units are the rows, or the clusters if there are any.
 
     With D and W a unit's sums of w·(change in loss) and w, and m the effective number
     of units, it is change ± t(m − 1) · √(Σ (D − change·W)² · m/(m − 1)) / Σ W.
@@ -51,6 +54,11 @@ def paired_change(
 def _loss_sums(
     losses: Callable[[AuditRows], np.ndarray], pair: tuple[AuditRows, AuditRows]
 ) -> np.ndarray:
+    """Return the sums of one partition that a paired t interval of two losses needs.
+
+    They are the weighted loss before, the weighted loss after, Σ D², Σ DW and Σ W². D
+    and W are the weighted change in loss and the weight of a row, or of a cluster.
+    """
     weight = pair[0].weight
     before, after = (weight * losses(rows) for rows in pair)
     change = after - before

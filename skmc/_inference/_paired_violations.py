@@ -1,9 +1,9 @@
-"""Test whether a fault of one prediction is smaller in another, on the same rows.
+"""Test whether a violation of one prediction is smaller in another, on the same rows.
 
-Let A be the faulty prediction's Σ wr in its range at fault, with its sign made
-positive. Let B be the other's, in the same quantiles of its own score: rows chosen by
-one score alone would favour the other. Then |B| < A needs both A − B > 0 and A + B > 0,
-so each is tested at the full level (Berger, 1982).
+Let A be the violating prediction's Σ wr in its reported range, with its sign made
+positive. Let B be the other prediction's, in the same quantiles of its own score: rows
+chosen by one score alone would favour the other. Then |B| < A needs both A − B > 0 and
+A + B > 0, so each is tested at the full level (Berger, 1982).
 """
 
 from functools import partial
@@ -24,7 +24,7 @@ from skmc._segments import (
     sum_by_cluster,
 )
 
-# Slipping just below significance is no change.
+# The largest |B| / A that counts as smaller. Falling just below significance does not.
 _MAX_SHARE_LEFT = 0.75
 
 
@@ -36,13 +36,17 @@ def fault_is_smaller(
     n_chosen: int,
     level: float,
 ) -> np.ndarray:
-    """Test the segments ``at``, which were violated, of ``n_chosen`` that are tested.
+    """Mark the segments whose violation is significantly smaller in ``other``.
 
-    A − B has the z-score (A − B) / √Σ d², over the differences d of rows or clusters.
-    It gets the same adjustment for the search as the fault did.
+    ``at`` holds indices of segments that ``judged`` found violated in ``measured``, and
+    the mask has its shape. ``n_chosen`` counts the segments tested in all outputs.
 
-    A + B guards against a fault that has only changed its sign. It may pass with the
-    same adjustment, or given that A was violated, by the truncated normal of Lee et al.
+    With A and B as in the module's docstring, A − B has the z-score (A − B) / √Σ d²,
+    over the differences d of rows or clusters. It gets the same Bonferroni factor as
+    the violation did.
+
+    A + B guards against a violation that has only changed its sign. It may pass with
+    the same factor, or given that A was violated, by the truncated normal of Lee et al.
     (2016).
     """
     if not len(at):
@@ -66,10 +70,12 @@ def fault_is_smaller(
 def _has_moved_to_other_scores(
     judged: Judgement, at: np.ndarray, other: Measurement, level: float
 ) -> np.ndarray:
-    """Tell whether the other has a like fault in another range of the segment.
+    """Mark the segments ``at`` in which ``other`` has a similar gap in some range.
 
-    That is one of half the gap or more, whose z-score is not clearly lower. The
-    difference of two z-scores has a standard deviation of at most 2.
+    The violation has then moved to other scores, and has not shrunk. A similar gap is
+    more than half as large, with a z-score that is not significantly lower. The
+    difference of two z-scores has a standard deviation of at most 2. A segment that was
+    reported as a whole is never marked.
     """
     ranges = other.scan.totals
     z = (abs(ranges.residual) / np.sqrt(other.range_uncertainty.null_variance))[:, at]
@@ -82,7 +88,11 @@ def _has_moved_to_other_scores(
 def _paired_sums(
     measured: Measurement, judged: Judgement, at: np.ndarray, other: Subject
 ) -> np.ndarray:
-    """Return A, B and Σ d² for each segment, with A and B in their own signs."""
+    """Sum two predictions' residuals in the reported range of each segment in ``at``.
+
+    The result has shape (3, len(at)): the signed Σ wr of ``measured``, the signed Σ wr
+    of ``other``, and the variance Σ d² of their difference.
+    """
     subject = measured.subject
     sizes = subject.sample.sizes
     limits: dict[Columns, np.ndarray] = {}
@@ -105,7 +115,11 @@ def _paired_sums(
 def _reported_bins(
     measured: Measurement, judged: Judgement, index: int, other: Subject
 ) -> np.ndarray:
-    """Return the start and stop of the range, in the bins of each score."""
+    """Return the score bins of one segment's reported range, for both predictions.
+
+    The result has shape (2, 2): the start and stop bin for ``measured``, and then for
+    ``other``, whose range covers the nearest quantiles of its own score.
+    """
     subject, scan = measured.subject, measured.scan
     kind = judged.strength.reported_range[index]
     if kind == WHOLE:
@@ -125,6 +139,12 @@ def _sums_by_cell(
     output: int,
     pair: tuple[AuditRows, AuditRows],
 ) -> list[np.ndarray]:
+    """Sum one partition's residuals of two predictions, in a range of bins per cell.
+
+    ``limits[columns][cell]`` holds the start and stop bin for each prediction. Each
+    intersection gets an array of shape (5, n_cells): Σ wr of both predictions, the tied
+    weight of both, and Σ d² over the differences d of rows or clusters.
+    """
     first = pair[0]
     units = np.arange(len(first.weight)) if first.clusters is None else first.clusters
     residuals = [rows.weight * (rows.y - rows.prediction)[output] for rows in pair]

@@ -1,4 +1,4 @@
-"""Test the ranges that the scan chose, allowing for all that was searched."""
+"""Test the ranges of scores that the scan chose, adjusting for multiple testing."""
 
 from collections import Counter
 from functools import partial
@@ -21,42 +21,48 @@ from skmc._inference._uncertainty import Uncertainty
 
 # The part of a segment's level that goes to its mean. Its ranges share the rest.
 _WHOLE_SHARE = 0.75
-# The z-score from which other rows count as being off the same way.
+# The z-score above which the rows outside a part count as miscalibrated like the part.
 _MIN_Z_OF_REST = 2.0
 
 
 class HeavyTailCorrection(NamedTuple):
-    """For a gap in each direction, what heavy tails change."""
+    """How much more evidence a gap needs because the outcome has a heavy tail.
+
+    Both arrays are by direction and range, of shape (2, 5, n_segments).
+    """
 
     unseen: np.ndarray  # the part of Σ wr that may be only the lack of rare values
-    factor: np.ndarray  # on the variance
+    factor: np.ndarray  # by which the variance is multiplied
 
 
 class RangeTests(NamedTuple):
-    """Arrays in the shape of a ``Scan``. A range is tested in its gap's direction."""
+    """The test results of the ranges of a ``Scan``, each of shape (5, n_segments).
 
-    direction: np.ndarray
+    A range is tested one-sidedly, in the direction of its gap.
+    """
+
+    direction: np.ndarray  # 0 for an upward gap, 1 for a downward one
     z: np.ndarray
     log_p: np.ndarray  # adjusted, not capped at 0, and infinite if too small to judge
-    log_p_if_light: np.ndarray  # the same, if the tails were as light as they look
-    gap_at_least: np.ndarray  # for all ranges at once
-    unadjusted_bound: np.ndarray  # on the size of the gap, for this range alone
-    explained_by_segment: np.ndarray  # whether its segment's gap explains it
-    explained_by_all_rows: (
-        np.ndarray
-    )  # whether that of all rows does, here or at all scores
+    log_p_if_light: np.ndarray  # the same, without the correction for heavy tails
+    gap_at_least: np.ndarray  # a lower bound on |gap| that holds for all ranges at once
+    unadjusted_bound: np.ndarray  # a lower bound on |gap| for this range alone
+    explained_by_segment: np.ndarray  # whether its whole segment's gap explains its gap
+    # Whether the gap of all rows does, in the same range or at all scores.
+    explained_by_all_rows: np.ndarray
 
 
 def select_direction(direction: np.ndarray, both: np.ndarray) -> np.ndarray:
-    """Pick from the leading axis of two."""
+    """Return ``both[0]`` where ``direction`` is 0, and ``both[1]`` where it is 1."""
     return np.where(direction, both[1], both[0])
 
 
 def bonferroni_factors(measured: Measurement, n_outputs: int) -> np.ndarray:
-    """Return the factor of each range's one-sided p-value, by Bonferroni (1936).
+    """Return the factor that adjusts each range's one-sided p-value, (5, n_segments).
 
-    Outputs and directions share the level equally. So do intersections, and then the
-    segments of each. So a column of many levels takes no power from the others.
+    This is the weighted rule of Bonferroni (1936). Outputs and directions share the
+    level equally. So do intersections, and then the segments of each. So a column with
+    many categories takes no power from the others.
     """
     is_judged = ~measured.uncertainty.too_small
     columns = [segment.columns for segment in measured.segments]
@@ -70,7 +76,10 @@ def bonferroni_factors(measured: Measurement, n_outputs: int) -> np.ndarray:
 
 
 def heavy_tail_correction(measured: Measurement) -> HeavyTailCorrection:
-    """Return arrays with a leading axis of two, and then the shape of the scan."""
+    """Return each range's allowance for rare large outcomes that were not sampled.
+
+    For a bounded outcome, the unseen sums are 0 and the variance factors are 1.
+    """
     ranges, uncertainty = measured.scan.totals, measured.range_uncertainty
     shares = measured.subject.noise.unseen
     if shares is None:
@@ -92,7 +101,10 @@ def judge_ranges(
     bonferroni_factor: np.ndarray,
     level: float,
 ) -> RangeTests:
-    """Test each range's Σ wr by Bennett's z, and bound its gap."""
+    """Return each scanned range's adjusted p-value, and lower bounds on its gap.
+
+    Σ wr is tested with Bennett's z-score, after the correction for heavy tails.
+    """
     ranges = measured.scan.totals
     uncertainty = measured.range_uncertainty
     direction = (ranges.residual < 0).astype(int)
@@ -110,11 +122,13 @@ def judge_ranges(
     z = bennett_z(size, null_variance, jump)
 
     def log_p(z: np.ndarray) -> np.ndarray:
+        """Return the adjusted one-sided log p-values of these z-scores."""
         return np.where(
             uncertainty.too_small, np.inf, log_ndtr(-z) + np.log(bonferroni_factor)
         )
 
     def bound(z: Any) -> np.ndarray:
+        """Return lower confidence bounds on |gap|, at the critical value z."""
         if_zero = bennett_threshold(z, null_variance, jump)
         least = sum_lower_bound(
             size, if_zero, confidence_distance(z, variance, opposite_jump)
@@ -142,10 +156,12 @@ def judge_ranges(
 def _is_explained_by_whole(
     part: Totals, uncertainty: Uncertainty, critical: Any, whole: Totals, inflation: Any
 ) -> np.ndarray:
-    """Tell whether a part's gap is only the whole's, and chance.
+    """Mark the parts whose gap is explained by the gap of a larger set of rows.
 
-    That is so if the rest is off the same way, the whole shows it more clearly, and
-    the z-test of the difference between part and rest stays below ``critical``.
+    ``whole`` contains the rows of ``part``. The gap is explained if the rest of the
+    whole has a gap in the same direction, the whole has the larger z-score, and the
+    z-score of the difference between part and rest stays below ``critical``.
+    ``uncertainty`` is the part's, and ``inflation`` multiplies ``whole.variance``.
     """
     sign = np.sign(part.residual)
     rest = sign * (whole.residual - part.residual)

@@ -9,7 +9,7 @@ from skmc._segments import BinnedData, Segment, count_shared_rows
 _MIN_JACCARD = 0.8
 # One-column groups keep their own names unless they all but coincide.
 _MIN_JACCARD_OF_GROUPS = 0.95
-# What is left of a fault, in standard errors, below which another explains it.
+# A finding explains a violation if it leaves fewer standard errors of it than this.
 _MAX_Z_LEFT = 3.5
 _N_FINDINGS = 15
 _MAX_COMPARED = 2000
@@ -18,19 +18,31 @@ _MAX_COMPARED = 2000
 def find_repeats(
     sample: BinnedData, segments: Sequence[Segment], judged: Judgement, level: float
 ) -> dict[int, int]:
-    """Map each segment that repeats a finding to that finding, by their positions."""
+    """Map the index of each redundant segment to that of the finding that it repeats.
+
+    A segment is redundant if it has nearly the same rows as a simpler or more
+    significant segment, or if that segment explains its violation. A finding is a
+    segment that is not redundant.
+    """
     finder = _RepeatFinder(segments, judged, level)
     repeats = finder.repeats_of_parents() | finder.repeats_of_all_rows()
     waiting = [index for index in judged.order.tolist() if index not in repeats]
     repeats |= finder.repeats_of_stronger(sample, waiting[:_MAX_COMPARED])
 
     def finding(index: int) -> int:
+        """Follow a chain of repeats to the segment that repeats no other."""
         return finding(repeats[index]) if index in repeats else index
 
     return {index: finding(index) for index in repeats}
 
 
 class _RepeatFinder:
+    """Finds the segments of an audit that are redundant with another segment.
+
+    Each ``repeats_of_*`` method applies one rule. It returns a dict from the index of a
+    redundant segment to the index of the segment that it repeats.
+    """
+
     def __init__(
         self, segments: Sequence[Segment], judged: Judgement, level: float
     ) -> None:
@@ -41,7 +53,7 @@ class _RepeatFinder:
         self.is_violated = judged.evidence.status == VIOLATED
 
     def repeats_of_parents(self) -> dict[int, int]:
-        """Find the intersections that are most of a simpler segment."""
+        """Find the segments of several conditions that hold 80% of a parent's rows."""
         index_of = {segment: index for index, segment in enumerate(self.segments)}
         repeats = {}
         for index, segment in enumerate(self.segments):
@@ -54,7 +66,7 @@ class _RepeatFinder:
         return repeats
 
     def repeats_of_all_rows(self) -> dict[int, int]:
-        """Find the intersections whose fault is only the one that all rows share."""
+        """Find the segments of several conditions that only show all rows' gap."""
         shared = self.judged.evidence.shared.nonzero()[0].tolist()
         return {
             index: 0
@@ -65,7 +77,12 @@ class _RepeatFinder:
     def repeats_of_stronger(
         self, sample: BinnedData, waiting: list[int]
     ) -> dict[int, int]:
-        """Go down the ranking, and compare each segment with the findings above it."""
+        """Find the segments that repeat one of the 15 most significant findings.
+
+        ``waiting`` lists the segments to check, most significant first. Each is
+        compared with the findings before it, and becomes one if it repeats none. Shared
+        rows are counted in batches, since each count is a pass over the data.
+        """
         findings: list[int] = []
         repeats: dict[int, int] = {}
         while waiting:
@@ -90,9 +107,15 @@ class _RepeatFinder:
         return repeats
 
     def _keeps_violation(self, index: int, finding: int) -> bool:
+        """Return False if segment ``index`` is violated but ``finding`` is not."""
         return not self.is_violated[index] or self.is_violated[finding]
 
     def _is_repeat(self, index: int, finding: int, n_shared: int) -> bool:
+        """Tell whether segment ``index`` is redundant with segment ``finding``.
+
+        It is if they have nearly the same rows, of which ``n_shared`` are in both. A
+        segment of several conditions also is if the finding explains its violation.
+        """
         if not n_shared or not self._keeps_violation(index, finding):
             return False
         jaccard = n_shared / (self.n[index] + self.n[finding] - n_shared)
@@ -103,10 +126,16 @@ class _RepeatFinder:
         return jaccard >= _MIN_JACCARD or self._is_explained(index, finding, n_shared)
 
     def _is_explained(self, index: int, finding: int, n_shared: int) -> bool:
-        """Tell whether little is left of a fault without its share of the finding's."""
+        """Tell whether the rows shared with ``finding`` explain a segment's violation.
+
+        The finding's Σ wr is spread evenly over its rows, and the part in the
+        ``n_shared`` rows is subtracted. What is left must be under 3.5 standard errors.
+        The segment with the largest violation is never explained.
+        """
         _, signed_sum, opposite_sum, standard_error, *_ = self.judged.strength
         violation = self.judged.evidence.violation
-        # A crossing is two faults, and a part of it may show either one.
+        # A finding may be too high at some scores and too low at others, and a segment
+        # that overlaps it may show either.
         same_direction = signed_sum[index] * signed_sum[finding] > 0
         of_finding = abs(
             signed_sum[finding] if same_direction else opposite_sum[finding]

@@ -1,7 +1,7 @@
-"""Scan each segment's ranges of scores for those in which its gap stands out.
+"""Search each segment for the ranges of scores in which its gap is most significant.
 
-Score bins are joined into *steps*, and a range is any run of steps. All ranges count
-in the adjustment for the search, but only a segment's most telling ones are tested.
+Score bins are joined into *steps*, and a range is any run of steps. All ranges count in
+the adjustment for multiple testing, but only five of each segment are tested.
 """
 
 from typing import NamedTuple
@@ -15,22 +15,27 @@ from skmc._inference._uncertainty import MIN_EFFECTIVE_N
 from skmc._utils._jit import kernel
 
 _EVEN_STEPS = 43
-# Along the first axis of a ``Scan``, after the whole segment: up and down, the range
-# whose gap is most clearly not zero, and then the one most clearly not accepted.
+# Indices along the first axis of a ``Scan``.
 WHOLE = 0
 MOST_SIGNIFICANT = slice(0, 3)
 
 
 class Scan(NamedTuple):
-    """Five ranges of each segment, in arrays of shape (5, n_segments)."""
+    """Five ranges of scores of each segment, in arrays of shape (5, n_segments).
+
+    Range 0 is the whole segment. Ranges 1 and 2 have the most significant upward and
+    downward gap. Ranges 3 and 4 exceed the tolerance most significantly, upward and
+    downward.
+    """
 
     first_step: np.ndarray
     last_step: np.ndarray
     totals: Totals
-    of_all_rows: Totals  # in the same ranges
-    n_ranges: np.ndarray  # that each segment has, besides the whole
+    of_all_rows: Totals  # the totals of all rows, in the same ranges of scores
+    n_ranges: np.ndarray  # (n_segments,): how many were searched, besides the whole
 
     def clip_residuals(self, support: tuple[float, float]) -> "Scan":
+        """Return the scan with ``Totals.clip_residuals`` applied to both totals."""
         own, of_all_rows = (
             self.totals.clip_residuals(support),
             self.of_all_rows.clip_residuals(support),
@@ -39,16 +44,21 @@ class Scan(NamedTuple):
 
 
 def step_starts(n_bins: int) -> np.ndarray:
-    """Return each step's first bin. The ends, where models stray most, are finer."""
+    """Join the score bins into about 45 steps, and return each step's first bin.
+
+    Steps are narrower at both ends, where models are most often miscalibrated.
+    """
     even = np.linspace(0, n_bins, _EVEN_STEPS, endpoint=False).astype(int)
     ends = np.array([1, 3, n_bins - 3, n_bins - 1])
     return np.union1d(even, ends.clip(0, n_bins - 1))
 
 
 def scan_ranges(by_step: np.ndarray, noise: Noise, tolerance: Tolerance) -> np.ndarray:
-    """Scan the cells of one intersection, given as (n_cells, n_steps, n_totals).
+    """Choose the five ranges of each segment of one intersection, and sum over them.
 
-    Return what ``as_scan`` reads, with the segments on the last axis.
+    ``by_step`` has shape (n_segments, n_steps, n_totals). The result has shape (3 +
+    2·n_totals, 5, n_segments), so that intersections can be concatenated before
+    ``as_scan`` unpacks them.
     """
     steps = Totals(*np.moveaxis(by_step, 2, 0))
     is_filled = steps.n > 0
@@ -65,7 +75,7 @@ def scan_ranges(by_step: np.ndarray, noise: Noise, tolerance: Tolerance) -> np.n
 
 
 def as_scan(found: np.ndarray) -> Scan:
-    """Name the parts of the results of ``scan_ranges``."""
+    """Unpack the array that ``scan_ranges`` returns into a ``Scan``."""
     first, last, n_ranges = found[:3].astype(int)
     own, of_all_rows = (Totals(*part) for part in np.split(found[3:], 2))
     return Scan(first, last, own, of_all_rows, n_ranges[WHOLE])
@@ -74,6 +84,12 @@ def as_scan(found: np.ndarray) -> Scan:
 def _best_ranges(
     steps: Totals, segments: Totals, noise: Noise, tolerance: Tolerance
 ) -> np.ndarray:
+    """Return the first and last step of each segment's four most significant ranges.
+
+    They are the best upward and downward range when tested against zero, and then
+    against the tolerance. ``steps`` holds arrays of shape (n_segments, n_steps), and
+    the result has shape (4, 2, n_segments).
+    """
     inflation = noise.variance(segments) / (segments.variance + 1e-200)
     accepted = tolerance.accepted_within_band(steps.predicted / (steps.weight + 1e-300))
     signed = np.array([steps.residual - steps.tied, -steps.residual])
@@ -98,9 +114,11 @@ def strongest_runs(
 ) -> np.ndarray:
     """Return the first and last step of each cell's run with the largest z-score.
 
-    That is S / √(V + bS/3), of Bernstein's inequality. ``terms[cell, step]`` holds S,
-    the model's variance, the squared jumps as in ``Totals``, a floor for V, Σ w and
-    Σ w². A cell that has no positive run of ``least_size`` gets all its steps.
+    The z-score is S / √(V + bS/3), of Bernstein's inequality. ``terms[cell, step]``
+    holds S, the model's variance, the squared jumps as in ``Totals``, a floor for V,
+    Σ w and Σ w². ``inflation[cell]`` multiplies the model's variance. A cell with no
+    run of positive S and at least ``min_effective_n`` rows gets all its steps. The
+    result has shape (2, n_cells).
     """
     n_cells, n_steps, _ = terms.shape
     ends = np.zeros((2, n_cells), np.int64)

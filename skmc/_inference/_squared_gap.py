@@ -1,4 +1,4 @@
-"""An unbiased estimate of the mean squared gap, over many partitions of the rows.
+"""An unbiased estimate of the mean squared gap, over many groupings of the rows.
 
 In a cell, let R and W be the sums of wr and w over each independent unit. Products of
 different units' residuals hold no noise in the mean, so::
@@ -7,7 +7,7 @@ different units' residuals hold no noise in the mean, so::
 
 estimates the cell's squared gap. It is the U-statistic of Widmann, Lindsten and
 Zachariah (2019), with a kernel that is 1 within a cell. Cells count by their weight,
-and partitions and outputs alike. Rows that are tied with their quantile count as
+and groupings and outputs alike. Rows that are tied with their quantile count as
 whichever brings the cell nearer to it.
 """
 
@@ -33,7 +33,11 @@ _N_RANGES = 1, 2, 4, 8
 def mean_squared_gap(
     sample: BinnedData, intersections: Sequence[Columns], by_score: bool
 ) -> float:
-    """Average over the partitions by one or two columns, and by ranges of the score."""
+    """Return an unbiased estimate of the squared gap, averaged over groupings of rows.
+
+    A grouping is the cells of an intersection of one or two columns. With ``by_score``,
+    each is also split into 1, 2, 4 and 8 ranges of the score.
+    """
     chosen = [each for each in intersections if 1 <= len(each) <= 2] or [()]
     estimates: list[float] = []
     for output, bins in enumerate(sample.scores):
@@ -42,17 +46,21 @@ def mean_squared_gap(
             for n_ranges in (_N_RANGES if by_score else [1])
         ]
         work = partial(_sums_by_cell, chosen, ranges, sample.sizes, output)
-        estimates += map(_squared_gap_of_partition, sample.rows.sum(work))
+        estimates += map(_squared_gap_of_grouping, sample.rows.sum(work))
     if np.isnan(estimates).all():
         raise ValueError(
             "No segment has two independent rows, which the squared gap needs. Use "
-            "more rows, or columns with fewer levels."
+            "more rows, or columns with fewer categories."
         )
     return float(np.nanmean(estimates))
 
 
-def _squared_gap_of_partition(sums: np.ndarray) -> float:
-    """Return the mean over the cells that have two units; NaN if none has."""
+def _squared_gap_of_grouping(sums: np.ndarray) -> float:
+    """Return the weighted mean of the cells' unbiased estimates of the squared gap.
+
+    ``sums`` is one array of ``_sums_by_cell``. Cells with fewer than two rows or
+    clusters are left out, and the result is NaN if no cell is left.
+    """
     sums = sums[:, sums[1] ** 2 > sums[4] * (1 + 1e-9)]
     covered, weight, strict, covered2, weight2, strict2 = sums
     if not len(weight):
@@ -70,7 +78,12 @@ def _sums_by_cell(
     output: int,
     rows: AuditRows,
 ) -> list[np.ndarray]:
-    """Return the sums of R, W and R without ties, and of their squares, by cell."""
+    """Return one partition's sums for the squared gap, in the cells of each grouping.
+
+    There is a grouping for each intersection and each map from score bins to ranges in
+    ``ranges``. Its array has shape (6, n_cells): the sums of wr, of w and of wr with
+    tied rows not covered, and then the sums of their squares by row or cluster.
+    """
     weight = rows.weight
     residual = weight * (rows.y[output] - rows.prediction[output])
     tied = 0 if rows.is_tied is None else weight * rows.is_tied

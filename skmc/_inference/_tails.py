@@ -31,7 +31,7 @@ def bennett_z(total: Any, variance: Any, jump: Any) -> np.ndarray:
 
 
 def bennett_threshold(z: Any, variance: Any, jump: Any) -> np.ndarray:
-    """Return the sum at which ``bennett_z`` is z.
+    """Return the sum that has the z-score z: the inverse of ``bennett_z``.
 
     Newton's method starts from z√V + bz²/6, which is right to the first order in b.
     """
@@ -45,7 +45,9 @@ def bennett_threshold(z: Any, variance: Any, jump: Any) -> np.ndarray:
 
 
 def confidence_distance(z: Any, variance: Any, jump: Any) -> np.ndarray:
-    """Return z√V + bz²/2: how far beyond an observed sum the true one may lie.
+    """Return the distance from an observed sum to its confidence limit: z√V + bz²/2.
+
+    V is the variance and b the jump.
 
     A true sum that is d larger would have the variance V + bd. Solving d² = z²(V + bd)
     gives this to the first order in b, as in the score interval of Wilson (1927).
@@ -56,11 +58,11 @@ def confidence_distance(z: Any, variance: Any, jump: Any) -> np.ndarray:
 def sum_lower_bound(
     total: Any, margin_at_zero: Any, margin_at_observed: Any
 ) -> np.ndarray:
-    """Return the least true sum μ that an observed sum S does not refute, or 0.
+    """Return a lower confidence bound on the mean μ of an observed sum S, or 0.
 
-    Chance may add t₀ = ``if_zero`` where μ = 0, and t₁ = ``if_as_seen`` where μ = S.
-    In between, the variance is linear in μ, as in the interval of Wilson (1927). So
-    (S − μ)² = t₀² + (t₁² − t₀²)·μ/S.
+    Chance may add t₀ = ``margin_at_zero`` where μ = 0, and t₁ = ``margin_at_observed``
+    where μ = S. In between, the variance is linear in μ, as in the interval of Wilson
+    (1927). So (S − μ)² = t₀² + (t₁² − t₀²)·μ/S.
     """
     margin_at_observed = np.maximum(margin_at_observed, margin_at_zero)
     half_slope = (

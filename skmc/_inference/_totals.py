@@ -8,12 +8,12 @@ from skmc._inference._tails import effective_size, residual_sum_of_squares
 
 
 class RowNoise(NamedTuple):
-    """What a noise model says of each row, for a weight of 1."""
+    """Each row's variance and other moments under a noise model, at a weight of 1."""
 
     variance: np.ndarray  # of r, if the prediction is true
     jump: np.ndarray  # r's third cumulant over its variance: the size of a rare event
     spread: np.ndarray  # a measure of r's size, which the model chooses
-    expected_spread: np.ndarray  # and its mean if the prediction is true
+    expected_spread: np.ndarray  # the mean of ``spread`` if the prediction is true
     is_tied: np.ndarray | float = 0.0  # whether it may count as covered or as not
     follow_up: np.ndarray | float = 0.0  # as in ``PseudoObservations``
 
@@ -42,7 +42,10 @@ class Totals(NamedTuple):
     def of_rows(
         cls, w: np.ndarray, prediction: np.ndarray, r: np.ndarray, noise: RowNoise
     ) -> "Totals":
-        """Return what each row adds."""
+        """Return each row's term of every sum, in arrays of shape (n_rows,).
+
+        ``w`` holds the weights and ``r`` the residuals.
+        """
         w2 = w * w
         wr = w * r
         variance = noise.variance * w2
@@ -65,9 +68,10 @@ class Totals(NamedTuple):
         )
 
     def clip_residuals(self, support: tuple[float, float]) -> "Totals":
-        """Leave of Σ wr what ties cannot explain, and what a mean can reach.
+        """Shrink Σ wr towards 0 by the tied weight, and clip it to the outcome's range.
 
-        ``tied`` then holds the part that ties did explain.
+        After clipping, the observed mean lies within ``support``, which a mean of
+        pseudo-observations need not. ``tied`` then holds the amount removed from Σ wr.
         """
         residual = shrink_by_ties(self.residual, self.tied)
         low, high = (end * self.weight - self.predicted for end in support)
@@ -77,15 +81,17 @@ class Totals(NamedTuple):
 
     @property
     def gap(self) -> np.ndarray:
+        """The weighted mean residual: observed minus predicted."""
         return self.residual / self.weight
 
     @property
     def ends_early(self) -> np.ndarray:
-        """Whether too few rows were followed up to the horizon."""
+        """Whether too few rows of a censored outcome were followed to the horizon."""
         return self.follow_up < 0
 
     @property
     def effective_n(self) -> np.ndarray:
+        """The effective number of rows under their weights, (Σ w)² / Σ w²."""
         return effective_size(self.weight, self.weight2)
 
     @property
@@ -100,7 +106,7 @@ class Totals(NamedTuple):
         return squares / np.maximum(1 - 1 / self.effective_n, 0.5)
 
     def curve(self, inflation: float) -> "CurveTotals":
-        """Return the sums of a curve, from totals along the score."""
+        """Return the sums that plots need, with the variance times ``inflation``."""
         return CurveTotals(
             self.residual,
             self.weight,
@@ -110,7 +116,7 @@ class Totals(NamedTuple):
         )
 
     def cluster_terms(self) -> np.ndarray:
-        """Return the terms of each row that give ``ClusterTotals``."""
+        """Return each row's wr, w and w√v, from which ``ClusterTotals`` are summed."""
         return np.array([self.residual, self.weight, np.sqrt(self.variance)])
 
 
@@ -126,7 +132,7 @@ class ClusterTotals(NamedTuple):
 
 
 class CurveTotals(NamedTuple):
-    """One segment's totals along the score."""
+    """The sums that one segment's plots need, with an entry for each step or bin."""
 
     residual: np.ndarray
     weight: np.ndarray
@@ -136,8 +142,10 @@ class CurveTotals(NamedTuple):
 
 
 def shrink_by_ties(residual: np.ndarray, tied: np.ndarray) -> np.ndarray:
-    """Return the Σ wr nearest to 0, if any of the tied rows may count as not covered.
+    """Return the value nearest to 0 between ``residual − tied`` and ``residual``.
 
-    A true q-quantile f has P(y < f) ≤ q ≤ P(y ≤ f), so anything between is no fault.
+    ``tied`` is the weight of the rows that equal their predicted quantile, any of which
+    may count as not covered. A true q-quantile f has P(y < f) ≤ q ≤ P(y ≤ f), so
+    anything between is no miscalibration.
     """
     return np.clip(0, residual - tied, residual)

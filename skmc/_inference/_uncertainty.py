@@ -14,26 +14,29 @@ MIN_CLUSTERS = 5
 
 
 class Uncertainty(NamedTuple):
-    """The variance V of Σ wr, and its jumps b, which have a leading axis of two."""
+    """The variance, jumps and effective size of each segment's or range's Σ wr.
+
+    The jumps are by direction, so they have an extra first axis of length 2.
+    """
 
     null_variance: np.ndarray  # if the predictions are true: for tests
     null_jumps: np.ndarray
     variance: np.ndarray  # whatever the truth is: for intervals
     jumps: np.ndarray
     effective_n: np.ndarray
-    too_small: np.ndarray
+    too_small: np.ndarray  # too few rows, clusters or follow-up to be judged
     design_effect: np.ndarray  # by which clusters have multiplied the variances
-    max_design_effect: (
-        np.ndarray
-    )  # the same, for a range that holds the largest clusters
+    # The same, for a range that holds the segment's largest clusters.
+    max_design_effect: np.ndarray
 
 
 def estimate_uncertainty(
     noise: Noise, totals: Totals, clusters: ClusterTotals | None, correlation: float
 ) -> Uncertainty:
-    """Combine the noise model with each segment's own residuals.
+    """Estimate the variance and jumps of each segment's Σ wr, allowing for clusters.
 
-    ``correlation`` is that within clusters, from all rows: a segment's own few
+    The noise model is combined with the segment's own residuals. ``correlation`` is the
+    correlation within clusters, estimated from all rows, because a segment's own few
     clusters may hide it.
     """
     null_variance = noise.variance(totals) + 1e-200
@@ -65,9 +68,11 @@ def estimate_uncertainty(
 def uncertainty_of_ranges(
     noise: Noise, ranges: Totals, segments: Totals, of_segments: Uncertainty
 ) -> Uncertainty:
-    """Return the uncertainty of each segment's ranges, of which the first is all.
+    """Estimate the variance and jumps of Σ wr in each segment's ranges of scores.
 
-    A range is at least as noisy as its segment, and may hold its largest clusters.
+    ``ranges`` holds arrays of shape (5, n_segments). The first range is the whole
+    segment, and takes its values from ``of_segments``. A range is at least as noisy as
+    its segment, and may hold the segment's largest clusters.
     """
     design_effect = of_segments.design_effect
     inflation = of_segments.null_variance / design_effect / (segments.variance + 1e-200)
@@ -87,6 +92,11 @@ def uncertainty_of_ranges(
 def _apply_design_effect(
     noise: Noise, totals: Totals, null_variance: np.ndarray, design_effect: np.ndarray
 ) -> Uncertainty:
+    """Build an ``Uncertainty`` from the variance that independent rows would have.
+
+    ``design_effect`` is the factor by which clusters multiply the variances and the
+    jumps, and divide the effective number of rows.
+    """
     # A sum's jump is the root mean square of its rows', weighted by their variances.
     squared_jumps = np.array([totals.upward_jumps, totals.downward_jumps])
     jumps = np.sqrt(squared_jumps / (totals.variance + 1e-200))
@@ -104,9 +114,10 @@ def _apply_design_effect(
 
 
 def cluster_robust_variance(totals: Totals, clusters: ClusterTotals) -> np.ndarray:
-    """Return Σ (R − gap·W)² · m/(m − 1), over m clusters (Liang and Zeger, 1986).
+    """Return the cluster-robust variance of each segment's Σ wr.
 
-    m is their effective number.
+    It is Σ (R − gap·W)² · m/(m − 1) (Liang and Zeger, 1986), where R and W are a
+    cluster's Σ wr and Σ w, and m is the effective number of clusters.
     """
     squares = residual_sum_of_squares(
         clusters.residual2, clusters.cross, clusters.weight2, totals.gap

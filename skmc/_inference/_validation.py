@@ -19,7 +19,7 @@ _MAX_STEPS = 100
 
 
 class Group(NamedTuple):
-    """One group's rows."""
+    """The outcomes, predictions and weights of one subgroup's rows, as 1-d arrays."""
 
     y: np.ndarray
     prediction: np.ndarray
@@ -31,9 +31,11 @@ class Group(NamedTuple):
 def group_measures(
     group: Group, link: Link, has_labels: bool, level: float
 ) -> dict[str, np.ndarray]:
-    """Return each measure's estimate, low and high; NaN where the rows give none.
+    """Return a group's calibration intercept and slope, with confidence intervals.
 
-    ``has_labels`` tells that y holds observed labels of 0 and 1.
+    With the logit link, the Brier score and the AUC are added. Each value of the dict
+    is [estimate, low, high], with NaN where the rows give none. ``has_labels`` tells
+    that y holds observed labels of 0 and 1.
     """
     z = ndtri(1 - level / 2)
 
@@ -64,9 +66,10 @@ def group_measures(
 
 
 def net_benefit(group: Group, threshold: float, level: float) -> list[float]:
-    """Return the net benefit, its interval, and the net benefit of treating all.
+    """Return the net benefit of treating the rows whose prediction is ≥ ``threshold``.
 
-    A treated row gains y − (1 − y)·t/(1 − t), and any other row 0.
+    The list is [estimate, low, high, net benefit of treating all rows]. With the
+    threshold t, a treated row gains y − (1 − y)·t/(1 − t), and any other row 0.
     """
     gain = group.y - (1 - group.y) * threshold / (1 - threshold)
     benefit, error = _mean_with_error(group, gain * (group.prediction >= threshold))
@@ -76,9 +79,10 @@ def net_benefit(group: Group, threshold: float, level: float) -> list[float]:
 
 
 def _standard_error(group: Group, influence: np.ndarray) -> float:
-    """Return √(Σ I² · m/(m − 1)) over m independent units, of influence I each.
+    """Return the standard error of an estimate, from each row's ``influence`` on it.
 
-    From too few units it would be far too small, and so is NaN.
+    It is √(Σ I² · m/(m − 1)) over m rows or clusters, of influence I each. With an
+    effective m below 10 it would be far too small, and so is NaN.
     """
     weight = group.weight
     if group.clusters is not None:
@@ -93,6 +97,7 @@ def _standard_error(group: Group, influence: np.ndarray) -> float:
 
 
 def _mean_with_error(group: Group, values: np.ndarray) -> tuple[float, float]:
+    """Return the weighted mean of ``values`` in a group, and its standard error."""
     shares = group.weight / group.weight.sum()
     mean = float(shares @ values)
     return mean, _standard_error(group, shares * (values - mean))
@@ -128,7 +133,10 @@ def _auc(group: Group) -> tuple[float, float]:
 def _last_coefficient(
     group: Group, link: Link, has_labels: bool, offset: np.ndarray, design: np.ndarray
 ) -> tuple[float, float]:
-    """Regress y on ``design``, beside an offset. Return a coefficient and its error.
+    """Fit a GLM of y with an offset; return its last coefficient and standard error.
+
+    ``design`` has shape (n_coefficients, n_rows). Both results are NaN if the
+    likelihood has no maximum.
 
     Independent, unweighted labels get the model's own standard error. Other rows get
     the sandwich of White (1982), which assumes nothing of their variance.
@@ -156,7 +164,11 @@ def _maximise_likelihood(
     offset: np.ndarray,
     design: np.ndarray,
 ) -> np.ndarray | None:
-    """Take Newton's steps, halved as need be. None means that no maximum exists."""
+    """Return the coefficients of a weighted GLM with an offset, by Newton's method.
+
+    ``design`` has shape (n_coefficients, n_rows). Steps are halved until the loss does
+    not rise. Return None if no maximum exists, as when the classes are separated.
+    """
 
     def loss(coefficients: np.ndarray) -> float:
         eta = offset + coefficients @ design

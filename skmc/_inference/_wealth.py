@@ -21,7 +21,7 @@ N_RANGES = 4
 BETS = (1 + N_RANGES, 2, len(BET_SIZES))
 TOTALS = ("rows", "exposure", "predicted", "observed")
 # A tenth of the share delays an alarm by only about a seventh, so the unlikely kinds of
-# fault lose little. The likeliest gap is 0.2 standard deviations, at all scores.
+# violation lose little. The likeliest gap is 0.2 standard deviations, at all scores.
 _RANGE_SHARES = np.array([0.8] + [0.2 / N_RANGES] * N_RANGES)
 _SIZE_SHARES = np.array([0.04, 0.14, 0.5, 0.18, 0.07, 0.04, 0.03])
 _LOG_SHARES = np.log(_RANGE_SHARES[:, None, None] * np.full((2, 1), 0.5) * _SIZE_SHARES)
@@ -30,7 +30,11 @@ _MAX_HISTORY = 200  # points of the history
 
 
 class Finding(NamedTuple):
-    """Each segment's best bet, and the totals of its rows from its start to ``end``."""
+    """Where and since when a monitor sees each segment's gap: its most successful bet.
+
+    Each array has shape (n_segments,). ``start`` and ``end`` are batch numbers, and the
+    last four fields are totals over those batches, in the bet's range of scores.
+    """
 
     range: np.ndarray  # 0 is all scores
     direction: np.ndarray  # 0 is "too low"
@@ -43,27 +47,31 @@ class Finding(NamedTuple):
 
 
 def unspent(n_batches: int) -> float:
-    """Return the share that is saved for later starts."""
+    """Return the share of the stake that is still unbet after ``n_batches``."""
     return _HALF_LIFE / (_HALF_LIFE + n_batches)
 
 
 @dataclass(frozen=True, eq=False)
 class Wealth(Record, tag="wealth", in_files=True):
-    """The first axis of each array is the segment. Wealth and evidence are logs."""
+    """A monitor's evidence against each segment: the wealth of its bets so far.
+
+    The first axis of each array is the segment. Wealth and evidence are logarithms.
+    Instances are immutable: ``after`` returns the state after one more batch.
+    """
 
     n_batches: int
-    shares: np.ndarray
+    shares: np.ndarray  # each segment's share of the level
     wealth: np.ndarray  # of each of BETS, summed over the starting times
     best: np.ndarray  # the same, of the best starting time alone
-    since_best: np.ndarray  # that time, and the TOTALS since
+    since_best: np.ndarray  # the best starting time, and the TOTALS since then
     peak: np.ndarray  # the most evidence so far
-    alarms: np.ndarray  # the batch that first showed a gap, or -1
-    findings: np.ndarray  # after an alarm, as they were at the peak
+    alarms: np.ndarray  # the batch at which the alarm was raised, or -1
+    findings: np.ndarray  # a ``Finding`` per row; after an alarm, that of the peak
     history: np.ndarray  # the evidence after each of ``kept_batches``
 
     @classmethod
     def at_start(cls, shares: np.ndarray, n_batches: int = 0) -> "Wealth":
-        """Open accounts for segments that had no rows in the batches so far."""
+        """Return the wealth of new segments, which had no rows in earlier batches."""
         n = len(shares)
         with np.errstate(divide="ignore"):
             idle = np.log(1 - unspent(n_batches))
@@ -80,6 +88,7 @@ class Wealth(Record, tag="wealth", in_files=True):
         )
 
     def with_segments(self, shares: np.ndarray) -> "Wealth":
+        """Append new segments, which have these ``shares`` of the level."""
         if not len(shares):
             return self
         new = vars(self.at_start(shares, self.n_batches))
@@ -89,14 +98,19 @@ class Wealth(Record, tag="wealth", in_files=True):
 
     @property
     def evidence(self) -> np.ndarray:
+        """Each segment's log evidence after the latest batch."""
         return np.asarray(self.history[:, -1], float)
 
     def after(self, payoffs: np.ndarray, totals: np.ndarray, level: float) -> "Wealth":
-        """Add one batch's sums: payoffs for each of BETS, and totals for each range."""
+        """Return the wealth after one more batch, with any new alarms.
+
+        ``payoffs`` holds the batch's summed log payoffs, of shape
+        ``(n_segments, *BETS)``. ``totals`` holds its ``TOTALS``, of shape
+        ``(n_segments, 1 + N_RANGES, 4)``.
+        """
         now = self.n_batches
-        stake = np.log(
-            unspent(now) * unspent(now + 1) / _HALF_LIFE
-        )  # the fall in unspent
+        # The stake of the bets that start now: unspent(now) − unspent(now + 1).
+        stake = np.log(unspent(now) * unspent(now + 1) / _HALF_LIFE)
         restart = np.array([now, *np.zeros(len(TOTALS))])
         since_best = np.where((stake > self.best)[..., None], restart, self.since_best)
         since_best[..., 1:] += totals[:, :, None, None]
@@ -108,6 +122,11 @@ class Wealth(Record, tag="wealth", in_files=True):
         )._with_new_evidence(level)
 
     def _with_new_evidence(self, level: float) -> "Wealth":
+        """Count the batch, and update the evidence, alarms, findings and history.
+
+        A segment's evidence is its share times its wealth, summed over its bets. Its
+        alarm is raised when the evidence first reaches 1 / ``level``.
+        """
         now, segments = self.n_batches, np.arange(len(self.shares))
         parts = (self.wealth + _LOG_SHARES).reshape(len(segments), -1)
         evidence = np.log(self.shares) + logsumexp(parts, axis=1)
@@ -128,6 +147,10 @@ class Wealth(Record, tag="wealth", in_files=True):
 
 
 def kept_batches(n_batches: int) -> np.ndarray:
-    """Return evenly spaced batches and the last, ever fewer of them as time goes on."""
+    """Return the numbers of the batches whose evidence is kept in the history.
+
+    They are evenly spaced, and include the last batch. The spacing doubles as needed to
+    keep at most about 200.
+    """
     step = 1 << (n_batches // _MAX_HISTORY).bit_length()
     return np.append(np.arange(0, n_batches - 1, step), np.arange(n_batches)[-1:])

@@ -1,4 +1,9 @@
-"""The ``Segment``, which segments to look at, and sums over their rows."""
+"""The ``Segment``, which segments to look at, and sums over their rows.
+
+Each audited column is divided into *groups*: categories, or ranges of values. An
+*intersection* is a set of columns, and its *cells* are all combinations of one group of
+each column. A cell that has rows is a segment.
+"""
 
 from skmc._segments._kernels import add_by_cell, find_cells, sum_by_cluster
 from skmc._segments._listing import (

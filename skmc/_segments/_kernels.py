@@ -7,7 +7,12 @@ from skmc._utils._jit import kernel
 
 @kernel
 def find_cells(codes: np.ndarray, columns: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Number each row's combination of groups, with the last column fastest."""
+    """Return the index of each row's cell in the intersection of ``columns``.
+
+    ``codes`` holds each row's groups, with shape (n_columns, n_rows), and ``sizes[i]``
+    is the number of groups of ``columns[i]``. Cells are numbered as by
+    ``np.ravel_multi_index``.
+    """
     cells = np.zeros(codes.shape[1], np.uint32)
     for slot in range(len(columns)):
         groups, size = codes[columns[slot]], np.uint32(sizes[slot])
@@ -20,7 +25,10 @@ def find_cells(codes: np.ndarray, columns: np.ndarray, sizes: np.ndarray) -> np.
 def add_by_cell(
     sums: np.ndarray, cells: np.ndarray, bins: np.ndarray, values: np.ndarray
 ) -> None:
-    """Add ``values[:, row]`` to ``sums[cell, bin]`` for each row."""
+    """Add each row's values to the sums of its cell and bin, in place.
+
+    ``sums`` has shape (n_cells, n_bins, n_terms), and ``values`` (n_terms, n_rows).
+    """
     for row in range(np.uint64(values.shape[1])):  # unsigned indices need no check
         cell, code = cells[row], bins[row]
         for term in range(np.uint64(len(values))):
@@ -31,10 +39,11 @@ def add_by_cell(
 def sum_by_cluster(
     n_cells: int, cells: np.ndarray, clusters: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
-    """Sum three values a, b, c within each cluster's share of each cell.
+    """Return each cell's sums of squared cluster totals, for cluster-robust variances.
 
-    Return, by cell, the totals over clusters of a², ab, b², c², c⁴ and 1. A cluster's
-    rows must be adjacent.
+    ``values`` has shape (3, n_rows). Let a, b and c be its sums over the rows that one
+    cluster has in one cell. The result has shape (n_cells, 6), with the totals over
+    clusters of a², ab, b², c², c⁴ and 1. A cluster's rows must be adjacent.
     """
     totals, running = np.zeros((n_cells, 6)), np.zeros((n_cells, 3))
     last = np.full(n_cells, -1)

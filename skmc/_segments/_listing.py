@@ -18,14 +18,15 @@ _AUTO_INTERSECTIONS = 300
 
 
 def count_cells(columns: Columns, sizes: Sequence[int]) -> int:
-    """Count the cells of an intersection. ``sizes`` has each column's groups."""
+    """Count the cells of an intersection, given each column's number of groups."""
     return math.prod(sizes[column] for column in columns)
 
 
 def auto_intersections(sizes: Sequence[int]) -> list[Columns]:
-    """List intersections within a budget of segments.
+    """Choose the sets of columns to intersect, within a budget of 20,000 segments.
 
-    Every single column is taken. Pairs are taken, smallest first, while the budget
+    ``sizes`` holds each column's number of groups. The empty set and every single
+    column are always taken. Pairs are taken, fewest cells first, while the budget
     lasts. Triples are taken if all of them fit.
     """
     budget = _AUTO_SEGMENTS
@@ -51,7 +52,11 @@ def auto_intersections(sizes: Sequence[int]) -> list[Columns]:
 def list_intersections(
     sizes: Sequence[int], max_depth: int | str, name: str
 ) -> list[Columns]:
-    """List those of up to ``max_depth`` columns, which messages call ``name``."""
+    """List all sets of up to ``max_depth`` columns, or choose them if it is "auto".
+
+    ``sizes`` holds each column's number of groups. If there would be too many sets or
+    segments, raise a ValueError that refers to ``max_depth`` as ``name``.
+    """
     if isinstance(max_depth, str):
         return auto_intersections(sizes)
     depths = range(min(max_depth, len(sizes)) + 1)

@@ -14,15 +14,20 @@ _MAX_CELLS = 10_000_000
 
 
 class SegmentTable(NamedTuple):
-    """The summed values of segments of the same columns, on a grid of their bounds."""
+    """A look-up table that gives each row the summed values of the segments it is in.
+
+    All the segments have conditions on the same ``columns``. Their bounds cut these
+    columns and the score into a grid, and ``values`` is the flattened grid.
+    """
 
     columns: Columns
-    cell_offsets: (
-        np.ndarray
-    )  # for each column and then the score: from bins to ``values``
+    # What each bin adds to the index into ``values``, for each column and then the
+    # score: (len(columns) + 1, 257).
+    cell_offsets: np.ndarray
     values: np.ndarray
 
     def __call__(self, codes: np.ndarray, score_bins: np.ndarray) -> np.ndarray:
+        """Return each row's value. ``codes`` has shape (n_columns, n_rows)."""
         cells = self.cell_offsets[-1].take(score_bins)
         for column, cell_offsets in zip(self.columns, self.cell_offsets, strict=False):
             cells += cell_offsets.take(codes[column])
@@ -32,7 +37,11 @@ class SegmentTable(NamedTuple):
 def segment_tables(
     segments: Sequence[Segment], values: np.ndarray
 ) -> list[SegmentTable]:
-    """Return tables whose results add up to Σ value · ``segment.rows``."""
+    """Build one look-up table for each set of columns among ``segments``.
+
+    For any row, the tables' results add up to the sum of the ``values`` of the segments
+    that the row is in.
+    """
     by_columns: dict[Columns, list[int]] = {}
     for index, segment in enumerate(segments):
         by_columns.setdefault(segment.columns, []).append(index)
@@ -45,6 +54,7 @@ def segment_tables(
 def _build_table(
     columns: Columns, segments: list[Segment], values: np.ndarray
 ) -> SegmentTable:
+    """Build the look-up table of segments that all have conditions on ``columns``."""
     # The start and the stop on each axis, of shape (n_axes, n_segments, 2).
     boxes = np.array([[*(c[1:] for c in s.conditions), s.scores] for s in segments])
     boxes = boxes.transpose(1, 0, 2)

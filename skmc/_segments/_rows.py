@@ -11,20 +11,25 @@ from skmc._frames._partitions import Partitions
 
 @dataclass(frozen=True)
 class AuditRows:
-    """One partition's rows that have weight. The last axis of each array is the row."""
+    """The binned rows of one partition, without those of zero weight.
 
-    codes: np.ndarray  # (n_columns, n_rows), int16
+    The last axis of each array is the row. ``y`` and ``prediction`` have shape
+    (n_outputs, n_rows).
+    """
+
+    codes: np.ndarray  # each row's group in each column: (n_columns, n_rows), int16
     bins: np.ndarray  # of the score: (n_outputs, n_rows), uint8
     y: np.ndarray
     prediction: np.ndarray
     weight: np.ndarray
-    clusters: np.ndarray | None  # ascending
-    is_tied: np.ndarray | None = None  # with a quantile, or an end of an interval
-    censoring: np.ndarray | None = (
-        None  # the rest of ``PseudoObservations``, if any is censored
-    )
+    clusters: np.ndarray | None  # each row's cluster, in ascending order
+    # Whether y equals its predicted quantile, or an end of its predicted interval.
+    is_tied: np.ndarray | None = None
+    # The fields of ``PseudoObservations`` after y, if any row is censored: (3, n_rows).
+    censoring: np.ndarray | None = None
 
     def take(self, chosen: Any) -> "AuditRows":
+        """Return the rows that a slice, a mask or an array of indices selects."""
         arrays: list[Any] = [
             None if array is None else np.ascontiguousarray(array[..., chosen])
             for array in vars(self).values()
@@ -33,7 +38,11 @@ class AuditRows:
 
 
 class ScoreBins(NamedTuple):
-    """The quantile bins of one output's score."""
+    """The quantile bins of one output's score.
+
+    ``edges`` separates the bins. The other arrays hold each bin's lowest, highest and
+    mean score, and its share of the weight.
+    """
 
     edges: np.ndarray
     lows: np.ndarray

@@ -1,4 +1,4 @@
-"""The rows that an audit reports and a repair patches."""
+"""Segments: sets of rows, defined by conditions on binned columns and on the score."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,13 +12,14 @@ ALL_SCORES = (0, 256)
 
 
 class Condition(NamedTuple):
-    """One group of a column: the rows whose bin is from ``start`` up to ``stop``."""
+    """A condition on one column: that a row's bin is in ``range(start, stop)``."""
 
     column: int  # among the binned columns
     start: int
     stop: int
 
     def rows(self, codes: np.ndarray) -> np.ndarray:
+        """Return the mask of the rows that meet it, from bins (n_columns, n_rows)."""
         bins = codes[self.column]
         return (bins >= self.start) & (bins < self.stop)
 
@@ -45,14 +46,17 @@ class Segment(NamedTuple):
         ]
 
     def rows(self, codes: np.ndarray, score_bins: np.ndarray) -> np.ndarray:
-        """Mark its rows. ``codes`` has shape (n_columns, n_rows)."""
+        """Return the mask of its rows. ``codes`` has shape (n_columns, n_rows)."""
         inside = (score_bins >= self.scores[0]) & (score_bins < self.scores[1])
         for condition in self.conditions:
             inside &= condition.rows(codes)
         return inside
 
     def describe(self, codings: Sequence[Coding], score_edges: Any = ()) -> str:
-        """Put it in words. ``score_edges[b]`` is where the score's bin b + 1 starts."""
+        """Return the segment's name, such as "town = b, scores above 0.5".
+
+        ``score_edges[b]`` is where the score's bin b + 1 starts.
+        """
         groups = [codings[c.column].describe(c.start, c.stop) for c in self.conditions]
         words = " and ".join(groups) or "all rows"
         start, stop = self.scores
@@ -67,12 +71,13 @@ class Segment(NamedTuple):
 
     @classmethod
     def from_numbers(cls, numbers: Sequence[int]) -> "Segment":
+        """Rebuild a segment from the result of ``to_numbers``."""
         starts = range(2, len(numbers), 3)
         conditions = tuple(Condition(*numbers[at : at + 3]) for at in starts)
         return cls(conditions, (numbers[0], numbers[1]))
 
 
 def groups_of(column: int, coding: Coding) -> list[Condition]:
-    """Return the condition of each of a column's groups."""
+    """Return one ``Condition`` for each group of a binned column."""
     bounds = [*coding.group_starts.tolist(), len(coding.shares)]
     return [Condition(column, *pair) for pair in itertools.pairwise(bounds)]

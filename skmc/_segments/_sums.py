@@ -13,17 +13,18 @@ from skmc._segments._rows import AuditRows, BinnedData
 from skmc._segments._segment import Condition, Segment
 from skmc._utils._threads import MANY_ROWS, Threads
 
-# No power of two, or the terms of one row would fight for one set of the cache.
 _WORDS_PER_BLOCK = 1000  # of 64 rows each, so that a count fits in 16 bits
+# Not a power of two, or all the terms of one row would map to one set of the CPU cache.
 _ROWS_PER_CHUNK = 15_000
 _MAX_CUBE_CELLS = 1024
 _CELLS_PER_PASS = 5000
 _ONE_STEP = np.zeros(256, np.uint8)
 
-# A cube is a wide intersection, with the narrower ones that its sums serve.
+# A cube is an intersection whose sums are computed from the rows. It maps to the
+# intersections of some of its columns, whose sums are marginals of the cube's.
 Cubes = dict[Columns, list[Columns]]
-# What each row adds by score bin, and by step, in arrays of shape (n_terms, n_rows).
-# The first of the latter must be positive: it tells which cells have rows.
+# Returns the terms to sum by score bin, and the terms to sum by step, each of shape
+# (n_terms, n_rows). The first term by step must be positive: it tells the empty cells.
 Terms = Callable[[AuditRows], tuple[np.ndarray, np.ndarray]]
 # The three terms that ``sum_by_cluster`` takes.
 ClusterTerms = Callable[[AuditRows], np.ndarray]
@@ -34,14 +35,15 @@ class SegmentSums:
     """The sums for the cells of one intersection that have rows."""
 
     columns: Columns
-    sizes: Sequence[int]
-    cells: np.ndarray
+    sizes: Sequence[int]  # the number of groups of every audited column
+    cells: np.ndarray  # the indices of the cells that have rows
     by_bin: np.ndarray  # (n_cells, n_bins, n_terms)
     by_step: np.ndarray  # (n_cells, n_steps, n_terms)
-    by_cluster: np.ndarray | None
+    by_cluster: np.ndarray | None  # (n_cells, 6), from ``sum_by_cluster``
 
     @cached_property
     def segments(self) -> list[Segment]:
+        """The ``Segment`` of each of ``cells``."""
         if not self.columns:
             return [Segment()]
         shape = [self.sizes[column] for column in self.columns]
@@ -62,7 +64,11 @@ def sum_by_segment(
     step_of_bin: np.ndarray = _ONE_STEP,
     cluster_terms: ClusterTerms | None = None,
 ) -> Iterator[SegmentSums]:
-    """Yield each intersection's sums, in no fixed order. A step is a run of bins."""
+    """Sum the rows' ``terms`` in each cell, and yield the sums of each intersection.
+
+    The intersections come in no fixed order. Terms are summed by the score bins of
+    ``output``, and by steps, which are the runs of bins that ``step_of_bin`` gives.
+    """
     sizes = sample.sizes
     steps = step_of_bin[: len(sample.scores[output].shares)].astype(np.uint8)
     sum_cubes = partial(_sum_cubes, sizes, output, steps, terms, sample.n_jobs)
@@ -91,7 +97,11 @@ def sum_by_segment(
 def _group_into_cubes(
     intersections: Sequence[Columns], sizes: list[int], n_rows: int
 ) -> Cubes:
-    """Gather intersections in cubes, so that one pass over the rows serves several."""
+    """Group the intersections under wider ones, so that fewer are summed from rows.
+
+    Return a dict from each wide intersection, or cube, to the given intersections whose
+    columns it contains. Their sums are marginals of the cube's sums.
+    """
     max_cells = min(_MAX_CUBE_CELLS, n_rows // 500)
     cubes: Cubes = {}
     smallest_first = np.argsort(sizes, kind="stable")[:10].tolist()
@@ -112,7 +122,10 @@ def _group_into_cubes(
 
 
 def _split_into_passes(cubes: Cubes, sizes: list[int]) -> Iterator[Cubes]:
-    """Share the cubes among passes over the rows, so that memory is bounded."""
+    """Yield the cubes in batches of about 5,000 cells at most, to bound memory.
+
+    Each batch is summed in one pass over the rows.
+    """
     batch: Cubes = {}
     n_cells = 0
     for cube, inside in cubes.items():
@@ -131,7 +144,11 @@ def _marginal_sums(
     columns: Columns,
     sizes: list[int],
 ) -> list[np.ndarray]:
-    """Sum out the cube's other columns one by one, keeping each step for reuse."""
+    """Return the sums by bin and by step of ``columns``, as marginals of a cube's.
+
+    The cube's other columns are summed out one at a time. ``known`` must hold the sums
+    of ``cube``, and caches every intermediate result.
+    """
     if columns not in known:
         last = max(set(cube) - set(columns))
         n_before = count_cells(tuple(c for c in columns if c < last), sizes)
@@ -146,13 +163,13 @@ def _marginal_sums(
 
 
 def cells_of(rows: AuditRows, columns: Columns, sizes: list[int]) -> np.ndarray:
-    """Number each row's cell of an intersection."""
+    """Return the index of each row's cell in the intersection of ``columns``."""
     own_sizes = np.array([sizes[column] for column in columns], np.int64)
     return find_cells(rows.codes, np.array(columns, np.int64), own_sizes)
 
 
 def sum_by_cell(values: np.ndarray, cells: np.ndarray, n_cells: int) -> np.ndarray:
-    """Sum ``values`` of shape (n_terms, n_rows) by cell, to shape (n_terms, n_cells)."""
+    """Sum ``values`` of shape (n_terms, n_rows) by cell, to (n_terms, n_cells)."""
     sums = np.zeros((n_cells, 1, len(values)))
     one_bin = np.zeros(len(cells), np.uint8)
     add_by_cell(sums, cells.astype(np.uint32, copy=False), one_bin, values)
@@ -168,6 +185,12 @@ def _sum_cubes(
     cubes: list[Columns],
     rows: AuditRows,
 ) -> list[list[np.ndarray]]:
+    """Sum one partition's terms in the cells of each intersection in ``cubes``.
+
+    Each gets two arrays, of shapes (n_cells, n_bins, n_terms) and
+    (n_cells, n_steps, n_terms). ``steps`` maps score bins to steps. Rows are added in
+    chunks, on up to ``n_jobs`` threads.
+    """
     by_bin, by_step = terms_of(rows.take(slice(0)))
     shapes = (len(steps), len(by_bin)), (int(steps[-1]) + 1, len(by_step))
     sums = [
@@ -200,6 +223,10 @@ def _sum_cubes(
 def _sum_clusters(
     intersections: list[Columns], sizes: list[int], terms: ClusterTerms, rows: AuditRows
 ) -> list[np.ndarray]:
+    """Return one partition's sums for cluster-robust variances, by intersection.
+
+    Each is a result of ``sum_by_cluster``, of shape (n_cells, 6).
+    """
     values = terms(rows)
     return [
         sum_by_cluster(
@@ -212,13 +239,18 @@ def _sum_clusters(
 def count_shared_rows(
     sample: BinnedData, first: list[Segment], second: list[Segment]
 ) -> np.ndarray:
-    """Count the rows, at any score, in each pair of a first and a second segment."""
+    """Count the rows that each segment of ``first`` shares with each of ``second``.
+
+    Ranges of scores are ignored. The result has shape ``(len(first), len(second))``.
+    """
     return sample.rows.sum(partial(_count_shared, first, second))
 
 
 def _count_shared(
     first: list[Segment], second: list[Segment], rows: AuditRows
 ) -> np.ndarray:
+    """Count the rows of one partition in each pair of segments, using bit sets."""
+
     def pack(mask: np.ndarray) -> np.ndarray:
         return np.packbits(np.pad(mask, (0, -len(mask) % 64))).view(np.uint64)
 
@@ -227,6 +259,7 @@ def _count_shared(
     everyone = pack(np.ones(len(rows.weight), bool))
 
     def members(segment: Segment, block: slice) -> np.ndarray:
+        """Return the bit set of a segment's rows, in one block of 64-bit words."""
         own = (bits[condition][block] for condition in segment.conditions)
         return reduce(np.bitwise_and, own, everyone[block])
 

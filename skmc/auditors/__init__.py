@@ -1,1 +1,5 @@
-"""Families of auditors: residuals in, a correction out. Nothing here is public."""
+"""Families of auditors: models that predict residuals from binned columns.
+
+An audit tests what they find, and a repair adds it as a correction. Nothing here is
+public.
+"""

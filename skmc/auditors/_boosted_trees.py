@@ -26,15 +26,19 @@ _TREES_BY_STEP = (4, 4, 6, 8)
 
 @dataclass(frozen=True, eq=False)
 class BoostedTrees(Record, tag="forest", in_files=True):
-    """Trees in the form that ``_tree_kernels`` describes."""
+    """A fitted sum of small trees, which maps binned rows to a correction.
 
-    parents: np.ndarray
-    columns: np.ndarray
-    members: np.ndarray
-    values: np.ndarray
+    The first axis of each array is the tree. ``_tree_kernels`` describes the layout.
+    """
+
+    parents: np.ndarray  # the leaf that each split divides
+    columns: np.ndarray  # the column that each split reads, or -1 if it is unused
+    members: np.ndarray  # the bins that each split moves to its new leaf, as 256 bits
+    values: np.ndarray  # of each leaf
 
     @classmethod
     def blank(cls, n_trees: int) -> "BoostedTrees":
+        """Allocate trees with no splits and zero values, for ``grow_trees`` to fill."""
         splits = (n_trees, MAX_LEAVES - 1)
         return cls(
             np.zeros(splits, np.uint8),
@@ -49,6 +53,7 @@ class BoostedTrees(Record, tag="forest", in_files=True):
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
+        """The four arrays, in the order in which the kernels take them."""
         return self.parents, self.columns, self.members, self.values
 
     def __call__(self, bins: Bins) -> np.ndarray:
@@ -60,7 +65,10 @@ class BoostedTrees(Record, tag="forest", in_files=True):
 
 
 class Trees:
-    """Each step adds a few small trees, each on a random part of the columns."""
+    """The auditor family of gradient-boosted trees.
+
+    Each step adds a few small trees, each on a random subset of the columns.
+    """
 
     name = "trees"
     max_steps = 100
@@ -72,6 +80,8 @@ class Trees:
 
 
 class _TreeSearch:
+    """The state of boosting trees on fixed binned rows. Each step grows a few more."""
+
     def __init__(self, bins: Bins, layout: Layout, seed: int) -> None:
         self.bins, self.rng = bins, np.random.default_rng(seed)
         codings = list(layout.codings)
@@ -101,6 +111,7 @@ class _TreeSearch:
             )
 
     def _draw_columns(self, n_trees: int) -> np.ndarray:
+        """Draw about 60% of the readable columns for each tree: (n_trees, n_drawn)."""
         # The kernel reads four columns in the time of one.
         n_drawn = 4 * max(round(_COLUMN_SHARE * len(self.readable) / 4 + 0.01), 1)
         order = self.rng.random((n_trees, len(self.readable))).argsort(axis=1)

@@ -18,7 +18,7 @@ _FAMILIES: dict[str, Family] = {
 
 
 def resolve_family(auditors: Any) -> Family:
-    """Return the family that an ``auditors=`` argument stands for."""
+    """Return the ``Family`` for an ``auditors=`` argument: a name or a regressor."""
     if isinstance(auditors, str) and auditors in _FAMILIES:
         return _FAMILIES[auditors]
     methods = ("fit", "predict", "get_params", "__sklearn_tags__")

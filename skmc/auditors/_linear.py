@@ -13,12 +13,17 @@ from skmc.auditors._protocol import Bins, Layout, standardised
 
 @dataclass(frozen=True, eq=False)
 class Effects(Record, tag="effects", in_files=True):
-    """Each bin's offset and slope on the score, with shape (n_columns, 256)."""
+    """A fitted additive correction: Σ offset + (Σ slope) · score, summed over columns.
+
+    ``offsets[i, b]`` and ``slopes[i, b]`` apply to the rows in bin b of ``columns[i]``.
+    Both have shape (n_columns, 256).
+    """
 
     columns: np.ndarray
     offsets: np.ndarray
     slopes: np.ndarray
-    score_values: np.ndarray  # by score bin; empty if the score is not read
+    # The standardised score of each score bin; empty if the score is not read.
+    score_values: np.ndarray
     cost = 40
 
     def __call__(self, bins: Bins) -> np.ndarray:
@@ -33,7 +38,10 @@ class Effects(Record, tag="effects", in_files=True):
 
 
 class Linear:
-    """Each step is one sweep of backfitting, with empirical Bayes shrinkage."""
+    """The auditor family of additive models, whose effects may vary with the score.
+
+    Each step is one sweep of backfitting, with empirical Bayes shrinkage.
+    """
 
     name = "linear"
     max_steps = 20
@@ -45,6 +53,11 @@ class Linear:
 
 
 class _LinearSearch:
+    """The state of backfitting an additive model to residuals, on fixed binned rows.
+
+    ``steps[k]`` holds the whole model after k steps.
+    """
+
     def __init__(self, bins: Bins, layout: Layout) -> None:
         self.bins = bins
         self.columns = np.array(layout.readable, np.int64)
@@ -77,6 +90,7 @@ class _LinearSearch:
     def _sweep(
         self, residual: np.ndarray, hessian: np.ndarray, effects: np.ndarray
     ) -> np.ndarray:
+        """Refit each column's ``effects`` in place; return each row's change."""
         shape = self.n_bins, self.n_ordered, self.positions, self.signs
         return sweep_columns(
             self.bins.columns, self.columns, *shape, residual, hessian, effects

@@ -13,12 +13,14 @@ def shrunken_effects(
     sign: int,
     out: np.ndarray,
 ) -> None:
-    """Write an effect for each bin, shrunk as far as noise could explain it.
+    """Estimate the effect of each bin of one column, with shrinkage, into ``out``.
 
-    The first ``len(positions)`` bins lie on a line, whose slope is multiplied by
-    max(1 − 2/z², 0), as in James and Stein (1961). Each other bin, with sums R and H,
-    has the free effect τ²R / (τ²H + 1), about the mean of all. τ² is estimated by
-    moments, after DerSimonian and Laird (1986). A slope against ``sign`` is 0.
+    The inputs are the sums R of residuals and H of Hessians in each bin. The first
+    ``len(positions)`` bins are ordered, and their effects are linear in ``positions``.
+    The slope is multiplied by max(1 − 2/z², 0), as in James and Stein (1961), and is 0
+    if it goes against ``sign``. Each other bin has the free effect τ²R / (τ²H + 1),
+    about the mean of all. τ² is estimated by moments, after DerSimonian and Laird
+    (1986).
     """
     n_ordered = len(positions)
     total_residual, total_hessian = 0.0, 1e-9
@@ -69,7 +71,12 @@ def sweep_columns(
     hessian: np.ndarray,
     effects: np.ndarray,
 ) -> np.ndarray:
-    """Refit each column's effects in turn, in place; return the change on all rows."""
+    """Run one sweep of backfitting: refit the effects of each column in turn.
+
+    ``effects`` has shape ``(len(columns), 256)`` and is updated in place. It is fitted
+    on the first ``len(residual)`` rows of ``codes``. Return the change in the fitted
+    value of all rows.
+    """
     change = np.zeros(codes.shape[1])
     fitted, shift = np.empty(256), np.empty(256)
     for slot in range(len(columns)):
@@ -94,7 +101,7 @@ def sweep_columns(
 def add_effects(
     codes: np.ndarray, columns: np.ndarray, effects: np.ndarray
 ) -> np.ndarray:
-    """Sum each row's effects over the columns."""
+    """Return each row's sum of ``effects[i, bin]``, over its bins in ``columns``."""
     total = np.zeros(codes.shape[1])
     for slot in range(len(columns)):
         bins, table = codes[columns[slot]], effects[slot]

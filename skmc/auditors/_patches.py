@@ -33,7 +33,10 @@ _L2 = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Patches(Record, tag="patches", in_files=True):
-    """A row's correction is the sum of the offsets of the segments that it is in."""
+    """A fitted correction that adds an offset to the rows of each of some segments.
+
+    A patch is one segment with its offset. A row in several gets the sum.
+    """
 
     segments: list[Segment]
     offsets: np.ndarray
@@ -41,6 +44,7 @@ class Patches(Record, tag="patches", in_files=True):
 
     @cached_property
     def _tables(self) -> list[SegmentTable]:
+        """Look-up tables that apply all the offsets, one for each set of columns."""
         return segment_tables(self.segments, self.offsets)
 
     def __call__(self, bins: Bins) -> np.ndarray:
@@ -67,6 +71,7 @@ class Patches(Record, tag="patches", in_files=True):
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
+        """Convert the stored tables of version 1 to segments and offsets."""
         found = [
             each for p in stored["patches"] for each in _read_version_1_patch(p, stored)
         ]
@@ -79,9 +84,14 @@ class Patches(Record, tag="patches", in_files=True):
 def _read_version_1_patch(
     patch: Any, stored: Fields
 ) -> Iterator[tuple[Segment, float]]:
-    """Read a patch of version 1: a value for each cell and each range of scores."""
+    """Yield the segments and offsets of one patch that was stored by version 1.
+
+    Such a patch is a table with a value for each cell and each range of scores.
+    Adjacent ranges of equal value become one segment, and zeros are left out.
+    """
 
     def bins(group_of: np.ndarray, first: Any, last: Any) -> tuple[int, int]:
+        """Return the start and stop bin of the groups from ``first`` to ``last``."""
         start, stop = np.searchsorted(group_of, [first, last + 1]).tolist()
         return start, stop
 
@@ -102,7 +112,11 @@ def _read_version_1_patch(
 
 
 class Segments:
-    """Each step patches the worst range of scores in the cells of some columns."""
+    """The auditor family of offsets on segments.
+
+    Each step picks a few intersections, and patches the most miscalibrated range of
+    scores in each of their cells.
+    """
 
     name = "segments"
     max_steps = 30
@@ -114,7 +128,13 @@ class Segments:
 
 
 class _RangeAxis:
-    """What a patch takes a run of: ranges of the score, or a constrained column's."""
+    """The candidate intervals of a patch, along the score or a monotonic column.
+
+    The bins are joined into ranges that begin at ``starts``, and ``ranges`` holds each
+    row's range. Candidate i is the run of ranges from ``firsts[i]`` up to ``stops[i]``.
+    ``penalty[i]`` is taken off its gain, for having been searched. ``column`` is None
+    for the score.
+    """
 
     def __init__(
         self, codes: np.ndarray, starts: np.ndarray, end: int, column: int | None = None
@@ -127,7 +147,12 @@ class _RangeAxis:
 
     @classmethod
     def of_column(cls, bins: Bins, layout: Layout, column: int) -> "_RangeAxis":
-        """Allow the runs that keep an order: up to a cut, from one, or the missing."""
+        """Return the axis of a column in which the correction must be monotonic.
+
+        The only runs are the values below a cut, the values above a cut, and the
+        missing values. The offsets of the first two must have the sign that keeps the
+        order.
+        """
         coding = layout.codings[column]
         axis = cls(
             bins.columns[column], coding.group_starts, len(coding.shares), column
@@ -142,6 +167,7 @@ class _RangeAxis:
         return axis
 
     def segment(self, conditions: list[Condition], run: int) -> Segment:
+        """Return the segment of the rows in ``run`` that meet ``conditions``."""
         ends = self.bounds[self.firsts[run]], self.bounds[self.stops[run]]
         if self.column is None:
             return Segment(tuple(conditions), ends)
@@ -149,6 +175,13 @@ class _RangeAxis:
 
 
 class _SegmentSearch:
+    """The state of greedily patching miscalibrated segments, on fixed binned rows.
+
+    ``choices`` lists the pairs of an intersection and an axis that a step may patch. An
+    intersection is given by *slots*, which are positions among the readable columns
+    that have no monotonic constraint.
+    """
+
     def __init__(self, bins: Bins, layout: Layout) -> None:
         self.bins = bins
         free = [column for column in layout.readable if column not in layout.signs]
@@ -195,10 +228,12 @@ class _SegmentSearch:
     def _best_patches(
         self, slots: Columns, axis: _RangeAxis, pairs: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        """Return each cell's gain beyond chance, its worst run of ranges, and its step.
+        """Find the best run along ``axis`` to patch in each cell of one intersection.
 
-        With the sums R and H of a run, its gain is R² / (H + λ), and Newton's step is
-        R / (H + λ). The step shrinks by the share of the gain that chance explains.
+        ``pairs`` holds the residuals and Hessians, with shape (2, n_train).
+
+        With the sums R and H of a run, its gain is R² / (H + λ), and Newton's step is R
+        / (H + λ). The step shrinks by the share of the gain that chance explains.
         """
         columns = np.array(slots, np.int64)
         sums = np.zeros((math.prod(self.sizes[columns]), len(axis.bounds) - 1, 2))
@@ -220,6 +255,7 @@ class _SegmentSearch:
         return gain, runs, _RATE * gain / (gain + by_chance[runs]) * newton[at_best]
 
     def _conditions_of_cell(self, slots: Columns, cell: int) -> list[Condition]:
+        """Return the conditions that define one cell of the intersection ``slots``."""
         conditions: list[Condition] = []
         for slot in reversed(slots):
             cell, group = divmod(cell, self.sizes[slot])

@@ -16,7 +16,7 @@ from skmc._binning._coding import Coding, RangeCoding
 
 
 class Bins(NamedTuple):
-    """Rows as an auditor sees them: contiguous uint8."""
+    """The bin of each row in every column and in the score, as contiguous uint8."""
 
     columns: np.ndarray  # (n_columns, n_rows)
     score: np.ndarray  # (n_rows,)
@@ -24,10 +24,10 @@ class Bins(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """What the bins stand for, and which an auditor may read."""
+    """How the columns and the score were binned, and which an auditor may read."""
 
-    codings: Sequence[Coding]
-    readable: Sequence[int]
+    codings: Sequence[Coding]  # of each column
+    readable: Sequence[int]  # the indices of the columns that may be read
     score: RangeCoding | None  # None under multiaccuracy
     # 1 or -1 for each column in which a correction must rise or fall. The score is
     # then not read.
@@ -35,11 +35,11 @@ class Layout:
 
 
 class Correction(Protocol):
-    """A fitted auditor, or a sum of them."""
+    """A fitted auditor, or a sum of them: a function from binned rows to numbers."""
 
     @property
     def cost(self) -> int:
-        """About how many trees would take as long to apply."""
+        """The time that it takes to apply, as a rough equivalent number of trees."""
 
     def __call__(self, bins: Bins) -> np.ndarray:
         """Return the value for each row."""
@@ -49,17 +49,24 @@ class Correction(Protocol):
 
 
 class Search(Protocol):
-    """Auditors found one after another on the leading rows of fixed bins."""
+    """The state of fitting auditors to residuals, one boosting step after another.
+
+    The binned rows are fixed. The first of them are for training, and the rest are held
+    out.
+    """
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
-        """Learn from the first ``len(residual)`` rows; return a change for all rows."""
+        """Fit one more step on the first ``len(residual)`` rows.
+
+        Return the step's value for all rows, including the held-out ones.
+        """
 
     def correction(self, n_steps: int) -> Correction:
-        """Return the sum of the first steps."""
+        """Return the sum of the first ``n_steps`` steps, to apply to any rows."""
 
 
 class Family(Protocol):
-    """A class of auditors."""
+    """A kind of auditor, such as trees: its stopping settings, and how to fit it."""
 
     @property
     def name(self) -> str:
@@ -71,18 +78,21 @@ class Family(Protocol):
 
     @property
     def patience(self) -> int:
-        """How many steps in a row may fail before a round ends."""
+        """How many steps in a row may fail to lower the loss before a round ends."""
 
     @property
     def is_single(self) -> bool:
         """Whether an audit must test one step alone. False lets it boost a sum."""
 
     def search(self, bins: Bins, layout: Layout, seed: int) -> Search:
-        """Start a search."""
+        """Return a new ``Search`` on these rows, with no step taken yet."""
 
 
 def standardised(coding: RangeCoding) -> np.ndarray:
-    """Return each bin's mean in standard units, and 0 for missing values."""
+    """Return each bin's mean value, scaled to a weighted mean of 0 and variance of 1.
+
+    The bin of missing values gets 0.
+    """
     values = np.zeros(len(coding.shares))
     if coding.n_values > 1:
         shares = coding.shares[: coding.n_values]

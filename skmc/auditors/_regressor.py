@@ -17,7 +17,10 @@ _RATE = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Design(Record, tag="design"):
-    """Turns bins into numbers. Table i has a row of numbers for each bin."""
+    """Encodes binned rows as the matrix X that a scikit-learn regressor is given.
+
+    ``tables[i][b]`` holds the features of bin b of ``columns[i]``.
+    """
 
     columns: list[int]
     tables: list[np.ndarray]  # one more than the columns if the score is read
@@ -30,6 +33,12 @@ class Design(Record, tag="design"):
 
 
 def _encoding_table(coding: Coding) -> np.ndarray:
+    """Return the features that encode each bin of a column: (n_bins, n_features).
+
+    A numeric column gives its standardised value, and an indicator if it has a bin of
+    missing values. A categorical one is one-hot encoded, in its 64 commonest
+    categories.
+    """
     one_hot = np.eye(len(coding.shares))
     if isinstance(coding, RangeCoding):
         return np.column_stack([standardised(coding), one_hot[:, coding.n_values :]])
@@ -39,7 +48,7 @@ def _encoding_table(coding: Coding) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class FittedRegressors(Record, tag="regressors"):
-    """A weighted sum of regressors."""
+    """A correction that is a weighted sum of the predictions of fitted regressors."""
 
     design: Design
     regressors: list[Any]
@@ -67,7 +76,10 @@ class CategoricalAuditorMixin(AuditorMixin):
 
 
 class Regressors:
-    """Each step fits a clone of the user's regressor to the residuals."""
+    """The auditor family of a user's scikit-learn regressor.
+
+    Each step fits a clone of the regressor to the residuals.
+    """
 
     max_steps = 30
 
@@ -92,6 +104,11 @@ class Regressors:
 
 
 class _RegressorSearch:
+    """The state of boosting a scikit-learn regressor on the fixed matrix ``X``.
+
+    Each step fits a clone to the residuals, and scales it by a line search.
+    """
+
     def __init__(
         self, regressor: Any, design: Design, X: np.ndarray, seed: int
     ) -> None:

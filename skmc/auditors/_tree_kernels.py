@@ -5,8 +5,8 @@ in ``columns[s]`` is among ``members[s]`` (256 bits), and moves them to leaf s +
 A column of -1 ends the list, and column ``len(codes)`` is the score.
 
 A complex number carries a residual (real) with its Hessian (imaginary), so that
-one addition updates both. Growing and applying share ``_move_rows``, and so this
-file: numba's cache would miss a change to a kernel in another.
+one addition updates both. Growing and applying are in one file because both call
+``_move_rows``, and numba's cache would miss a change to a kernel in another file.
 """
 
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ MAX_LEAVES = 16
 _TIE_FACTOR = 1 + 1e-7
 _BLOCK = 8192
 _FEW_ROWS = 16
-# Of a histogram. With 256, the low bins of all columns would share their cache sets.
+# A histogram's width. With 256, the low bins of all columns would share cache sets.
 _WIDTH = 284
 
 
@@ -33,12 +33,13 @@ class TreeSettings(NamedTuple):
     rate: float
     l2: float
     min_hessian: float  # of a leaf
-    category_smoothing: float  # the size that draws a level towards the mean of all
-    category_penalty: float  # what each level takes off the gain of a split
+    category_smoothing: float  # the size that shrinks a category to the overall mean
+    category_penalty: float  # what each category takes off the gain of a split
 
 
 @kernel
 def _count_bits(word: np.uint64) -> np.uint64:
+    """Return the number of bits that are set in a 64-bit word."""
     # The compiler knows this idiom, and emits one instruction.
     word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
     twos = np.uint64(0x3333333333333333)
@@ -49,6 +50,7 @@ def _count_bits(word: np.uint64) -> np.uint64:
 
 @kernel
 def _is_member(members: np.ndarray, code: int) -> int:
+    """Return 1 if bin ``code`` is in the 256-bit set ``members``, and 0 if not."""
     return (members[code >> 3] >> (code & 7)) & 1
 
 
@@ -56,7 +58,10 @@ def _is_member(members: np.ndarray, code: int) -> int:
 def _move_rows(
     leaves: np.ndarray, bins: np.ndarray, members: np.ndarray, parent: int, child: int
 ) -> None:
-    """Apply one split to the leaf numbers of some rows."""
+    """Apply one split: move rows from leaf ``parent`` to leaf ``child``, in place.
+
+    ``leaves`` holds each row's leaf. A row moves if its bin is in the set ``members``.
+    """
     old, new, one = np.uint8(parent), np.uint8(child), np.uint64(1)
     words, n_bounds = members.view(np.uint64), np.uint64(0)
     for word in words:
@@ -93,7 +98,10 @@ def apply_trees(
     members: np.ndarray,
     values: np.ndarray,
 ) -> np.ndarray:
-    """Sum an even number of trees. Two trees share one look-up of their leaves."""
+    """Return each row's sum of leaf values over all trees, of shape (n_rows,).
+
+    The number of trees must be even, since two trees share one look-up of leaves.
+    """
     total = np.zeros(len(score))
     n_leaves = values.shape[1]
     if len(score) <= _FEW_ROWS:
@@ -124,7 +132,7 @@ def apply_trees(
             for row in range(len(out)):
                 leaves[row] = 0
             for split in range(n_leaves - 1):
-                # As in growing, or the kernel that follows would be compiled twice.
+                # int64 as in ``grow_trees``, or ``_move_rows`` would be compiled twice.
                 column, parent = columns[tree, split], np.int64(parents[tree, split])
                 if column < 0:
                     break
@@ -149,7 +157,7 @@ def apply_trees(
 def list_rows(
     leaves: np.ndarray, leaf: int, marks: np.ndarray, rows: np.ndarray
 ) -> np.int64:
-    """Write the rows of ``leaf`` to ``rows``, and count them.
+    """Write the indices of the rows in ``leaf`` to ``rows``, and return their number.
 
     ``marks`` is scratch, padded with zeros to a multiple of 64.
     """
@@ -199,9 +207,11 @@ def fill_histograms(
     rows: np.ndarray,
     pairs: np.ndarray,
 ) -> None:
-    """Sum ``pairs`` over ``rows``, in each bin of each drawn column.
+    """Sum the residuals and Hessians of ``rows`` by bin, in each ``drawn`` column.
 
-    ``histograms`` is ``_WIDTH`` wide, and needs three spare rows.
+    The sums of ``pairs`` overwrite ``histograms``, of shape
+    ``(len(drawn) + 3, _WIDTH)``. The three spare rows let columns be added four at a
+    time.
     """
 
     def bins_of(slot: int) -> np.ndarray:
@@ -239,7 +249,11 @@ def fill_histograms(
 
 @kernel
 def _split_score(side: complex, total: complex, l2: float, min_hessian: float) -> float:
-    """Return how well two leaves fit, given the sums of one and of both."""
+    """Return the score of a split into two leaves: the sum of their R² / (H + l2).
+
+    ``side`` holds the sums R + Hi of one leaf's residuals and Hessians, and ``total``
+    the sums of both leaves. The score is 0 if either H is below ``min_hessian``.
+    """
     rest = total - side
     left, right = side.imag + l2, rest.imag + l2
     split_score = (side.real * side.real * right + rest.real * rest.real * left) / (
@@ -259,10 +273,12 @@ def split_ordered(
     to_beat: float,
     chosen: np.ndarray,
 ) -> float:
-    """Mark the best low range of bins, with or without the missing values.
+    """Find the best threshold split of a numeric column, from its histogram ``sums``.
 
-    Return its fit, or 0 if that is not above ``to_beat``. Unless ``sign`` is 0, the
-    high values must get the step that is greater in its direction.
+    The bins of the low side are marked in ``chosen``. The bin of missing values, at
+    ``n_values``, may join either side. Return the split's score, or 0 if none is above
+    ``to_beat``. If ``sign`` is 1 or -1, the leaf values must rise or fall with the
+    column.
     """
     best, best_stop, best_missing = to_beat, np.int64(0), 0
     for with_missing in range(len(sums) - n_values + 1):
@@ -295,10 +311,12 @@ def split_unordered(
     smooth: float,
     chosen: np.ndarray,
 ) -> float:
-    """Mark a good set of levels: those whose mean residual is past a threshold.
+    """Find a good split of a categorical column, from its histogram ``sums``.
 
-    The threshold moves to half-way between the two sides, as in 2-means, which
-    needs no sorting. Small levels are drawn towards the mean of all.
+    The categories whose mean residual is past a threshold are marked in ``chosen``, and
+    the split's score is returned. The threshold moves to half-way between the two
+    sides, as in 2-means, which needs no sorting. ``smooth`` shrinks small categories
+    towards the overall mean.
     """
     mean = total.real / (total.imag + 1e-300)
     best, best_threshold, best_sign, threshold = 0.0, 0.0, 1.0, mean
@@ -338,7 +356,12 @@ def _best_split(
     members: np.ndarray,
     chosen: np.ndarray,
 ) -> tuple[float, int, complex]:
-    """Return the gain, slot and moved sums of the best split, and set its members."""
+    """Find the best split of one leaf, from its histograms of the ``drawn`` columns.
+
+    Return the gain, the column's position in ``drawn`` (-1 if no split gains), and the
+    sums of the rows that move to the new leaf. Their bins are written to the bit set
+    ``members``. ``chosen`` is scratch.
+    """
     l2, min_hessian, smooth = (
         settings.l2,
         settings.min_hessian,
@@ -357,7 +380,7 @@ def _best_split(
             by_chance = 0.0
         else:
             split_score = split_unordered(sums, total, l2, min_hessian, smooth, chosen)
-            # Noise alone splits many levels well, so each level has a price.
+            # Noise alone splits many categories well, so each has a penalty.
             n_categories = 0.0
             for code in range(len(sums)):
                 n_categories += sums[code].imag / (sums[code].imag + 0.1)
@@ -386,9 +409,11 @@ def _update_monotonic_bounds(
     child_is_above: int,
     l2: float,
 ) -> None:
-    """Keep all later steps of two new leaves on their own side of their middle.
+    """Bound the values of the two leaves of a split, to keep the tree monotonic.
 
-    This is the rule of XGBoost and scikit-learn. ``child_is_above`` is 1, -1 or 0.
+    ``limits[leaf]`` holds a lower and an upper bound, and is updated in place. Each
+    leaf and its descendants stay on their own side of the mean of the two values, as in
+    XGBoost and scikit-learn. ``child_is_above`` is 1 or -1, or 0 for no constraint.
     """
     low, high = limits[parent, 0], limits[parent, 1]
     limits[child, 0], limits[child, 1] = low, high
@@ -417,10 +442,11 @@ def grow_trees(
     members: np.ndarray,
     values: np.ndarray,
 ) -> np.ndarray:
-    """Boost best-first trees on the leading rows; return their sum on all rows.
+    """Boost best-first trees on the first ``len(pairs)`` rows.
 
-    Tree t reads the columns ``draws[t]``. The trees are written to the last four
-    arguments. ``pairs`` is updated as the loss's quadratic model has it.
+    Return the trees' sum on all rows. Tree t reads the columns ``draws[t]``. The trees
+    are written to the last four arguments. After each tree, the residuals in ``pairs``
+    fall by Hessian × leaf value, as in a quadratic approximation of the loss.
     """
     n_train, n_leaves = len(pairs), values.shape[1]
     change = np.zeros(len(score))
