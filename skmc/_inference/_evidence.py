@@ -95,28 +95,21 @@ def judge(
     The false-alarm rate ``level`` is shared by ``n_outputs`` outputs. ``output`` is the
     index that is recorded in the result.
     """
-    totals, uncertainty, subject = (
-        measured.totals,
-        measured.uncertainty,
-        measured.subject,
-    )
+    totals, subject = measured.totals, measured.subject
+    uncertainty = measured.uncertainty
     tails = heavy_tail_correction(measured)
     bonferroni_factor = bonferroni_factors(measured, n_outputs)
     tests = judge_ranges(measured, tails, bonferroni_factor, level)
     is_violated, is_borderline = _find_violations(measured, tests, level)
-    reported_range = (
-        _choose_reported_range(tests, is_violated),
-        np.arange(len(totals.n)),
-    )
-    direction = tests.direction[reported_range]
+    reported_range = _choose_reported_range(tests, is_violated)
+    reported = reported_range, np.arange(len(totals.n))  # one range of each segment
+    direction = tests.direction[reported]
     log_p = tests.log_p.min(axis=0)
     is_significant = log_p < np.log(level)
     heavy_tail = _significant_if_light_tailed(measured, tests, level) & ~is_significant
-    has_violation = is_violated[reported_range]
+    has_violation = is_violated[reported]
     # A violated segment is a finding of its own if "all rows" is not violated.
-    shared = tests.explained_by_all_rows[reported_range] & (
-        has_violation[0] | ~has_violation
-    )
+    shared = tests.explained_by_all_rows[reported] & (has_violation[0] | ~has_violation)
 
     predicted = totals.predicted / totals.weight
     gaps = _gap_with_interval(measured, tails, level)
@@ -138,16 +131,14 @@ def judge(
         violation=measured.largest.max(axis=0) / subject.sample.total_weight,
         p_value=np.exp(np.minimum(log_p, 0)),
         status=np.select([has_violation, is_within], [VIOLATED, WITHIN], INCONCLUSIVE),
-        score_low=bins.lows[subject.steps[measured.scan.first_step[reported_range]]],
-        score_high=bins.highs[
-            subject.steps[measured.scan.last_step[reported_range] + 1] - 1
-        ],
-        range_gap=measured.scan.totals.gap[reported_range],
+        score_low=bins.lows[subject.steps[measured.scan.first_step[reported]]],
+        score_high=bins.highs[subject.steps[measured.scan.last_step[reported] + 1] - 1],
+        range_gap=measured.scan.totals.gap[reported],
         detectable_gap=_detectable_gap(
             measured, tails, level / bonferroni_factor[WHOLE]
         ),
         too_small=uncertainty.too_small,
-        gap_at_least=tests.gap_at_least[reported_range],
+        gap_at_least=tests.gap_at_least[reported],
         ratio=ratios[0],
         ratio_low=ratios[1],
         ratio_high=ratios[2],
@@ -161,9 +152,9 @@ def judge(
         signed_sum=sign * select_direction(direction, measured.largest),
         opposite_sum=-sign * select_direction(1 - direction, measured.largest),
         standard_error=np.sqrt(uncertainty.variance),
-        reported_range=reported_range[0],
-        bonferroni_factor=bonferroni_factor[reported_range],
-        z=tests.z[reported_range],
+        reported_range=reported_range,
+        bonferroni_factor=bonferroni_factor[reported],
+        z=tests.z[reported],
     )
     low, high = _violation_bounds(measured, tails, n_outputs, level)
     return Judgement(evidence, strength, np.full_like(direction, output), low, high)
@@ -181,7 +172,9 @@ def most_doubtful(outputs: Sequence[Judgement], n_in_violation: int) -> Judgemen
     strengths = Strength(
         *map(np.array, zip(*(o.strength for o in outputs), strict=True))
     )
-    worst = (strengths.log_p.round(8) - 1e12 * (every.status == VIOLATED)).argmin(0)
+    # The offset puts violated outputs first, whatever their p-values.
+    priority = strengths.log_p.round(8) - 1e12 * (every.status == VIOLATED)
+    worst = priority.argmin(axis=0)
     at_worst = worst, np.arange(len(worst))
     evidence = Evidence(*(values[at_worst] for values in every))
     is_undecided = (evidence.status == WITHIN) & (every.status != WITHIN).any(axis=0)

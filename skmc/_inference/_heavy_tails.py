@@ -115,7 +115,8 @@ def variance_with_unseen_tail(
     jump = np.array([-1, 1])[:, None] * totals.residual3 / (totals.residual2 + 1e-300)
     is_skewed = jump * np.sqrt(totals.effective_n) > SKEWED * np.sqrt(totals.residual2)
     inflation = totals.sandwich_variance / (totals.variance + 1e-200)
-    jump, inflation = own = np.array([jump, [inflation] * 2]) * is_skewed
+    own = np.array([jump, [inflation, inflation]]) * is_skewed
+    jump = own[0]
     largest_jump, inflation = _max_over_ancestors(segments, own)[:, :, None]
     shortfall = np.array([ranges.residual, -ranges.residual]).clip(0)
     inherited = np.maximum(variance, inflation * ranges.variance)
@@ -133,9 +134,11 @@ def _max_over_ancestors(segments: Sequence[Segment], values: np.ndarray) -> np.n
     axis of ``values`` is the segment.
     """
     values = values.copy()
+    if not values.any():
+        return values
     index_of = {segment: index for index, segment in enumerate(segments)}
     depths = np.array([segment.depth for segment in segments])
-    for depth in range(1, depths.max() + 1 if values.any() else 0):
+    for depth in range(1, depths.max() + 1):
         at = np.flatnonzero(depths == depth).tolist()
         parents = [[index_of.get(p, 0) for p in segments[i].parents()] for i in at]
         values[..., at] = np.maximum(values[..., at], values[..., parents].max(axis=-1))

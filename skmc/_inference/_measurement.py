@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from skmc._binning._counts import group_of_bin
 from skmc._inference._clusters import correlation_within
 from skmc._inference._kuiper import largest_sums
 from skmc._inference._noise import Noise
-from skmc._inference._scan import Scan, as_scan, scan_ranges, step_starts
+from skmc._inference._scan import WHOLE, Scan, as_scan, scan_ranges, step_starts
 from skmc._inference._tolerance import Tolerance
 from skmc._inference._totals import ClusterTotals, CurveTotals, Totals
 from skmc._inference._uncertainty import (
@@ -66,6 +66,15 @@ class Measurement(NamedTuple):
     residual_by_bin: np.ndarray  # Σ wr of all rows: (n_bins, 1), or 2 with ties
 
 
+class _IntersectionResult(NamedTuple):
+    """What ``measure`` keeps of the segments of one intersection."""
+
+    segments: list[Segment]
+    largest: np.ndarray  # as in ``Measurement``
+    scan: np.ndarray  # from ``scan_ranges``
+    by_cluster: np.ndarray | None  # from ``sum_by_cluster``
+
+
 @dataclass(frozen=True)
 class _RowTerms:
     """Computes the terms that each row adds to the sums of its segments."""
@@ -117,7 +126,9 @@ def _largest_sums(by_bin: np.ndarray, by_score: bool) -> np.ndarray:
     The maximum is over all runs of score bins if ``by_score``. Otherwise only the sum
     of the whole segment counts.
     """
-    return largest_sums(by_bin if by_score else by_bin.sum(axis=1, keepdims=True))
+    if not by_score:
+        by_bin = by_bin.sum(axis=1, keepdims=True)
+    return largest_sums(by_bin)
 
 
 def largest_violation(
@@ -154,7 +165,7 @@ def measure(
     terms = _RowTerms(output, noise, 2 * is_plain)
     starts = np.arange(subject.n_bins) if is_fine else step_starts(subject.n_bins)
     scanned = np.searchsorted(starts, subject.steps[:-1])
-    parts = {}
+    results: dict[Columns, _IntersectionResult] = {}
     by_step: dict[Segment, np.ndarray] = {}
     for sums in sum_by_segment(
         sample,
@@ -168,21 +179,23 @@ def measure(
         steps = of_cells = np.pad(sums.by_step, [(0, 0), (0, 0), (0, terms.n_unused)])
         if len(scanned) < len(starts):
             steps = np.add.reduceat(steps, scanned, axis=1)
-        found = scan_ranges(steps, noise, tolerance)
-        largest = _largest_sums(sums.by_bin, by_score)
-        parts[sums.columns] = sums.segments, largest, found, sums.by_cluster
+        results[sums.columns] = _IntersectionResult(
+            segments=sums.segments,
+            largest=_largest_sums(sums.by_bin, by_score),
+            scan=scan_ranges(steps, noise, tolerance),
+            by_cluster=sums.by_cluster,
+        )
         if sums.columns in with_curves:
             by_step.update(zip(sums.segments, of_cells, strict=True))
         if not sums.columns:
             by_bin = sums.by_bin[0]
-    listed, largests, scans, by_cluster = zip(
-        *map(parts.get, intersections), strict=True
-    )
-    segments = [segment for part in listed for segment in part]
-    scan = as_scan(np.concatenate(scans, axis=-1))
-    totals = Totals(*(values[0] for values in scan.totals))
+    parts = [results[columns] for columns in intersections]
+    segments = [segment for part in parts for segment in part.segments]
+    scan = as_scan(np.concatenate([part.scan for part in parts], axis=-1))
+    totals = Totals(*(values[WHOLE] for values in scan.totals))
     clusters, correlation = None, 0.0
     if sample.has_clusters:
+        by_cluster: list[Any] = [part.by_cluster for part in parts]
         clusters = ClusterTotals(*np.concatenate(by_cluster).T)
         correlation = correlation_within(sample.rows, terms.totals)
     uncertainty = estimate_uncertainty(noise, totals, clusters, correlation)
@@ -192,7 +205,7 @@ def measure(
         for segment, factor in zip(segments, inflation.tolist(), strict=True)
         if segment in by_step
     }
-    largest = np.concatenate(largests, axis=1)
+    largest = np.concatenate([part.largest for part in parts], axis=1)
     of_ranges = uncertainty_of_ranges(noise, scan.totals, totals, uncertainty)
     if not is_plain:
         support = sample.support

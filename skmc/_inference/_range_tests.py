@@ -114,10 +114,8 @@ def judge_ranges(
         factor * uncertainty.null_variance,
         factor * uncertainty.variance,
     )
-    jump, opposite_jump = (
-        select_direction(direction, uncertainty.null_jumps),
-        select_direction(1 - direction, uncertainty.jumps),
-    )
+    jump = select_direction(direction, uncertainty.null_jumps)
+    opposite_jump = select_direction(1 - direction, uncertainty.jumps)
 
     z = bennett_z(size, null_variance, jump)
 

@@ -100,7 +100,8 @@ class _RepeatFinder:
             for index, own_counts in zip(batch, counts, strict=True):
                 shared = dict(zip(candidates, own_counts, strict=True))
                 repeated = (f for f in findings if self._is_repeat(index, f, shared[f]))
-                if (finding := next(repeated, None)) is not None:
+                finding = next(repeated, None)
+                if finding is not None:
                     repeats[index] = finding
                 elif len(findings) < _N_FINDINGS:
                     findings.append(index)
@@ -132,7 +133,9 @@ class _RepeatFinder:
         ``n_shared`` rows is subtracted. What is left must be under 3.5 standard errors.
         The segment with the largest violation is never explained.
         """
-        _, signed_sum, opposite_sum, standard_error, *_ = self.judged.strength
+        strength = self.judged.strength
+        signed_sum, opposite_sum = strength.signed_sum, strength.opposite_sum
+        standard_error = strength.standard_error
         violation = self.judged.evidence.violation
         # A finding may be too high at some scores and too low at others, and a segment
         # that overlaps it may show either.

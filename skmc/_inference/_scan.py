@@ -36,11 +36,10 @@ class Scan(NamedTuple):
 
     def clip_residuals(self, support: tuple[float, float]) -> "Scan":
         """Return the scan with ``Totals.clip_residuals`` applied to both totals."""
-        own, of_all_rows = (
-            self.totals.clip_residuals(support),
-            self.of_all_rows.clip_residuals(support),
+        return self._replace(
+            totals=self.totals.clip_residuals(support),
+            of_all_rows=self.of_all_rows.clip_residuals(support),
         )
-        return self._replace(totals=own, of_all_rows=of_all_rows)
 
 
 def step_starts(n_bins: int) -> np.ndarray:
@@ -94,16 +93,18 @@ def _best_ranges(
     accepted = tolerance.accepted_within_band(steps.predicted / (steps.weight + 1e-300))
     signed = np.array([steps.residual - steps.tied, -steps.residual])
     jumps = np.array([steps.upward_jumps, steps.downward_jumps])
-    terms = np.empty((*steps.n.shape, 6))
+    terms = np.zeros((*steps.n.shape, 6))  # in the order of ``strongest_runs``
     terms[..., 1] = steps.variance
-    terms[..., 3] = steps.residual2 * noise.is_self_normalised
+    if noise.is_self_normalised:
+        terms[..., 3] = steps.residual2
     terms[..., 4] = steps.weight
     terms[..., 5] = steps.weight2
     found = []
     for sums in signed, signed - accepted * steps.weight:
         for direction in range(2):
             terms[..., 0] = sums[direction]
-            terms[..., 2] = jumps[direction] * (not noise.is_self_normalised)
+            if not noise.is_self_normalised:
+                terms[..., 2] = jumps[direction]
             found.append(strongest_runs(terms, inflation, MIN_EFFECTIVE_N - 1e-6))
     return np.array(found)
 

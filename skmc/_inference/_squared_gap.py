@@ -61,8 +61,9 @@ def _squared_gap_of_grouping(sums: np.ndarray) -> float:
     ``sums`` is one array of ``_sums_by_cell``. Cells with fewer than two rows or
     clusters are left out, and the result is NaN if no cell is left.
     """
-    sums = sums[:, sums[1] ** 2 > sums[4] * (1 + 1e-9)]
-    covered, weight, strict, covered2, weight2, strict2 = sums
+    _, weight, _, _, weight2, _ = sums
+    has_two_units = weight**2 > weight2 * (1 + 1e-9)
+    covered, weight, strict, covered2, weight2, strict2 = sums[:, has_two_units]
     if not len(weight):
         return np.nan
     products = np.select(
@@ -95,10 +96,8 @@ def _sums_by_cell(
         groups = cells_of(rows, columns, sizes)
         for of_bin, of_row in zip(ranges, range_of_row, strict=True):
             n_ranges = int(of_bin[-1]) + 1
-            cells, n_cells = (
-                groups * n_ranges + of_row,
-                count_cells(columns, sizes) * n_ranges,
-            )
+            cells = groups * n_ranges + of_row
+            n_cells = count_cells(columns, sizes) * n_ranges
             squares = sum_by_cluster(n_cells, cells, units, terms)
             sums = sum_by_cell(terms, cells, n_cells)
             found.append(np.array([*sums, *squares.T[[0, 2, 3]]]))

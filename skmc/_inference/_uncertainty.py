@@ -100,10 +100,14 @@ def _apply_design_effect(
     # A sum's jump is the root mean square of its rows', weighted by their variances.
     squared_jumps = np.array([totals.upward_jumps, totals.downward_jumps])
     jumps = np.sqrt(squared_jumps / (totals.variance + 1e-200))
+    if noise.is_self_normalised:
+        null_jumps = np.zeros_like(jumps)
+    else:
+        null_jumps = jumps * design_effect
     effective_n = totals.effective_n / design_effect
     return Uncertainty(
         null_variance=null_variance * design_effect,
-        null_jumps=jumps * design_effect * (not noise.is_self_normalised),
+        null_jumps=null_jumps,
         variance=np.maximum(null_variance, totals.sandwich_variance) * design_effect,
         jumps=np.maximum(jumps, noise.min_jumps(totals)) * design_effect,
         effective_n=effective_n,

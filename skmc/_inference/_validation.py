@@ -89,11 +89,9 @@ def _standard_error(group: Group, influence: np.ndarray) -> float:
         _, units = np.unique(group.clusters, return_inverse=True)
         influence, weight = np.bincount(units, influence), np.bincount(units, weight)
     m = effective_size(weight.sum(), weight @ weight)
-    return (
-        float(np.sqrt(influence @ influence * m / (m - 1)))
-        if m >= MIN_EFFECTIVE_N - 1e-6
-        else np.nan
-    )
+    if m >= MIN_EFFECTIVE_N - 1e-6:
+        return float(np.sqrt(influence @ influence * m / (m - 1)))
+    return np.nan
 
 
 def _mean_with_error(group: Group, values: np.ndarray) -> tuple[float, float]:

@@ -58,19 +58,16 @@ def _build_table(
     # The start and the stop on each axis, of shape (n_axes, n_segments, 2).
     boxes = np.array([[*(c[1:] for c in s.conditions), s.scores] for s in segments])
     boxes = boxes.transpose(1, 0, 2)
-    place = (
-        np.array(
-            [np.searchsorted(np.union1d(b, 0), range(257), "right") for b in boxes]
-        )
-        - 1
+    # Each bin's position on each axis of the grid.
+    place = np.array(
+        [np.searchsorted(np.union1d(b, 0), range(257), "right") - 1 for b in boxes]
     )
     shape = (place[:, -1] + 1).tolist()
     if math.prod(shape) > _MAX_CELLS:
         raise ValueError(f"Segments of the columns {columns} form too many cells.")
     grid = np.zeros(shape)
     for box, value in zip(boxes.transpose(1, 0, 2), values, strict=True):
-        grid[
-            tuple(slice(*own[ends]) for own, ends in zip(place, box, strict=True))
-        ] += value
+        inside = [slice(*own[ends]) for own, ends in zip(place, box, strict=True)]
+        grid[tuple(inside)] += value
     strides = np.array(grid.strides) // grid.itemsize
     return SegmentTable(columns, place * strides[:, None], grid.ravel())

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -143,7 +143,8 @@ class _RangeAxis:
         self.bounds, self.column = [*starts.tolist(), end], column
         self.firsts, self.stops = np.triu_indices(len(self.bounds), k=1)
         self.signs = np.zeros(len(self.firsts))  # that each run's offset must have
-        self.penalty = 7 * (self.stops - self.firsts < len(starts))
+        is_whole = self.stops - self.firsts == len(starts)
+        self.penalty = np.where(is_whole, 0, 7)
 
     @classmethod
     def of_column(cls, bins: Bins, layout: Layout, column: int) -> "_RangeAxis":
@@ -172,6 +173,14 @@ class _RangeAxis:
         if self.column is None:
             return Segment(tuple(conditions), ends)
         return Segment(tuple(sorted([*conditions, Condition(self.column, *ends)])))
+
+
+class _BestPatches(NamedTuple):
+    """The best patch in each cell of an intersection, in arrays of shape (n_cells,)."""
+
+    gains: np.ndarray  # beyond what chance would give; 0 if the cell needs no patch
+    runs: np.ndarray  # the index of the run along the ``_RangeAxis``
+    offsets: np.ndarray
 
 
 class _SegmentSearch:
@@ -205,7 +214,7 @@ class _SegmentSearch:
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         pairs = np.array([residual, hessian])
         gains = np.array(
-            [self._best_patches(*each, pairs)[0].sum() for each in self.choices]
+            [self._best_patches(*each, pairs).gains.sum() for each in self.choices]
         )
         change = np.zeros(len(self.bins.score))
         self.steps.append([])
@@ -227,7 +236,7 @@ class _SegmentSearch:
 
     def _best_patches(
         self, slots: Columns, axis: _RangeAxis, pairs: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    ) -> _BestPatches:
         """Find the best run along ``axis`` to patch in each cell of one intersection.
 
         ``pairs`` holds the residuals and Hessians, with shape (2, n_train).
@@ -247,12 +256,15 @@ class _SegmentSearch:
         )
         # The more was searched, the more noise alone would gain.
         n_searched = bisect_right(self.intersections, len(slots), key=len)
-        by_chance = 1 + axis.penalty + (len(slots) > 1) * 2 * np.log(n_searched)
+        by_chance = 1.0 + axis.penalty
+        if len(slots) > 1:
+            by_chance += 2 * np.log(n_searched)
         excess = sum_residuals * newton - by_chance
         runs = excess.round(7).argmax(axis=1)
         at_best = np.arange(len(sums)), runs
         gain = np.maximum(excess[at_best], 0)
-        return gain, runs, _RATE * gain / (gain + by_chance[runs]) * newton[at_best]
+        offsets = _RATE * gain / (gain + by_chance[runs]) * newton[at_best]
+        return _BestPatches(gain, runs, offsets)
 
     def _conditions_of_cell(self, slots: Columns, cell: int) -> list[Condition]:
         """Return the conditions that define one cell of the intersection ``slots``."""

@@ -92,9 +92,9 @@ class Regressors:
     def search(self, bins: Bins, layout: Layout, seed: int) -> "_RegressorSearch":
         codings = [layout.codings[column] for column in layout.readable]
         if isinstance(self.regressor, CategoricalAuditorMixin):
-            tables = [np.arange(256.0)[:, None] for _ in codings] or [
-                np.zeros((256, 1))
-            ]
+            tables = [np.arange(256.0)[:, None] for _ in codings]
+            if not tables:  # X needs at least one column
+                tables = [np.zeros((256, 1))]
         else:
             tables = [
                 _encoding_table(c) for c in [*codings, layout.score] if c is not None
