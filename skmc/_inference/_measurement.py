@@ -161,8 +161,11 @@ def measure(
     These curves have a point for each step, or with ``is_fine`` for each score bin.
     """
     sample, output, noise, by_score, tolerance = subject
-    is_plain = not sample.n_tied + sample.n_censored
-    terms = _RowTerms(output, noise, 2 * is_plain)
+    if sample.n_tied or sample.n_censored:
+        n_unused, support = 0, sample.support
+    else:  # ``tied`` and ``follow_up`` are zero, and no mean needs clipping
+        n_unused, support = 2, (-np.inf, np.inf)
+    terms = _RowTerms(output, noise, n_unused)
     starts = np.arange(subject.n_bins) if is_fine else step_starts(subject.n_bins)
     scanned = np.searchsorted(starts, subject.steps[:-1])
     results: dict[Columns, _IntersectionResult] = {}
@@ -207,9 +210,7 @@ def measure(
     }
     largest = np.concatenate([part.largest for part in parts], axis=1)
     of_ranges = uncertainty_of_ranges(noise, scan.totals, totals, uncertainty)
-    if not is_plain:
-        support = sample.support
-        totals, scan = totals.clip_residuals(support), scan.clip_residuals(support)
+    totals, scan = totals.clip_residuals(support), scan.clip_residuals(support)
     return Measurement(
         subject,
         segments,

@@ -63,7 +63,7 @@ class BinaryNoise:
             1 - 2 * p,
             (rows.y[output] - p) ** 2,
             variance,
-            0.0 if rows.is_tied is None else rows.is_tied,
+            rows.ties,
         )
 
     def variance(self, totals: Totals) -> np.ndarray:

@@ -148,7 +148,7 @@ def _sums_by_cell(
     first = pair[0]
     units = np.arange(len(first.weight)) if first.clusters is None else first.clusters
     residuals = [rows.weight * (rows.y - rows.prediction)[output] for rows in pair]
-    tied = [rows.weight * (rows.is_tied is not None and rows.is_tied) for rows in pair]
+    tied = [rows.weight * rows.ties for rows in pair]
     bins = np.array([rows.bins[output] for rows in pair])
     found = []
     for columns, of_cells in limits.items():

@@ -87,8 +87,7 @@ def _sums_by_cell(
     """
     weight = rows.weight
     residual = weight * (rows.y[output] - rows.prediction[output])
-    tied = 0 if rows.is_tied is None else weight * rows.is_tied
-    terms = np.array([residual, weight, residual - tied])
+    terms = np.array([residual, weight, residual - weight * rows.ties])
     units = np.arange(len(weight)) if rows.clusters is None else rows.clusters
     range_of_row = [each[rows.bins[output]].astype(np.uint32) for each in ranges]
     found = []

@@ -28,6 +28,11 @@ class AuditRows:
     # The fields of ``PseudoObservations`` after y, if any row is censored: (3, n_rows).
     censoring: np.ndarray | None = None
 
+    @property
+    def ties(self) -> np.ndarray | float:
+        """``is_tied`` as a factor: the scalar 0 for an outcome that has no ties."""
+        return 0.0 if self.is_tied is None else self.is_tied
+
     def take(self, chosen: Any) -> "AuditRows":
         """Return the rows that a slice, a mask or an array of indices selects."""
         arrays: list[Any] = [
