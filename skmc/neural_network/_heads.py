@@ -4,23 +4,51 @@ Outputs have shape (n_rows, n_outputs), and so has y: one column for a number or
 for the second of two classes, and one a class for more.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from skmc._versions import Record
 from skmc.losses import LogLoss, MarginLoss, SquaredError
 from skmc.losses._objective import Objective
 from skmc.losses._proper import DualForm
 from skmc.neural_network._graph import Affine, Graph
-from skmc.neural_network._torch_losses import TORCH_LOSSES
 
 # How far inside the range of its link a constant prediction stays.
 _EDGE = 1e-6
 _MARGIN_REACH, _MARGIN_STEP = 12.0, 1 / 256
+
+
+def _squared_error(outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return (outputs - y).square().squeeze(-1)
+
+
+def _multiclass_brier_score(outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return (outputs.softmax(dim=-1) - y).square().sum(dim=-1)
+
+
+def _binary_log_loss(outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return functional.softplus(outputs * (1 - 2 * y)).squeeze(-1)
+
+
+def _multiclass_log_loss(outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return -(outputs.log_softmax(dim=-1) * y).sum(dim=-1)
+
+
+# The losses in torch, so that autograd can differentiate them. The keys are the class
+# of the loss and the name of the link. Each function takes raw outputs and y, with the
+# outputs along the last axis, and returns the loss of each row.
+_TORCH_LOSSES: dict[tuple[type, str], Callable[..., torch.Tensor]] = {
+    (SquaredError, "identity"): _squared_error,
+    (SquaredError, "softmax"): _multiclass_brier_score,
+    (LogLoss, "logit"): _binary_log_loss,
+    (LogLoss, "softmax"): _multiclass_log_loss,
+}
 
 
 @dataclass(frozen=True)
@@ -101,7 +129,7 @@ class Head(Record, tag="head"):
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """Return the losses of the stack's outputs, which lie along the last axis."""
-        in_torch = TORCH_LOSSES[type(self.loss), self.link_name]
+        in_torch = _TORCH_LOSSES[type(self.loss), self.link_name]
         return in_torch(self._torch_clipped(outputs), y)
 
     def torch_descent(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

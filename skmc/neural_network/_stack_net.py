@@ -1,7 +1,7 @@
 """The skorch net that trains a stack of candidates."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,6 @@ from skmc._dataset._labels import by_class
 from skmc.neural_network._batches import Batch, Batches, DeviceRows
 from skmc.neural_network._callbacks import watches_batches
 from skmc.neural_network._heads import Head
-from skmc.neural_network._replay import ReplayedStep, Step
 from skmc.neural_network._stopping import Stopping
 
 # The weights are shrunk and averaged once in this many steps.
@@ -24,6 +23,9 @@ _STEPS_A_ROUND = 4
 _LEAST_Z_SCORE = 0.7
 # The average reaches back over about this share of the steps so far.
 _AVERAGED_SHARE = 0.2
+_WARM_UP_STEPS = 3
+
+Step = Callable[[Batch], torch.Tensor]
 
 
 class StackLoss(torch.nn.Module):
@@ -38,6 +40,46 @@ class StackLoss(torch.nn.Module):
         n_outputs = self.head.n_outputs
         losses = of_rows(outputs, targets[:, None, None, :n_outputs])
         return (losses * targets[:, n_outputs:, None]).sum(dim=(0, 1))
+
+
+class ReplayedStep:
+    """A step as a CUDA graph, since launching small kernels outlasts running them."""
+
+    def __init__(self, step: Step, batch_size: int, device: torch.device) -> None:
+        self.step, self.batch_size, self.device = step, batch_size, device
+        self.stream = torch.cuda.Stream(device)
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.n_warm = 0
+
+    def __call__(self, batch: Batch) -> torch.Tensor:
+        if len(batch[0]) != self.batch_size:
+            return self.step(batch)
+        with torch.cuda.device(self.device):
+            if self.n_warm < _WARM_UP_STEPS:
+                return self._warm_up(batch)
+            graph = self.graph or self._record(batch)
+            for recorded, tensor in zip(self.inputs, batch, strict=True):
+                recorded.copy_(tensor)
+            graph.replay()
+            return self.loss.clone()
+
+    def _warm_up(self, batch: Batch) -> torch.Tensor:
+        """Take a real step, so that nothing is set up during the recording."""
+        self.n_warm += 1
+        self.stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self.stream):
+            loss = self.step(batch)
+        torch.cuda.current_stream().wait_stream(self.stream)
+        return loss
+
+    def _record(self, batch: Batch) -> torch.cuda.CUDAGraph:
+        self.inputs = batch[0].clone(), batch[1].clone()
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(
+            self.graph, stream=self.stream, capture_error_mode="thread_local"
+        ):
+            self.loss = self.step(self.inputs)
+        return self.graph
 
 
 class _AllStopped(Exception):
