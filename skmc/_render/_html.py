@@ -14,7 +14,7 @@ from skmc._render import _axes, _monitoring, _pictures, _text, _verdicts
 
 _N_DRAWN = 10
 _N_LISTED = 15
-_MAX_MORE = 300
+_MAX_TABLE_ROWS = 300
 
 
 @cache
@@ -26,7 +26,7 @@ def _template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _picture(draw: Callable[[Any], Any], width: float, height: float) -> str:
+def _svg_url(draw: Callable[[Any], Any], width: float, height: float) -> str:
     """Draw without pyplot, so that no window opens, and return a data URL."""
     import matplotlib
     from matplotlib.figure import Figure
@@ -59,7 +59,7 @@ def report_page(report: Any, whole: bool) -> str:
     height = _axes.list_height(min(len(leading), _N_DRAWN))
     by_class = report.segments.head(0) if report.by_class is None else report.by_class
     # Measures take passes over the rows, which a notebook should not wait for.
-    measures = report.measures.head(_MAX_MORE) if whole else pd.DataFrame()
+    measures = report.measures.head(_MAX_TABLE_ROWS) if whole else pd.DataFrame()
     return _template("report.html").render(
         whole=whole,
         title=report.title or "Multicalibration audit",
@@ -67,31 +67,33 @@ def report_page(report: Any, whole: bool) -> str:
         sentence=_verdicts.verdict_sentence(report),
         next_step=_verdicts.next_step(report),
         facts=_text.facts(report),
-        record=_text.method_facts(report) | _record(report),
+        record=_text.method_facts(report) | _provenance(report),
         notes=report.notes,
         confidence=_verdicts.confidence(report),
-        picture=_picture(partial(_pictures.segments, report, _N_DRAWN), 7, height),
+        picture=_svg_url(partial(_pictures.segments, report, _N_DRAWN), 7, height),
         rows=_text.segment_cells(leading, report),
-        by_class=_text.segment_cells(by_class.head(_MAX_MORE), report),
+        by_class=_text.segment_cells(by_class.head(_MAX_TABLE_ROWS), report),
         measures=_text.measure_cells(measures),
-        more=_text.segment_cells(more.head(_MAX_MORE), report),
-        n_unlisted=len(rest) - min(len(more), _MAX_MORE),
+        more=_text.segment_cells(more.head(_MAX_TABLE_ROWS), report),
+        n_unlisted=len(rest) - min(len(more), _MAX_TABLE_ROWS),
         n_folded=len(report.folded),
-        curves={title: _panels(curves) for title, curves in report._curves.items()},
+        curves={
+            title: _reliability_url(curves) for title, curves in report._curves.items()
+        },
     )
 
 
-def _panels(curves: pd.DataFrame) -> str:
+def _reliability_url(curves: pd.DataFrame) -> str:
     n_panels = min(curves["group"].nunique(), _pictures.MAX_PANELS)
     height = _axes.panels_height(n_panels)
-    return _picture(partial(_pictures.reliability, curves), 7, height)
+    return _svg_url(partial(_pictures.reliability, curves), 7, height)
 
 
 def _options(options: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in options.items())
 
 
-def _record(report: Any) -> dict[str, str]:
+def _provenance(report: Any) -> dict[str, str]:
     """Return what a reader needs to repeat the audit."""
     record = {
         "Rows used": f"{report.n_rows:,}",
@@ -108,7 +110,7 @@ def comparison_page(comparison: Any, whole: bool) -> str:
     n_drawn = min(len(comparison.segments), _N_DRAWN)
     old, new = comparison.before.options, comparison.after.options
     changed = {name: value for name, value in old.items() if value != new[name]}
-    record = {"Searched": comparison.after.searched} | _record(comparison.after)
+    record = {"Searched": comparison.after.searched} | _provenance(comparison.after)
     if changed:
         record["Options that differed before"] = _options(changed)
     draw = partial(_pictures.changes, comparison, _N_DRAWN)
@@ -121,7 +123,7 @@ def comparison_page(comparison: Any, whole: bool) -> str:
         facts=_text.comparison_facts(comparison),
         record=record,
         notes=list(dict.fromkeys(comparison.before.notes + comparison.after.notes)),
-        picture=n_drawn and _picture(draw, 7, _axes.list_height(n_drawn)),
+        picture=n_drawn and _svg_url(draw, 7, _axes.list_height(n_drawn)),
         repaired=_text.change_cells(
             comparison.repaired.head(_N_LISTED), scale, "before"
         ),
@@ -140,8 +142,8 @@ def monitor_page(report: Any, whole: bool) -> str:
         sentence=_monitoring.sentence(report),
         next_step=_monitoring.next_step(report),
         facts=_monitoring.facts(report),
-        record=_record(report),
+        record=_provenance(report),
         notes=report.notes,
-        picture=_picture(partial(_monitoring.evidence, report), 7, 4.5),
+        picture=_svg_url(partial(_monitoring.evidence, report), 7, 4.5),
         rows=_monitoring.cells(report, _N_LISTED),
     )

@@ -13,7 +13,7 @@ _PRINTED = "segment", "alarm", "scores", "since", "predicted", "observed"
 def sentence(report: Any) -> str:
     if not report.alarm:
         return (
-            f"No alarm after {_batches(report)}: no segment is shown to be off by more "
+            f"No alarm after {_batch_count(report)}: no segment is shown to be off by more "
             "than the tolerance."
         )
     first = report.segments.iloc[0]
@@ -21,7 +21,7 @@ def sentence(report: Any) -> str:
     others = f" Also off: {count(n_others, 'segment')}, which may overlap it."
     return (
         f"Alarm at {first['alarm']}: predictions are {first['direction']} for "
-        f"{_place(first)}, by about {number(abs(first['gap']))}, "
+        f"{_segment_and_scores(first)}, by about {number(abs(first['gap']))}, "
         f"since about {first['since']}.{others * bool(n_others)}"
     )
 
@@ -35,28 +35,28 @@ def next_step(report: Any) -> str:
     )
 
 
-def _batches(report: Any) -> str:
+def _batch_count(report: Any) -> str:
     return f"{report.n_batches:,} batch{'es' * (report.n_batches != 1)}"
 
 
-def _place(row: Any) -> str:
+def _segment_and_scores(row: Any) -> str:
     return row["segment"] + f", at scores {row['scores']}" * (row["scores"] != "all")
 
 
-def _alarm_evidence(report: Any) -> float:
+def _alarm_threshold(report: Any) -> float:
     return -math.log10(report.level)
 
 
-def _nearest(report: Any) -> dict[str, str]:
+def _nearest_alarm_fact(report: Any) -> dict[str, str]:
     """Show what a quiet monitor is looking at."""
     if report.alarm or not (rows := cells(report, 1)):
         return {}
     row = rows[0]
     return {
-        "Nearest to an alarm": f"{_place(row)}, since {row['since']}, with "
+        "Nearest to an alarm": f"{_segment_and_scores(row)}, since {row['since']}, with "
         f"{row['predicted']} predicted and {row['observed']} observed. Chance may "
         f"explain that: its evidence is {row['evidence']}, where an alarm needs "
-        f"{_alarm_evidence(report):.1f}"
+        f"{_alarm_threshold(report):.1f}"
     }
 
 
@@ -69,11 +69,11 @@ def facts(report: Any) -> dict[str, str]:
     if report.options["tolerance"] == "auto" and relative is None and has_ratios:
         tolerance += ", or less where that would be a ratio outside 0.8 to 1.25"
     columns = ", ".join(map(repr, report.columns))
-    return _nearest(report) | {
+    return _nearest_alarm_fact(report) | {
         "Tolerance": tolerance,
         "Units": report.units,
         "Watched": f"{count(len(report.segments), 'segment')} of "
-        f"{count(report.n_rows, 'row')} in {_batches(report)}"
+        f"{count(report.n_rows, 'row')} in {_batch_count(report)}"
         + f": the groups of {columns}"
         * bool(columns),
         "Chance of any false alarm": f"at most {100 * report.level:g}%, for all time",
@@ -121,7 +121,7 @@ def evidence(report: Any, ax: Any = None) -> Any:
             marker="." if len(line) < 30 else "",
             label=" " + _axes.label(name, 48),  # a leading _ would hide it
         )
-    ax.axhline(_alarm_evidence(report), color=_axes.RED, ls="--", lw=1, label="alarm")
+    ax.axhline(_alarm_threshold(report), color=_axes.RED, ls="--", lw=1, label="alarm")
     if history["evidence"].max() > 20:
         ax.set_yscale("symlog", linthresh=10)
         ax.yaxis.set_major_formatter("{x:g}")

@@ -19,7 +19,7 @@ def text_cell(value: Any) -> Any:
     return f"'{value}" if is_risky and parse_number(value) is None else value
 
 
-def xlsx_cell(page: Any, is_untyped: bool, value: Any) -> Any:
+def xlsx_cell(worksheet: Any, is_untyped: bool, value: Any) -> Any:
     """Return what openpyxl is to write. "" is an empty cell.
 
     Untyped text becomes a number only if that is written back as the very same text.
@@ -34,7 +34,7 @@ def xlsx_cell(page: Any, is_untyped: bool, value: Any) -> Any:
         return value
     if not _XLSX_TEXT.fullmatch(text := str(value)):
         raise ValueError(f"An xlsx cell cannot hold {text[:40]!r}. Write CSV instead.")
-    cell = WriteOnlyCell(page, text)
+    cell = WriteOnlyCell(worksheet, text)
     cell.data_type = "s"  # never a formula or an error
     return cell if text else None
 

@@ -57,7 +57,7 @@ def facts(report: Any) -> dict[str, str]:
         found["Estimate there"] = estimate(leading_row(report), scale_of(report))
     found["Tolerance"] = tolerance_words(report)
     found["p-value"] = f"{p_value(report.p_value)}, adjusted for all that was searched"
-    found["Segments"] = _statuses(report)
+    found["Segments"] = _status_counts(report)
     if report.leans_on is not None:
         leading = report.leans_on[report.leans_on >= 0.05].items()
         found["The auditor leans on"] = (
@@ -66,7 +66,7 @@ def facts(report: Any) -> dict[str, str]:
     return found
 
 
-def _statuses(report: Any) -> str:
+def _status_counts(report: Any) -> str:
     every = pd.concat([report.segments, report.folded])
     counts = every["status"].value_counts()
     n_repeats = (report.folded["status"] == "violated").sum()
@@ -114,7 +114,7 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
     """Return the cells of a table of segments, by their column titles."""
     scale = scale_of(report)
 
-    def fault(row: Any) -> str:
+    def worst_range(row: Any) -> str:
         # Every segment has a worst range. It is news only if chance cannot explain it.
         return _range_words(row, scale) if row["p_value"] < report.level else ""
 
@@ -132,7 +132,7 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
             "gap": signed(row["gap"]),
             "interval": f"{signed(row['gap_low'])} to {signed(row['gap_high'])}",
             "ratio": ratio(row.get("ratio", math.nan)),
-            "gap at worst scores": fault(row),
+            "gap at worst scores": worst_range(row),
             "at least": rounded_down(least)
             if (least := row.get("gap_at_least"))
             else "",
@@ -219,7 +219,7 @@ def comparison_facts(comparison: Any) -> dict[str, str]:
 def change_cells(
     changes: pd.DataFrame, scale: float, side: str
 ) -> list[dict[str, str]]:
-    """Return the cells of segments whose fault was before, or is after."""
+    """Return the cells of segments whose violation was before, or is after."""
 
     def cells(row: Any) -> dict[str, str]:
         own = {name.removesuffix(f"_{side}"): value for name, value in row.items()}

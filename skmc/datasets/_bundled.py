@@ -65,17 +65,17 @@ def load_rand_hie(*, return_X_y: bool = False, as_frame: bool = True) -> Any:
 
 def _load(
     name: str,
-    weights: dict[str, str],
-    codes: list[str],
+    extra_columns: dict[str, str],
+    coded_columns: list[str],
     return_X_y: bool,
     as_frame: bool,
 ) -> Any:
     folder = resources.files("skmc.datasets") / "data"
     with (folder / f"{name}.csv.gz").open("rb") as file:
         frame = pd.read_csv(file, compression="gzip")
-    levels = [*codes, *frame.select_dtypes(exclude="number")]
-    frame = frame.astype(dict.fromkeys(levels, "category"))
-    parts = {key: frame.pop(column) for key, column in weights.items()}
+    categorical = [*coded_columns, *frame.select_dtypes(exclude="number")]
+    frame = frame.astype(dict.fromkeys(categorical, "category"))
+    parts = {key: frame.pop(column) for key, column in extra_columns.items()}
     parts |= {"data": frame.drop(columns="target"), "target": frame["target"].copy()}
     names = list(parts["data"].columns)
     if not as_frame:

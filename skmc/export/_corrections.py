@@ -21,7 +21,7 @@ from skmc.export._language import (
 )
 
 
-class Columns:
+class CorrectionWriter:
     """The binned columns, none of whose values is unknown."""
 
     def __init__(
@@ -29,13 +29,13 @@ class Columns:
     ) -> None:
         self.language, self.codings, self.bins = language, codings, bins
         # A tree may send missing values with the low ones, so they get a second place.
-        gapped = {
+        recoded = {
             at: (bins[at] >= coding.n_values).choose(-1.0, bins[at])
             for at, coding in enumerate(codings)
             if isinstance(coding, RangeCoding) and len(coding.shares) > coding.n_values
         }
-        kept = language.keep([*gapped.values()])
-        self.missing_first = dict(zip(gapped, kept, strict=True))
+        kept = language.materialize([*recoded.values()])
+        self.missing_first = dict(zip(recoded, kept, strict=True))
 
     def correct(self, corrections: list, score: Term, edges: np.ndarray) -> Term:
         """Return the value of each chain's correction. ``edges`` bin the score."""
@@ -44,7 +44,7 @@ class Columns:
             return self._effects(corrections, score, edges)
         write = self._trees if isinstance(first, BoostedTrees) else self._patches
         forests = [write(each, score, edges) for each in corrections]
-        return self.language.decide([forests], score)[0]
+        return self.language.sum_forests([forests], score)[0]
 
     def _effects(self, chains: list[Effects], score: Term, edges: np.ndarray) -> Term:
         def forest(columns: np.ndarray, effects: np.ndarray) -> Forest:
@@ -57,7 +57,7 @@ class Columns:
         if len(chains[0].score_values):
             forests.append([forest(each.columns, each.slopes) for each in chains])
             forests.append([[staircase(score, edges, c.score_values)] for c in chains])
-        offset, *trend = self.language.decide(forests, score)
+        offset, *trend = self.language.sum_forests(forests, score)
         return offset + trend[0] * trend[1] if trend else offset
 
     def _patches(self, patches: Patches, score: Term, edges: np.ndarray) -> Forest:
@@ -69,13 +69,13 @@ class Columns:
     def _segment(
         self, segment: Segment, offset: float, score: Term, edges: np.ndarray
     ) -> Tree:
-        tree = _within(score, edges, *segment.scores, offset)
+        tree = _restrict_to_bins(score, edges, *segment.scores, offset)
         for at, start, stop in segment.conditions:
             cuts = np.arange(1, len(self.codings[at].shares))
             if stop == start + 1:
                 tree = TreeSplit(self.bins[at], "among", [start], tree, 0.0)
             else:
-                tree = _within(self.bins[at], cuts, start, stop, tree)
+                tree = _restrict_to_bins(self.bins[at], cuts, start, stop, tree)
         return tree
 
     def _trees(self, trees: BoostedTrees, score: Term, edges: np.ndarray) -> Forest:
@@ -87,17 +87,19 @@ class Columns:
                 moved = np.unpackbits(members[at], bitorder="little").astype(bool)
                 branches = nodes[at + 1], nodes[parents[at]]
                 if columns[at] == len(self.bins):
-                    node = _at_cut(score, edges, moved[: len(edges) + 1], *branches)
+                    node = _threshold_split(
+                        score, edges, moved[: len(edges) + 1], *branches
+                    )
                 else:
-                    node = self._by_column(columns[at], moved, *branches)
+                    node = self._column_split(columns[at], moved, *branches)
                 assert node is not None  # the score has no missing values
                 nodes[parents[at]] = node
             forest.append(nodes[0])
         return forest
 
-    def _by_column(self, at: int, moved: np.ndarray, yes: Tree, no: Tree) -> Tree:
+    def _column_split(self, at: int, moved: np.ndarray, yes: Tree, no: Tree) -> Tree:
         moved = moved[: len(self.codings[at].shares)]
-        at_cut = partial(_at_cut, yes=yes, no=no)
+        at_cut = partial(_threshold_split, yes=yes, no=no)
         node = at_cut(self.bins[at], np.arange(1, len(moved)), moved)
         if node is None and at in self.missing_first:
             cuts = np.arange(len(moved) - 1)
@@ -111,7 +113,7 @@ class Columns:
         )
 
 
-def _at_cut(
+def _threshold_split(
     term: Term, edges: np.ndarray, moved: np.ndarray, yes: Tree, no: Tree
 ) -> Tree | None:
     """Return a split at one edge, unless the bins that are moved need more."""
@@ -126,7 +128,9 @@ def _at_cut(
     )
 
 
-def _within(term: Term, edges: np.ndarray, start: int, stop: int, tree: Tree) -> Tree:
+def _restrict_to_bins(
+    term: Term, edges: np.ndarray, start: int, stop: int, tree: Tree
+) -> Tree:
     """Return the tree in the bins from ``start`` up to ``stop``, and 0 elsewhere."""
     if stop <= len(edges):
         tree = TreeSplit(term, "below", float(edges[stop - 1]), tree, 0.0)

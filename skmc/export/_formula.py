@@ -9,7 +9,7 @@ from skmc._binning._ranks import RankMap
 from skmc._boosting._monotone import MAX_STRETCH, STRETCH_UNIT, Curve, TiltedRound
 from skmc._boosting._stages import Line
 from skmc._dataset._labels import PROBABILITY_ROUNDING, allowed_sum_error
-from skmc.export._corrections import Columns
+from skmc.export._corrections import CorrectionWriter
 from skmc.export._deployed import Deployed
 from skmc.export._language import Language, Term, Tree, TreeSplit, combine, staircase
 from skmc.losses._links import MAX_LOGIT, MAX_RAW, NEAR_CERTAIN
@@ -33,7 +33,7 @@ class Formula:
         bins, trees, number = {}, {}, None
         for at, coding in enumerate(codings):
             if isinstance(coding, CategoryCoding):
-                bins[at] = language.level(coding.name, coding)
+                bins[at] = language.category(coding.name, coding)
                 continue
             number = language.number(coding.name, coding.kind)
             known = staircase(number, coding.edges, np.arange(len(coding.edges) + 1))
@@ -41,7 +41,7 @@ class Formula:
                 number, "known", None, known, float(coding.missing_bin)
             )
         if number is not None:
-            binned = language.decide_each([*trees.values()], number)
+            binned = language.evaluate_trees([*trees.values()], number)
             bins |= dict(zip(trees, binned, strict=True))
         return scores, [bins[at] for at in range(len(codings))]
 
@@ -64,29 +64,33 @@ class Formula:
         """Return the uncorrected prediction, as ``Start.mean`` does."""
         source, start = self.repair.source, self.repair.start
         if not scores:
-            scores = self.language.decide_each(source.constant.tolist(), like)
+            scores = self.language.evaluate_trees(source.constant.tolist(), like)
         scores = scores if self.link.name == "softmax" else scores[-1:]
         if source.is_of_first:
             scores = [1.0 - scores[0]]
         if start.rank_maps:
             pairs = zip(scores, start.rank_maps, strict=True)
-            scores = self.language.keep([self._ranked(*pair) for pair in pairs])
+            scores = self.language.materialize(
+                [self._apply_rank_map(*pair) for pair in pairs]
+            )
         elif self.link.high == 1:
             scores = [score.clip(0, 1) for score in scores]
         if self.link.name == "softmax":
-            return self._shares([score + 1e-300 for score in scores])
+            return self._normalize([score + 1e-300 for score in scores])
         if self.link.name == "log":
             scores = [scores[0].clip(low=start.clip_by)]
-        return self.language.keep(self._bound(scores))
+        return self.language.materialize(self._bound(scores))
 
     def corrected(self, means: list[Term], bins: list[Term]) -> list[Term]:
         """Run the chains side by side, and average them."""
         language, margin = self.language, self.repair.start.clip_by
         low, high = self.link.low + margin, self.link.high - margin
-        raw = language.keep([self._to_raw(mean.clip(low, high)) for mean in means])
-        columns = Columns(language, self.repair.features.codings, bins)
+        raw = language.materialize(
+            [self._to_raw(mean.clip(low, high)) for mean in means]
+        )
+        writer = CorrectionWriter(language, self.repair.features.codings, bins)
         for stages in zip(*self.repair.chains, strict=True):
-            raw = language.keep(self._after(stages, raw, columns))
+            raw = language.materialize(self._apply_stage(stages, raw, writer))
         return self._bound(self._to_mean([*map(language.mean, raw)]))
 
     def finish(self, means: list[Term]) -> list[Term]:
@@ -97,14 +101,16 @@ class Formula:
             return self._bound([(mean + 0.5).floor() for mean in means])
         return means if factor == 1 else self._bound([m * factor for m in means])
 
-    def _ranked(self, score: Term, to_mean: RankMap) -> Term:
+    def _apply_rank_map(self, score: Term, to_mean: RankMap) -> Term:
         xs, ys = to_mean.scores, to_mean.outcomes
         slopes = np.append(np.diff(ys) / np.diff(xs), 0)
         trees: list[Tree] = [staircase(score, xs[1:], v) for v in (xs, ys, slopes)]
-        x, y, slope = self.language.decide_each(trees, score)
+        x, y, slope = self.language.evaluate_trees(trees, score)
         return slope * (score.clip(xs[0], xs[-1]) - x) + y
 
-    def _after(self, stages: Any, raw: list[Term], columns: Columns) -> list[Term]:
+    def _apply_stage(
+        self, stages: Any, raw: list[Term], writer: CorrectionWriter
+    ) -> list[Term]:
         """Apply one stage of every chain."""
 
         def each(name: str) -> np.ndarray:
@@ -120,7 +126,7 @@ class Formula:
             return [combine("Add", ramps) + each("intercept")]
         if isinstance(first, TiltedRound):
             offset, stretch = (
-                columns.correct([getattr(s, name) for s in stages], z, np.empty(0))
+                writer.correct([getattr(s, name) for s in stages], z, np.empty(0))
                 for name in ("offset", "stretch")
             )
             slope = (stretch * STRETCH_UNIT).clip(-MAX_STRETCH, MAX_STRETCH).exp()
@@ -128,7 +134,7 @@ class Formula:
         after = []
         for k, score in enumerate(self._scores(raw)):
             corrections = [stage.corrections[k] for stage in stages]
-            change = columns.correct(corrections, score, first.score_edges[k])
+            change = writer.correct(corrections, score, first.score_edges[k])
             after.append(raw[k] + change * first.unit)
         return after
 
@@ -136,7 +142,9 @@ class Formula:
         if self.link.name != "softmax":
             return raw
         means = [m.clip(NEAR_CERTAIN, 1 - NEAR_CERTAIN) for m in self._to_mean(raw)]
-        return self.language.keep([(mean / (1.0 - mean)).log() for mean in means])
+        return self.language.materialize(
+            [(mean / (1.0 - mean)).log() for mean in means]
+        )
 
     def _to_raw(self, mean: Term) -> Term:
         if self.link.name == "identity":
@@ -149,14 +157,16 @@ class Formula:
         if self.link.name == "log":
             return [raw[0].clip(-MAX_RAW, MAX_RAW).exp()]
         if self.link.name == "logit":
-            (odds,) = self.language.keep([raw[0].clip(-MAX_RAW, MAX_LOGIT).exp()])
+            (odds,) = self.language.materialize(
+                [raw[0].clip(-MAX_RAW, MAX_LOGIT).exp()]
+            )
             return [odds / (odds + 1)]
-        (top,) = self.language.keep([combine("Max", raw)])
-        return self._shares([(z - top).clip(low=-MAX_RAW).exp() for z in raw])
+        (top,) = self.language.materialize([combine("Max", raw)])
+        return self._normalize([(z - top).clip(low=-MAX_RAW).exp() for z in raw])
 
-    def _shares(self, terms: list[Term]) -> list[Term]:
-        total, *terms = self.language.keep([combine("Add", terms), *terms])
-        return self.language.keep([term / total for term in terms])
+    def _normalize(self, terms: list[Term]) -> list[Term]:
+        total, *terms = self.language.materialize([combine("Add", terms), *terms])
+        return self.language.materialize([term / total for term in terms])
 
     def _bound(self, means: list[Term]) -> list[Term]:
         low, high = self.objective.low, self.objective.high

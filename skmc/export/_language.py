@@ -107,15 +107,15 @@ class Language(ABC):
         """Read a column of numbers, or of dates or durations as seconds."""
 
     @abstractmethod
-    def level(self, name: str, coding: CategoryCoding) -> Term:
-        """Read a column of levels as bins."""
+    def category(self, name: str, coding: CategoryCoding) -> Term:
+        """Read a column of categories as bins."""
 
     @abstractmethod
     def apply(self, operator: str, *operands: Any) -> Term:
         """Apply an operator, named as in ONNX, to terms and constants."""
 
     @abstractmethod
-    def decide(self, forests: list[list[Forest]], like: Term) -> list[Term]:
+    def sum_forests(self, forests: list[list[Forest]], like: Term) -> list[Term]:
         """Return a term for each list, which has a forest for each chain or just one.
 
         ``like`` is any term of the same rows.
@@ -125,12 +125,12 @@ class Language(ABC):
     def mean(self, term: Term) -> Term:
         """Average over the chains."""
 
-    def keep(self, terms: list[Term]) -> list[Term]:
+    def materialize(self, terms: list[Term]) -> list[Term]:
         """Work out terms that are read more than once."""
         return terms
 
-    def decide_each(self, trees: list[Tree], like: Term) -> list[Term]:
-        return self.decide([[[tree]] for tree in trees], like) if trees else []
+    def evaluate_trees(self, trees: list[Tree], like: Term) -> list[Term]:
+        return self.sum_forests([[[tree]] for tree in trees], like) if trees else []
 
 
 def width_of(operands: Sequence[Any]) -> int:

@@ -9,9 +9,9 @@ from onnx import ModelProto, TensorProto
 from skmc._binning._coding import UNKNOWN_BIN
 from skmc.export._deployed import Deployed
 from skmc.export._formula import Formula
+from skmc.export._imputation import Imputations
 from skmc.export._language import Term, combine
 from skmc.export._onnx_language import Onnx
-from skmc.export._stand_ins import StandIns
 
 
 def write_repair(deployed: Deployed) -> ModelProto:
@@ -20,27 +20,27 @@ def write_repair(deployed: Deployed) -> ModelProto:
     scores, bins = formula.inputs()
     means = formula.start(scores, (scores + bins)[0])
     if deployed.repair.chains[0] and bins:
-        means = _averaged_over_stand_ins(graph, formula, means, bins)
+        means = _average_over_imputations(graph, formula, means, bins)
     elif deployed.repair.chains[0]:
         means = formula.corrected(means, bins)
     output = graph.join(formula.finish(means))
     if needed := formula.requirements(scores, bins):
         output = combine("And", needed).choose(output, np.nan)
-    return _with_output(graph, output, deployed.repair.source.classes)
+    return _finish_model(graph, output, deployed.repair.source.classes)
 
 
-def _with_output(graph: Onnx, means: Term, classes: Any) -> ModelProto:
+def _finish_model(graph: Onnx, means: Term, classes: Any) -> ModelProto:
     if classes is None:
         return graph.model(means, "prediction", {})
     output = graph.join([1.0 - means, means]) if means.width == 1 else means
-    return graph.model(output, "probabilities", _about(classes))
+    return graph.model(output, "probabilities", _class_metadata(classes))
 
 
-def _about(classes: np.ndarray) -> dict[str, str]:
+def _class_metadata(classes: np.ndarray) -> dict[str, str]:
     return {"classes": json.dumps(classes.tolist(), default=str)}
 
 
-def _averaged_over_stand_ins(
+def _average_over_imputations(
     graph: Onnx, formula: Formula, means: list[Term], bins: list[Term]
 ) -> list[Term]:
     """Repeat the rows that have unknown values, correct all, and add them up again."""
@@ -48,14 +48,14 @@ def _averaged_over_stand_ins(
     has_unknown = graph.node("ReduceMax", codes, keepdims=0) >= UNKNOWN_BIN
     branches: list[Any] = []
     with graph.branch(branches) as outputs:
-        outputs += _repeated(graph, formula, means, bins)
+        outputs += _expand_imputations(graph, formula, means, bins)
     with graph.branch(branches) as outputs:
         outputs += [start, codes, start, start]  # the last two are then never read
     widths = [n_means, len(bins), 1, 1]
-    repeated, codes, rows, weight = _either(graph, has_unknown, branches, widths)
+    repeated, codes, rows, weight = _if_else(graph, has_unknown, branches, widths)
 
     means = formula.corrected(
-        graph.part(repeated, [1] * n_means), graph.part(codes, [1] * len(bins))
+        graph.split(repeated, [1] * n_means), graph.split(codes, [1] * len(bins))
     )
     each, branches = graph.join(means), []
     with graph.branch(branches) as outputs:
@@ -66,31 +66,33 @@ def _averaged_over_stand_ins(
         )
     with graph.branch(branches) as outputs:
         outputs.append(each)
-    return graph.part(
-        _either(graph, has_unknown, branches, [n_means])[0], [1] * n_means
+    return graph.split(
+        _if_else(graph, has_unknown, branches, [n_means])[0], [1] * n_means
     )
 
 
-def _either(graph: Onnx, test: Term, branches: Any, widths: list[int]) -> list[Term]:
+def _if_else(graph: Onnx, test: Term, branches: Any, widths: list[int]) -> list[Term]:
     first, second = branches
-    return graph.nodes_of("If", [test], widths, then_branch=first, else_branch=second)
+    return graph.multi_output_node(
+        "If", [test], widths, then_branch=first, else_branch=second
+    )
 
 
-def _repeated(
+def _expand_imputations(
     graph: Onnx, formula: Formula, means: list[Term], bins: list[Term]
 ) -> list[Term]:
     """Return each choice's start, bins, row and weight."""
     features = formula.repair.features
-    count = StandIns(graph, features, bins).count()
+    count = Imputations(graph, features, bins).count()
     most = graph.node("ReduceMax", count, keepdims=0)
-    is_made = graph.node("Less", graph.node("Range", 0.0, most, 1.0), count)
-    pairs = graph.node("Transpose", graph.node("NonZero", is_made), width=2)
-    rows, choice = graph.part(pairs, [1, 1])
+    is_needed = graph.node("Less", graph.node("Range", 0.0, most, 1.0), count)
+    pairs = graph.node("Transpose", graph.node("NonZero", is_needed), width=2)
+    rows, choice = graph.split(pairs, [1, 1])
     start, *bins = (
         graph.node("GatherND", each, rows, width=each.width)
         for each in [graph.join(means), *bins]
     )
-    known, weight = StandIns(graph, features, bins).chosen(graph.as_double(choice))
+    known, weight = Imputations(graph, features, bins).chosen(graph.as_double(choice))
     return [start, graph.join(known), graph.as_double(rows), weight]
 
 
@@ -101,17 +103,21 @@ def write_network(model: Any) -> ModelProto:
     graph = Onnx([inputs.labels[at] for at in [*inputs.kinds, *inputs.codings]])
     values = _network_inputs(graph, inputs)
     # Zero, or NaN in a row that predict refuses for a value that is not finite.
-    refusal = graph.node("ReduceSum", values * 0.0, np.array([1]))
+    nan_if_refused = graph.node("ReduceSum", values * 0.0, np.array([1]))
     outputs = _through_layers(
         graph, model._graph, _encoded(graph, model._encoding, values)
     )
     if isinstance(head, MarginHead):
-        return graph.model(outputs + refusal, "margin", _about(model.classes_))
+        return graph.model(
+            outputs + nan_if_refused, "margin", _class_metadata(model.classes_)
+        )
     if not isinstance(head, LogitHead):
         means = outputs.clip(head.low, head.high)
     else:
         means = graph.apply("Sigmoid" if outputs.width == 1 else "Softmax", outputs)
-    return _with_output(graph, means + refusal, getattr(model, "classes_", None))
+    return _finish_model(
+        graph, means + nan_if_refused, getattr(model, "classes_", None)
+    )
 
 
 def _network_inputs(graph: Onnx, inputs: Any) -> Term:
@@ -126,9 +132,9 @@ def _network_inputs(graph: Onnx, inputs: Any) -> Term:
         gapped = graph.join([numbers[at] for at in inputs.gapped])
         parts.append(graph.as_double(graph.apply("IsNaN", gapped)))
     for at, coding in inputs.codings.items():
-        code = graph.level(inputs.labels[at], coding)
-        is_level = graph.apply("Equal", code, np.arange(len(coding.shares)))
-        parts.append(graph.as_double(is_level))
+        code = graph.category(inputs.labels[at], coding)
+        is_category = graph.apply("Equal", code, np.arange(len(coding.shares)))
+        parts.append(graph.as_double(is_category))
     return graph.join(parts)
 
 

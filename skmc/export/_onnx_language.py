@@ -36,17 +36,21 @@ class Onnx(Language):
     def number(self, name: str, kind: str = "number") -> Term:
         return self._input(name, TensorProto.DOUBLE)
 
-    def level(self, name: str, coding: CategoryCoding) -> Term:
+    def category(self, name: str, coding: CategoryCoding) -> Term:
         bins, missing, other = category_bins(coding)
         if "" in bins:
             warnings.warn(
-                f'"" is a level of {name!r}, so give "<NA>" for a missing one.',
+                f'"" is a category of {name!r}, so give "<NA>" for a missing one.',
                 stacklevel=2,
             )
         keys = dict.fromkeys(_MISSING, missing)
-        for level, code in bins.items():
-            keys |= dict.fromkeys(spellings(level), code)
-        keys |= {level: code for level, code in bins.items() if isinstance(level, str)}
+        for category, code in bins.items():
+            keys |= dict.fromkeys(spellings(category), code)
+        keys |= {
+            category: code
+            for category, code in bins.items()
+            if isinstance(category, str)
+        }
         return self.node(
             "LabelEncoder",
             self._input(name, TensorProto.STRING),
@@ -74,7 +78,7 @@ class Onnx(Language):
         self._constants.append(numpy_helper.from_array(np.asarray(operand), name))
         return name
 
-    def nodes_of(
+    def multi_output_node(
         self, operator: str, operands: Any, widths: list[int], **options: Any
     ) -> list[Term]:
         """Add a node with several outputs. Constants keep their types."""
@@ -86,7 +90,7 @@ class Onnx(Language):
     def node(
         self, operator: str, *operands: Any, width: int = 1, **options: Any
     ) -> Term:
-        return self.nodes_of(operator, operands, [width], **options)[0]
+        return self.multi_output_node(operator, operands, [width], **options)[0]
 
     def apply(self, operator: str, *operands: Any) -> Term:
         doubles = [x if isinstance(x, Term) else np.array(x, float) for x in operands]
@@ -98,11 +102,11 @@ class Onnx(Language):
             return terms[0]
         return self.node("Concat", *terms, width=sum(t.width for t in terms), axis=1)
 
-    def part(self, term: Term, widths: list[int]) -> list[Term]:
+    def split(self, term: Term, widths: list[int]) -> list[Term]:
         """Undo ``join``."""
         if len(widths) == 1:
             return [term]
-        return self.nodes_of("Split", [term, np.array(widths)], widths, axis=1)
+        return self.multi_output_node("Split", [term, np.array(widths)], widths, axis=1)
 
     def as_double(self, term: Term) -> Term:
         return self.node("Cast", term, width=term.width, to=TensorProto.DOUBLE)
@@ -110,16 +114,16 @@ class Onnx(Language):
     def mean(self, term: Term) -> Term:
         return self.node("ReduceMean", term, np.array([1])) if term.width > 1 else term
 
-    def decide(self, forests: list[list[Forest]], like: Term) -> list[Term]:
+    def sum_forests(self, forests: list[list[Forest]], like: Term) -> list[Term]:
         trees, widths = _TreeEnsemble(like), [len(own) for own in forests]
         targets = [(chain, f) for own in forests for chain, f in enumerate(own)]
         for target, (chain, forest) in enumerate(targets):
             for tree in forest or [0.0]:
                 trees.add(tree, chain, target)
-        features = self.join([*trees.starts])
+        features = self.join([*trees.first_feature])
         options = trees.attributes() | {"n_targets": len(targets), "domain": _ML}
         sums = self.node("TreeEnsemble", features, width=len(targets), **options)
-        return self.part(sums, widths)
+        return self.split(sums, widths)
 
     @contextmanager
     def branch(self, graphs: list[Any]) -> Iterator[list[Term]]:
@@ -134,7 +138,9 @@ class Onnx(Language):
         graphs.append(helper.make_graph(self.nodes, self._new_name(), [], infos))
         self.nodes = outer
 
-    def model(self, output: Term, name: str, about: dict[str, str]) -> onnx.ModelProto:
+    def model(
+        self, output: Term, name: str, metadata: dict[str, str]
+    ) -> onnx.ModelProto:
         name = self._new_name(name)
         nodes = [*self.nodes, helper.make_node("Identity", [output.value], [name])]
         info = helper.make_tensor_value_info(
@@ -145,7 +151,7 @@ class Onnx(Language):
         model = helper.make_model_gen_version(
             graph, opset_imports=_OPSETS, producer_name="skmc", producer_version=RELEASE
         )
-        helper.set_model_props(model, about)
+        helper.set_model_props(model, metadata)
         return model
 
 
@@ -158,7 +164,9 @@ class _TreeEnsemble:
 
     def __init__(self, like: Term) -> None:
         self.like = like
-        self.starts: dict[Term, int] = {}  # of each term among the node's features
+        self.first_feature: dict[
+            Term, int
+        ] = {}  # of each term among the node's features
         self.roots: list[int] = []
         self.splits: list[Any] = []
         self.leaves: list[tuple[int, float]] = []
@@ -173,10 +181,12 @@ class _TreeEnsemble:
         if not isinstance(tree, TreeSplit):
             self.leaves.append((target, tree))
             return len(self.leaves) - 1, True
-        if tree.term not in self.starts:
-            self.starts[tree.term] = sum(term.width for term in self.starts)
+        if tree.term not in self.first_feature:
+            self.first_feature[tree.term] = sum(
+                term.width for term in self.first_feature
+            )
         feature, number = (
-            self.starts[tree.term] + chain % tree.term.width,
+            self.first_feature[tree.term] + chain % tree.term.width,
             len(self.splits),
         )
         self.splits.append(None)

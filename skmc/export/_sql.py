@@ -13,9 +13,9 @@ from sqlglot import exp, parse_one
 from skmc._binning._encoder import MAX_IMPUTATIONS
 from skmc.export._deployed import Deployed
 from skmc.export._formula import Formula
+from skmc.export._imputation import Imputations
 from skmc.export._language import Term, combine
 from skmc.export._sql_language import SOURCE, Sql, quoted
-from skmc.export._stand_ins import StandIns
 
 # A step has up to six values for each, and PostgreSQL takes 1,664 in all.
 MAX_COLUMNS = 200
@@ -32,7 +32,7 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
     scores, bins = formula.inputs()
     cells, checks = scores + bins, sql.requirements
 
-    columns, keys = sql.named(cells)
+    columns, keys = sql.name_columns(cells)
     distinct = exp.Select(expressions=columns, distinct=exp.Distinct())
     sql.add_step(distinct.from_(table.as_(SOURCE), copy=False))
     scores, bins = keys[: len(scores)], keys[len(scores) :]
@@ -41,18 +41,20 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
 
     means = formula.start(scores, keys[0])
     if deployed.repair.chains[0] and bins:
-        bins, weight = _with_stand_ins(sql, deployed, bins)
-        means = _summed(sql, [m * weight for m in formula.corrected(means, bins)], keys)
+        bins, weight = _expand_imputations(sql, deployed, bins)
+        means = _sum_by_keys(
+            sql, [m * weight for m in formula.corrected(means, bins)], keys
+        )
     elif deployed.repair.chains[0]:
         means = formula.corrected(means, bins)
-    outputs = zip(sql.keep(formula.finish(means)), names, strict=True)
-    added = [exp.alias_(_of_result(term), quoted(title)) for term, title in outputs]
+    outputs = zip(sql.materialize(formula.finish(means)), names, strict=True)
+    added = [exp.alias_(_result_column(term), quoted(title)) for term, title in outputs]
 
     same = [
-        Term(sql, [exp.EQ(this=_of_result(key), expression=column.this)])
+        Term(sql, [exp.EQ(this=_result_column(key), expression=column.this)])
         for key, column in zip(keys, columns, strict=True)
     ]
-    query = _joined_back(sql, table, added, combine("And", same + checks).value[0])
+    query = _join_to_table(sql, table, added, combine("And", same + checks).value[0])
     for step in sql.steps:
         query = query.with_(step.alias, step.this, materialized=True, copy=False)
     return str(query.sql(dialect, copy=False))
@@ -72,9 +74,11 @@ def _output_names(deployed: Deployed, name: str, dialect: str) -> list[str]:
     read = [
         n.encode()[:63] if dialect == "postgres" else n.encode().lower() for n in every
     ]
-    twice, count = Counter(read).most_common(1)[0]
+    commonest, count = Counter(read).most_common(1)[0]
     if count > 1:
-        first, second, *_ = (n for n, r in zip(every, read, strict=True) if r == twice)
+        first, second, *_ = (
+            n for n, r in zip(every, read, strict=True) if r == commonest
+        )
         raise ValueError(
             f"{first!r} and {second!r} are one name in {dialect}. Rename a column, or "
             "give the prediction another name."
@@ -82,11 +86,11 @@ def _output_names(deployed: Deployed, name: str, dialect: str) -> list[str]:
     return names
 
 
-def _with_stand_ins(
+def _expand_imputations(
     sql: Sql, deployed: Deployed, bins: list[Term]
 ) -> tuple[list[Term], Term]:
-    imputations = StandIns(sql, deployed.repair.features, bins)
-    (count,) = sql.keep([imputations.count()])
+    imputations = Imputations(sql, deployed.repair.features, bins)
+    (count,) = sql.materialize([imputations.count()])
     rows, n_choices = sql.last_step, count.value[0].name
     digits = " UNION ALL ".join(f"SELECT {digit} AS digit" for digit in range(32))
     assert MAX_IMPUTATIONS == 32 * 32
@@ -103,18 +107,20 @@ def _with_stand_ins(
     return imputations.chosen(Term(sql, [exp.column("choice")]))
 
 
-def _summed(sql: Sql, terms: list[Term], keys: list[Term]) -> list[Term]:
-    columns, sums = sql.named([Term(sql, [exp.Sum(this=t.value[0])]) for t in terms])
+def _sum_by_keys(sql: Sql, terms: list[Term], keys: list[Term]) -> list[Term]:
+    columns, sums = sql.name_columns(
+        [Term(sql, [exp.Sum(this=t.value[0])]) for t in terms]
+    )
     groups = [key.value[0] for key in keys]
     sql.add_step(exp.Select(expressions=groups + columns).group_by(*groups, copy=False))
     return sums
 
 
-def _of_result(term: Term) -> Any:
+def _result_column(term: Term) -> Any:
     return exp.column(term.value[0].name, _RESULT)
 
 
-def _joined_back(sql: Sql, table: Any, added: list[Any], on: Any) -> Any:
+def _join_to_table(sql: Sql, table: Any, added: list[Any], on: Any) -> Any:
     query = exp.select(f"{SOURCE}.*")
     if sql.dialect == "duckdb":  # whose joins lose the order of the rows
         numbered = exp.select("*", f"ROW_NUMBER() OVER () AS {_ROW}").from_(table)

@@ -21,7 +21,7 @@ from skmc.export._language import (
 )
 
 SOURCE = "skmc_source"
-_RUN = 32
+_TERMS_PER_BRACKET = 32
 _BINARY = {
     "Add": exp.Add,
     "Sub": exp.Sub,
@@ -51,62 +51,74 @@ class Sql(Language):
         self._functions = _FUNCTIONS | dict(zip(("Max", "Min"), more, strict=True))
 
     def number(self, name: str, kind: str = "number") -> Term:
-        column = _cell(name)
+        column = _source_column(name)
         if kind == "duration" and self.dialect == "sqlite":
             raise ValueError(
                 f"Column {name!r} holds durations, for which SQLite has no type. Fit "
                 "on it as a number of days or seconds."
             )
-        value = column if kind == "number" else self._of(_SECONDS[self.dialect], column)
+        value = (
+            column
+            if kind == "number"
+            else self._fill_template(_SECONDS[self.dialect], column)
+        )
         if self.dialect != "sqlite":
             read = (
                 "NULLIF(CAST(x AS DOUBLE PRECISION), CAST('NaN' AS DOUBLE PRECISION))"
             )
-            return Term(self, [self._of(read, value)])
+            return Term(self, [self._fill_template(read, value)])
         # SQLite would take any text for the number 0, and any number for a date.
         is_readable = "TYPEOF(x) IN ('integer', 'real')"
         if kind == "date":
             is_readable = "TYPEOF(x) = 'text' AND NOT JULIANDAY(x) IS NULL"
-        check = self._of(f"(x IS NULL OR {is_readable})", column)
+        check = self._fill_template(f"(x IS NULL OR {is_readable})", column)
         self.requirements.append(Term(self, [check]))
         return Term(self, [exp.cast(value, "double")])
 
-    def level(self, name: str, coding: CategoryCoding) -> Term:
+    def category(self, name: str, coding: CategoryCoding) -> Term:
         bins, missing, other = category_bins(coding)
-        value = self._as_stored(name, [*bins])
+        value = self._category_column(name, [*bins])
         members: dict[int, list[Any]] = {}
-        for level, code in bins.items():
+        for category, code in bins.items():
             # In SQLite, any column may hold a number as text.
-            texts = dict.fromkeys(spellings(level)) if self.dialect == "sqlite" else ()
-            members.setdefault(code, []).extend(map(self._level, [level, *texts]))
+            texts = (
+                dict.fromkeys(spellings(category)) if self.dialect == "sqlite" else ()
+            )
+            members.setdefault(code, []).extend(
+                map(self._category_literal, [category, *texts])
+            )
         cases = [(value.is_(exp.null()), missing)]
         cases += [(exp.In(this=value, expressions=v), k) for k, v in members.items()]
         ifs = [exp.If(this=test, true=self.constant(code)) for test, code in cases]
         return Term(self, [exp.Case(ifs=ifs, default=self.constant(other))])
 
-    def _as_stored(self, name: str, levels: list[Any]) -> Any:
-        texts = [level for level in levels if isinstance(level, str)]
-        if any("\0" in text for text in texts) or 0 < len(texts) < len(levels):
+    def _category_column(self, name: str, categories: list[Any]) -> Any:
+        texts = [category for category in categories if isinstance(category, str)]
+        if any("\0" in text for text in texts) or 0 < len(texts) < len(categories):
             raise ValueError(
-                f"Column {name!r} has levels that no SQL column holds: text among "
-                f"numbers, or a NUL character. They are {short_list(levels)}."
+                f"Column {name!r} has categories that no SQL column holds: text among "
+                f"numbers, or a NUL character. They are {short_list(categories)}."
             )
         if texts:
-            return exp.cast(_cell(name), "text")
-        largest = max((abs(x) for x in levels if isinstance(x, int)), default=0)
+            return exp.cast(_source_column(name), "text")
+        largest = max((abs(x) for x in categories if isinstance(x, int)), default=0)
         if largest >= 2**63:
             raise ValueError(f"Column {name!r} has codes past 2⁶³. Fit on it as text.")
         if largest >= LARGEST_EXACT or self.dialect == "sqlite":
-            return _cell(name)
-        if all(isinstance(level, bool) for level in levels):
-            return exp.cast(_cell(name), "int")
+            return _source_column(name)
+        if all(isinstance(category, bool) for category in categories):
+            return exp.cast(_source_column(name), "int")
         return self.number(name).value[0]
 
-    def _level(self, level: Any) -> Any:
-        if isinstance(level, str):
-            return exp.Literal.string(level)
-        is_whole = isinstance(level, int)
-        return exp.Literal.number(int(level)) if is_whole else self._exactly(level)
+    def _category_literal(self, category: Any) -> Any:
+        if isinstance(category, str):
+            return exp.Literal.string(category)
+        is_whole = isinstance(category, int)
+        return (
+            exp.Literal.number(int(category))
+            if is_whole
+            else self._exact_literal(category)
+        )
 
     def constant(self, number: float) -> Any:
         """Return a literal that every engine reads as a double, or a small integer."""
@@ -119,7 +131,7 @@ class Sql(Language):
         literal = exp.Literal(this=digits, is_string=False)
         return exp.cast(literal, "double") if self.dialect == "postgres" else literal
 
-    def _exactly(self, number: float) -> Any:
+    def _exact_literal(self, number: float) -> Any:
         """Give SQLite, which may misread the last digit, a ratio of whole numbers."""
         if self.dialect == "sqlite" and abs(number) < 2**63:
             above, below = float(number).as_integer_ratio()
@@ -133,22 +145,24 @@ class Sql(Language):
 
     def apply(self, operator: str, *operands: Any) -> Term:
         width = width_of(operands)
-        chains = zip(*(self._spread(each, width) for each in operands), strict=True)
-        return Term(self, [self._applied(operator, *each) for each in chains], width)
+        chains = zip(*(self._broadcast(each, width) for each in operands), strict=True)
+        return Term(
+            self, [self._apply_to_chain(operator, *each) for each in chains], width
+        )
 
-    def _spread(self, operand: Any, width: int) -> list[Any]:
+    def _broadcast(self, operand: Any, width: int) -> list[Any]:
         if isinstance(operand, Term):
             return operand.value * (width // operand.width)
         return [*map(self.constant, np.broadcast_to(operand, width).tolist())]
 
-    def _applied(self, operator: str, first: Any, *rest: Any) -> Any:
+    def _apply_to_chain(self, operator: str, first: Any, *rest: Any) -> Any:
         if operator == "Where":
             return exp.Case(ifs=[exp.If(this=first, true=rest[0])], default=rest[1])
         if operator in _BINARY:
             return exp.Paren(this=_BINARY[operator](this=first, expression=rest[0]))
         return exp.Anonymous(this=self._functions[operator], expressions=[first, *rest])
 
-    def decide(self, forests: list[list[Forest]], like: Term) -> list[Term]:
+    def sum_forests(self, forests: list[list[Forest]], like: Term) -> list[Term]:
         def total(forest: Forest, chain: int) -> Any:
             return _sum([self._case(tree, chain) for tree in forest or [0.0]])
 
@@ -170,7 +184,7 @@ class Sql(Language):
     def _test(self, split: TreeSplit, chain: int) -> Any:
         value = split.term.value[chain % split.term.width]
         if split.test == "below":
-            return exp.LT(this=value, expression=self._exactly(split.operand))
+            return exp.LT(this=value, expression=self._exact_literal(split.operand))
         if split.test == "among":
             return exp.In(this=value, expressions=[*map(self.constant, split.operand)])
         return exp.Paren(this=exp.Not(this=exp.Is(this=value, expression=exp.null())))
@@ -179,14 +193,14 @@ class Sql(Language):
         total = combine("Add", [Term(self, [each]) for each in term.value])
         return total / term.width if term.width > 1 else total
 
-    def keep(self, terms: list[Term]) -> list[Term]:
+    def materialize(self, terms: list[Term]) -> list[Term]:
         if all(isinstance(each, exp.Column) for term in terms for each in term.value):
             return terms
-        columns, kept = self.named(terms)
+        columns, kept = self.name_columns(terms)
         self.add_step(exp.Select(expressions=[exp.Star(), *columns]))
         return kept
 
-    def named(self, terms: list[Term]) -> tuple[list[Any], list[Term]]:
+    def name_columns(self, terms: list[Term]) -> tuple[list[Any], list[Term]]:
         """Return the columns of a step, and the terms that read them in later ones."""
         columns, kept = [], []
         for term in terms:
@@ -210,7 +224,7 @@ class Sql(Language):
         alias = exp.TableAlias(this=name)
         self.steps.append(exp.CTE(this=query, alias=alias, materialized=True))
 
-    def _of(self, template: str, value: Any) -> Any:
+    def _fill_template(self, template: str, value: Any) -> Any:
         """Put a value for each x in a fixed piece of SQL."""
         return parse_one(template, self.dialect).transform(
             lambda node: value.copy() if node == exp.column("x") else node
@@ -221,7 +235,10 @@ def _sum(terms: list[Any]) -> Any:
     """Add in short runs. SQLite limits both an expression's depth and its brackets."""
     runs = [
         exp.Paren(this=reduce(lambda a, b: exp.Add(this=a, expression=b), run))
-        for run in (terms[at : at + _RUN] for at in range(0, len(terms), _RUN))
+        for run in (
+            terms[at : at + _TERMS_PER_BRACKET]
+            for at in range(0, len(terms), _TERMS_PER_BRACKET)
+        )
     ]
     return runs[0] if len(runs) == 1 else _sum(runs)
 
@@ -240,6 +257,6 @@ def quoted(name: str) -> Any:
     return exp.Identifier(this=name, quoted=True)
 
 
-def _cell(name: str) -> Any:
+def _source_column(name: str) -> Any:
     # Unless it has its table, SQLite takes a misspelt name for text.
     return exp.Column(this=quoted(name), table=exp.to_identifier(SOURCE))

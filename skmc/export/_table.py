@@ -32,23 +32,23 @@ def write_table(deployed: Deployed) -> pd.DataFrame:
             "with auditors='segments' or 'linear', or use explain, to_sql or to_onnx."
         )
     repair = deployed.repair
-    steps = _Steps(repair)
-    rows = [row | {"step": 0} for row in _before(deployed)]
+    writer = _StageWriter(repair)
+    rows = [row | {"step": 0} for row in _initial_rows(deployed)]
     for chain, stages in enumerate(repair.chains, 1):
         for step, stage in enumerate(stages, 1):
-            rows += [row | {"chain": chain, "step": step} for row in steps.of(stage)]
+            rows += [row | {"chain": chain, "step": step} for row in writer.rows(stage)]
     last = len(repair.chains[0]) + 1
-    rows += [row | {"step": last} for row in _after(repair)]
+    rows += [row | {"step": last} for row in _final_rows(repair)]
     if repair.chains[0]:
-        rows += _about_columns(repair.features.codings, deployed.refuses_unknown)
+        rows += _column_rows(repair.features.codings, deployed.refuses_unknown)
     table = pd.DataFrame(rows, columns=_COLUMNS.split())
     numbers = dict.fromkeys(_COLUMNS.split()[5:], float)
     table = table.astype({"chain": "Int64", "step": "Int64"} | numbers)
-    if steps.link.name != "identity":
+    if writer.link.name != "identity":
         is_offset = table.kind == "offset"
         table.loc[is_offset, "factor"] = np.exp(table.offset[is_offset])
     table = table.fillna({"condition": "all rows"})
-    return table if steps.link.name == "softmax" else table.drop(columns="class")
+    return table if writer.link.name == "softmax" else table.drop(columns="class")
 
 
 def _classes(repair: Repair) -> list[Any]:
@@ -56,7 +56,7 @@ def _classes(repair: Repair) -> list[Any]:
     return np.asarray(repair.source.classes).tolist() if is_softmax else [None]
 
 
-def _before(deployed: Deployed) -> Iterator[Row]:
+def _initial_rows(deployed: Deployed) -> Iterator[Row]:
     """Yield the way from the score to the first value on the link's scale."""
     repair, classes = deployed.repair, _classes(deployed.repair)
     start, link = repair.start, repair.start.objective.link
@@ -81,7 +81,7 @@ def _before(deployed: Deployed) -> Iterator[Row]:
         yield {"kind": f"{link.name} link"}
 
 
-def _after(repair: Repair) -> Iterator[Row]:
+def _final_rows(repair: Repair) -> Iterator[Row]:
     objective = repair.start.objective
     if repair.chains[0]:
         yield {"kind": "mean of chains"}
@@ -96,18 +96,18 @@ def _after(repair: Repair) -> Iterator[Row]:
 
 def _limits(low: float, high: float) -> Iterator[Row]:
     if low > -np.inf or high < np.inf:
-        yield {"kind": "limits"} | _range(low, high)
+        yield {"kind": "limits"} | _range_cells(low, high)
 
 
-def _range(low: float, high: float) -> Row:
+def _range_cells(low: float, high: float) -> Row:
     ends = {"score_from": low, "score_to": high}
     return {name: end for name, end in ends.items() if np.isfinite(end)}
 
 
-def _about_columns(codings: list[Coding], refuses_unknown: bool) -> Iterator[Row]:
+def _column_rows(codings: list[Coding], refuses_unknown: bool) -> Iterator[Row]:
     for coding in codings:
-        for level in getattr(coding, "pooled", ()):
-            named = "is any other" if level is None else f"= {level}"
+        for category in getattr(coding, "pooled", ()):
+            named = "is any other" if category is None else f"= {category}"
             yield {"kind": "rare level", "condition": f"{coding.name} {named}"}
     for coding in () if refuses_unknown else codings:
         for code, share in zip(*imputed_bins(coding), strict=True):
@@ -127,14 +127,14 @@ def _describe(coding: Coding, start: int, stop: int) -> str:
     return f"{coding.show_edge(start)} ≤ {below}" if start else below
 
 
-class _Steps:
+class _StageWriter:
     """Writes the rows of each kind of stage."""
 
     def __init__(self, repair: Repair) -> None:
         self.codings, self.classes = repair.features.codings, _classes(repair)
         self.link = repair.start.objective.link
 
-    def of(self, stage: Any) -> Iterator[Row]:
+    def rows(self, stage: Any) -> Iterator[Row]:
         if isinstance(stage, Line):
             for label, (offset,) in zip(self.classes, stage.intercepts, strict=True):
                 yield {
@@ -166,26 +166,28 @@ class _Steps:
         anchors = np.append(curve.knots[0], curve.knots)
         offsets = curve(anchors, _NO_EDGES) - curve.slopes * anchors
         for at, (slope, offset) in enumerate(zip(curve.slopes, offsets, strict=True)):
-            scores = self._scores(curve.knots, at, at + 1)
+            scores = self._score_cells(curve.knots, at, at + 1)
             yield {"kind": "line", "slope": slope, "offset": offset} | scores
 
-    def _correction(self, found: Any, edges: np.ndarray, unit: float) -> Iterator[Row]:
-        if isinstance(found, Patches):
-            for segment, offset in sorted(found.merged().items(), key=_by_depth):
-                yield {"kind": "offset", "offset": unit * offset} | self._where(
+    def _correction(
+        self, correction: Any, edges: np.ndarray, unit: float
+    ) -> Iterator[Row]:
+        if isinstance(correction, Patches):
+            for segment, offset in sorted(correction.merged().items(), key=_by_depth):
+                yield {"kind": "offset", "offset": unit * offset} | self._segment_cells(
                     segment, edges
                 )
             return
         for kind, name, effects in (
-            ("offset", "offset", found.offsets),
-            ("trend", "slope", found.slopes),
+            ("offset", "offset", correction.offsets),
+            ("trend", "slope", correction.slopes),
         ):
-            for column, values in zip(found.columns, effects, strict=True):
+            for column, values in zip(correction.columns, effects, strict=True):
                 for condition, value in self._runs(column, values):
-                    where = self._where(Segment((condition,)), edges)
+                    where = self._segment_cells(Segment((condition,)), edges)
                     yield {"kind": kind, name: unit * value} | where
-        for at, value in enumerate(found.score_values):
-            yield {"kind": "trend score", "value": value} | self._scores(
+        for at, value in enumerate(correction.score_values):
+            yield {"kind": "trend score", "value": value} | self._score_cells(
                 edges, at, at + 1
             )
 
@@ -202,16 +204,16 @@ class _Steps:
                 codes = [*run]
                 yield Condition(column, codes[0], codes[-1] + 1), value
 
-    def _where(self, segment: Segment, edges: np.ndarray) -> Row:
+    def _segment_cells(self, segment: Segment, edges: np.ndarray) -> Row:
         words = [_describe(self.codings[at], *ends) for at, *ends in segment.conditions]
         condition = {"condition": " and ".join(words) or "all rows"}
-        return condition | self._scores(edges, *segment.scores)
+        return condition | self._score_cells(edges, *segment.scores)
 
-    def _scores(self, edges: np.ndarray, start: int, stop: int) -> Row:
+    def _score_cells(self, edges: np.ndarray, start: int, stop: int) -> Row:
         """Return a range of bins on the scale of the prediction."""
         link = LINKS["logit"] if self.link.name == "softmax" else self.link
         ends = [-np.inf, *link.to_mean(edges), np.inf]
-        return _range(ends[start], ends[min(stop, len(edges) + 1)])
+        return _range_cells(ends[start], ends[min(stop, len(edges) + 1)])
 
 
 def _by_depth(patch: tuple[Segment, float]) -> tuple[Any, ...]:

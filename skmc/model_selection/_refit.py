@@ -13,7 +13,7 @@ from skmc._utils._messages import short_list
 from skmc._utils._options import check_between
 
 Rule = Callable[[dict[str, Any]], int]
-_UNDER_NOISE = (
+_BELOW_NOISE_WARNING = (
     "The limit {} lies under the noise between folds, {:.3g}, which cannot tell who "
     "keeps to it. Raise the limit, or use more rows."
 )
@@ -61,9 +61,9 @@ def lowest_loss_within(
 def _lowest_loss_within(
     tolerance: float, loss: str | None, violation: str | None, results: dict[str, Any]
 ) -> int:
-    key = _scorer_key(results, violation, "violation", besides=loss or "loss")
+    key = _scorer_key(results, violation, "violation", other_key=loss or "loss")
     violations = -mean_scores(results, key, "violation")
-    scores = mean_scores(results, loss, "loss", besides=violation or "violation")
+    scores = mean_scores(results, loss, "loss", other_key=violation or "violation")
     violations[np.isnan(scores)] = np.nan
     if np.isnan(violations).all():
         raise ValueError(
@@ -80,7 +80,7 @@ def _lowest_loss_within(
     faults = [f"No candidate has a violation within {tolerance}."] * int(
         lowest > tolerance
     )
-    faults += [_UNDER_NOISE.format(tolerance, noise)] * int(tolerance < noise)
+    faults += [_BELOW_NOISE_WARNING.format(tolerance, noise)] * int(tolerance < noise)
     warnings.warn(
         f"{' '.join(faults)} The lowest violation is {lowest:.3g}, and the lowest loss "
         f"within {limit:.3g} was picked.",
@@ -167,24 +167,27 @@ def size_of(size: Any, params: dict[str, Any]) -> Any:
 
 
 def mean_scores(
-    results: dict[str, Any], key: str | None, argument: str, besides: str | None = None
+    results: dict[str, Any],
+    key: str | None,
+    argument: str,
+    other_key: str | None = None,
 ) -> np.ndarray:
     """Return one scorer's mean test scores from ``cv_results_``."""
-    key = _scorer_key(results, key, argument, besides)
+    key = _scorer_key(results, key, argument, other_key)
     return np.asarray(results[f"mean_test_{key}"], float)
 
 
 def _scorer_key(
-    results: dict[str, Any], key: str | None, argument: str, besides: str | None
+    results: dict[str, Any], key: str | None, argument: str, other_key: str | None
 ) -> str:
     keys = [
         name.removeprefix("mean_test_")
         for name in results
         if name.startswith("mean_test_")
     ]
-    others = [name for name in keys if name != besides]
+    others = [name for name in keys if name != other_key]
     if key is None:
-        only_other = len(others) == 1 and (besides is None or besides in keys)
+        only_other = len(others) == 1 and (other_key is None or other_key in keys)
         key = others[0] if only_other else argument
     if key not in keys:
         raise ValueError(

@@ -26,8 +26,8 @@ class DeviceRows(torch.utils.data.Dataset):
         self.X, self.rows, self.encoding, self.device = X, rows, encoding, device
         self.targets = torch.tensor(targets, dtype=torch.float32)
         row_bytes = 4 * (encoding.n_features + targets.shape[1])
-        self.rows_a_chunk = max(_devices.room_on(device) // row_bytes, 1)
-        fits = len(rows) <= self.rows_a_chunk
+        self.rows_per_chunk = max(_devices.room_on(device) // row_bytes, 1)
+        fits = len(rows) <= self.rows_per_chunk
         self.resident = self._load(np.arange(len(rows))) if fits else None
 
     def __len__(self) -> int:
@@ -54,7 +54,7 @@ class DeviceRows(torch.utils.data.Dataset):
                 yield X.index_select(0, index), targets.index_select(0, index)
             return
         order = np.arange(len(self)) if order is None else order
-        size = max(self.rows_a_chunk // batch_size, 1) * batch_size
+        size = max(self.rows_per_chunk // batch_size, 1) * batch_size
         for start in range(0, len(self), size if self.resident is None else len(self)):
             X, targets = self.resident or self._load(order[start : start + size])
             yield from zip(X.split(batch_size), targets.split(batch_size), strict=True)

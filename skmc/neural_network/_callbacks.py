@@ -10,7 +10,7 @@ from skorch.callbacks import Callback
 _BATCH_HOOKS = "on_batch_begin", "on_batch_end", "on_grad_computed"
 
 
-def unnamed(callbacks: Iterable[Any] | None) -> list[Any]:
+def without_names(callbacks: Iterable[Any] | None) -> list[Any]:
     """Return the callbacks of a list in which some are (name, callback) pairs."""
     return [c[1] if isinstance(c, tuple | list) else c for c in callbacks or []]
 
@@ -26,7 +26,7 @@ def check_callbacks(callbacks: Any, trains_once: bool) -> None:
         raise ValueError(
             f"callbacks must be a list of skorch callbacks; got {callbacks!r}."
         )
-    for callback in unnamed(callbacks):
+    for callback in without_names(callbacks):
         name = getattr(callback, "__name__", type(callback).__name__)
         if is_a(callback, skorch.InputShapeSetter):
             raise ValueError(

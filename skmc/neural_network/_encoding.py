@@ -16,8 +16,8 @@ from skmc._binning._counts import count_numbers, quantile_starts
 from skmc._versions import Record
 from skmc.neural_network._devices import dense_blocks
 
-_MOST_RAMPS, _FEWEST_RAMPS, _RAMPS_IN_ALL = 64, 4, 384
-_ROWS_A_RAMP = 64
+_MAX_RAMPS, _MIN_RAMPS, _MAX_TOTAL_RAMPS = 64, 4, 384
+_ROWS_PER_RAMP = 64
 _RAMPS_AT_FULL_HEIGHT = 8
 _ROWS_FOR_KNOTS = 50_000
 
@@ -127,9 +127,11 @@ def ramp_encoding(X: Any, rows: np.ndarray, n_numbers: int) -> Encoding:
     encoding.shrinks[:] = has_two_values
     sources = np.flatnonzero(~has_two_values)
     n_ramps = min(
-        _MOST_RAMPS, len(rows) // _ROWS_A_RAMP, _RAMPS_IN_ALL // max(len(sources), 1)
+        _MAX_RAMPS,
+        len(rows) // _ROWS_PER_RAMP,
+        _MAX_TOTAL_RAMPS // max(len(sources), 1),
     )
-    if n_ramps < _FEWEST_RAMPS:
+    if n_ramps < _MIN_RAMPS:
         return encoding
     sample = X[rows[:: len(rows) // _ROWS_FOR_KNOTS + 1]][:, sources]
     sample = sample.toarray() if sparse.issparse(sample) else sample

@@ -14,7 +14,7 @@ from skmc.neural_network._heads import Head
 from skmc.neural_network._training import Problem
 
 # The held-out rows also chose the auditor and its epoch, so a small gain is luck.
-_LEAST_Z_SCORE = 2.5
+_MIN_Z_SCORE = 2.5
 
 
 def auditor_inputs(
@@ -57,7 +57,7 @@ def grown(
         replace(problem, X=X, y=residual, encoding=encoding), auditor_size, seed
     )
     direction = values[:, None] * (np.arange(outputs.shape[1]) == output)
-    step = _step(problem, held_out, direction)
+    step = _step_size(problem, held_out, direction)
     is_output = np.arange(encoding.n_features) >= graph.n_inputs
     auditor = auditor.unscaled(
         np.where(is_output, encoding.centre, 0), np.where(is_output, encoding.scale, 1)
@@ -66,14 +66,14 @@ def grown(
     return composed, held_out + step * direction
 
 
-def _step(problem: Problem, held_out: np.ndarray, direction: np.ndarray) -> float:
+def _step_size(problem: Problem, held_out: np.ndarray, direction: np.ndarray) -> float:
     """Return how far to follow an auditor; 0 if it may have found only noise."""
     rows = problem.folds.held_out
     residual = problem.y[rows] - problem.head.mean(held_out)
     products = (direction * residual).sum(axis=1, keepdims=True)
     beta = np.average(products[:, 0], weights=problem.weight[rows])
     error = np.sqrt(problem.folds.covariance(products, problem.weight).item())
-    if not beta > _LEAST_Z_SCORE * error:
+    if not beta > _MIN_Z_SCORE * error:
         return 0.0
     # The theorem's step suits an auditor that is ±1 everywhere. A smaller one can go
     # further, and the theorem's own step is among those tried.

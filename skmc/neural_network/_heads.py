@@ -20,8 +20,8 @@ from skmc.losses._proper import DualForm
 from skmc.neural_network._graph import Affine, Graph
 
 # How far inside the range of its link a constant prediction stays.
-_EDGE = 1e-6
-_MARGIN_REACH, _MARGIN_STEP = 12.0, 1 / 256
+_CONSTANT_CLIP = 1e-6
+_MAX_MARGIN, _MARGIN_STEP = 12.0, 1 / 256
 
 
 def _squared_error(outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -103,7 +103,9 @@ class Head(Record, tag="head"):
     def constant(self, mean: np.ndarray) -> np.ndarray:
         """Return the best output for rows whose y has this mean."""
         link = self.objective.link
-        return link.to_raw(mean.clip(link.low + _EDGE, link.high - _EDGE))
+        return link.to_raw(
+            mean.clip(link.low + _CONSTANT_CLIP, link.high - _CONSTANT_CLIP)
+        )
 
     def finish(self, graph: Graph, output: Affine) -> Graph:
         return graph.clipped(output, self.low, self.high)
@@ -200,7 +202,7 @@ class MarginHead(Head, tag="margin_head"):
     @cached_property
     def _table(self) -> np.ndarray:
         values = self.phi(
-            np.arange(-_MARGIN_REACH, _MARGIN_REACH + _MARGIN_STEP, _MARGIN_STEP)
+            np.arange(-_MAX_MARGIN, _MAX_MARGIN + _MARGIN_STEP, _MARGIN_STEP)
         )
         return np.array([values[:-1], np.diff(values)], np.float32)
 
@@ -215,6 +217,6 @@ class MarginHead(Head, tag="margin_head"):
                 self._table, device=outputs.device
             )
         values, rises = self._tables[outputs.device]
-        position = ((outputs * (2 * y - 1)).squeeze(-1) + _MARGIN_REACH) / _MARGIN_STEP
+        position = ((outputs * (2 * y - 1)).squeeze(-1) + _MAX_MARGIN) / _MARGIN_STEP
         index = position.detach().nan_to_num().clamp(0, len(values) - 1).long()
         return values[index] + rises[index] * (position.clamp(max=len(values)) - index)

@@ -15,11 +15,11 @@ from skmc.neural_network._summary import Z
 from skmc.neural_network._training import Problem, Trained, Trainer
 
 _FIRST_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
-_MOST_IN_ONE_LAYER = 16
+_MAX_NODES_IN_ONE_LAYER = 16
 # Linear models differ in how far their ramps may bend them; the last is straight.
 _LINEAR_SHRINKAGES = (0.3, 1.0, 3.0, 1e6)
-_MOST_MEMBERS = 4
-_LEAST_ALPHA = 1e-8
+_MAX_MEMBERS = 4
+_MIN_ALPHA = 1e-8
 _MAX_GROWTHS = 30
 _MAX_CLASSES_AUDITED = 5
 
@@ -74,22 +74,22 @@ class SizeSearch:
 
     def try_first_sizes(self) -> None:
         depth = 1 if isinstance(self.n_layers, str) else self.n_layers
-        self._train([n * depth for n in _FIRST_SIZES if n * depth <= self._most_hidden])
+        self._train([n * depth for n in _FIRST_SIZES if n * depth <= self._max_hidden])
 
     def try_larger_sizes(self) -> None:
         """Double the size for as long as that may pay."""
         while self.larger_may_pay():
             n_hidden = 2 * self.trained[-1].hidden.n_nodes
-            if not 0 < n_hidden <= min(self._most_hidden, len(self.problem.folds.rows)):
+            if not 0 < n_hidden <= min(self._max_hidden, len(self.problem.folds.rows)):
                 break
             self._train([n_hidden])
 
     def try_averages(self) -> None:
         """Average the best few networks, which gives one network of all their nodes."""
-        ranked = sorted(self.trained, key=lambda each: each.loss)[:_MOST_MEMBERS]
+        ranked = sorted(self.trained, key=lambda each: each.loss)[:_MAX_MEMBERS]
         for n_members in range(2, len(ranked) + 1):
             members = ranked[:n_members]
-            if sum(each.hidden.n_nodes for each in members) <= self._most_hidden:
+            if sum(each.hidden.n_nodes for each in members) <= self._max_hidden:
                 self._add_average(members)
 
     def grow(self, auditor_size: int) -> None:
@@ -129,7 +129,7 @@ class SizeSearch:
             variance = n_held_out * covariance.diagonal().max() / gamma_at_one**2
         else:
             variance = self.candidates[index].loss
-        return float(np.fmax(Z**2 * variance / (n_audited / 2), _LEAST_ALPHA))
+        return float(np.fmax(Z**2 * variance / (n_audited / 2), _MIN_ALPHA))
 
     def _residuals(self, index: int) -> np.ndarray:
         """Return a candidate's residuals on the held-out rows."""
@@ -144,7 +144,7 @@ class SizeSearch:
         return problem.folds.covariance(np.column_stack(losses), problem.weight)
 
     @property
-    def _most_hidden(self) -> float:
+    def _max_hidden(self) -> float:
         """Remark 3.4: past this size, the penalty alone exceeds the constant's loss."""
         if not self.price:
             return math.inf
@@ -169,9 +169,9 @@ class SizeSearch:
             self.problem, architectures, self.price, self._seed()
         )
         for n_hidden in sizes:
-            rivals = [self._constant()] if n_hidden == 0 else []
-            rivals += [each for each in trained if each.hidden.n_nodes == n_hidden]
-            self.trained.append(min(rivals, key=lambda each: each.loss))
+            same_size = [self._constant()] if n_hidden == 0 else []
+            same_size += [each for each in trained if each.hidden.n_nodes == n_hidden]
+            self.trained.append(min(same_size, key=lambda each: each.loss))
             self._add_average(self.trained[-1:])
 
     def _architectures(self, n_hidden: int) -> list[Architecture]:
@@ -180,7 +180,7 @@ class SizeSearch:
             shrinkages = _LINEAR_SHRINKAGES if has_ramps else [1.0]
             return [Architecture((), shrinkage) for shrinkage in shrinkages]
         if isinstance(self.n_layers, str):
-            return [Architecture.of(n_hidden, 1 + (n_hidden > _MOST_IN_ONE_LAYER))]
+            return [Architecture.of(n_hidden, 1 + (n_hidden > _MAX_NODES_IN_ONE_LAYER))]
         return [Architecture.of(n_hidden, self.n_layers)]
 
     def _add_average(self, members: Sequence[Trained]) -> None:

@@ -87,11 +87,11 @@ class Stack(torch.nn.Module):
             self._add_buffer(f"mask{depth}", links)
         else:
             links = np.tile(~encoding.is_ramp, (len(owners), 1))
-        reach = 1 / np.sqrt(links.sum(axis=1))
+        bound = 1 / np.sqrt(links.sum(axis=1))
         # Small output weights start every candidate near the best constant.
-        reach[len(hidden) :] *= 0.1 if depth else 0.0
-        weight = rng.uniform(-1, 1, links.shape) * reach[:, None] * links
-        bias = rng.uniform(0, 1, len(owners)) * reach
+        bound[len(hidden) :] *= 0.1 if depth else 0.0
+        weight = rng.uniform(-1, 1, links.shape) * bound[:, None] * links
+        bias = rng.uniform(0, 1, len(owners)) * bound
         bias[len(hidden) :] = 0
         # The copies start alike, so that the held-out ones speak for the last.
         self.weights.append(_tensor(np.tile(weight, (self.n_copies, 1))))
@@ -139,8 +139,8 @@ class Stack(torch.nn.Module):
         """Move the weights of ramps and indicators towards zero: the lasso's step."""
         weight = self.flat[0]
         if self.shrinks and weight.requires_grad:
-            reach = self.shrinkage * amount
-            weight.sub_(weight.clamp(-reach, reach))
+            bound = self.shrinkage * amount
+            weight.sub_(weight.clamp(-bound, bound))
 
     @torch.no_grad()
     def average(self, share: float) -> None:

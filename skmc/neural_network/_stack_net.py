@@ -18,9 +18,9 @@ from skmc.neural_network._heads import Head
 from skmc.neural_network._stopping import Stopping
 
 # The weights are shrunk and averaged once in this many steps.
-_STEPS_A_ROUND = 4
+_STEPS_PER_ROUND = 4
 # A weight stays at zero unless its gradient exceeds this many standard errors.
-_LEAST_Z_SCORE = 0.7
+_MIN_Z_SCORE = 0.7
 # The average reaches back over about this share of the steps so far.
 _AVERAGED_SHARE = 0.2
 _WARM_UP_STEPS = 3
@@ -155,7 +155,7 @@ class StackNet(NeuralNet):
         if training:
             loss = self._train_epoch(iterator, fit_params["step"])
         else:
-            loss = self._judge_epoch(iterator)
+            loss = self._validate_epoch(iterator)
             fit_params["bar"].set_postfix(loss=loss, refresh=False)
             fit_params["bar"].update()
         name = f"{prefix}_loss"
@@ -170,9 +170,9 @@ class StackNet(NeuralNet):
         losses, n_batches = [], len(batches)
         for batch in batches:
             losses.append(step(batch))
-            if len(losses) % _STEPS_A_ROUND == 0 or len(losses) == n_batches:
-                self._end_round((len(losses) - 1) % _STEPS_A_ROUND + 1, n_batches)
-        return self._finite(torch.stack(losses).mean().item() / self._n_networks)
+            if len(losses) % _STEPS_PER_ROUND == 0 or len(losses) == n_batches:
+                self._end_round((len(losses) - 1) % _STEPS_PER_ROUND + 1, n_batches)
+        return self._check_finite(torch.stack(losses).mean().item() / self._n_networks)
 
     @property
     def _n_networks(self) -> int:
@@ -190,39 +190,43 @@ class StackNet(NeuralNet):
 
     def _watched_step(self, batch: Batch) -> torch.Tensor:
         """Take skorch's own step, with its hooks. Its history waits for the device."""
-        self.notify("on_batch_begin", batch=self._shown(batch), training=True)
+        self.notify(
+            "on_batch_begin", batch=self._batch_for_callbacks(batch), training=True
+        )
         step = self.train_step(batch)
         loss = step["loss"].detach()
         self._end_batch(batch, step["y_pred"].detach(), loss / self._n_networks, True)
         return loss
 
-    def _end_round(self, n_steps: int, steps_an_epoch: int) -> None:
+    def _end_round(self, n_steps: int, steps_per_epoch: int) -> None:
         self.n_steps_ += n_steps
         options = self.optimizer_.param_groups[0]
         # Adam divides a gradient by its noise in one batch, and over an epoch that
         # noise falls by √steps. Other optimisers have no such scale, and do not shrink.
         if "betas" in options:
-            standard_error = options["lr"] / math.sqrt(steps_an_epoch)
-            self.module_.shrink(n_steps * _LEAST_Z_SCORE * standard_error)
+            standard_error = options["lr"] / math.sqrt(steps_per_epoch)
+            self.module_.shrink(n_steps * _MIN_Z_SCORE * standard_error)
         self.module_.average(min(n_steps / (_AVERAGED_SHARE * self.n_steps_), 1.0))
 
     @torch.no_grad()
-    def _judge_epoch(self, batches: Batches) -> float:
+    def _validate_epoch(self, batches: Batches) -> float:
         average = self.module_.stored("average")
         sums = [self.criterion_(self.module_(X, average), y) for X, y in batches]
         losses = torch.stack(sums).sum(dim=0).cpu().numpy() / len(batches.dataset)
-        self._finite(losses.sum())
+        self._check_finite(losses.sum())
         self.module_.keep(self.stopping.update(losses), len(self.history))
         self.leader_ = int(losses.argmin())
         for batch, total in zip(
             batches if self.is_watched_ else [], sums, strict=False
         ):
-            self.notify("on_batch_begin", batch=self._shown(batch), training=False)
+            self.notify(
+                "on_batch_begin", batch=self._batch_for_callbacks(batch), training=False
+            )
             loss = total[self.leader_] / len(batch[0])
             self._end_batch(batch, self.module_(batch[0], average), loss, False)
         return float(losses.min())
 
-    def _finite(self, loss: float) -> float:
+    def _check_finite(self, loss: float) -> float:
         if not math.isfinite(loss):
             raise ValueError(
                 f"The loss became NaN or infinite in epoch {len(self.history)}. "
@@ -236,21 +240,21 @@ class StackNet(NeuralNet):
         prefix = "train" if training else "valid"
         self.history.record_batch(f"{prefix}_loss", loss.item())
         self.history.record_batch(f"{prefix}_batch_size", len(outputs))
-        y_pred = own_outputs(outputs, batch[1])[:, self.leader_]
+        y_pred = select_copy_outputs(outputs, batch[1])[:, self.leader_]
         self.notify(
             "on_batch_end",
-            batch=self._shown(batch),
+            batch=self._batch_for_callbacks(batch),
             training=training,
             loss=loss,
             y_pred=self.head.unstandardised(y_pred.cpu().double()),
         )
 
-    def _shown(self, batch: Batch) -> Batch:
+    def _batch_for_callbacks(self, batch: Batch) -> Batch:
         """Return the batch with y as callbacks expect it."""
         X, targets = batch
-        return X, self._plain_y(targets[:, : self.head.n_outputs].cpu())
+        return X, self._y_for_callbacks(targets[:, : self.head.n_outputs].cpu())
 
-    def _plain_y(self, y: torch.Tensor) -> torch.Tensor:
+    def _y_for_callbacks(self, y: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
 
     def forward_iter(self, *args: Any, **kwargs: Any) -> Iterator[torch.Tensor]:
@@ -264,7 +268,7 @@ class StackNet(NeuralNet):
 class StackRegressor(RegressorMixin, StackNet):
     """A ``StackNet`` that scikit-learn's scorers take for a regressor."""
 
-    def _plain_y(self, y: torch.Tensor) -> torch.Tensor:
+    def _y_for_callbacks(self, y: torch.Tensor) -> torch.Tensor:
         return self.head.unstandardised(y[:, 0].double())
 
     def predict(self, X: Any) -> np.ndarray:
@@ -278,7 +282,7 @@ class StackClassifier(ClassifierMixin, StackNet):
     def classes_(self) -> np.ndarray:
         return np.arange(max(self.head.n_outputs, 2))
 
-    def _plain_y(self, y: torch.Tensor) -> torch.Tensor:
+    def _y_for_callbacks(self, y: torch.Tensor) -> torch.Tensor:
         return y.argmax(dim=1) if self.head.n_outputs > 1 else y[:, 0].long()
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -291,7 +295,7 @@ class StackClassifier(ClassifierMixin, StackNet):
         return self.head.class_numbers(super().predict_proba(X))
 
 
-def own_outputs(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+def select_copy_outputs(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """Take each row's outputs from the first copy in which the row has weight."""
     copy = targets[:, -outputs.shape[1] :].sign().argmax(dim=1)
     return outputs[torch.arange(len(copy), device=copy.device), copy]

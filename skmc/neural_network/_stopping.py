@@ -14,21 +14,25 @@ class Stopping:
     ) -> None:
         self.patience, self.penalties = patience, penalties
         self.tol, self.relative_tol = tol, relative_tol
-        self.least, self.marks = np.full((2, len(penalties)), np.inf)
-        self.idle_epochs = np.zeros(len(penalties), int)
+        self.best_losses, self.loss_at_last_progress = np.full(
+            (2, len(penalties)), np.inf
+        )
+        self.epochs_without_progress = np.zeros(len(penalties), int)
 
     def update(self, losses: np.ndarray) -> np.ndarray:
         """Take in an epoch, and mark the candidates that have never been better."""
-        improved = losses < self.least
-        self.least = np.minimum(self.least, losses)
-        objectives = self.least + self.penalties
-        tol = max(self.tol, self.relative_tol * self.least.min())
+        improved = losses < self.best_losses
+        self.best_losses = np.minimum(self.best_losses, losses)
+        objectives = self.best_losses + self.penalties
+        tol = max(self.tol, self.relative_tol * self.best_losses.min())
         needed = np.maximum(tol, _SHARE_OF_GAP * (objectives - objectives.min()))
-        progressed = losses < self.marks - needed
-        self.marks[progressed] = losses[progressed]
-        self.idle_epochs = np.where(progressed, 0, self.idle_epochs + 1)
+        progressed = losses < self.loss_at_last_progress - needed
+        self.loss_at_last_progress[progressed] = losses[progressed]
+        self.epochs_without_progress = np.where(
+            progressed, 0, self.epochs_without_progress + 1
+        )
         return improved
 
     @property
     def is_done(self) -> bool:
-        return bool((self.idle_epochs >= self.patience).all())
+        return bool((self.epochs_without_progress >= self.patience).all())

@@ -29,7 +29,7 @@ def describe_choice(
     path: pd.DataFrame, best: int, head: Head, precision: Precision | None
 ) -> list[str]:
     """Say which candidate won, and by how much."""
-    path = path.assign(name=[_name(row, head) for row in path.itertuples()])
+    path = path.assign(name=[_candidate_name(row, head) for row in path.itertuples()])
     row = path.iloc[best]
     lines = [f"The best of {_count(len(path), 'candidate')} is {row['name']}."]
     loss = f"Its held-out loss is {row['loss']:.4g}"
@@ -44,13 +44,15 @@ def describe_choice(
     if len(rivals):
         runner_up = rivals["objective"].idxmin()
         smallest = path["n_nodes"].idxmin()
-        lines.append(_lead("The runner-up", path, best, runner_up, precision))
+        lines.append(_describe_lead("The runner-up", path, best, runner_up, precision))
         if smallest not in (best, runner_up):
-            lines.append(_lead("The smallest", path, best, smallest, precision))
+            lines.append(
+                _describe_lead("The smallest", path, best, smallest, precision)
+            )
     return lines
 
 
-def _name(row: Any, head: Head) -> str:
+def _candidate_name(row: Any, head: Head) -> str:
     kind = f"an average of {row.members} networks" if row.members > 1 else "a network"
     if row.n_nodes == head.n_nodes:
         kind = "a linear model" if row.epochs else "a constant"
@@ -66,7 +68,7 @@ def _plus_minus(error: float) -> str:
     return f" ± {Z * error:.2g}" if np.isfinite(error) else ""
 
 
-def _lead(
+def _describe_lead(
     title: str, path: pd.DataFrame, best: int, other: int, precision: Precision | None
 ) -> str:
     """Compare two objectives. The rows are the same, so the errors are paired."""

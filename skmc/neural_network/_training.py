@@ -14,7 +14,7 @@ from skorch.callbacks import PrintLog
 from skmc._utils._progress import progress_bar
 from skmc._utils._threads import is_only_thread
 from skmc.neural_network._batches import Batches, DeviceRows
-from skmc.neural_network._callbacks import is_a, on_cpu, unnamed
+from skmc.neural_network._callbacks import is_a, on_cpu, without_names
 from skmc.neural_network._encoding import Encoding
 from skmc.neural_network._graph import Graph
 from skmc.neural_network._heads import Head
@@ -24,11 +24,11 @@ from skmc.neural_network._stack_net import (
     StackClassifier,
     StackNet,
     StackRegressor,
-    own_outputs,
+    select_copy_outputs,
 )
 from skmc.neural_network._stopping import Stopping
 
-_STEPS_AN_EPOCH = 64
+_STEPS_PER_EPOCH = 64
 _HELD_OUT_BATCH = 2048
 
 
@@ -56,11 +56,11 @@ class Problem:
         holds_out = self.folds.holds_out
         return self._load(~holds_out, pooled=False), self._load(holds_out, pooled=True)
 
-    def _load(self, counts: np.ndarray, pooled: bool) -> DeviceRows:
+    def _load(self, is_included: np.ndarray, pooled: bool) -> DeviceRows:
         """Scale the weights so that a loss is a mean: for each copy, or over all."""
-        is_used = counts.any(axis=1)
+        is_used = is_included.any(axis=1)
         rows = self.folds.rows[is_used]
-        weights = self.weight[rows, None] * counts[is_used]
+        weights = self.weight[rows, None] * is_included[is_used]
         weights *= len(rows) / weights.sum(axis=None if pooled else 0)
         targets = np.column_stack([self.head.standardised(self.y[rows]), weights])
         return DeviceRows(self.X, rows, self.encoding, targets, self.device)
@@ -118,7 +118,7 @@ class Trainer:
         train, held_out = problem.load()
         stack = Stack(problem.encoding, architectures, problem.constants, seed)
         penalties = price * np.array([sum(each.widths) for each in architectures])
-        net = self._net(problem, stack, len(train), penalties, seed).initialize()
+        net = self._make_net(problem, stack, len(train), penalties, seed).initialize()
         title = f"Training {len(architectures)} networks"
         try:
             with progress_bar(self.verbose, title, "epoch", self.max_epochs) as bar:
@@ -127,7 +127,7 @@ class Trainer:
                 raise KeyboardInterrupt
             outputs = _held_out_outputs(stack, held_out)
         finally:
-            _leave_device(net)
+            _move_to_cpu(net)
         history = [dict(row) for row in net.history]
         head = problem.head
         trained = []
@@ -140,7 +140,7 @@ class Trainer:
             trained.append(Trained(hidden, weight, bias, own, loss, epochs, history))
         return trained
 
-    def _net(
+    def _make_net(
         self,
         problem: Problem,
         stack: Stack,
@@ -171,11 +171,11 @@ class Trainer:
             replays=replays,
             device=problem.device,
             predict_nonlinearity=None,
-            verbose=int(any(is_a(c, PrintLog) for c in unnamed(self.callbacks))),
-            **self._decay(optimizer),
+            verbose=int(any(is_a(c, PrintLog) for c in without_names(self.callbacks))),
+            **self._weight_decay_params(optimizer),
         )
 
-    def _decay(self, optimizer: Any) -> dict[str, float]:
+    def _weight_decay_params(self, optimizer: Any) -> dict[str, float]:
         """Pass on a decay of 0 too, wherever the optimiser would have its own."""
         makers = [getattr(optimizer, "func", optimizer)]
         makers = getattr(makers[0], "__mro__", makers)
@@ -189,20 +189,20 @@ class Trainer:
     def _batch_size(self, n_rows: int) -> int:
         if isinstance(self.batch_size, str):
             # No batch is so small that overhead rules.
-            return int(np.clip(n_rows // _STEPS_AN_EPOCH, 64, 2048))
+            return int(np.clip(n_rows // _STEPS_PER_EPOCH, 64, 2048))
         return int(self.batch_size)
 
 
 @torch.no_grad()
 def _held_out_outputs(stack: Stack, rows: DeviceRows) -> np.ndarray:
     parts = [
-        own_outputs(stack(X, stack.stored("best")), targets).cpu().numpy()
+        select_copy_outputs(stack(X, stack.stored("best")), targets).cpu().numpy()
         for X, targets in rows.batches(_HELD_OUT_BATCH, None)
     ]
     return np.concatenate(parts)
 
 
-def _leave_device(net: StackNet) -> None:
+def _move_to_cpu(net: StackNet) -> None:
     """Move to the CPU all that a callback, and so the fitted model, may still hold."""
     net.module_.cpu()
     held = [vars(callback) for _, callback in net.callbacks_]

@@ -19,14 +19,14 @@ from skmc.auditors._regressor import CategoricalAuditorMixin
 
 MAX_SETS = 200_000
 MAX_WORK = 10**10
-MAX_LEVELS = 256
+MAX_CATEGORIES = 256
 
 
 class _Junta(Versioned, BaseEstimator, ABC):
     """A value for each cell of the best set of columns."""
 
     @abstractmethod
-    def _merit(self, sums: np.ndarray, weights: np.ndarray) -> float:
+    def _criterion(self, sums: np.ndarray, weights: np.ndarray) -> float:
         """Score a set of columns from its cells' sums of y and of weight."""
 
     def _search(
@@ -36,7 +36,7 @@ class _Junta(Versioned, BaseEstimator, ABC):
         table = self._read(X, reset=True)
         y = as_numbers(as_target(y, table.n_rows, type(self).__name__), "y")
         weight = resolve_weights(sample_weight, table.n_rows)
-        y, weight, counted = (
+        y, weight, has_weight = (
             y[weight > 0],
             weight[weight > 0] / weight.sum(),
             weight > 0,
@@ -44,19 +44,19 @@ class _Junta(Versioned, BaseEstimator, ABC):
         n_columns = len(table.names)
         size = min(size, len(table.names))
         _refuse_large_search(n_columns, size, len(y))
-        codes = [_codes(table, position, counted) for position in range(n_columns)]
+        codes = [_codes(table, position, has_weight) for position in range(n_columns)]
         weighted = weight * (y - self._centre(y, weight))
         best = -np.inf
         chosen = ()
         for columns in itertools.combinations(range(n_columns), size):
             cells = _cells([codes[c] for c in columns], len(y))
-            merit = self._merit(
+            criterion = self._criterion(
                 np.bincount(cells, weighted), np.bincount(cells, weight)
             )
-            if merit > best + 1e-11 * merit:  # so that rounding settles no tie
-                best, chosen = merit, columns  # type: ignore[assignment]
+            if criterion > best + 1e-11 * criterion:  # so that rounding settles no tie
+                best, chosen = criterion, columns  # type: ignore[assignment]
         self.columns_ = np.array(chosen, int)
-        cells, self._seen = self._keys(table)[counted].factorize()
+        cells, self._seen = self._keys(table)[has_weight].factorize()
         return y, weight, cells
 
     def _centre(self, y: np.ndarray, weight: np.ndarray) -> float:
@@ -112,20 +112,20 @@ def _refuse_large_search(n_columns: int, size: int, n_rows: int) -> None:
 
 
 def _codes(table: Table, position: int, rows: np.ndarray) -> tuple[np.ndarray, int]:
-    codes, levels = pd.factorize(table.raw(position)[rows], use_na_sentinel=False)
-    if len(levels) > MAX_LEVELS:
+    codes, categories = pd.factorize(table.raw(position)[rows], use_na_sentinel=False)
+    if len(categories) > MAX_CATEGORIES:
         raise ValueError(
-            f"Column {table.label(position)!r} has {len(levels):,} values, and a junta "
+            f"Column {table.label(position)!r} has {len(categories):,} values, and a junta "
             "takes "
-            f"at most {MAX_LEVELS}. Bin it first, for example with KBinsDiscretizer."
+            f"at most {MAX_CATEGORIES}. Bin it first, for example with KBinsDiscretizer."
         )
-    return codes, len(levels)
+    return codes, len(categories)
 
 
 def _cells(columns: list[tuple[np.ndarray, int]], n_rows: int) -> np.ndarray:
     cells, n_cells = np.zeros(n_rows, np.intp), 1
-    for codes, n_levels in columns:
-        cells, n_cells = cells * n_levels + codes, n_cells * n_levels
+    for codes, n_categories in columns:
+        cells, n_cells = cells * n_categories + codes, n_cells * n_categories
         if n_cells > 4 * n_rows:  # most cells are empty, so number only the others
             cells, n_cells = pd.factorize(cells)[0], n_rows
     return cells
@@ -166,7 +166,7 @@ class JuntaRegressor(RegressorMixin, _Junta):
     def _centre(self, y: np.ndarray, weight: np.ndarray) -> float:
         return float(weight @ y)
 
-    def _merit(self, sums: np.ndarray, weights: np.ndarray) -> float:
+    def _criterion(self, sums: np.ndarray, weights: np.ndarray) -> float:
         return float((sums * sums / np.maximum(weights, 1e-300)).sum())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -228,7 +228,7 @@ class JuntaAuditor(CategoricalAuditorMixin, _Junta):
     def __init__(self, k: int = 1) -> None:
         self.k = k
 
-    def _merit(self, sums: np.ndarray, weights: np.ndarray) -> float:
+    def _criterion(self, sums: np.ndarray, weights: np.ndarray) -> float:
         return float(np.abs(sums).sum())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -252,5 +252,5 @@ class JuntaAuditor(CategoricalAuditorMixin, _Junta):
         residual, weight, cells = self._search(X, y, sample_weight, self.k)
         sums = np.bincount(cells, weight * residual)
         self._values = np.append(np.sign(sums), 0)
-        self.violation_ = self._merit(sums, weight)
+        self.violation_ = self._criterion(sums, weight)
         return self

@@ -16,7 +16,7 @@ from skmc._utils._options import check_between, check_integer
 MAX_ENUMERATED = 21
 
 
-def _check(m: int, **parts: int) -> None:
+def _check_sizes(m: int, **parts: int) -> None:
     check_integer(m, "m", 1)
     if m % 2 == 0:
         raise ValueError(f"m must be odd, so that there is a majority; got {m}.")
@@ -26,12 +26,12 @@ def _check(m: int, **parts: int) -> None:
             raise ValueError(f"{name} cannot exceed m = {m}; got {value}.")
 
 
-def _chances(n: int) -> np.ndarray:
+def _count_probabilities(n: int) -> np.ndarray:
     """Return the chance of each count of ones among n coordinates."""
     return binom.pmf(np.arange(n + 1), n, 0.5)
 
 
-def _means(n: int, m: int) -> np.ndarray:
+def _conditional_means(n: int, m: int) -> np.ndarray:
     """Return the mean of y for each count of ones among n coordinates."""
     return binom.sf(m // 2 - np.arange(n + 1), m - n, 0.5)
 
@@ -63,7 +63,7 @@ def majority_distribution(
     >>> majority_distribution(3)[1]
     array([0, 0, 0, 1, 0, 1, 1, 1])
     """
-    _check(m)
+    _check_sizes(m)
     if n_samples is not None:
         check_integer(n_samples, "n_samples", 1)
         bits = check_random_state(random_state).randint(2, size=(n_samples, m))
@@ -101,9 +101,9 @@ def majority_correlation(k: int, m: int) -> float:
     >>> round(majority_correlation(1, 3), 6)
     0.5
     """
-    _check(m, k=k)
+    _check_sizes(m, k=k)
     votes = np.where(2 * np.arange(k + 1) > k, 1, -1)
-    return float(_chances(k) @ (votes * (2 * _means(k, m) - 1)))
+    return float(_count_probabilities(k) @ (votes * (2 * _conditional_means(k, m) - 1)))
 
 
 def majority_junta_loss(n: int, m: int) -> float:
@@ -127,9 +127,9 @@ def majority_junta_loss(n: int, m: int) -> float:
     >>> round(majority_junta_loss(1, 3), 6)
     0.1875
     """
-    _check(m, n=n)
-    means = _means(n, m)
-    return float(_chances(n) @ (means * (1 - means)))
+    _check_sizes(m, n=n)
+    means = _conditional_means(n, m)
+    return float(_count_probabilities(n) @ (means * (1 - means)))
 
 
 def majority_junta_violation(n: int, k: int, m: int) -> float:
@@ -157,13 +157,18 @@ def majority_junta_violation(n: int, k: int, m: int) -> float:
     >>> round(majority_junta_violation(0, 1, 3), 6)
     0.25
     """
-    _check(m, n=n, k=k)
+    _check_sizes(m, n=n, k=k)
 
     def violation(n_shared: int) -> float:
         n_new = min(k - n_shared, m - n)
         counts = np.add.outer(np.arange(n_shared + 1), np.arange(n_new + 1))
-        gaps = _means(n_shared + n_new, m)[counts] - _means(n_shared, m)[:, None]
-        return float(_chances(n_shared) @ np.abs(gaps) @ _chances(n_new))
+        gaps = (
+            _conditional_means(n_shared + n_new, m)[counts]
+            - _conditional_means(n_shared, m)[:, None]
+        )
+        return float(
+            _count_probabilities(n_shared) @ np.abs(gaps) @ _count_probabilities(n_new)
+        )
 
     return max(map(violation, range(min(n, k) + 1)))
 

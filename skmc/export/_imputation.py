@@ -18,7 +18,7 @@ from skmc.export._language import Language, Term, TreeSplit, combine, lookup, st
 _SAFE_LOG = 50.0
 
 
-class StandIns:
+class Imputations:
     """The choices of known bins for the unknown ones in a row."""
 
     def __init__(
@@ -29,7 +29,7 @@ class StandIns:
 
     @cached_property
     def _log_sizes(self) -> list[Term]:
-        return self.language.keep(
+        return self.language.materialize(
             [
                 (bins >= UNKNOWN_BIN).choose(np.log(len(shares)), 0.0)
                 for bins, (_, shares) in zip(self.bins, self.columns, strict=True)
@@ -42,21 +42,21 @@ class StandIns:
 
     def count(self) -> Term:
         """Return the number of each row's choices."""
-        (n_all,) = self.language.keep([self._n_combinations(0)])
+        (n_all,) = self.language.materialize([self._n_combinations(0)])
         return (n_all <= MAX_IMPUTATIONS).choose(n_all, N_SAMPLED)
 
     def chosen(self, choice: Term) -> tuple[list[Term], Term]:
         """Return the bins of the numbered choice, and its weight."""
         language = self.language
-        n_all, *strides = language.keep(
+        n_all, *strides = language.materialize(
             [self._n_combinations(at) for at in range(len(self.bins) + 1)]
         )
-        is_whole = n_all <= MAX_IMPUTATIONS
-        places = language.keep(
+        is_exhaustive = n_all <= MAX_IMPUTATIONS
+        positions = language.materialize(
             [
-                is_whole.choose(
+                is_exhaustive.choose(
                     _modulo((choice / stride).floor(), len(shares)),
-                    self._sampled(choice * lattice_step(at), shares),
+                    self._sampled_position(choice * lattice_step(at), shares),
                 )
                 for at, (stride, (_, shares)) in enumerate(
                     zip(strides, self.columns, strict=True)
@@ -64,27 +64,29 @@ class StandIns:
             ]
         )
         known, logs = [], []
-        for bins, place, (own, shares) in zip(
-            self.bins, places, self.columns, strict=True
+        for bins, position, (candidates, shares) in zip(
+            self.bins, positions, self.columns, strict=True
         ):
             log_share = TreeSplit(
-                bins, "below", UNKNOWN_BIN, 0.0, lookup(place, np.log(shares))
+                bins, "below", UNKNOWN_BIN, 0.0, lookup(position, np.log(shares))
             )
-            stand_in, log = language.decide_each(
-                [lookup(place, own), log_share], choice
+            imputed, log = language.evaluate_trees(
+                [lookup(position, candidates), log_share], choice
             )
-            known.append((bins >= UNKNOWN_BIN).choose(stand_in, bins))
+            known.append((bins >= UNKNOWN_BIN).choose(imputed, bins))
             logs.append(log)
         share = combine("Add", logs).clip(low=-10 * _SAFE_LOG).exp()
-        weight, *known = language.keep([is_whole.choose(share, 1 / N_SAMPLED), *known])
+        weight, *known = language.materialize(
+            [is_exhaustive.choose(share, 1 / N_SAMPLED), *known]
+        )
         return known, weight
 
-    def _sampled(self, step: Term, shares: np.ndarray) -> Term:
+    def _sampled_position(self, step: Term, shares: np.ndarray) -> Term:
         points = (np.arange(N_SAMPLED) + 0.5) / N_SAMPLED
-        places = np.searchsorted(np.cumsum(shares), points)
-        cuts = np.flatnonzero(np.diff(places)) + 1
-        tree = staircase(_modulo(step, N_SAMPLED), cuts, places[[0, *cuts]])
-        return self.language.decide_each([tree], step)[0]
+        positions = np.searchsorted(np.cumsum(shares), points)
+        cuts = np.flatnonzero(np.diff(positions)) + 1
+        tree = staircase(_modulo(step, N_SAMPLED), cuts, positions[[0, *cuts]])
+        return self.language.evaluate_trees([tree], step)[0]
 
 
 def _modulo(term: Term, divisor: int) -> Term:
