@@ -1,1 +1,1 @@
-"""Tables in; text, HTML and pictures out. Nothing here sees rows or estimators."""
+"""Render results as text, HTML and plots. Nothing here reads rows or estimators."""

@@ -1,4 +1,4 @@
-"""Small helpers that every picture shares. matplotlib loads only when one is drawn."""
+"""Plotting helpers that all displays share. matplotlib is imported only to draw."""
 
 import textwrap
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ GROUP_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9
 
 
 def axes(ax: Any, height: float = 4.5) -> Any:
-    """Return ``ax``, or the axes of a new figure."""
+    """Return ``ax``, or the axes of a new figure, without the top and right spines."""
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -24,19 +24,24 @@ def axes(ax: Any, height: float = 4.5) -> Any:
 
 
 def _grid(n_panels: int) -> tuple[int, int]:
-    n_across = {4: 2}.get(n_panels, min(n_panels, 3))
+    """Return the numbers of rows and columns of a grid of ``n_panels`` subplots."""
+    n_across = 2 if n_panels == 4 else min(n_panels, 3)
     return -(-n_panels // n_across), n_across
 
 
 def panels_height(n_panels: int) -> float:
+    """Return the figure height, in inches, for a grid of ``n_panels`` subplots."""
     return 0.6 + 2 * _grid(n_panels)[0]
 
 
 def panels(ax: Any, n_panels: int) -> list[Any]:
-    """Fill ``ax`` with panels that share their scales. One panel is ``ax`` itself."""
+    """Divide ``ax`` into a grid of inset axes with shared scales, and return them.
+
+    If ``n_panels`` is 1, return ``[ax]``.
+    """
     if n_panels == 1:
         return [ax]
-    # Unseen ticks keep the outer labels clear of the panels' own.
+    # Invisible ticks keep the outer axis labels clear of the panels' tick labels.
     ax.set(frame_on=False)
     ax.set_xticks([0.5], ["0"], color="none")
     ax.set_yticks([0.5], ["0.000"], color="none")
@@ -55,16 +60,17 @@ def panels(ax: Any, n_panels: int) -> list[Any]:
 
 
 def label(text: str, width: int = 38, n_lines: int = 3) -> str:
-    """Wrap a name, and cut it short if need be."""
+    """Wrap text for use as a plot label, and truncate it after ``n_lines`` lines."""
     return textwrap.fill(printable(text), width, max_lines=n_lines, placeholder=" …")
 
 
 def list_height(n_rows: int) -> float:
+    """Return the figure height, in inches, for a plot of ``n_rows`` segments."""
     return 1.5 + 0.42 * n_rows
 
 
 def list_axes(ax: Any, names: Sequence[str], tolerance: Any, units: str) -> Any:
-    """Set up axes with a line for each segment, and its tolerance as a band."""
+    """Set up axes with a row for each segment name, and the tolerance as a band."""
     ax = axes(ax, list_height(len(names)))
     lines = range(len(names))
     ax.use_sticky_edges = False
@@ -79,6 +85,7 @@ def list_axes(ax: Any, names: Sequence[str], tolerance: Any, units: str) -> Any:
 
 
 def intervals(ax: Any, at: Any, gap: Any, low: Any, high: Any, **style: Any) -> None:
+    """Draw each gap with a horizontal error bar from low to high, at height ``at``."""
     ax.errorbar(
         gap,
         at,
@@ -90,17 +97,16 @@ def intervals(ax: Any, at: Any, gap: Any, low: Any, high: Any, **style: Any) -> 
 
 
 def legend(ax: Any, above: bool = False) -> None:
-    place = (
-        {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 3, "frameon": False}
-        if above
-        else {}
-    )
+    """Add a legend, inside or above the axes, whose labels are never parsed as math."""
+    place: dict[str, Any] = {}
+    if above:
+        place.update(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
     for text in ax.legend(fontsize=8, **place).get_texts():
         text.set(**AS_TEXT)
 
 
 def size_axis(ax: Any, sizes: Any) -> None:
-    """Label the axis of sizes, and make it logarithmic if they span much."""
+    """Label the x axis as model size, with a log scale if the sizes range widely."""
     if max(sizes) > 30 * max(min(sizes), 1):
         ax.set_xscale("log" if min(sizes) > 0 else "symlog")
         ax.xaxis.set_major_formatter("{x:g}")

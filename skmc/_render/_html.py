@@ -1,4 +1,4 @@
-"""Reports as self-contained pages. The templates escape every name."""
+"""Render reports as self-contained HTML pages. The templates escape every name."""
 
 import base64
 import io
@@ -19,6 +19,7 @@ _MAX_TABLE_ROWS = 300
 
 @cache
 def _template(name: str) -> jinja2.Template:
+    """Load a Jinja template of this package, with autoescaping."""
     loader = jinja2.PackageLoader("skmc._render")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
@@ -27,7 +28,10 @@ def _template(name: str) -> jinja2.Template:
 
 
 def _svg_url(draw: Callable[[Any], Any], width: float, height: float) -> str:
-    """Draw without pyplot, so that no window opens, and return a data URL."""
+    """Call ``draw(ax)`` on a new figure, and return it as an SVG data URL.
+
+    pyplot is not used, so no window opens.
+    """
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -51,10 +55,10 @@ def _svg_url(draw: Callable[[Any], Any], width: float, height: float) -> str:
 
 
 def report_page(report: Any, whole: bool) -> str:
-    """Return a whole page, or the part of it that a notebook shows."""
+    """Render an audit as HTML: a ``whole`` page, or a fragment for a notebook."""
     ranked = _verdicts.violated_first(report.segments)
     leading, rest = ranked.iloc[:_N_LISTED], ranked.iloc[_N_LISTED:]
-    # The other one-column groups, so that a reader can look up any level by name.
+    # The other one-column groups, so that a reader can look up any category by name.
     more = rest[rest["depth"] <= 1].sort_values("segment")
     height = _axes.list_height(min(len(leading), _N_DRAWN))
     by_class = report.segments.head(0) if report.by_class is None else report.by_class
@@ -84,28 +88,35 @@ def report_page(report: Any, whole: bool) -> str:
 
 
 def _reliability_url(curves: pd.DataFrame) -> str:
+    """Draw a reliability curve for each group, and return an SVG data URL."""
     n_panels = min(curves["group"].nunique(), _pictures.MAX_PANELS)
     height = _axes.panels_height(n_panels)
     return _svg_url(partial(_pictures.reliability, curves), 7, height)
 
 
 def _options(options: dict[str, Any]) -> str:
+    """Format options as keyword arguments, such as "level=0.05, max_depth=2"."""
     return ", ".join(f"{name}={value!r}" for name, value in options.items())
 
 
 def _provenance(report: Any) -> dict[str, str]:
-    """Return what a reader needs to repeat the audit."""
+    """Return the rows, columns, options and skmc version of a report, as text.
+
+    The keys are titles. A reader needs these facts to repeat the audit.
+    """
     record = {
         "Rows used": f"{report.n_rows:,}",
-        "Columns used": ", ".join(report.columns) or "none" * bool(report.version),
+        "Columns used": ", ".join(report.columns),
         "Options": _options(report.options),
-        "Made with": f"skmc {report.version}" * bool(report.version),
     }
+    if report.version:  # a report from an old pickle has no version and no columns
+        record["Columns used"] = record["Columns used"] or "none"
+        record["Made with"] = f"skmc {report.version}"
     return {title: text for title, text in record.items() if text}
 
 
 def comparison_page(comparison: Any, whole: bool) -> str:
-    """Return a whole page, or the part of it that a notebook shows."""
+    """Render a comparison as HTML: a ``whole`` page, or a fragment for a notebook."""
     scale = _verdicts.scale_of(comparison.before)
     n_drawn = min(len(comparison.segments), _N_DRAWN)
     old, new = comparison.before.options, comparison.after.options
@@ -134,7 +145,7 @@ def comparison_page(comparison: Any, whole: bool) -> str:
 
 
 def monitor_page(report: Any, whole: bool) -> str:
-    """Return a whole page, or the part of it that a notebook shows."""
+    """Render a monitor's report as HTML: a ``whole`` page, or a notebook's fragment."""
     return _template("monitor.html").render(
         whole=whole,
         title="Multicalibration monitor",

@@ -9,11 +9,15 @@ import pandas as pd
 
 
 def as_json(result: Any) -> str:
-    """Write the public fields of a report or a comparison."""
+    """Return the public fields of a result dataclass as JSON text."""
     return json.dumps(_jsonable(result), indent=1, allow_nan=False)
 
 
 def _jsonable(value: Any) -> Any:
+    """Convert dataclasses, frames and containers to dicts and lists, recursively.
+
+    Private fields are dropped, and floats that are not finite become None.
+    """
     if is_dataclass(value):
         result: Any = value
         value = {

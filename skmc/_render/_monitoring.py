@@ -1,4 +1,4 @@
-"""A monitor's report in words, in cells and as a picture."""
+"""Render a monitor's report as text, as table cells and as a plot."""
 
 import math
 from typing import Any
@@ -11,22 +11,26 @@ _PRINTED = "segment", "alarm", "scores", "since", "predicted", "observed"
 
 
 def sentence(report: Any) -> str:
+    """Say whether the monitor has raised an alarm, and for which segment first."""
     if not report.alarm:
         return (
-            f"No alarm after {_batch_count(report)}: no segment is shown to be off by more "
-            "than the tolerance."
+            f"No alarm after {_batch_count(report)}: no segment is shown to be off by "
+            "more than the tolerance."
         )
     first = report.segments.iloc[0]
     n_others = int(report.segments["alarm"].notna().sum()) - 1
-    others = f" Also off: {count(n_others, 'segment')}, which may overlap it."
+    others = ""
+    if n_others:
+        others = f" Also off: {count(n_others, 'segment')}, which may overlap it."
     return (
         f"Alarm at {first['alarm']}: predictions are {first['direction']} for "
         f"{_segment_and_scores(first)}, by about {number(abs(first['gap']))}, "
-        f"since about {first['since']}.{others * bool(n_others)}"
+        f"since about {first['since']}.{others}"
     )
 
 
 def next_step(report: Any) -> str:
+    """Return advice on what to do, with or without an alarm."""
     if not report.alarm:
         return "Go on adding batches. No alarm is no proof that all is well."
     return (
@@ -36,51 +40,67 @@ def next_step(report: Any) -> str:
 
 
 def _batch_count(report: Any) -> str:
-    return f"{report.n_batches:,} batch{'es' * (report.n_batches != 1)}"
+    """Format the number of batches, such as "1 batch" or "3 batches"."""
+    return f"{report.n_batches:,} batch{'' if report.n_batches == 1 else 'es'}"
 
 
 def _segment_and_scores(row: Any) -> str:
-    return row["segment"] + f", at scores {row['scores']}" * (row["scores"] != "all")
+    """Name a row's segment, with its range of scores unless that is all scores."""
+    if row["scores"] == "all":
+        return row["segment"]
+    return f"{row['segment']}, at scores {row['scores']}"
 
 
 def _alarm_threshold(report: Any) -> float:
+    """Return the evidence at which an alarm is raised: log₁₀(1 / level)."""
     return -math.log10(report.level)
 
 
 def _nearest_alarm_fact(report: Any) -> dict[str, str]:
-    """Show what a quiet monitor is looking at."""
+    """Describe the segment that is nearest to an alarm, as {title: text}.
+
+    The result is empty if an alarm has been raised, or if no segment has rows.
+    """
     if report.alarm or not (rows := cells(report, 1)):
         return {}
     row = rows[0]
     return {
-        "Nearest to an alarm": f"{_segment_and_scores(row)}, since {row['since']}, with "
-        f"{row['predicted']} predicted and {row['observed']} observed. Chance may "
+        "Nearest to an alarm": f"{_segment_and_scores(row)}, since {row['since']}, "
+        f"with {row['predicted']} predicted and {row['observed']} observed. Chance may "
         f"explain that: its evidence is {row['evidence']}, where an alarm needs "
         f"{_alarm_threshold(report):.1f}"
     }
 
 
 def facts(report: Any) -> dict[str, str]:
+    """Return the tolerance, units, coverage and false-alarm rate as {title: text}."""
     absolute, relative = report.tolerance, report.options["relative_tolerance"]
-    accepted = [f"a gap of {absolute:.2g}"] * (absolute > 0 or not relative)
-    accepted += [f"{100 * relative:g}% of the prediction"] if relative else []
+    accepted = []
+    if absolute > 0 or not relative:
+        accepted.append(f"a gap of {absolute:.2g}")
+    if relative:
+        accepted.append(f"{100 * relative:g}% of the prediction")
     tolerance = ", or if it is more, ".join(accepted)
-    has_ratios = (report.options["bounds"] or [0])[0] >= 0
+    bounds = report.options["bounds"]
+    has_ratios = not bounds or bounds[0] >= 0
     if report.options["tolerance"] == "auto" and relative is None and has_ratios:
         tolerance += ", or less where that would be a ratio outside 0.8 to 1.25"
-    columns = ", ".join(map(repr, report.columns))
+    watched = (
+        f"{count(len(report.segments), 'segment')} of "
+        f"{count(report.n_rows, 'row')} in {_batch_count(report)}"
+    )
+    if report.columns:
+        watched += f": the groups of {', '.join(map(repr, report.columns))}"
     return _nearest_alarm_fact(report) | {
         "Tolerance": tolerance,
         "Units": report.units,
-        "Watched": f"{count(len(report.segments), 'segment')} of "
-        f"{count(report.n_rows, 'row')} in {_batch_count(report)}"
-        + f": the groups of {columns}"
-        * bool(columns),
+        "Watched": watched,
         "Chance of any false alarm": f"at most {100 * report.level:g}%, for all time",
     }
 
 
 def cells(report: Any, n_rows: int) -> list[dict[str, str]]:
+    """Format the first ``n_rows`` non-empty segments, each as {column title: text}."""
     return [
         {
             "segment": row.segment,
@@ -99,6 +119,7 @@ def cells(report: Any, n_rows: int) -> list[dict[str, str]]:
 
 
 def text(report: Any) -> str:
+    """Return a monitor's whole report as plain text."""
     parts = [paragraph(f"{sentence(report)} {next_step(report)}")]
     if report.alarm:
         n_alarms = int(report.segments["alarm"].notna().sum())
@@ -108,7 +129,7 @@ def text(report: Any) -> str:
 
 
 def evidence(report: Any, ax: Any = None) -> Any:
-    """Draw a line for each of the first segments, and the level of an alarm."""
+    """Plot the leading segments' evidence by batch, with the threshold for an alarm."""
     from matplotlib.ticker import MaxNLocator
 
     ax, history = _axes.axes(ax), report.history

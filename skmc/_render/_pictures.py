@@ -19,6 +19,7 @@ _STYLES = {
 
 
 def segments(report: Any, n_segments: int, ax: Any) -> Any:
+    """Plot the gaps of an audit's leading segments with intervals, violated first."""
     rows = violated_first(report.segments).head(n_segments).reset_index(drop=True)
     names = rows["segment"]
     if "class" in rows:
@@ -52,6 +53,10 @@ def segments(report: Any, n_segments: int, ax: Any) -> Any:
 
 
 def changes(result: Any, n_segments: int, ax: Any) -> Any:
+    """Plot the gaps of a comparison's leading segments, before and after.
+
+    Segments that got worse come first, and are given up to half of the rows.
+    """
     if result.segments.empty:
         raise ValueError(
             "Learned auditors have no segments in common. Compare with "
@@ -87,13 +92,13 @@ def changes(result: Any, n_segments: int, ax: Any) -> Any:
 
 
 def reliability(curves: pd.DataFrame, ax: Any) -> tuple[Any, list[Any]]:
-    """Draw a small panel for each group. Return the outer axes, and the panels."""
+    """Draw each group's reliability curve in a panel. Return ``ax`` and the panels."""
     shares = curves.groupby("group", sort=False)["share"].sum()
     shown = curves[curves["group"].isin(shares.nlargest(MAX_PANELS).index)]
     groups = shown.groupby("group", sort=False)
     ax = draw.axes(ax, max(draw.panels_height(len(groups)), 3))
     panels = draw.panels(ax, len(groups))
-    # Of a quantile or an interval, one share is predicted at every score.
+    # A quantile or an interval predicts a constant coverage, so x is the score.
     across = "score" if "score" in curves else "predicted"
     ends = shown.iloc[[shown[across].argmin(), shown[across].argmax()]]
     for (name, curve), panel in zip(groups, panels, strict=True):
@@ -103,13 +108,16 @@ def reliability(curves: pd.DataFrame, ax: Any) -> tuple[Any, list[Any]]:
         band = panel.fill_between if len(curve) > 1 else panel.vlines
         band(x, curve["low"], curve["high"], color=draw.BLUE, alpha=0.25)
         panel.set_title(draw.label(name, 26, 2), fontsize=9, **draw.AS_TEXT)
-    some = f" (the {len(groups)} largest of {len(shares)} groups)"
-    ax.set_xlabel(across.title() + some * (len(groups) < len(shares)))
+    xlabel = across.title()
+    if len(groups) < len(shares):
+        xlabel += f" (the {len(groups)} largest of {len(shares)} groups)"
+    ax.set_xlabel(xlabel)
     ax.set_ylabel("Share covered" if "score" in curves else "Observed")
     return ax, panels
 
 
 def heat_map(table: pd.DataFrame, significant: pd.DataFrame, ax: Any) -> Any:
+    """Draw a table of gaps as a heat map. Significant cells are framed and starred."""
     ax = draw.axes(ax)
     gaps = table.to_numpy()
     limit = np.nanmax(np.abs(gaps), initial=1e-12)
@@ -127,7 +135,7 @@ def heat_map(table: pd.DataFrame, significant: pd.DataFrame, ax: Any) -> Any:
     )
     for row, column in np.argwhere(~np.isnan(gaps)):
         gap = gaps[row, column]
-        star = "*" * bool(significant.iloc[row, column])
+        star = "*" if significant.iloc[row, column] else ""
         text = (number(gap, limit, "+") if max(gaps.shape) <= 10 else "") + star
         colour = "white" if abs(gap) > 0.6 * limit else "black"
         ax.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
@@ -138,6 +146,7 @@ def heat_map(table: pd.DataFrame, significant: pd.DataFrame, ax: Any) -> Any:
 
 
 def cumulative(segment: str, curve: pd.DataFrame, ax: Any) -> Any:
+    """Plot a segment's cumulative residual by score, in the band expected by chance."""
     ax = draw.axes(ax)
     share, residual, band = (
         np.append(0, curve[name]) for name in ("share", "residual", "band")

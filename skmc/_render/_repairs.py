@@ -1,4 +1,4 @@
-"""What a repair read, tried and changed, in words."""
+"""Write the text of a fitted repair's ``summary()``, and the notes in it."""
 
 import textwrap
 from typing import Any
@@ -8,6 +8,7 @@ from skmc._utils._messages import short_list
 
 
 def repair_text(history: Any) -> str:
+    """Summarise a repair's history: steps kept, columns read, and largest changes."""
     columns = history.columns
     read = f"the columns {short_list(columns, 40)}" if columns else "no column of X"
     notes = [f"Corrections could read {read}.", *history.notes]
@@ -22,8 +23,10 @@ def repair_text(history: Any) -> str:
 
 
 def intervals_text(lower: Any, upper: Any, conformal: Any) -> str:
+    """Summarise the repairs of both ends of an interval, and the conformal step."""
     parts = [
-        f"{name} end, the {end.start.objective.loss.quantile:g} quantile\n{end.summary()}"
+        f"{name} end, the {end.start.objective.loss.quantile:g} quantile\n"
+        f"{end.summary()}"
         for name, end in (("Lower", lower), ("Upper", upper))
     ]
     way = "outwards" if conformal.widening >= 0 else "inwards"
@@ -36,6 +39,7 @@ def intervals_text(lower: Any, upper: Any, conformal: Any) -> str:
 
 
 def _attempts(attempts: list[Any]) -> list[str]:
+    """Return lines on each kept correction's held-out loss, or say none was kept."""
     kept = [attempt for attempt in attempts if attempt.kept]
     if not kept:
         tried = ", ".join(dict.fromkeys(attempt.name for attempt in attempts))
@@ -48,7 +52,7 @@ def _attempts(attempts: list[Any]) -> list[str]:
 
 
 def reading_notes(left_out: list[str], has_columns: bool, n_unscored: int) -> list[str]:
-    """Say what a fit could not read."""
+    """Return notes on the columns and rows that a repair's fit could not use."""
     notes = []
     if left_out:
         notes.append(
@@ -68,7 +72,7 @@ def reading_notes(left_out: list[str], has_columns: bool, n_unscored: int) -> li
 
 
 def repair_notes(repair: Any, is_total_unmatched: bool) -> list[str]:
-    """Say what a fit did besides its corrections."""
+    """Return notes on a repair's other steps: rank maps, rounding, matching totals."""
     notes = []
     if repair.start.rank_maps:
         notes.append("The score was read as a rank, and mapped to outcomes first.")

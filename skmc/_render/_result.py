@@ -1,4 +1,4 @@
-"""What every result can be written as."""
+"""The base class of results that can be written as HTML and JSON."""
 
 from abc import ABC, abstractmethod
 from os import PathLike
@@ -8,11 +8,11 @@ from skmc._utils._files import write_text
 
 
 class Result(ABC):
-    """A dataclass that is shown as a page, and written as JSON."""
+    """Base class that gives a result dataclass ``to_html`` and ``to_json``."""
 
     @abstractmethod
     def _page(self, whole: bool) -> str:
-        """Return a whole page, or the part of it that a notebook shows."""
+        """Return the HTML: a ``whole`` page, or a fragment for a notebook."""
 
     def _repr_html_(self) -> str:
         return self._page(whole=False)

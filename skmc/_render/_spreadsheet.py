@@ -9,20 +9,21 @@ import numpy as np
 
 from skmc.cli.io._text import parse_number
 
-# What XML allows, up to the length that Excel does.
+# The characters that XML allows, up to Excel's limit on the length of a cell.
 _XLSX_TEXT = re.compile("[\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]{,32767}")
 
 
 def text_cell(value: Any) -> Any:
-    """Put an apostrophe before text that a spreadsheet would run."""
+    """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
     is_risky = isinstance(value, str) and re.match(r"\s*[=+@-]", value) and value[1:]
     return f"'{value}" if is_risky and parse_number(value) is None else value
 
 
 def xlsx_cell(worksheet: Any, is_untyped: bool, value: Any) -> Any:
-    """Return what openpyxl is to write. "" is an empty cell.
+    """Convert a value to what openpyxl should write. Text is never a formula.
 
-    Untyped text becomes a number only if that is written back as the very same text.
+    "" becomes an empty cell. ``is_untyped`` says that the value came from a text file;
+    it then becomes a number if that number prints as the very same text.
     """
     from openpyxl.cell import WriteOnlyCell
 
@@ -40,6 +41,10 @@ def xlsx_cell(worksheet: Any, is_untyped: bool, value: Any) -> Any:
 
 
 def _fits_excel(value: Any) -> bool:
+    """Tell whether Excel can store a value as a number or a time without harm.
+
+    It cannot store integers of over 15 digits, NaN, infinity or time zones.
+    """
     if isinstance(value, int | float | Decimal):
         return abs(float(value)) < (1e15 if isinstance(value, int) else np.inf)
     is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)

@@ -1,4 +1,4 @@
-"""Reports in words, for the terminal and the page alike."""
+"""Format audits and comparisons as text, for the terminal and for HTML pages."""
 
 import math
 from typing import Any
@@ -42,6 +42,7 @@ _MEASURES = {
 
 
 def status(row: Any) -> str:
+    """Return the text of a segment's status cell, such as "too small to judge"."""
     if row["too_small"]:
         return "too small to judge"
     if row.get("heavy_tail"):
@@ -51,7 +52,7 @@ def status(row: Any) -> str:
 
 
 def facts(report: Any) -> dict[str, str]:
-    """Return the figures that go with the verdict, by their titles."""
+    """Return an audit's main figures, such as its p-value, as {title: text}."""
     found = {}
     if report.verdict == "violated" and report.leans_on is None:
         found["Estimate there"] = estimate(leading_row(report), scale_of(report))
@@ -67,11 +68,12 @@ def facts(report: Any) -> dict[str, str]:
 
 
 def _status_counts(report: Any) -> str:
+    """Say how many segments are violated, within the tolerance and inconclusive."""
     every = pd.concat([report.segments, report.folded])
     counts = every["status"].value_counts()
     n_repeats = (report.folded["status"] == "violated").sum()
     n_repeats += np.sum(report.segments.query("status == 'violated'").get("shared", 0))
-    repeats = f" (of which {n_repeats:,} only repeat another)" * bool(n_repeats)
+    repeats = f" (of which {n_repeats:,} only repeat another)" if n_repeats else ""
     words = (
         f"{counts.get('violated', 0):,} violated{repeats}, "
         f"{counts.get('within_tolerance', 0):,} within the tolerance, and "
@@ -82,7 +84,7 @@ def _status_counts(report: Any) -> str:
 
 
 def method_facts(report: Any) -> dict[str, str]:
-    """Return what was searched, and the figures over all rows."""
+    """Return what an audit searched, its power and overall errors, as {title: text}."""
 
     def gap(size: float) -> str:
         return "none" if is_share(report) and size > 1 else number(size)
@@ -91,7 +93,7 @@ def method_facts(report: Any) -> dict[str, str]:
     bounds = f"at least {number(report.lower_bound, report.violation)}"
     if report.upper_bound is not None:
         bounds += f" and at most {number(report.upper_bound, report.violation)}"
-    of_class = ", in one class" * (report.outcome == "multiclass")
+    of_class = ", in one class" if report.outcome == "multiclass" else ""
     found = {
         "Units": report.units,
         "Searched": report.searched,
@@ -104,38 +106,37 @@ def method_facts(report: Any) -> dict[str, str]:
             "confidence). This is γ, which the tolerance does not apply to"
         ),
     }
-    # A rank is mapped to the outcomes of all rows, so there it is zero by design.
+    # A rank is first calibrated on all rows, which makes this error zero by design.
     if RANK_NOTE not in report.notes:
         found["Expected calibration error"] = number(report.expected_calibration_error)
     return found
 
 
 def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
-    """Return the cells of a table of segments, by their column titles."""
+    """Format a table of segments, with a dict {column title: text} for each row."""
     scale = scale_of(report)
 
     def worst_range(row: Any) -> str:
-        # Every segment has a worst range. It is news only if chance cannot explain it.
+        # Every segment has a worst range of scores. Show it only if it is significant.
         return _range_words(row, scale) if row["p_value"] < report.level else ""
 
     def signed(value: float) -> str:
         return number(value, scale, "+")
 
     def cells(row: Any) -> dict[str, str]:
+        least = row.get("gap_at_least")
         return {
             "segment": row["segment"],
             "class": str(row.get("class", "")),
             "rows": f"{row['n']:,}",
-            "effective rows": f"{row['effective_n']:,.0f}" * is_weighted,
+            "effective rows": f"{row['effective_n']:,.0f}" if is_weighted else "",
             "predicted": mean(row["predicted"], scale),
             "observed": mean(row["observed"], scale),
             "gap": signed(row["gap"]),
             "interval": f"{signed(row['gap_low'])} to {signed(row['gap_high'])}",
             "ratio": ratio(row.get("ratio", math.nan)),
             "gap at worst scores": worst_range(row),
-            "at least": rounded_down(least)
-            if (least := row.get("gap_at_least"))
-            else "",
+            "at least": rounded_down(least) if least else "",
             "p-value": p_value(row["p_value"]),
             "status": status(row),
         }
@@ -145,7 +146,7 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
 
 
 def measure_cells(measures: pd.DataFrame) -> list[dict[str, str]]:
-    """Return the cells of a table of measures, each with its interval."""
+    """Format each group's measures, such as AUC, with intervals, as table rows."""
 
     def cell(row: Any, name: str) -> str:
         value, low, high = (
@@ -166,14 +167,17 @@ def measure_cells(measures: pd.DataFrame) -> list[dict[str, str]]:
 
 
 def without_empty_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    """Drop the columns whose cell is empty in every row."""
     used = {title for row in rows for title, cell in row.items() if cell}
     return [{k: cell for k, cell in row.items() if k in used} for row in rows]
 
 
 def report_text(report: Any) -> str:
+    """Return an audit's whole report as plain text."""
     rows = segment_cells(violated_first(report.segments).head(_N_PRINTED), report)
     titles = ["segment", "class", "rows", "effective rows", "predicted", "observed"]
-    titles += ["ratio"] * (report.options.get("relative_tolerance") is not None)
+    if report.options.get("relative_tolerance") is not None:
+        titles.append("ratio")
     titles += ["status", "gap at worst scores"]
     details = facts(report) | method_facts(report)
     lines = [f"{title}: {text}" for title, text in details.items()] + report.notes
@@ -187,16 +191,20 @@ def report_text(report: Any) -> str:
 
 
 def comparison_sentence(comparison: Any) -> str:
+    """Say how the loss changed, and how many segments were repaired or got worse."""
     low, high = comparison.loss_change_low, comparison.loss_change_high
-    moved = (
-        "fell" if high < 0 else "rose" if low > 0 else "did not clearly change, going"
-    )
+    if high < 0:
+        moved = "fell"
+    elif low > 0:
+        moved = "rose"
+    else:
+        moved = "did not clearly change, going"
     counts = (
         f"{count(len(comparison.repaired), 'segment')} repaired, "
         f"{len(comparison.worsened):,} worse."
     )
     before, after = (report.verdict for report in (comparison.before, comparison.after))
-    if before == "violated" != after and not len(comparison.repaired):
+    if before == "violated" and after != "violated" and not len(comparison.repaired):
         counts += " No violation is left, but these rows cannot prove that one shrank."
     if comparison.after.leans_on is not None:
         counts = "Learned auditors have no segments in common, so none are compared."
@@ -209,6 +217,7 @@ def comparison_sentence(comparison: Any) -> str:
 
 
 def comparison_facts(comparison: Any) -> dict[str, str]:
+    """Return a comparison's two verdicts and its tolerance, as {title: text}."""
     return {
         "Before": verdict_sentence(comparison.before),
         "After": verdict_sentence(comparison.after),
@@ -219,7 +228,11 @@ def comparison_facts(comparison: Any) -> dict[str, str]:
 def change_cells(
     changes: pd.DataFrame, scale: float, side: str
 ) -> list[dict[str, str]]:
-    """Return the cells of segments whose violation was before, or is after."""
+    """Format the gaps and statuses of segments, before and after, as table rows.
+
+    ``side`` is "before" or "after": the audit whose worst range of scores is shown.
+    ``scale`` is a typical gap, which sets the number of decimals.
+    """
 
     def cells(row: Any) -> dict[str, str]:
         own = {name.removesuffix(f"_{side}"): value for name, value in row.items()}
@@ -239,11 +252,13 @@ def change_cells(
 
 
 def _range_words(row: Any, scale: float) -> str:
+    """Format the gap in a segment's worst range of scores, and name that range."""
     scores = "overall" if is_whole(row) else f"at {score_range(row)}"
     return f"{number(row['range_gap'], scale, '+')} {scores}"
 
 
 def comparison_text(comparison: Any) -> str:
+    """Return a whole comparison of two audits as plain text."""
     parts = [paragraph(title)] if (title := comparison.after.title) else []
     parts.append(paragraph(comparison_sentence(comparison)))
     lines = (f"{title}: {text}" for title, text in comparison_facts(comparison).items())

@@ -70,6 +70,11 @@ def _load(
     return_X_y: bool,
     as_frame: bool,
 ) -> Any:
+    """Load a bundled CSV file as a Bunch, or as (X, y).
+
+    ``extra_columns`` maps keys of the Bunch to columns that are not features, such as
+    weights. ``coded_columns`` names numeric columns to treat as categorical.
+    """
     folder = resources.files("skmc.datasets") / "data"
     with (folder / f"{name}.csv.gz").open("rb") as file:
         frame = pd.read_csv(file, compression="gzip")

@@ -1,4 +1,4 @@
-"""Take a repair or a network to where there is no Python."""
+"""Export a fitted model as a table, as SQL or as ONNX, for use without Python."""
 
 from skmc.export._exports import to_onnx, to_sql, to_table
 

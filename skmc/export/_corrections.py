@@ -1,4 +1,4 @@
-"""Write each family's corrections as decision trees."""
+"""Translate the corrections of each auditor family into decision trees."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -22,13 +22,17 @@ from skmc.export._language import (
 
 
 class CorrectionWriter:
-    """The binned columns, none of whose values is unknown."""
+    """Writes corrections as terms of a language, given the binned columns.
+
+    ``bins`` has a term for each column. Unknown values must have been imputed already.
+    """
 
     def __init__(
         self, language: Language, codings: Sequence[Coding], bins: list[Term]
     ) -> None:
         self.language, self.codings, self.bins = language, codings, bins
-        # A tree may send missing values with the low ones, so they get a second place.
+        # The missing bin is the last, but a tree may send it with the low bins. A
+        # second coding, in which it is -1, makes that a threshold test too.
         recoded = {
             at: (bins[at] >= coding.n_values).choose(-1.0, bins[at])
             for at, coding in enumerate(codings)
@@ -38,7 +42,11 @@ class CorrectionWriter:
         self.missing_first = dict(zip(recoded, kept, strict=True))
 
     def correct(self, corrections: list, score: Term, edges: np.ndarray) -> Term:
-        """Return the value of each chain's correction. ``edges`` bin the score."""
+        """Return the values of corrections, as a term with a column for each chain.
+
+        ``corrections`` has one for each chain, all of the same family. ``edges`` are
+        the bin edges of ``score``.
+        """
         first = corrections[0]
         if isinstance(first, Effects):
             return self._effects(corrections, score, edges)
@@ -47,6 +55,8 @@ class CorrectionWriter:
         return self.language.sum_forests([forests], score)[0]
 
     def _effects(self, chains: list[Effects], score: Term, edges: np.ndarray) -> Term:
+        """Write the "linear" family: offset(x) + slope(x) · the binned score."""
+
         def forest(columns: np.ndarray, effects: np.ndarray) -> Forest:
             return [
                 lookup(self.bins[at], values[: len(self.codings[at].shares)])
@@ -57,10 +67,12 @@ class CorrectionWriter:
         if len(chains[0].score_values):
             forests.append([forest(each.columns, each.slopes) for each in chains])
             forests.append([[staircase(score, edges, c.score_values)] for c in chains])
-        offset, *trend = self.language.sum_forests(forests, score)
-        return offset + trend[0] * trend[1] if trend else offset
+            offset, slope, score_value = self.language.sum_forests(forests, score)
+            return offset + slope * score_value
+        return self.language.sum_forests(forests, score)[0]
 
     def _patches(self, patches: Patches, score: Term, edges: np.ndarray) -> Forest:
+        """Write the "segments" family as a forest with a tree for each segment."""
         return [
             self._segment(segment, offset, score, edges)
             for segment, offset in patches.merged().items()
@@ -69,6 +81,7 @@ class CorrectionWriter:
     def _segment(
         self, segment: Segment, offset: float, score: Term, edges: np.ndarray
     ) -> Tree:
+        """Return a tree that gives ``offset`` inside a segment, and 0 outside."""
         tree = _restrict_to_bins(score, edges, *segment.scores, offset)
         for at, start, stop in segment.conditions:
             cuts = np.arange(1, len(self.codings[at].shares))
@@ -79,9 +92,11 @@ class CorrectionWriter:
         return tree
 
     def _trees(self, trees: BoostedTrees, score: Term, edges: np.ndarray) -> Forest:
+        """Convert the "trees" family from its arrays into ``TreeSplit`` nodes."""
         forest = []
         for parents, columns, members, values in zip(*trees.arrays, strict=True):
-            # Split s moves its members from a leaf to leaf s + 1. Undo the last first.
+            # Split s moves some bins from leaf parents[s] to a new leaf s + 1. Going
+            # through the splits backwards builds the tree from the bottom up.
             nodes: list[Tree] = values.tolist()
             for at in np.flatnonzero(columns >= 0)[::-1]:
                 moved = np.unpackbits(members[at], bitorder="little").astype(bool)
@@ -98,6 +113,11 @@ class CorrectionWriter:
         return forest
 
     def _column_split(self, at: int, moved: np.ndarray, yes: Tree, no: Tree) -> Tree:
+        """Return a split of column ``at`` that sends the bins ``moved`` to ``yes``.
+
+        ``moved`` is a mask over the bins. The split is a threshold test if possible,
+        and otherwise a test of membership in the smaller set of bins.
+        """
         moved = moved[: len(self.codings[at].shares)]
         at_cut = partial(_threshold_split, yes=yes, no=no)
         node = at_cut(self.bins[at], np.arange(1, len(moved)), moved)
@@ -116,24 +136,26 @@ class CorrectionWriter:
 def _threshold_split(
     term: Term, edges: np.ndarray, moved: np.ndarray, yes: Tree, no: Tree
 ) -> Tree | None:
-    """Return a split at one edge, unless the bins that are moved need more."""
+    """Return a threshold split that sends the bins in the mask ``moved`` to ``yes``.
+
+    Return None if no single edge separates the moved bins from the others, and just one
+    branch if all bins go the same way.
+    """
     first, second = (yes, no) if moved[0] else (no, yes)
     cuts = np.flatnonzero(np.diff(moved))
     if len(cuts) > 1:
         return None
-    return (
-        TreeSplit(term, "below", float(edges[cuts[0]]), first, second)
-        if len(cuts)
-        else first
-    )
+    if len(cuts) == 0:
+        return first
+    return TreeSplit(term, "below", float(edges[cuts[0]]), first, second)
 
 
 def _restrict_to_bins(
     term: Term, edges: np.ndarray, start: int, stop: int, tree: Tree
 ) -> Tree:
-    """Return the tree in the bins from ``start`` up to ``stop``, and 0 elsewhere."""
+    """Return a tree that equals ``tree`` in bins [start, stop), and 0 elsewhere."""
     if stop <= len(edges):
         tree = TreeSplit(term, "below", float(edges[stop - 1]), tree, 0.0)
-    return (
-        TreeSplit(term, "below", float(edges[start - 1]), 0.0, tree) if start else tree
-    )
+    if start > 0:
+        tree = TreeSplit(term, "below", float(edges[start - 1]), 0.0, tree)
+    return tree

@@ -1,4 +1,4 @@
-"""The three exports. sqlglot and onnx are imported when they are needed."""
+"""The public export functions. sqlglot and onnx are imported only when needed."""
 
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -110,9 +110,9 @@ def to_sql(
 def to_onnx(model: Any, *, score_name: str | None = None) -> Any:
     """Return a repair, or a size-regularised network, as an ONNX model.
 
-    Each column that is read is an input of shape (n, 1), named as the column. Levels
-    are strings, with "" for a missing one. All else is doubles, with NaN where it is
-    missing; dates and durations are in seconds, dates since 1970 in UTC.
+    Each column that is read is an input of shape (n, 1), named as the column.
+    Categories are strings, with "" for a missing one. All else is doubles, with NaN
+    where it is missing; dates and durations are in seconds, dates since 1970 in UTC.
 
     Parameters
     ----------
@@ -149,11 +149,13 @@ def to_onnx(model: Any, *, score_name: str | None = None) -> Any:
 
 
 def _with_inputs(deployed: Deployed) -> Deployed:
+    """Return ``deployed``, or raise ValueError if it reads no input at all."""
     if not deployed.input_names:
         raise ValueError("This repair reads no score and no column: it is a constant.")
     return deployed
 
 
 def _require(package: str) -> None:
+    """Raise ImportError, with the command to install it, if a package is missing."""
     if find_spec(package) is None:
         raise ImportError(f"This export needs {package}: pip install 'skmc[export]'")

@@ -1,4 +1,4 @@
-"""Write ``Repair.predict`` in a language, step by step."""
+"""Write ``Repair.predict`` in an export language, step by step."""
 
 from typing import Any
 
@@ -18,7 +18,12 @@ _LARGEST = float(np.finfo(float).max)
 
 
 class Formula:
-    """A repair's steps. Each takes and gives a term for each output."""
+    """Writes the steps of a repair's prediction as terms of a language.
+
+    The steps are ``inputs``, ``start``, ``corrected`` and ``finish``, in that order. A
+    prediction is a list with a term for each output: on the scale of y if it is named
+    ``means``, and on the scale of the link if it is named ``raw``.
+    """
 
     def __init__(self, language: Language, deployed: Deployed) -> None:
         self.language, self.deployed = language, deployed
@@ -27,7 +32,7 @@ class Formula:
         self.link = self.objective.link
 
     def inputs(self) -> tuple[list[Term], list[Term]]:
-        """Read the scores, and bin the columns."""
+        """Read the inputs; return a term for each score, and each column's bins."""
         language, codings = self.language, self.repair.features.codings
         scores = [language.number(name) for name in self.deployed.score_names]
         bins, trees, number = {}, {}, None
@@ -46,19 +51,20 @@ class Formula:
         return scores, [bins[at] for at in range(len(codings))]
 
     def requirements(self, scores: list[Term], bins: list[Term]) -> list[Term]:
-        """Return what holds for each row that ``predict`` does not refuse."""
-        low, high, found = -_LARGEST, _LARGEST, []
+        """Return the conditions that a row must meet for ``predict`` to accept it."""
+        low, high = -_LARGEST, _LARGEST
+        conditions = []
         if not self.repair.start.rank_maps and self.link.high == 1:
             low, high = -PROBABILITY_ROUNDING, 1 + PROBABILITY_ROUNDING
             if len(scores) > 1:
                 miss = combine("Add", [score.clip(0, 1) for score in scores]) - 1
                 most = allowed_sum_error(len(scores))
-                found += [miss >= -most, miss <= most]
+                conditions += [miss >= -most, miss <= most]
         for score in scores:
-            found += [score >= low, score <= high]
+            conditions += [score >= low, score <= high]
         if self.deployed.refuses_unknown:
-            found += [each <= UNKNOWN_BIN - 1 for each in bins]
-        return found
+            conditions += [each <= UNKNOWN_BIN - 1 for each in bins]
+        return conditions
 
     def start(self, scores: list[Term], like: Term) -> list[Term]:
         """Return the uncorrected prediction, as ``Start.mean`` does."""
@@ -82,7 +88,10 @@ class Formula:
         return self.language.materialize(self._bound(scores))
 
     def corrected(self, means: list[Term], bins: list[Term]) -> list[Term]:
-        """Run the chains side by side, and average them."""
+        """Apply every chain's stages to ``means``, and average over the chains.
+
+        The average is taken on the scale of the link, and returned on that of y.
+        """
         language, margin = self.language, self.repair.start.clip_by
         low, high = self.link.low + margin, self.link.high - margin
         raw = language.materialize(
@@ -94,14 +103,17 @@ class Formula:
         return self._bound(self._to_mean([*map(language.mean, raw)]))
 
     def finish(self, means: list[Term]) -> list[Term]:
-        """Keep the bounds, and match the total or round."""
+        """Clip to the bounds, then round or apply the factor that matches the total."""
         factor = self.repair.total_factor
         means = self._bound(means)
         if self.objective.rounds:
             return self._bound([(mean + 0.5).floor() for mean in means])
-        return means if factor == 1 else self._bound([m * factor for m in means])
+        if factor == 1:
+            return means
+        return self._bound([mean * factor for mean in means])
 
     def _apply_rank_map(self, score: Term, to_mean: RankMap) -> Term:
+        """Map a score to a mean outcome by linear interpolation, as ``np.interp``."""
         xs, ys = to_mean.scores, to_mean.outcomes
         slopes = np.append(np.diff(ys) / np.diff(xs), 0)
         trees: list[Tree] = [staircase(score, xs[1:], v) for v in (xs, ys, slopes)]
@@ -111,7 +123,7 @@ class Formula:
     def _apply_stage(
         self, stages: Any, raw: list[Term], writer: CorrectionWriter
     ) -> list[Term]:
-        """Apply one stage of every chain."""
+        """Return the raw prediction after one stage. ``stages`` has one per chain."""
 
         def each(name: str) -> np.ndarray:
             return np.array([getattr(stage, name) for stage in stages])
@@ -139,6 +151,10 @@ class Formula:
         return after
 
     def _scores(self, raw: list[Term]) -> list[Term]:
+        """Return the score that each output's corrections read.
+
+        It is the raw prediction itself or, under softmax, each class's log-odds.
+        """
         if self.link.name != "softmax":
             return raw
         means = [m.clip(NEAR_CERTAIN, 1 - NEAR_CERTAIN) for m in self._to_mean(raw)]
@@ -147,11 +163,13 @@ class Formula:
         )
 
     def _to_raw(self, mean: Term) -> Term:
+        """Apply the link function. Under softmax that is the logarithm."""
         if self.link.name == "identity":
             return mean
         return (mean / (1.0 - mean) if self.link.name == "logit" else mean).log()
 
     def _to_mean(self, raw: list[Term]) -> list[Term]:
+        """Apply the inverse link function, with clipping against overflow."""
         if self.link.name == "identity":
             return raw
         if self.link.name == "log":
@@ -165,10 +183,12 @@ class Formula:
         return self._normalize([(z - top).clip(low=-MAX_RAW).exp() for z in raw])
 
     def _normalize(self, terms: list[Term]) -> list[Term]:
+        """Divide terms by their sum, so that they add up to 1 in each row."""
         total, *terms = self.language.materialize([combine("Add", terms), *terms])
         return self.language.materialize([term / total for term in terms])
 
     def _bound(self, means: list[Term]) -> list[Term]:
+        """Clip predictions to the repair's bounds, if tighter than the link's range."""
         low, high = self.objective.low, self.objective.high
         if low <= self.link.low and high >= self.link.high:
             return means

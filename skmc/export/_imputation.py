@@ -1,4 +1,8 @@
-"""Write ``Features.stand_ins``: a row with unknown values becomes a row a choice."""
+"""Write ``ColumnEncoder.imputations`` in an export language.
+
+A row with unknown values (those that fit never saw) is expanded into one row for each
+imputation. Its prediction is the weighted mean of theirs.
+"""
 
 from functools import cached_property
 
@@ -14,12 +18,16 @@ from skmc._binning._encoder import (
 )
 from skmc.export._language import Language, Term, TreeSplit, combine, lookup, staircase
 
-# exp() neither overflows nor underflows, which some engines take for an error.
+# Limits the argument of exp(): some engines raise an error on overflow or underflow.
 _SAFE_LOG = 50.0
 
 
 class Imputations:
-    """The choices of known bins for the unknown ones in a row."""
+    """Enumerates the ways to impute a row's unknown bins with known ones, as terms.
+
+    The imputations are all combinations of the unknown columns' candidate bins or, if
+    those exceed ``MAX_IMPUTATIONS``, a lattice sample of ``N_SAMPLED``.
+    """
 
     def __init__(
         self, language: Language, features: ColumnEncoder, bins: list[Term]
@@ -29,6 +37,7 @@ class Imputations:
 
     @cached_property
     def _log_sizes(self) -> list[Term]:
+        """For each column, the log of its number of candidate bins; 0 if known."""
         return self.language.materialize(
             [
                 (bins >= UNKNOWN_BIN).choose(np.log(len(shares)), 0.0)
@@ -37,16 +46,20 @@ class Imputations:
         )
 
     def _n_combinations(self, first_column: int) -> Term:
+        """Count each row's combinations of candidates, from ``first_column`` on."""
         logs = self._log_sizes[first_column:] or [self.bins[0] * 0.0]
         return (combine("Add", logs).clip(high=_SAFE_LOG).exp() + 0.5).floor()
 
     def count(self) -> Term:
-        """Return the number of each row's choices."""
+        """Return the number of imputations of each row; 1 if nothing is unknown."""
         (n_all,) = self.language.materialize([self._n_combinations(0)])
         return (n_all <= MAX_IMPUTATIONS).choose(n_all, N_SAMPLED)
 
     def chosen(self, choice: Term) -> tuple[list[Term], Term]:
-        """Return the bins of the numbered choice, and its weight."""
+        """Return each column's bin in imputation number ``choice``, and its weight.
+
+        ``choice`` runs from 0 to ``count() - 1``. Known bins stay as they are.
+        """
         language = self.language
         n_all, *strides = language.materialize(
             [self._n_combinations(at) for at in range(len(self.bins) + 1)]
@@ -82,6 +95,11 @@ class Imputations:
         return known, weight
 
     def _sampled_position(self, step: Term, shares: np.ndarray) -> Term:
+        """Return the index of the candidate bin that a lattice point selects.
+
+        The point is ``step`` modulo ``N_SAMPLED``. Each candidate is selected by a
+        fraction of the points that matches its entry in ``shares``.
+        """
         points = (np.arange(N_SAMPLED) + 0.5) / N_SAMPLED
         positions = np.searchsorted(np.cumsum(shares), points)
         cuts = np.flatnonzero(np.diff(positions)) + 1

@@ -1,4 +1,8 @@
-"""What SQL and ONNX have in common: arithmetic, and sums of decision trees."""
+"""The interface that SQL and ONNX share: arithmetic, and sums of decision trees.
+
+An export does not compute predictions. It runs the steps of ``predict`` on symbolic
+values (``Term``), and a ``Language`` records each operation as SQL or as ONNX nodes.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,9 +16,12 @@ from skmc._binning._coding import CategoryCoding
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A value for each row or, if it is wider than 1, for each row and chain.
+    """A symbolic array of shape (n_rows, width) in the target language.
 
-    It combines with other terms, with numbers, and with arrays of a number a chain.
+    The width is 1, or usually the number of chains in the repair's ensemble. Operators
+    on a term record an operation in ``language`` and return a new term. The other
+    operand may be a term, a number, or an array of shape (width,). ``value`` is the
+    language's own representation, such as the name of a tensor.
     """
 
     language: "Language"
@@ -57,11 +64,15 @@ class Term:
         return self.language.apply("Min", term, high) if high < np.inf else term
 
     def choose(self, if_true: Any, if_false: Any) -> "Term":
+        """Use this term as a condition, like ``np.where(self, if_true, if_false)``."""
         return self.language.apply("Where", self, if_true, if_false)
 
 
 def combine(operator: str, terms: Sequence[Term]) -> Term:
-    """Join terms in pairs, since engines limit the depth of an expression."""
+    """Reduce terms with a binary operator, such as "Add", as a balanced tree.
+
+    A long chain of operations would exceed the engines' limits on expression depth.
+    """
     if len(terms) == 1:
         return terms[0]
     half = len(terms) // 2
@@ -70,24 +81,32 @@ def combine(operator: str, terms: Sequence[Term]) -> Term:
 
 
 class TreeSplit(NamedTuple):
-    """A node of a decision tree. Of a wide term, it reads its own chain's value."""
+    """An inner node of a decision tree, which tests ``term`` and takes a branch.
+
+    "below" tests ``term < operand``, "among" tests ``term in operand``, and "known"
+    tests that the term is not missing. If the term has a column for each chain, the
+    tree reads the column of its own chain.
+    """
 
     term: Term
     test: Literal["below", "among", "known"]
-    operand: Any  # a threshold, or whole numbers
+    operand: Any  # a threshold for "below", or a list of bins for "among"
     yes: "Tree"
     no: "Tree"
 
 
-Tree = TreeSplit | float
-Forest = list[Tree]  # whose values add up
+Tree = TreeSplit | float  # a float is a leaf
+Forest = list[Tree]  # its value is the sum of its trees' values
 
 
 def staircase(term: Term, edges: np.ndarray, values: np.ndarray) -> Tree:
-    """Return the tree of ``values[number of edges at or below term]``."""
+    """Return a decision tree for a step function of ``term``.
+
+    The tree computes ``values[np.searchsorted(edges, term, side="right")]``.
+    """
     if (values == values[0]).all():
         return float(values[0])
-    # Off centre, so that SQL needs to nest less. Its parsers limit that.
+    # An unbalanced tree needs fewer nested CASEs, whose depth SQL parsers limit.
     cut = max(len(values) // 4, 1)
     below = staircase(term, edges[: cut - 1], values[:cut])
     above = staircase(term, edges[cut:], values[cut:])
@@ -95,20 +114,20 @@ def staircase(term: Term, edges: np.ndarray, values: np.ndarray) -> Tree:
 
 
 def lookup(index: Term, values: np.ndarray) -> Tree:
-    """Return the tree of ``values[index]``."""
+    """Return a decision tree that computes ``values[index]``."""
     return staircase(index, np.arange(1, len(values)), values)
 
 
 class Language(ABC):
-    """Writes down the steps that it is asked to take."""
+    """An export target, which records operations on terms as its own code."""
 
     @abstractmethod
     def number(self, name: str, kind: str = "number") -> Term:
-        """Read a column of numbers, or of dates or durations as seconds."""
+        """Read an input column of numbers. Dates and durations become seconds."""
 
     @abstractmethod
     def category(self, name: str, coding: CategoryCoding) -> Term:
-        """Read a column of categories as bins."""
+        """Read a categorical input column, and return the bin of each row."""
 
     @abstractmethod
     def apply(self, operator: str, *operands: Any) -> Term:
@@ -116,22 +135,29 @@ class Language(ABC):
 
     @abstractmethod
     def sum_forests(self, forests: list[list[Forest]], like: Term) -> list[Term]:
-        """Return a term for each list, which has a forest for each chain or just one.
+        """Evaluate forests, and return one term for each inner list.
 
-        ``like`` is any term of the same rows.
+        ``forests[i][c]`` is the forest whose sum is column c of term i. An inner list
+        has a forest for each chain, or just one. ``like`` is any term with the same
+        rows, which gives a constant tree its number of rows.
         """
 
     @abstractmethod
     def mean(self, term: Term) -> Term:
-        """Average over the chains."""
+        """Average a term's columns, one for each chain, into a term of width 1."""
 
     def materialize(self, terms: list[Term]) -> list[Term]:
-        """Work out terms that are read more than once."""
+        """Return equal terms that are computed once, however often they are read.
+
+        SQL would otherwise repeat the whole expression at each use.
+        """
         return terms
 
     def evaluate_trees(self, trees: list[Tree], like: Term) -> list[Term]:
+        """Return a term of width 1 with the value of each decision tree."""
         return self.sum_forests([[[tree]] for tree in trees], like) if trees else []
 
 
 def width_of(operands: Sequence[Any]) -> int:
+    """Return the width to which terms, numbers and arrays broadcast."""
     return max(x.width if isinstance(x, Term) else np.size(x) for x in operands)

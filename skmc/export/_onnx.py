@@ -15,6 +15,7 @@ from skmc.export._onnx_language import Onnx
 
 
 def write_repair(deployed: Deployed) -> ModelProto:
+    """Return the ONNX model of a repair. Rows that ``predict`` refuses get NaN."""
     graph = Onnx(deployed.input_names)
     formula = Formula(graph, deployed)
     scores, bins = formula.inputs()
@@ -30,6 +31,7 @@ def write_repair(deployed: Deployed) -> ModelProto:
 
 
 def _finish_model(graph: Onnx, means: Term, classes: Any) -> ModelProto:
+    """Build the model, with the output "prediction" or a probability for each class."""
     if classes is None:
         return graph.model(means, "prediction", {})
     output = graph.join([1.0 - means, means]) if means.width == 1 else means
@@ -37,20 +39,25 @@ def _finish_model(graph: Onnx, means: Term, classes: Any) -> ModelProto:
 
 
 def _class_metadata(classes: np.ndarray) -> dict[str, str]:
+    """Return the ONNX metadata that lists the class labels as JSON."""
     return {"classes": json.dumps(classes.tolist(), default=str)}
 
 
 def _average_over_imputations(
     graph: Onnx, formula: Formula, means: list[Term], bins: list[Term]
 ) -> list[Term]:
-    """Repeat the rows that have unknown values, correct all, and add them up again."""
+    """Return the corrected predictions, averaged over each row's imputations.
+
+    Rows with unknown values are repeated, corrected, and summed with their weights. If
+    no row has an unknown value, If nodes skip the repeating and the summing.
+    """
     n_means, start, codes = len(means), graph.join(means), graph.join(bins)
     has_unknown = graph.node("ReduceMax", codes, keepdims=0) >= UNKNOWN_BIN
     branches: list[Any] = []
     with graph.branch(branches) as outputs:
         outputs += _expand_imputations(graph, formula, means, bins)
     with graph.branch(branches) as outputs:
-        outputs += [start, codes, start, start]  # the last two are then never read
+        outputs += [start, codes, start, start]  # the last two are placeholders
     widths = [n_means, len(bins), 1, 1]
     repeated, codes, rows, weight = _if_else(graph, has_unknown, branches, widths)
 
@@ -72,6 +79,7 @@ def _average_over_imputations(
 
 
 def _if_else(graph: Onnx, test: Term, branches: Any, widths: list[int]) -> list[Term]:
+    """Add an If node with the subgraphs (then, else), and return its outputs."""
     first, second = branches
     return graph.multi_output_node(
         "If", [test], widths, then_branch=first, else_branch=second
@@ -81,7 +89,11 @@ def _if_else(graph: Onnx, test: Term, branches: Any, widths: list[int]) -> list[
 def _expand_imputations(
     graph: Onnx, formula: Formula, means: list[Term], bins: list[Term]
 ) -> list[Term]:
-    """Return each choice's start, bins, row and weight."""
+    """Repeat each row once for each of its imputations.
+
+    Return four terms over the repeated rows: the uncorrected prediction, the imputed
+    bins, the index of the original row, and the imputation's weight.
+    """
     features = formula.repair.features
     count = Imputations(graph, features, bins).count()
     most = graph.node("ReduceMax", count, keepdims=0)
@@ -97,6 +109,7 @@ def _expand_imputations(
 
 
 def write_network(model: Any) -> ModelProto:
+    """Return the ONNX model of a fitted size-regularised network."""
     from skmc.neural_network._heads import LogitHead, MarginHead
 
     inputs, head = model._inputs, model._head
@@ -121,7 +134,11 @@ def write_network(model: Any) -> ModelProto:
 
 
 def _network_inputs(graph: Onnx, inputs: Any) -> Term:
-    """Write ``Inputs.read``."""
+    """Build the network's input matrix from the columns, as ``Inputs.read`` does.
+
+    It holds the numbers with missing ones imputed, indicators of missing values, and
+    one-hot categories.
+    """
     numbers = {at: graph.number(inputs.labels[at]) for at in inputs.kinds}
     parts = []
     if numbers:
@@ -139,6 +156,7 @@ def _network_inputs(graph: Onnx, inputs: Any) -> Term:
 
 
 def _encoded(graph: Onnx, encoding: Any, values: Term) -> Term:
+    """Apply a network's ``Encoding``: select, clip, centre and scale the inputs."""
     features = graph.node("Gather", values, encoding.source.astype(np.int64), axis=1)
     clipped = graph.apply(
         "Min", graph.apply("Max", features, encoding.low), encoding.high
@@ -147,6 +165,7 @@ def _encoded(graph: Onnx, encoding: Any, values: Term) -> Term:
 
 
 def _through_layers(graph: Onnx, network: Any, values: Term) -> Term:
+    """Apply the layers of a network's ``Graph`` to features; return its outputs."""
     for layer in network.layers:
         weight, bias = layer.weight.astype(float), layer.bias.astype(float)
         nodes = graph.node("MatMul", values, weight, width=len(bias)) + bias

@@ -1,9 +1,9 @@
-"""Terms as ONNX tensors of doubles, with a row for each row."""
+"""The ONNX export language: terms are tensors of shape (n_rows, width)."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -15,14 +15,14 @@ from skmc.export._deployed import category_bins, spellings
 from skmc.export._language import Forest, Language, Term, Tree, TreeSplit, width_of
 
 _ML = "ai.onnx.ml"
-# Version 5 has the first trees that add up in doubles.
+# Version 5 is the first whose tree ensembles sum in double precision.
 _OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)]
 _MISSING = "", "nan", "None", "<NA>"
 _MODES = {"below": 1, "known": 2, "among": 6}  # <, ≥ −∞ and membership
 
 
 class Onnx(Language):
-    """A term's value is the name of a tensor."""
+    """Builds an ONNX graph node by node. A term's value is the name of a tensor."""
 
     def __init__(self, input_names: list[str]) -> None:
         self.nodes: list[Any] = []
@@ -61,10 +61,12 @@ class Onnx(Language):
         )
 
     def _input(self, name: str, kind: int) -> Term:
+        """Declare a graph input of shape (n, 1), with the element type ``kind``."""
         self._inputs[name] = helper.make_tensor_value_info(name, kind, ["n", 1])
         return Term(self, name)
 
     def _new_name(self, stem: str = "") -> str:
+        """Return a tensor name that no input has: ``stem``, or else a numbered one."""
         self._n_names += 1
         name = stem or f"v{self._n_names}"
         while name in self._taken:
@@ -72,6 +74,7 @@ class Onnx(Language):
         return name
 
     def _name_of(self, operand: Any) -> str:
+        """Return an operand's tensor name. A constant is first added to the graph."""
         if isinstance(operand, Term):
             return str(operand.value)
         name = self._new_name()
@@ -81,7 +84,7 @@ class Onnx(Language):
     def multi_output_node(
         self, operator: str, operands: Any, widths: list[int], **options: Any
     ) -> list[Term]:
-        """Add a node with several outputs. Constants keep their types."""
+        """Add a node with an output of each width. Constants keep their dtypes."""
         names = [self._new_name() for _ in widths]
         inputs = [self._name_of(each) for each in operands]
         self.nodes.append(helper.make_node(operator, inputs, names, **options))
@@ -90,6 +93,7 @@ class Onnx(Language):
     def node(
         self, operator: str, *operands: Any, width: int = 1, **options: Any
     ) -> Term:
+        """Add a node with one output. ``options`` are the node's attributes."""
         return self.multi_output_node(operator, operands, [width], **options)[0]
 
     def apply(self, operator: str, *operands: Any) -> Term:
@@ -97,13 +101,13 @@ class Onnx(Language):
         return self.node(operator, *doubles, width=width_of(operands))
 
     def join(self, terms: list[Term]) -> Term:
-        """Put terms side by side."""
+        """Concatenate terms column-wise into one wider term."""
         if len(terms) == 1:
             return terms[0]
         return self.node("Concat", *terms, width=sum(t.width for t in terms), axis=1)
 
     def split(self, term: Term, widths: list[int]) -> list[Term]:
-        """Undo ``join``."""
+        """Split a term column-wise into terms of the given widths."""
         if len(widths) == 1:
             return [term]
         return self.multi_output_node("Split", [term, np.array(widths)], widths, axis=1)
@@ -127,7 +131,11 @@ class Onnx(Language):
 
     @contextmanager
     def branch(self, graphs: list[Any]) -> Iterator[list[Term]]:
-        """Append a graph of the nodes made inside, whose outputs fill the list."""
+        """Record the nodes of a ``with`` block as a subgraph, for an If node.
+
+        The block adds the subgraph's outputs to the yielded list. On exit, the subgraph
+        is appended to ``graphs``.
+        """
         outer, self.nodes = self.nodes, []
         outputs: list[Term] = []
         yield outputs
@@ -141,6 +149,7 @@ class Onnx(Language):
     def model(
         self, output: Term, name: str, metadata: dict[str, str]
     ) -> onnx.ModelProto:
+        """Return the finished ONNX model, whose one output is called ``name``."""
         name = self._new_name(name)
         nodes = [*self.nodes, helper.make_node("Identity", [output.value], [name])]
         info = helper.make_tensor_value_info(
@@ -156,60 +165,78 @@ class Onnx(Language):
 
 
 def _tensor(values: Any, kind: type = float) -> Any:
+    """Convert values to an ONNX constant tensor of the dtype ``kind``."""
     return numpy_helper.from_array(np.array(values, kind))
 
 
+class _NodeReference(NamedTuple):
+    """A position in a tree ensemble's list of leaves, or in its list of splits."""
+
+    number: int
+    is_leaf: bool
+
+
+class _FlatSplit(NamedTuple):
+    """A ``TreeSplit`` whose term and branches are replaced by their positions."""
+
+    feature: int
+    test: str
+    operand: Any
+    yes: _NodeReference
+    no: _NodeReference
+
+
 class _TreeEnsemble:
-    """The attributes of one TreeEnsemble node."""
+    """Flattens decision trees into the attributes of one ONNX TreeEnsemble node."""
 
     def __init__(self, like: Term) -> None:
         self.like = like
-        self.first_feature: dict[
-            Term, int
-        ] = {}  # of each term among the node's features
+        # Where each term's columns start in the node's input matrix.
+        self.first_feature: dict[Term, int] = {}
         self.roots: list[int] = []
         self.splits: list[Any] = []
-        self.leaves: list[tuple[int, float]] = []
+        self.leaves: list[tuple[int, float]] = []  # (target, value)
 
     def add(self, tree: Tree, chain: int, target: int) -> None:
+        """Add a tree that reads column ``chain`` and adds to output ``target``."""
         if not isinstance(tree, TreeSplit):  # a root must be a split
             tree = TreeSplit(self.like, "below", 0.0, tree, tree)
-        self.roots.append(self._add(tree, chain, target)[0])
+        self.roots.append(self._add(tree, chain, target).number)
 
-    def _add(self, tree: Tree, chain: int, target: int) -> tuple[int, bool]:
-        """Return the number of the split or leaf, and whether it is a leaf."""
+    def _add(self, tree: Tree, chain: int, target: int) -> _NodeReference:
+        """Store a subtree's splits and leaves, and return a reference to its root."""
         if not isinstance(tree, TreeSplit):
             self.leaves.append((target, tree))
-            return len(self.leaves) - 1, True
+            return _NodeReference(len(self.leaves) - 1, is_leaf=True)
         if tree.term not in self.first_feature:
             self.first_feature[tree.term] = sum(
                 term.width for term in self.first_feature
             )
-        feature, number = (
-            self.first_feature[tree.term] + chain % tree.term.width,
-            len(self.splits),
-        )
-        self.splits.append(None)
+        feature = int(self.first_feature[tree.term] + chain % tree.term.width)
+        number = len(self.splits)
+        self.splits.append(None)  # reserve the position before adding the children
         yes, no = (self._add(each, chain, target) for each in (tree.yes, tree.no))
-        self.splits[number] = (tree, feature, *yes, *no)
-        return number, False
+        self.splits[number] = _FlatSplit(feature, tree.test, tree.operand, yes, no)
+        return _NodeReference(number, is_leaf=False)
 
     def attributes(self) -> dict[str, Any]:
-        splits, *numbers = zip(*self.splits, strict=True)
-        names = "featureids", "truenodeids", "trueleafs", "falsenodeids", "falseleafs"
-        found: dict[str, Any] = {
-            f"nodes_{name}": [*map(int, values)]
-            for name, values in zip(names, numbers, strict=True)
-        }
+        """Return the node's attributes, named as in the ONNX specification."""
+        splits = self.splits
         sets = [[*split.operand, np.nan] for split in splits if split.test == "among"]
-        if sets:
-            found["membership_values"] = _tensor(np.concatenate(sets))
         targets, weights = zip(*self.leaves, strict=True)
         thresholds = [s.operand if s.test == "below" else -np.inf for s in splits]
-        return found | {
+        attributes = {
             "tree_roots": self.roots,
+            "nodes_featureids": [split.feature for split in splits],
+            "nodes_truenodeids": [split.yes.number for split in splits],
+            "nodes_trueleafs": [int(split.yes.is_leaf) for split in splits],
+            "nodes_falsenodeids": [split.no.number for split in splits],
+            "nodes_falseleafs": [int(split.no.is_leaf) for split in splits],
             "nodes_modes": _tensor([_MODES[split.test] for split in splits], np.uint8),
             "nodes_splits": _tensor(thresholds),
             "leaf_targetids": targets,
             "leaf_weights": _tensor(weights),
         }
+        if sets:
+            attributes["membership_values"] = _tensor(np.concatenate(sets))
+        return attributes

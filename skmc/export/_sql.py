@@ -1,7 +1,8 @@
-"""A repair as one SELECT.
+"""Write a repair as one SQL SELECT.
 
-The steps work on the table's distinct scores and bins, under names of their own, and
-the result is joined back. So the table may have any other columns, and needs no key.
+The query takes the table's distinct combinations of scores and bins, predicts for them
+in common table expressions with generated column names, and joins the result back. So
+the table may have any other columns, and needs no key.
 """
 
 from collections import Counter
@@ -17,7 +18,7 @@ from skmc.export._imputation import Imputations
 from skmc.export._language import Term, combine
 from skmc.export._sql_language import SOURCE, Sql, quoted
 
-# A step has up to six values for each, and PostgreSQL takes 1,664 in all.
+# A step has up to six values for each input column, and PostgreSQL allows 1,664.
 MAX_COLUMNS = 200
 _ROW, _RESULT = "skmc_row", "skmc_result"
 
@@ -61,9 +62,16 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
 
 
 def _output_names(deployed: Deployed, name: str, dialect: str) -> list[str]:
+    """Return the names of the prediction columns: one, or one for each class.
+
+    Raise ValueError if the repair reads too many columns, or if the dialect cannot tell
+    two of the input and output names apart.
+    """
     classes = deployed.repair.source.classes
-    is_one = classes is None or len(classes) == 2
-    names = [name] if is_one else [f"{name}_{label}" for label in classes]  # type: ignore[union-attr]
+    if classes is None or len(classes) == 2:
+        names = [name]
+    else:
+        names = [f"{name}_{label}" for label in classes]
     if len(deployed.input_names) > MAX_COLUMNS:
         raise ValueError(
             f"The repair reads {len(deployed.input_names)} columns, and the limit for "
@@ -89,9 +97,14 @@ def _output_names(deployed: Deployed, name: str, dialect: str) -> list[str]:
 def _expand_imputations(
     sql: Sql, deployed: Deployed, bins: list[Term]
 ) -> tuple[list[Term], Term]:
+    """Add steps that repeat each row once for each of its imputations.
+
+    Return the imputed bins of each column, and the weight of each repeated row.
+    """
     imputations = Imputations(sql, deployed.repair.features, bins)
     (count,) = sql.materialize([imputations.count()])
     rows, n_choices = sql.last_step, count.value[0].name
+    # Two base-32 digits number the imputations, without a recursive query.
     digits = " UNION ALL ".join(f"SELECT {digit} AS digit" for digit in range(32))
     assert MAX_IMPUTATIONS == 32 * 32
     sql.add_step(parse_one(digits))
@@ -108,6 +121,7 @@ def _expand_imputations(
 
 
 def _sum_by_keys(sql: Sql, terms: list[Term], keys: list[Term]) -> list[Term]:
+    """Add a step that sums ``terms`` grouped by ``keys``, and return the sums."""
     columns, sums = sql.name_columns(
         [Term(sql, [exp.Sum(this=t.value[0])]) for t in terms]
     )
@@ -117,10 +131,15 @@ def _sum_by_keys(sql: Sql, terms: list[Term], keys: list[Term]) -> list[Term]:
 
 
 def _result_column(term: Term) -> Any:
+    """Return a reference to a term's column in the joined table of predictions."""
     return exp.column(term.value[0].name, _RESULT)
 
 
 def _join_to_table(sql: Sql, table: Any, added: list[Any], on: Any) -> Any:
+    """Return the outer SELECT: the table left-joined to the last step.
+
+    It keeps all of the table's columns, and appends the columns ``added``.
+    """
     query = exp.select(f"{SOURCE}.*")
     if sql.dialect == "duckdb":  # whose joins lose the order of the rows
         numbered = exp.select("*", f"ROW_NUMBER() OVER () AS {_ROW}").from_(table)

@@ -1,4 +1,4 @@
-"""Terms as sqlglot expressions, and steps as common table expressions."""
+"""The SQL export language: sqlglot expressions in common table expressions."""
 
 from functools import reduce
 from typing import Any
@@ -40,12 +40,17 @@ _SECONDS = {
 
 
 class Sql(Language):
-    """A term's value is a list of expressions. Each step reads the one before it."""
+    """Builds a query as a sequence of steps, which are common table expressions.
+
+    Each step reads the one before it. A term's value is a list of sqlglot expressions,
+    one for each unit of its width.
+    """
 
     def __init__(self, dialect: str) -> None:
         self.dialect = dialect
         self.steps: list[exp.CTE] = []
-        self.requirements: list[Term] = []  # of the table's cells
+        # Conditions that a row of the user's table must meet to get a prediction.
+        self.requirements: list[Term] = []
         self._n_names = 0
         more = ("MAX", "MIN") if dialect == "sqlite" else ("GREATEST", "LEAST")
         self._functions = _FUNCTIONS | dict(zip(("Max", "Min"), more, strict=True))
@@ -93,6 +98,10 @@ class Sql(Language):
         return Term(self, [exp.Case(ifs=ifs, default=self.constant(other))])
 
     def _category_column(self, name: str, categories: list[Any]) -> Any:
+        """Return a source column, cast so that it can be compared with categories.
+
+        Raise ValueError if no SQL type can hold all of the categories.
+        """
         texts = [category for category in categories if isinstance(category, str)]
         if any("\0" in text for text in texts) or 0 < len(texts) < len(categories):
             raise ValueError(
@@ -111,6 +120,7 @@ class Sql(Language):
         return self.number(name).value[0]
 
     def _category_literal(self, category: Any) -> Any:
+        """Return a category as a SQL literal: a string, an integer or a float."""
         if isinstance(category, str):
             return exp.Literal.string(category)
         is_whole = isinstance(category, int)
@@ -126,20 +136,24 @@ class Sql(Language):
             return exp.Literal.number(int(number))
         if np.isinf(number):
             text = "9e999" if self.dialect == "sqlite" else "CAST('inf' AS DOUBLE)"
-            return parse_one(f"({'-' * bool(number < 0)}{text})")
+            sign = "-" if number < 0 else ""
+            return parse_one(f"({sign}{text})")
         digits = np.format_float_scientific(number, trim="-", exp_digits=1)
         literal = exp.Literal(this=digits, is_string=False)
         return exp.cast(literal, "double") if self.dialect == "postgres" else literal
 
     def _exact_literal(self, number: float) -> Any:
-        """Give SQLite, which may misread the last digit, a ratio of whole numbers."""
+        """Return a literal that the engine reads as exactly this double.
+
+        SQLite may misread the last decimal digit, so it gets a ratio of integers.
+        """
         if self.dialect == "sqlite" and abs(number) < 2**63:
             above, below = float(number).as_integer_ratio()
             if below == 1:
                 return exp.Literal.number(above)
             if below < 2**124:
                 first = min(below, 2**62)
-                rest = f" / {below // first}" * (below > first)
+                rest = f" / {below // first}" if below > first else ""
                 return parse_one(f"(1.0 * {above} / {first}{rest})", "sqlite")
         return self.constant(number)
 
@@ -151,11 +165,13 @@ class Sql(Language):
         )
 
     def _broadcast(self, operand: Any, width: int) -> list[Any]:
+        """Return ``width`` SQL expressions for a term, a number or an array."""
         if isinstance(operand, Term):
             return operand.value * (width // operand.width)
         return [*map(self.constant, np.broadcast_to(operand, width).tolist())]
 
     def _apply_to_chain(self, operator: str, first: Any, *rest: Any) -> Any:
+        """Return the SQL for an operator, named as in ONNX, on single expressions."""
         if operator == "Where":
             return exp.Case(ifs=[exp.If(this=first, true=rest[0])], default=rest[1])
         if operator in _BINARY:
@@ -172,6 +188,7 @@ class Sql(Language):
         ]
 
     def _case(self, tree: Tree, chain: int) -> Any:
+        """Return a decision tree as a CASE expression, nested as little as possible."""
         ifs = []
         while isinstance(tree, TreeSplit):
             test, nested, tree = self._test(tree, chain), tree.yes, tree.no
@@ -182,6 +199,7 @@ class Sql(Language):
         return exp.Case(ifs=ifs, default=leaf) if ifs else leaf
 
     def _test(self, split: TreeSplit, chain: int) -> Any:
+        """Return the SQL condition under which a split takes its ``yes`` branch."""
         value = split.term.value[chain % split.term.width]
         if split.test == "below":
             return exp.LT(this=value, expression=self._exact_literal(split.operand))
@@ -201,7 +219,10 @@ class Sql(Language):
         return kept
 
     def name_columns(self, terms: list[Term]) -> tuple[list[Any], list[Term]]:
-        """Return the columns of a step, and the terms that read them in later ones."""
+        """Give terms new column names, for use in a SELECT.
+
+        Return the aliased expressions, and terms that refer to them in later steps.
+        """
         columns, kept = [], []
         for term in terms:
             names = [f"v{self._n_names + k}" for k in range(term.width)]
@@ -214,10 +235,14 @@ class Sql(Language):
 
     @property
     def last_step(self) -> str:
+        """The name of the latest common table expression."""
         return f"skmc_step_{len(self.steps)}"
 
     def add_step(self, query: Any) -> None:
-        """Add a step, which an engine must not paste into each place that reads it."""
+        """Append a query as a step. With no FROM clause, it reads the last step.
+
+        Steps are materialized, or an engine would inline them at each use.
+        """
         if isinstance(query, exp.Select) and not query.find(exp.From):
             query = query.from_(self.last_step, copy=False)
         name = exp.to_identifier(f"skmc_step_{len(self.steps) + 1}")
@@ -225,14 +250,17 @@ class Sql(Language):
         self.steps.append(exp.CTE(this=query, alias=alias, materialized=True))
 
     def _fill_template(self, template: str, value: Any) -> Any:
-        """Put a value for each x in a fixed piece of SQL."""
+        """Parse a SQL template, and substitute ``value`` for each column named x."""
         return parse_one(template, self.dialect).transform(
             lambda node: value.copy() if node == exp.column("x") else node
         )
 
 
 def _sum(terms: list[Any]) -> Any:
-    """Add in short runs. SQLite limits both an expression's depth and its brackets."""
+    """Return the SQL sum of expressions, bracketed in groups of up to 32.
+
+    SQLite limits both the depth of an expression and the nesting of its brackets.
+    """
     runs = [
         exp.Paren(this=reduce(lambda a, b: exp.Add(this=a, expression=b), run))
         for run in (
@@ -244,7 +272,10 @@ def _sum(terms: list[Any]) -> Any:
 
 
 def _nesting(tree: Tree) -> int:
-    """Return how deep CASEs must nest, if the deeper branch always goes on in ELSE."""
+    """Return the depth of nested CASE expressions that a decision tree needs.
+
+    The deeper branch of each split continues the same CASE, and the other one nests.
+    """
     if not isinstance(tree, TreeSplit):
         return 0
     low, high = sorted([_nesting(tree.yes), _nesting(tree.no)])
@@ -252,11 +283,13 @@ def _nesting(tree: Tree) -> int:
 
 
 def quoted(name: str) -> Any:
+    """Return a name as a quoted SQL identifier. Refuse an empty name, or a NUL."""
     if "\0" in name or not name:
         raise ValueError(f"{name!r} cannot be a name in SQL. Rename it.")
     return exp.Identifier(this=name, quoted=True)
 
 
 def _source_column(name: str) -> Any:
-    # Unless it has its table, SQLite takes a misspelt name for text.
+    """Return a reference to a column of the user's table."""
+    # Without the table's name, SQLite would read a misspelt column as a string.
     return exp.Column(this=quoted(name), table=exp.to_identifier(SOURCE))

@@ -26,6 +26,7 @@ _NO_EDGES = np.empty(0)
 
 
 def write_table(deployed: Deployed) -> pd.DataFrame:
+    """Return the table of ``to_table``. Refuse a repair made of boosted trees."""
     if any(isinstance(each, BoostedTrees) for each in deployed.corrections()):
         raise ValueError(
             "A repair with auditors='trees' has no table that anyone could read. Fit "
@@ -52,12 +53,16 @@ def write_table(deployed: Deployed) -> pd.DataFrame:
 
 
 def _classes(repair: Repair) -> list[Any]:
+    """Return the class label of each output, or [None] if there is only one output."""
     is_softmax = repair.start.objective.link_name == "softmax"
     return np.asarray(repair.source.classes).tolist() if is_softmax else [None]
 
 
 def _initial_rows(deployed: Deployed) -> Iterator[Row]:
-    """Yield the way from the score to the first value on the link's scale."""
+    """Yield the table rows that turn the score into the first raw prediction.
+
+    They cover a constant score, rank maps, clipping and the link function.
+    """
     repair, classes = deployed.repair, _classes(deployed.repair)
     start, link = repair.start, repair.start.objective.link
     if not deployed.score_names:
@@ -82,6 +87,7 @@ def _initial_rows(deployed: Deployed) -> Iterator[Row]:
 
 
 def _final_rows(repair: Repair) -> Iterator[Row]:
+    """Yield the table rows after the chains: average, round, scale and clip."""
     objective = repair.start.objective
     if repair.chains[0]:
         yield {"kind": "mean of chains"}
@@ -95,28 +101,36 @@ def _final_rows(repair: Repair) -> Iterator[Row]:
 
 
 def _limits(low: float, high: float) -> Iterator[Row]:
+    """Yield a table row that clips the prediction, unless both limits are infinite."""
     if low > -np.inf or high < np.inf:
         yield {"kind": "limits"} | _range_cells(low, high)
 
 
 def _range_cells(low: float, high: float) -> Row:
+    """Return the cells ``score_from`` and ``score_to``, omitting an infinite end."""
     ends = {"score_from": low, "score_to": high}
     return {name: end for name, end in ends.items() if np.isfinite(end)}
 
 
 def _column_rows(codings: list[Coding], refuses_unknown: bool) -> Iterator[Row]:
+    """Yield the table rows that list rare categories, and how to impute unseen ones."""
     for coding in codings:
         for category in getattr(coding, "pooled", ()):
             named = "is any other" if category is None else f"= {category}"
             yield {"kind": "rare level", "condition": f"{coding.name} {named}"}
-    for coding in () if refuses_unknown else codings:
+    if refuses_unknown:
+        return
+    for coding in codings:
         for code, share in zip(*imputed_bins(coding), strict=True):
             condition = _describe(coding, code, code + 1)
             yield {"kind": "stand-in", "condition": condition, "value": share}
 
 
 def _describe(coding: Coding, start: int, stop: int) -> str:
-    """Put bins in words that also settle the values between those seen at fit."""
+    """Return the condition for a column's bins [start, stop), such as "age < 30".
+
+    Numeric ranges use the bin edges, so they also cover values that fit never saw.
+    """
     if isinstance(coding, CategoryCoding) or start == coding.n_values:
         return coding.describe(start, stop)
     assert isinstance(coding, RangeCoding)
@@ -128,13 +142,14 @@ def _describe(coding: Coding, start: int, stop: int) -> str:
 
 
 class _StageWriter:
-    """Writes the rows of each kind of stage."""
+    """Converts the boosting stages of a repair into rows of the exported table."""
 
     def __init__(self, repair: Repair) -> None:
         self.codings, self.classes = repair.features.codings, _classes(repair)
         self.link = repair.start.objective.link
 
     def rows(self, stage: Any) -> Iterator[Row]:
+        """Yield the table rows of one stage, as dicts from column name to cell."""
         if isinstance(stage, Line):
             for label, (offset,) in zip(self.classes, stage.intercepts, strict=True):
                 yield {
@@ -163,6 +178,7 @@ class _StageWriter:
                     yield row | {"class": label}
 
     def _curve(self, curve: Curve) -> Iterator[Row]:
+        """Yield a "line" row for each piece of a piecewise linear curve."""
         anchors = np.append(curve.knots[0], curve.knots)
         offsets = curve(anchors, _NO_EDGES) - curve.slopes * anchors
         for at, (slope, offset) in enumerate(zip(curve.slopes, offsets, strict=True)):
@@ -172,6 +188,10 @@ class _StageWriter:
     def _correction(
         self, correction: Any, edges: np.ndarray, unit: float
     ) -> Iterator[Row]:
+        """Yield the table rows of a ``Patches`` or ``Effects``, times ``unit``.
+
+        ``edges`` are the bin edges of the score, on the scale of the link.
+        """
         if isinstance(correction, Patches):
             for segment, offset in sorted(correction.merged().items(), key=_by_depth):
                 yield {"kind": "offset", "offset": unit * offset} | self._segment_cells(
@@ -194,6 +214,10 @@ class _StageWriter:
     def _runs(
         self, column: int, values: np.ndarray
     ) -> Iterator[tuple[Condition, float]]:
+        """Yield (condition, value) for the bins of a column whose value is not zero.
+
+        Adjacent numeric bins with equal values are merged into one condition.
+        """
         coding = self.codings[column]
         n_ordered = coding.n_values if isinstance(coding, RangeCoding) else 0
         bins = range(len(coding.shares))
@@ -205,16 +229,21 @@ class _StageWriter:
                 yield Condition(column, codes[0], codes[-1] + 1), value
 
     def _segment_cells(self, segment: Segment, edges: np.ndarray) -> Row:
+        """Return the cells that say where a segment applies: condition and scores."""
         words = [_describe(self.codings[at], *ends) for at, *ends in segment.conditions]
         condition = {"condition": " and ".join(words) or "all rows"}
         return condition | self._score_cells(edges, *segment.scores)
 
     def _score_cells(self, edges: np.ndarray, start: int, stop: int) -> Row:
-        """Return a range of bins on the scale of the prediction."""
+        """Return ``score_from`` and ``score_to`` for the score bins [start, stop).
+
+        ``edges`` are on the scale of the link, and the cells on that of the prediction.
+        """
         link = LINKS["logit"] if self.link.name == "softmax" else self.link
         ends = [-np.inf, *link.to_mean(edges), np.inf]
         return _range_cells(ends[start], ends[min(stop, len(edges) + 1)])
 
 
 def _by_depth(patch: tuple[Segment, float]) -> tuple[Any, ...]:
+    """Return the key that sorts (segment, offset) pairs, simplest segment first."""
     return patch[0].depth, patch[0].columns, patch[0]

@@ -1,4 +1,4 @@
-"""A path of candidates by size, and its picture."""
+"""Tabulate and plot the loss and the size penalty of candidate models."""
 
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from skmc._render import _axes as draw
 
 
 def size_path(sizes: Any, losses: Any, alpha: float, k: float) -> pd.DataFrame:
-    """Tabulate loss + α·n/k."""
+    """Return a table of each candidate's size n, loss, penalty α·n/k, and their sum."""
     penalty = alpha / k * np.asarray(sizes)
     return pd.DataFrame(
         {

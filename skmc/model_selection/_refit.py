@@ -61,6 +61,7 @@ def lowest_loss_within(
 def _lowest_loss_within(
     tolerance: float, loss: str | None, violation: str | None, results: dict[str, Any]
 ) -> int:
+    """Return the index in ``cv_results_`` that ``lowest_loss_within`` picks."""
     key = _scorer_key(results, violation, "violation", other_key=loss or "loss")
     violations = -mean_scores(results, key, "violation")
     scores = mean_scores(results, loss, "loss", other_key=violation or "violation")
@@ -77,20 +78,24 @@ def _lowest_loss_within(
     if lowest <= tolerance and noise <= tolerance:
         return best_within(tolerance)
     limit = max(lowest, 0) + noise
-    faults = [f"No candidate has a violation within {tolerance}."] * int(
-        lowest > tolerance
-    )
-    faults += [_BELOW_NOISE_WARNING.format(tolerance, noise)] * int(tolerance < noise)
+    reasons = []
+    if lowest > tolerance:
+        reasons.append(f"No candidate has a violation within {tolerance}.")
+    if tolerance < noise:
+        reasons.append(_BELOW_NOISE_WARNING.format(tolerance, noise))
     warnings.warn(
-        f"{' '.join(faults)} The lowest violation is {lowest:.3g}, and the lowest loss "
-        f"within {limit:.3g} was picked.",
+        f"{' '.join(reasons)} The lowest violation is {lowest:.3g}, and the lowest "
+        f"loss within {limit:.3g} was picked.",
         stacklevel=2,
     )
     return best_within(limit)
 
 
 def _noise_between_folds(results: dict[str, Any], key: str) -> float:
-    """Return two standard errors of a typical candidate's mean; 0 with one fold."""
+    """Return two standard errors of a mean test score over the folds.
+
+    It is the median over the candidates, for the scorer ``key``; 0 with one fold.
+    """
     pattern = re.compile(rf"split\d+_test_{re.escape(key)}")
     folds = np.array([results[name] for name in results if pattern.fullmatch(name)])
     if len(folds) < 2:
@@ -142,6 +147,7 @@ def lowest_regularized_loss(
 def _lowest_regularized_loss(
     size: Any, price: float, loss: str | None, results: dict[str, Any]
 ) -> int:
+    """Return the index of the candidate with the least loss + price · size."""
     sizes = np.array([size_of(size, params) for params in results["params"]])
     objective = price * sizes - mean_scores(results, loss, "loss")
     if np.isnan(objective).all():
@@ -152,7 +158,7 @@ def _lowest_regularized_loss(
 
 
 def size_of(size: Any, params: dict[str, Any]) -> Any:
-    """Return one candidate's size."""
+    """Return a candidate's size, which is ``params[size]`` or ``size(params)``."""
     if not callable(size) and size not in params:
         raise ValueError(
             f"size={size!r} is neither a function nor one of the parameters "
@@ -172,7 +178,7 @@ def mean_scores(
     argument: str,
     other_key: str | None = None,
 ) -> np.ndarray:
-    """Return one scorer's mean test scores from ``cv_results_``."""
+    """Return a scorer's mean test scores from ``cv_results_``. See ``_scorer_key``."""
     key = _scorer_key(results, key, argument, other_key)
     return np.asarray(results[f"mean_test_{key}"], float)
 
@@ -180,6 +186,11 @@ def mean_scores(
 def _scorer_key(
     results: dict[str, Any], key: str | None, argument: str, other_key: str | None
 ) -> str:
+    """Return the name of a scorer in ``cv_results_``; raise ValueError if absent.
+
+    If ``key`` is None, take the only scorer besides ``other_key``, or else the one
+    named ``argument``. The error message tells the user to set ``argument``.
+    """
     keys = [
         name.removeprefix("mean_test_")
         for name in results
@@ -191,7 +202,7 @@ def _scorer_key(
         key = others[0] if only_other else argument
     if key not in keys:
         raise ValueError(
-            f"The search has no scorer {key!r}; it has {short_list(keys)}. Name one with "
-            f"{argument}=."
+            f"The search has no scorer {key!r}; it has {short_list(keys)}. Name one "
+            f"with {argument}=."
         )
     return key

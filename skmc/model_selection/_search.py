@@ -30,7 +30,7 @@ from skmc.model_selection._refit import lowest_regularized_loss, size_of
 
 
 class _LossScorer(BaseEstimator):
-    """Minus the mean of a proper loss."""
+    """A scikit-learn scorer that returns minus the weighted mean of a proper loss."""
 
     __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
 
@@ -45,17 +45,16 @@ class _LossScorer(BaseEstimator):
     def score(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         y = as_vector(y, len(as_array(y, "y")), "y")
         if is_classifier(estimator):
-            # A fold may hold a class that its model never saw, and gives no chance.
+            # A fold may hold a class that its model never saw; its probability is 0.
             known = np.asarray(estimator.classes_)
             classes = sorted_labels(np.concatenate([known, y]))
             mean = np.zeros((len(classes), len(y)))
             mean[class_numbers(known, classes)] = estimator.predict_proba(X).T
             y = class_columns(class_numbers(y, classes), len(classes))
         else:
-            y, mean = (
-                as_numbers(y, "y")[None],
-                as_scores(estimator.predict(X), len(y), "predict"),
-            )
+            n_rows = len(y)
+            y = as_numbers(y, "y")[None]
+            mean = as_scores(estimator.predict(X), n_rows, "predict")
             self.loss._check_outcomes(y[0])
             if self.loss._link == "logit":
                 mean = check_probabilities(mean, Wording(y_pred="predict"))
@@ -71,6 +70,10 @@ class _LossScorer(BaseEstimator):
 
 
 def _winner_has(method: str) -> Callable[[Any], bool]:
+    """Return a check for ``available_if``: does the best estimator have ``method``?
+
+    Before fit, the check looks at the unfitted ``estimator``.
+    """
     return lambda search: hasattr(
         getattr(search, "best_estimator_", search.estimator), method
     )
@@ -216,6 +219,7 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
         return self
 
     def _search(self) -> GridSearchCV:
+        """Build the unfitted ``GridSearchCV``, which picks by loss + penalty."""
         has_classes = is_classifier(self.estimator)
         if has_classes and not hasattr(self.estimator, "predict_proba"):
             raise ValueError(
@@ -237,6 +241,7 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
         )
 
     def _gamma(self) -> float | None:
+        """Return the theorem's bound on the violation; None if it does not apply."""
         loss = resolve_loss(self.loss)
         is_multiclass = len(getattr(self, "classes_", ())) > 2
         if not isinstance(loss, DualForm) or (

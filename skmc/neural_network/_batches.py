@@ -1,4 +1,4 @@
-"""Encoded rows on the device, and batches of them."""
+"""Hold encoded training rows on a torch device, and iterate over them in batches."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +13,11 @@ Batch = tuple[torch.Tensor, torch.Tensor]
 
 
 class DeviceRows(torch.utils.data.Dataset):
-    """Features and their targets. They stay on the device if they fit there."""
+    """A torch dataset of the encoded features and the targets of ``X[rows]``.
+
+    If the rows fit in the device's memory they are encoded once and kept there, in
+    ``resident``. Otherwise they are encoded again in each epoch, a chunk at a time.
+    """
 
     def __init__(
         self,
@@ -38,6 +42,7 @@ class DeviceRows(torch.utils.data.Dataset):
         return X[0], targets[0]
 
     def _load(self, chosen: np.ndarray) -> Batch:
+        """Encode the rows at the positions ``chosen``, as float32 on the device."""
         shape, start = (len(chosen), self.encoding.n_features), 0
         X = torch.empty(shape, dtype=torch.float32, device=self.device)
         where = _devices.prediction_device(self.device)
@@ -47,7 +52,7 @@ class DeviceRows(torch.utils.data.Dataset):
         return X, self.targets[chosen].to(self.device)
 
     def batches(self, batch_size: int, order: np.ndarray | None) -> Iterator[Batch]:
-        """Yield the rows in the given order, or in their own."""
+        """Yield (features, targets) batches in ``order``; None does not shuffle."""
         if self.resident is not None and order is not None:
             X, targets = self.resident
             for index in torch.from_numpy(order).to(self.device).split(batch_size):
@@ -61,7 +66,10 @@ class DeviceRows(torch.utils.data.Dataset):
 
 
 class Batches:
-    """What skorch iterates over, in place of a DataLoader that takes row after row."""
+    """A faster replacement for torch's DataLoader, which fetches rows one by one.
+
+    With a seed, the rows are shuffled again in each epoch.
+    """
 
     def __init__(
         self, dataset: DeviceRows, batch_size: int, seed: int | None = None

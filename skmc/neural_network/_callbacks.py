@@ -1,4 +1,4 @@
-"""What skmc must know about skorch's callbacks."""
+"""Validate and inspect the skorch callbacks that a user passes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,12 +16,15 @@ def without_names(callbacks: Iterable[Any] | None) -> list[Any]:
 
 
 def is_a(callback: Any, kinds: Any) -> bool:
-    """Test a callback that may be given as an instance or as a class."""
+    """Like ``isinstance``, for a callback that may be an instance or a class."""
     return issubclass(callback if isinstance(callback, type) else type(callback), kinds)
 
 
 def check_callbacks(callbacks: Any, trains_once: bool) -> None:
-    """Refuse the callbacks that cannot do on a stack what skorch says they do."""
+    """Raise ValueError for callbacks that cannot work on a stack of candidates.
+
+    ``trains_once`` is False if the search may train several stacks in turn.
+    """
     if callbacks is not None and not isinstance(callbacks, list | tuple):
         raise ValueError(
             f"callbacks must be a list of skorch callbacks; got {callbacks!r}."
@@ -60,7 +63,8 @@ def on_cpu(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return value.cpu()
     if isinstance(value, dict | list):
-        for key in list(value) if isinstance(value, dict) else range(len(value)):
+        keys = list(value) if isinstance(value, dict) else range(len(value))
+        for key in keys:
             if (moved := on_cpu(value[key])) is not value[key]:
                 value[key] = moved
     return tuple(map(on_cpu, value)) if type(value) is tuple else value

@@ -1,4 +1,4 @@
-"""Choose a device, and get rows onto it."""
+"""Choose a torch device, and copy rows to it in blocks."""
 
 import re
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ import torch
 from scipy import sparse
 
 _HOST_BYTES = 2**31
-# A block of rows stays in the cache of a CPU, and keeps a GPU busy.
+# Values in a block: few enough for a CPU's cache, or enough to keep a GPU busy.
 _CPU_CELLS, _DEVICE_CELLS = 2**18, 2**24
 
 
 def resolve_device(device: Any) -> torch.device:
-    """Return the device that ``device=`` names, if it is here."""
+    """Return the torch device for ``device=``; raise ValueError if unavailable."""
     name = str(device)
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
         raise ValueError(
@@ -32,6 +32,7 @@ def resolve_device(device: Any) -> torch.device:
 
 
 def _is_present(name: str) -> bool:
+    """Tell whether this machine has the named device, such as "cuda:1" or "mps"."""
     if name.startswith("cuda"):
         return (
             torch.cuda.is_available() and int(name[5:] or 0) < torch.cuda.device_count()
@@ -48,7 +49,10 @@ def prediction_device(device: Any) -> torch.device:
 
 
 def room_on(device: torch.device) -> int:
-    """Return how many bytes of rows to hold at once. Shuffling needs as much again."""
+    """Return the memory budget, in bytes, for training rows on a device.
+
+    On CUDA it is 30% of the free memory, since shuffling needs as much again.
+    """
     return (
         int(0.3 * torch.cuda.mem_get_info(device)[0])
         if device.type == "cuda"
@@ -59,7 +63,11 @@ def room_on(device: torch.device) -> int:
 def dense_blocks(
     X: Any, rows: np.ndarray | None, width: int, device: torch.device
 ) -> Iterator[torch.Tensor]:
-    """Yield rows of an array or CSR matrix, few enough to widen to ``width``."""
+    """Yield ``X[rows]`` in blocks, as dense tensors on the device.
+
+    X is an array or a CSR matrix, and ``rows=None`` takes all rows. ``width`` is the
+    number of columns that the caller will expand a block to, which sets its length.
+    """
     size = max((_CPU_CELLS if device.type == "cpu" else _DEVICE_CELLS) // width, 16)
     for start in range(0, X.shape[0] if rows is None else len(rows), size):
         chosen = slice(start, start + size)

@@ -24,9 +24,11 @@ _ROWS_FOR_KNOTS = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Encoding(Record, tag="encoding"):
-    """Feature j is (clip(x[source[j]], low[j], high[j]) − centre[j]) / scale[j].
+    """A fixed map from a network's inputs to the features that its nodes read.
 
-    The first features are the inputs themselves, in order. Ramps follow.
+    Feature j is (clip(x[source[j]], low[j], high[j]) − centre[j]) / scale[j], and each
+    array has shape (n_features,). The first features are the inputs themselves, in
+    order. The rest are ramps: an input clipped between two neighbouring quantiles.
     """
 
     n_inputs: int
@@ -50,11 +52,15 @@ class Encoding(Record, tag="encoding"):
 
     @property
     def is_ramp(self) -> np.ndarray:
+        """The mask of the features that are ramps, of shape (n_features,)."""
         first_of_source = np.unique(self.source, return_index=True)[1]
         return ~np.isin(np.arange(self.n_features), first_of_source)
 
     def plus(self, other: "Encoding", first_source: int) -> "Encoding":
-        """Append the features of ``other``, whose inputs are numbered from here."""
+        """Return this encoding with the features of ``other`` appended.
+
+        Input i of ``other`` becomes input ``first_source + i`` of the result.
+        """
         return Encoding(
             max(self.n_inputs, first_source + other.n_inputs),
             np.append(self.source, first_source + other.source),
@@ -68,7 +74,7 @@ class Encoding(Record, tag="encoding"):
     def blocks(
         self, X: Any, rows: np.ndarray | None, device: torch.device
     ) -> Iterator[torch.Tensor]:
-        """Yield the features of a few rows at a time, in float64."""
+        """Yield the features of ``X[rows]`` in blocks of rows, as float64 tensors."""
         encoder = Encoder(self).to(device)
         for block in dense_blocks(X, rows, self.n_features, device):
             yield encoder(block)
@@ -113,7 +119,10 @@ class Encoder(torch.nn.Module):
 
 
 def standard_encoding(X: Any, rows: np.ndarray) -> Encoding:
-    """Standardise each input, but scale one of two values by its range."""
+    """Fit an encoding that standardises each input, on ``X[rows]``.
+
+    A binary input is divided by its range instead of its standard deviation.
+    """
     encoding, _ = _standardised(X, rows)
     return replace(
         Encoding.identity(X.shape[1]), centre=encoding.centre, scale=encoding.scale
@@ -121,7 +130,12 @@ def standard_encoding(X: Any, rows: np.ndarray) -> Encoding:
 
 
 def ramp_encoding(X: Any, rows: np.ndarray, n_numbers: int) -> Encoding:
-    """Standardise, clip the first ``n_numbers`` inputs, and add ramps."""
+    """Fit an encoding that standardises inputs and adds ramps, on ``X[rows]``.
+
+    The first ``n_numbers`` inputs are also clipped to their range in those rows. Binary
+    inputs get no ramps, and no input does if the rows are too few or the inputs too
+    many.
+    """
     encoding, has_two_values = _standardised(X, rows)
     encoding.low[n_numbers:], encoding.high[n_numbers:] = -np.inf, np.inf
     encoding.shrinks[:] = has_two_values
@@ -141,7 +155,10 @@ def ramp_encoding(X: Any, rows: np.ndarray, n_numbers: int) -> Encoding:
 
 
 def _standardised(X: Any, rows: np.ndarray) -> tuple[Encoding, np.ndarray]:
-    """Return the inputs clipped and scaled, and which have two values at most."""
+    """Fit an encoding that clips each input to its range and standardises it.
+
+    Also return the mask of inputs with at most two distinct values, shape (n_inputs,).
+    """
     cpu, n_inputs = torch.device("cpu"), X.shape[1]
     origin = next(dense_blocks(X, rows[:1], n_inputs, cpu))[0].double().numpy()
     low, high = origin.copy(), origin.copy()
@@ -152,30 +169,33 @@ def _standardised(X: Any, rows: np.ndarray) -> tuple[Encoding, np.ndarray]:
         ends = np.array([low, high])
         low = np.minimum(low, block.min(0))
         high = np.maximum(high, block.max(0))
-        for values in (ends, block) if has_two_values.any() else ():
-            has_two_values &= ((values == low) | (values == high)).all(axis=0)
+        if has_two_values.any():
+            for values in (ends, block):
+                has_two_values &= ((values == low) | (values == high)).all(axis=0)
         block = block - origin
         total += block.sum(axis=0)
         squares += np.einsum("ij,ij->j", block, block)
     shift = total / len(rows)
     variance = np.maximum(squares / len(rows) - shift**2, 0)
-    # One of two values may be rare, and would then be huge in standard deviations.
+    # The rare value of a binary input would be huge in standard deviations.
     scale = np.where(has_two_values, high - low, np.sqrt(variance))
-    # A constant column teaches nothing, so its weights must not reach predictions.
+    # A constant column's weights are never trained, so its feature must always be 0.
     scale[scale == 0] = np.inf
     identity = Encoding.identity(n_inputs)
-    return replace(
-        identity, low=low, high=high, centre=origin + shift, scale=scale
-    ), has_two_values
+    encoding = replace(identity, low=low, high=high, centre=origin + shift, scale=scale)
+    return encoding, has_two_values
 
 
 def _ramps(values: np.ndarray, n_ramps: int) -> Encoding:
-    """Return ramps of one input, which rise between neighbouring quantiles."""
+    """Return the encoding of one input as up to ``n_ramps`` ramps.
+
+    Each ramp rises linearly between two neighbouring quantiles of ``values``.
+    """
     counts = count_numbers(values, None)
     knots = np.union1d(
         counts.values[quantile_starts(counts.weights, n_ramps)], counts.values[-1]
     )
-    if len(knots) > 1:  # values that differ only by rounding would make a cliff
+    if len(knots) > 1:  # knots that differ only by rounding would make a steep ramp
         gaps = np.diff(knots)
         knots = knots[np.append(True, gaps > 1e-6 * np.median(gaps))]
     low, high = knots[:-1], knots[1:]

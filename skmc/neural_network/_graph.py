@@ -1,4 +1,4 @@
-"""A fitted network as the paper has it: a graph of ReLU and affine nodes."""
+"""A fitted network as the paper defines it: a graph of ReLU and affine nodes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from skmc.neural_network._encoding import Encoder, Encoding
 
 @dataclass(frozen=True, eq=False)
 class Layer(Record, tag="layer"):
-    """Nodes that read every input and every earlier node, in that order."""
+    """A layer of nodes, each of which reads every input and every earlier node."""
 
     weight: np.ndarray  # (n_inputs + n_earlier_nodes, n_nodes)
     bias: np.ndarray
@@ -22,19 +22,21 @@ class Layer(Record, tag="layer"):
 
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """An affine function of a graph's values, which is not a node yet."""
+    """An affine function of a graph's values, not yet added to the graph as nodes."""
 
     weight: np.ndarray  # (at most n_values, n_outputs)
     bias: np.ndarray
 
     def scaled(self, factor: float, shift: float = 0.0) -> "Affine":
+        """Return the function ``factor * self + shift``."""
         return Affine(self.weight * factor, self.bias * factor + shift)
 
     def over(self, n_values: int) -> np.ndarray:
-        """Return the weights, with zeros for the values that came later."""
+        """Return the weights padded with zero rows, to shape (n_values, n_outputs)."""
         return np.pad(self.weight, ((0, n_values - len(self.weight)), (0, 0)))
 
     def plus(self, other: "Affine", factor: float) -> "Affine":
+        """Return the function ``self + factor * other``."""
         n_values = max(len(self.weight), len(other.weight))
         return Affine(
             self.over(n_values) + factor * other.over(n_values),
@@ -44,7 +46,11 @@ class Affine:
 
 @dataclass(frozen=True, eq=False)
 class Graph(Record, tag="graph"):
-    """Values are numbered: the inputs first, and then the nodes."""
+    """An immutable feed-forward network, in which a node may read any earlier value.
+
+    The values are numbered: the inputs first, and then the nodes layer by layer.
+    ``outputs`` lists the numbers of the values that the network returns.
+    """
 
     n_inputs: int
     layers: list[Layer]
@@ -59,7 +65,7 @@ class Graph(Record, tag="graph"):
         return self.n_inputs + self.n_nodes
 
     def add(self, function: Affine, relu: bool) -> "Graph":
-        """Return the graph with new nodes, which are its outputs."""
+        """Return the graph with ``function`` appended as its new output layer."""
         layer = Layer(function.over(self.n_values), function.bias, relu)
         outputs = list(range(self.n_values, self.n_values + len(layer.bias)))
         return Graph(self.n_inputs, [*self.layers, layer], outputs)
@@ -67,16 +73,20 @@ class Graph(Record, tag="graph"):
     def reading(
         self, values: list[int], weight: np.ndarray, bias: np.ndarray
     ) -> Affine:
-        """Return an affine function of the given values."""
+        """Return ``v @ weight + bias`` as an ``Affine``, for the listed values v."""
         full = np.zeros((self.n_values, len(bias)))
         np.add.at(full, values, weight)
         return Affine(full, bias)
 
     def output(self, index: int = 0) -> Affine:
+        """Return one of the graph's outputs as an ``Affine``."""
         return self.reading([self.outputs[index]], np.ones((1, 1)), np.zeros(1))
 
     def clipped(self, z: Affine, low: float, high: float) -> "Graph":
-        """Add the nodes of low + ReLU(z − ReLU(z − high) − low) that are needed."""
+        """Return the graph with new nodes whose output is z clipped to [low, high].
+
+        That is low + ReLU(z − ReLU(z − high) − low). An infinite bound needs no node.
+        """
         graph = self
         if high < np.inf:
             graph = graph.add(z.scaled(1, -high), relu=True)
@@ -96,7 +106,10 @@ class Graph(Record, tag="graph"):
         )
 
     def feeding(self, other: "Graph", inputs: list[int]) -> "Graph":
-        """Append the nodes of ``other``, whose inputs are the given values."""
+        """Return the graph with the network ``other`` appended, to give its outputs.
+
+        ``inputs`` numbers the values of this graph that ``other`` reads as its inputs.
+        """
         graph, values = self, list(inputs)
         for layer in other.layers:
             graph = graph.add(
@@ -108,13 +121,16 @@ class Graph(Record, tag="graph"):
         )
 
     def times(self, factor: float, shift: float) -> "Graph":
-        """Return the graph with its last nodes multiplied and shifted."""
+        """Return the graph with its last layer's z replaced by factor · z + shift."""
         *rest, last = self.layers
         last = Layer(last.weight * factor, last.bias * factor + shift, last.relu)
         return Graph(self.n_inputs, [*rest, last], self.outputs)
 
     def unscaled(self, centre: np.ndarray, scale: np.ndarray) -> "Graph":
-        """Return the graph that reads x where this one reads (x − centre) / scale."""
+        """Fold a standardisation of the inputs into the weights and biases.
+
+        The result gives on x what this graph gives on (x − centre) / scale.
+        """
         layers = []
         for layer in self.layers:
             weight = layer.weight.copy()
@@ -137,7 +153,7 @@ class Graph(Record, tag="graph"):
             return np.concatenate([module(block).cpu().numpy() for block in blocks])
 
     def as_plain(self, encoding: Encoding) -> dict[str, Any]:
-        """Write the encoding and then the graph out, node by node."""
+        """Return the encoding and the graph as the dict of nodes of ``to_graph``."""
         knots, matrix, offsets = encoding.as_nodes()
         nodes = [
             {"inputs": [source], "weights": [1.0], "bias": -knot, "relu": True}
@@ -202,7 +218,7 @@ class GraphModule(torch.nn.Module):
 
 
 class EncodedModule(GraphModule):
-    """A graph behind its encoding. It takes unscaled inputs."""
+    """A torch module that applies an ``Encoding`` to raw inputs, then a ``Graph``."""
 
     def __init__(self, encoding: Encoding, graph: Graph) -> None:
         super().__init__(graph)

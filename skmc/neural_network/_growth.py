@@ -20,7 +20,11 @@ _MIN_Z_SCORE = 2.5
 def auditor_inputs(
     X: Any, outputs: np.ndarray, encoding: Encoding, rows: np.ndarray
 ) -> tuple[Any, Encoding]:
-    """Return what the theorem's auditors c(x, f(x)) read, and its encoding."""
+    """Return the input matrix of an auditor c(x, f(x)), and its encoding.
+
+    The matrix is X with the network's ``outputs`` appended as columns. Those are
+    standardised on ``rows``.
+    """
     parts = [X, sparse.csr_array(outputs) if sparse.issparse(X) else outputs]
     both = sparse.hstack(parts, "csr") if sparse.issparse(X) else np.hstack(parts)
     return both, encoding.plus(standard_encoding(outputs, rows), encoding.n_inputs)
@@ -29,7 +33,10 @@ def auditor_inputs(
 def compose(
     graph: Graph, auditor: Graph, output: int, step: float, head: Head
 ) -> Graph:
-    """Return f + step · c(x, f(x)) as one network."""
+    """Return f + step · c(x, f(x)) as one network, for f ``graph`` and c ``auditor``.
+
+    Only the output at index ``output`` changes. It is clipped to the head's bounds.
+    """
     joined = graph.feeding(auditor, [*range(graph.n_inputs), *graph.outputs])
     finished = head.finish(joined, graph.output(output).plus(joined.output(), step))
     outputs = [*graph.outputs[:output], *finished.outputs, *graph.outputs[output + 1 :]]
@@ -44,7 +51,11 @@ def grown(
     auditor_size: int,
     seed: int,
 ) -> tuple[Graph, np.ndarray]:
-    """Return the network with one output corrected, and its new held-out outputs."""
+    """Train an auditor on one output's residuals, and add it to the network.
+
+    ``held_out`` has the network's outputs on the held-out rows, of shape (n_held_out,
+    n_outputs). Return the larger network, and its outputs on those rows.
+    """
     device = prediction_device(problem.device)
     outputs = graph.evaluate(problem.encoding, problem.X, device)
     # The network may have trained on the held-out rows, and would look too good there.
@@ -67,7 +78,11 @@ def grown(
 
 
 def _step_size(problem: Problem, held_out: np.ndarray, direction: np.ndarray) -> float:
-    """Return how far to follow an auditor; 0 if it may have found only noise."""
+    """Return the multiple of an auditor's values that minimises the held-out loss.
+
+    ``direction`` holds those values, and has the shape of the outputs ``held_out``.
+    Return 0 if its correlation with the residuals is not significant.
+    """
     rows = problem.folds.held_out
     residual = problem.y[rows] - problem.head.mean(held_out)
     products = (direction * residual).sum(axis=1, keepdims=True)

@@ -1,7 +1,8 @@
-"""What differs between tasks: the output nodes, the loss, and the theorem's terms.
+"""Output heads, which hold what differs between a network's tasks.
 
-Outputs have shape (n_rows, n_outputs), and so has y: one column for a number or
-for the second of two classes, and one a class for more.
+A head gives the output nodes, the loss, and the constants in the theorem. Outputs have
+shape (n_rows, n_outputs), and so has y: one column for regression or for the second of
+two classes, and one for each class if there are more.
 """
 
 from collections.abc import Callable
@@ -53,7 +54,11 @@ _TORCH_LOSSES: dict[tuple[type, str], Callable[..., torch.Tensor]] = {
 
 @dataclass(frozen=True)
 class Head(Record, tag="head"):
-    """One output, clipped to its bounds, under squared loss in standard units."""
+    """The output nodes and the loss of a network. This base class is for regression.
+
+    It has one output, clipped to [low, high], under squared loss. Training uses
+    standard units, (y − centre) / spread.
+    """
 
     n_outputs: int = 1
     centre: float = 0.0
@@ -64,17 +69,17 @@ class Head(Record, tag="head"):
 
     @property
     def n_nodes(self) -> int:
-        """The nodes that a network has besides its hidden ones."""
+        """The number of nodes that a network has besides its hidden ones."""
         return self.n_outputs + self.nodes_to_compose - 1
 
     @property
     def step(self) -> float | None:
-        """The multiple of β by which the theorem corrects; None if none applies."""
+        """The theorem's step size over the violation β; None if no theorem applies."""
         return 1.0 if self.covers_y else None
 
     @property
     def nodes_to_compose(self) -> int:
-        """The nodes that turn an affine function into one output."""
+        """The number of nodes that turn an affine function into a clipped output."""
         return 1 + (self.high < np.inf) + (self.low not in (0, -np.inf))
 
     @property
@@ -91,23 +96,26 @@ class Head(Record, tag="head"):
         return Objective(self.loss, self.link_name, self.low, self.high)
 
     def gamma(self, alpha: float) -> float | None:
+        """Return the theorem's bound γ on the violation, in the units of y, or None."""
         return None if self.step is None else self.loss.gamma(alpha) * self.spread
 
     def standardised(self, y: Any) -> Any:
-        """Return y in the units in which the stack learns it."""
+        """Convert y to the standard units that training uses."""
         return (y - self.centre) / (self.spread or 1.0)
 
     def unstandardised(self, outputs: Any) -> Any:
+        """Convert outputs from standard units back to the units of y."""
         return outputs * self.spread + self.centre
 
     def constant(self, mean: np.ndarray) -> np.ndarray:
-        """Return the best output for rows whose y has this mean."""
+        """Return the best constant raw output for rows whose y has the given mean."""
         link = self.objective.link
         return link.to_raw(
             mean.clip(link.low + _CONSTANT_CLIP, link.high - _CONSTANT_CLIP)
         )
 
     def finish(self, graph: Graph, output: Affine) -> Graph:
+        """Return the graph with output nodes that clip ``output`` to the bounds."""
         return graph.clipped(output, self.low, self.high)
 
     def clipped(self, outputs: np.ndarray) -> np.ndarray:
@@ -122,23 +130,28 @@ class Head(Record, tag="head"):
         return outputs[:, 0] if self.n_outputs == 1 else outputs
 
     def class_numbers(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the index of each row's predicted class."""
         scores = self.scores(outputs)
         return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
 
     def row_losses(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Return each row's loss, in standard units, of shape (n_rows,)."""
         losses = self.objective.row_losses(y.T, self.mean(outputs).T)
         return losses / (self.spread or 1.0) ** 2
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        """Return the losses of the stack's outputs, which lie along the last axis."""
+        """Return each row's loss in torch. Outputs lie along the last axis."""
         in_torch = _TORCH_LOSSES[type(self.loss), self.link_name]
         return in_torch(self._torch_clipped(outputs), y)
 
     def torch_descent(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        """Return what the optimiser descends."""
+        """Return each row's training loss, which has a gradient beyond the bounds.
+
+        Within the bounds it equals ``torch_loss``. Beyond them a clipped output would
+        have no gradient to bring it back, so the loss continues linearly.
+        """
         if not self._is_bounded:
             return self.torch_loss(outputs, y)
-        # The same within the bounds. Outside, a clip has no slope to bring a row back.
         clipped = self._torch_clipped(outputs.detach())
         residual = clipped - y
         return (residual * residual.add(outputs - clipped, alpha=2)).squeeze(-1)
@@ -148,6 +161,7 @@ class Head(Record, tag="head"):
         return self.low > -np.inf or self.high < np.inf
 
     def _torch_clipped(self, outputs: torch.Tensor) -> torch.Tensor:
+        """Clip a tensor of outputs, in standard units, to the bounds."""
         if not self._is_bounded:
             return outputs
         return outputs.clamp(self.standardised(self.low), self.standardised(self.high))
@@ -155,7 +169,7 @@ class Head(Record, tag="head"):
 
 @dataclass(frozen=True)
 class UnitHead(Head, tag="unit_head"):
-    """An output within [0, 1], in the units of y."""
+    """A head whose one output is clipped to [0, 1], and is not standardised."""
 
     low: float = 0.0
     high: float = 1.0
@@ -165,7 +179,7 @@ class UnitHead(Head, tag="unit_head"):
 
 
 class LogitHead(Head, tag="logit_head"):
-    """One logit, or one for each class, under log loss."""
+    """A head with one logit, or one for each class, under log loss."""
 
     step: float | None = 4.0
     loss: DualForm = LogLoss()
@@ -176,7 +190,7 @@ class LogitHead(Head, tag="logit_head"):
 
 
 class BrierHead(LogitHead, tag="brier_head"):
-    """Several logits under squared loss, to which no theorem applies."""
+    """A head with a logit for each class under squared loss. No theorem applies."""
 
     step = None
     loss = SquaredError()
@@ -184,7 +198,7 @@ class BrierHead(LogitHead, tag="brier_head"):
 
 @dataclass(frozen=True)
 class MarginHead(Head, tag="margin_head"):
-    """One margin under a surrogate loss, to which no theorem applies."""
+    """A head with one margin under the surrogate loss ``phi``. No theorem applies."""
 
     phi: MarginLoss = field(kw_only=True)
     step = None
@@ -201,6 +215,7 @@ class MarginHead(Head, tag="margin_head"):
 
     @cached_property
     def _table(self) -> np.ndarray:
+        """φ on a grid of margins (row 0), and its rise to the next point (row 1)."""
         values = self.phi(
             np.arange(-_MAX_MARGIN, _MAX_MARGIN + _MARGIN_STEP, _MARGIN_STEP)
         )
@@ -208,10 +223,11 @@ class MarginHead(Head, tag="margin_head"):
 
     @cached_property
     def _tables(self) -> dict[torch.device, torch.Tensor]:
+        """A cache of ``_table`` as a tensor on each device."""
         return {}
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        # φ is a numpy function, so torch follows straight lines between its values.
+        # φ is a numpy function, so torch interpolates linearly in a table of it.
         if outputs.device not in self._tables:
             self._tables[outputs.device] = torch.tensor(
                 self._table, device=outputs.device

@@ -16,9 +16,12 @@ from skmc.neural_network._inputs import Inputs
 
 
 class GraphNet(NeuralNet):
-    """Holds a fitted module. ``predict`` takes rows as fit did, and gives outputs."""
+    """A skorch net around a fitted network, which is what ``net_`` returns.
 
-    # The defaults are those of a net that was pickled before it had these.
+    ``predict`` takes X as the estimator's ``fit`` did, and returns the raw outputs.
+    """
+
+    # Defaults for old pickles, which lack these attributes.
     inputs_: Inputs | None = None
     names_: list[Hashable] | None = None
     classifier_head_: Head | None = None
@@ -40,6 +43,7 @@ class GraphNet(NeuralNet):
         return outputs if head is None else by_class(head.mean(outputs).T)
 
     def _matrix(self, X: Any) -> Any:
+        """Check the columns of X, and convert it to the numeric input matrix."""
         table = Table(X)
         inputs = self.inputs_ or Inputs.of_numbers(list(map(str, table.names)))
         is_misnamed = table.is_frame and self.names_ not in (None, table.names)

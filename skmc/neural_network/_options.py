@@ -17,7 +17,7 @@ from skmc.neural_network._callbacks import check_callbacks
 from skmc.neural_network._heads import Head
 from skmc.neural_network._training import Trainer
 
-# The α for which training stops soonest; a smaller one asks for finer gains.
+# The stopping tolerances grow with α, but only up to this α.
 _COARSEST_ALPHA = 1e-4
 
 
@@ -31,7 +31,7 @@ def check_alpha(alpha: Any) -> None:
 
 
 def check_options(model: Any) -> None:
-    """Check all that does not depend on y."""
+    """Validate the parameters of a network estimator that do not depend on y."""
     check_alpha(model.alpha)
     check_option(model.encoding, "encoding", ("auto", "standard"))
     check_between(model.learning_rate, "learning_rate", 0)
@@ -67,7 +67,10 @@ def check_options(model: Any) -> None:
 
 
 def lack_of_room(model: Any, head: Head) -> str | None:
-    """Say why k or the sizes cannot hold the nodes of this head, if they cannot."""
+    """Return an error message if ``k`` or one of ``sizes`` is too small, or None.
+
+    Both count nodes, and must leave space for the output nodes of ``head``.
+    """
     least = BOUNDING_NODES + 1 + head.nodes_to_compose
     if head.step is not None and model.k < least:
         return (
@@ -86,6 +89,7 @@ def lack_of_room(model: Any, head: Head) -> str | None:
 
 
 def make_trainer(model: Any) -> Trainer:
+    """Build a ``Trainer`` from an estimator's parameters. α sets its tolerances."""
     alpha = min(np.inf if is_auto(model.alpha) else model.alpha, _COARSEST_ALPHA)
     return Trainer(
         model.learning_rate,

@@ -16,7 +16,7 @@ from skmc.neural_network._training import Problem, Trained, Trainer
 
 _FIRST_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
 _MAX_NODES_IN_ONE_LAYER = 16
-# Linear models differ in how far their ramps may bend them; the last is straight.
+# The strengths of the lasso on a linear model's ramps. The last removes them all.
 _LINEAR_SHRINKAGES = (0.3, 1.0, 3.0, 1e6)
 _MAX_MEMBERS = 4
 _MIN_ALPHA = 1e-8
@@ -26,7 +26,11 @@ _MAX_CLASSES_AUDITED = 5
 
 @dataclass(frozen=True, eq=False)
 class Candidate(Record, tag="candidate"):
-    """A finished network, and its loss on the held-out rows."""
+    """A network on the size path, with its loss on the held-out rows.
+
+    ``epochs`` is its best epoch, ``growths`` counts the auditors that were added to it,
+    and ``members`` counts the trained networks that it averages.
+    """
 
     graph: Graph
     loss: float
@@ -37,14 +41,21 @@ class Candidate(Record, tag="candidate"):
 
 
 def winner(candidates: Sequence[Candidate], price: float) -> int:
-    """Find the least loss + price · n; the smaller network if two tie."""
+    """Return the index of the candidate with the least loss + price · n_nodes.
+
+    Of two that tie, the smaller network wins.
+    """
     ranks = [(c.loss + price * c.graph.n_nodes, c.graph.n_nodes) for c in candidates]
     return ranks.index(min(ranks))
 
 
 @dataclass
 class SizeSearch:
-    """Collects candidates. ``price`` is α/k, the cost of one node."""
+    """Trains, averages and grows networks, and collects them in ``candidates``.
+
+    ``price`` is α/k, the penalty for one node. ``held_out`` has each candidate's
+    outputs on the held-out rows, and ``trained`` the best network of each size.
+    """
 
     problem: Problem
     trainer: Trainer
@@ -52,13 +63,14 @@ class SizeSearch:
     price: float
     rng: np.random.Generator
     candidates: list[Candidate] = field(default_factory=list)
-    held_out: list[np.ndarray] = field(default_factory=list)  # of each candidate
+    held_out: list[np.ndarray] = field(default_factory=list)
     trained: list[Trained] = field(default_factory=list)
 
     def larger_may_pay(self) -> bool:
-        """Tell whether the largest size wins so clearly that a doubling may pay too.
+        """Tell whether doubling the largest size is likely to lower loss + penalty.
 
-        The next is expected to gain half of what the last one surely gained.
+        The largest size must be the winner. A doubling is expected to gain half of the
+        last gain in loss, after one standard error is subtracted from that.
         """
         last = len(self.candidates) - 1
         if last == 0 or winner(self.candidates, self.price) != last:
@@ -70,14 +82,16 @@ class SizeSearch:
         return expected > max(self.price * larger.graph.n_nodes, negligible)
 
     def try_sizes(self, sizes: Sequence[int]) -> None:
+        """Train a candidate of each size. A size counts hidden and output nodes."""
         self._train([n - self.problem.head.n_nodes for n in sizes])
 
     def try_first_sizes(self) -> None:
+        """Train the default sizes, except those whose penalty is too large to win."""
         depth = 1 if isinstance(self.n_layers, str) else self.n_layers
         self._train([n * depth for n in _FIRST_SIZES if n * depth <= self._max_hidden])
 
     def try_larger_sizes(self) -> None:
-        """Double the size for as long as that may pay."""
+        """Keep doubling the number of hidden nodes while ``larger_may_pay``."""
         while self.larger_may_pay():
             n_hidden = 2 * self.trained[-1].hidden.n_nodes
             if not 0 < n_hidden <= min(self._max_hidden, len(self.problem.folds.rows)):
@@ -85,7 +99,10 @@ class SizeSearch:
             self._train([n_hidden])
 
     def try_averages(self) -> None:
-        """Average the best few networks, which gives one network of all their nodes."""
+        """Add the averages of the best two, three and four networks as candidates.
+
+        An average is itself one network, with the hidden nodes of all its members.
+        """
         ranked = sorted(self.trained, key=lambda each: each.loss)[:_MAX_MEMBERS]
         for n_members in range(2, len(ranked) + 1):
             members = ranked[:n_members]
@@ -93,7 +110,7 @@ class SizeSearch:
                 self._add_average(members)
 
     def grow(self, auditor_size: int) -> None:
-        """Make an auditor part of the winner, again and again while that pays."""
+        """Add auditors to the winning network, one by one, while the result wins."""
         for _ in range(_MAX_GROWTHS):
             index = winner(self.candidates, self.price)
             best = self.candidates[index]
@@ -114,11 +131,11 @@ class SizeSearch:
                 return
 
     def least_alpha(self, n_audited: float) -> float:
-        """Return the α whose γ an audit of so many rows can just tell from zero.
+        """Return the least α whose γ an audit of ``n_audited`` rows can detect.
 
         An auditor of ±1 is measured on half of the rows, with the standard error of
-        their mean residual, and γ is 1.96 of those. Without a theorem, the loss
-        stands in for the squared residual.
+        their mean residual, and γ is 1.96 standard errors. Without a theorem, the loss
+        replaces the squared residual.
         """
         problem, index = self.problem, winner(self.candidates, 0.0)
         n_held_out = len(problem.folds.held_out)
@@ -145,12 +162,16 @@ class SizeSearch:
 
     @property
     def _max_hidden(self) -> float:
-        """Remark 3.4: past this size, the penalty alone exceeds the constant's loss."""
+        """The largest number of hidden nodes that could win (Remark 3.4).
+
+        Past this size, the penalty alone exceeds the loss of a constant prediction.
+        """
         if not self.price:
             return math.inf
         return max(self._constant().loss / self.price - self.problem.head.n_nodes, 0)
 
     def _constant(self) -> Trained:
+        """Return the best constant prediction, as a network with no hidden nodes."""
         problem, folds = self.problem, self.problem.folds
         outputs = problem.head.unstandardised(problem.constants)
         held_out = outputs[folds.fold[folds.fold >= 0]]
@@ -175,15 +196,18 @@ class SizeSearch:
             self._add_average(self.trained[-1:])
 
     def _architectures(self, n_hidden: int) -> list[Architecture]:
+        """Return the architectures to try for a number of hidden nodes."""
         if n_hidden == 0:
             has_ramps = self.problem.encoding.is_ramp.any()
             shrinkages = _LINEAR_SHRINKAGES if has_ramps else [1.0]
             return [Architecture((), shrinkage) for shrinkage in shrinkages]
         if isinstance(self.n_layers, str):
-            return [Architecture.of(n_hidden, 1 + (n_hidden > _MAX_NODES_IN_ONE_LAYER))]
+            n_layers = 2 if n_hidden > _MAX_NODES_IN_ONE_LAYER else 1
+            return [Architecture.of(n_hidden, n_layers)]
         return [Architecture.of(n_hidden, self.n_layers)]
 
     def _add_average(self, members: Sequence[Trained]) -> None:
+        """Add a candidate that averages the outputs of one or more trained networks."""
         head, n_features = self.problem.head, self.problem.encoding.n_features
         graph = Graph(n_features, [], [])
         output = Affine(np.zeros((0, head.n_outputs)), np.zeros(head.n_outputs))
@@ -202,6 +226,7 @@ class SizeSearch:
         growths: int,
         members: int,
     ) -> None:
+        """Record a candidate. It takes its epochs and history from ``origin``."""
         loss = self.problem.held_out_loss(held_out)
         self.candidates.append(
             Candidate(graph, loss, origin.epochs, growths, members, origin.history)

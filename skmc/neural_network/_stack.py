@@ -1,4 +1,8 @@
-"""Networks of several sizes, each in several copies, side by side in one module."""
+"""One torch module that trains many candidate networks at once.
+
+Each candidate has several copies: one for each validation fold, and perhaps one that
+trains on all rows. The last copy is the one that is kept.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,27 +14,30 @@ import torch
 from skmc.neural_network._encoding import Encoding
 from skmc.neural_network._graph import Graph
 
-# Adam moves each weight at one pace, and a linear model has a single layer to move.
+# Adam moves every weight at about the same rate, so a model of one layer learns more
+# slowly than a deep one. Its outputs are multiplied by this gain to make up for that.
 _LINEAR_GAIN = 4.0
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """The widths of the hidden layers, and how hard the weights of ramps shrink."""
+    """A candidate's hidden layer widths, and the lasso's strength on its ramps."""
 
     widths: tuple[int, ...]
     ramp_shrinkage: float = 1.0
 
     @classmethod
     def of(cls, n_hidden: int, n_layers: int) -> "Architecture":
-        """Share the hidden nodes among the layers, the first ones getting any rest."""
+        """Divide the hidden nodes evenly among layers; the first get any remainder."""
         return cls(
             tuple((n_hidden + n_layers - 1 - i) // n_layers for i in range(n_layers))
         )
 
 
 class Stack(torch.nn.Module):
-    """Maps features to outputs of shape (n_rows, n_copies, n_candidates, n_outputs).
+    """Independent candidate networks, each in several copies, in shared tensors.
+
+    It maps features to outputs of shape (n_rows, n_copies, n_candidates, n_outputs).
 
     A layer's weight has a row for each node: copy after copy, and within a copy the
     hidden nodes and then the outputs of the candidates that end there. A mask cuts
@@ -57,7 +64,10 @@ class Stack(torch.nn.Module):
         self.n_hidden: list[int] = []
         rng = np.random.default_rng(seed)
         for depth in range(self.depths.max() + 1):
-            widths = [sum(each.widths[depth : depth + 1]) for each in architectures]
+            widths = [
+                each.widths[depth] if depth < len(each.widths) else 0
+                for each in architectures
+            ]
             self._add_layer(widths, encoding, rng)
         gain = np.where(self.depths == 0, _LINEAR_GAIN, 1.0)
         self._add_buffer("gain", gain[:, None, None])
@@ -77,6 +87,11 @@ class Stack(torch.nn.Module):
     def _add_layer(
         self, widths: list[int], encoding: Encoding, rng: np.random.Generator
     ) -> None:
+        """Create and initialise the next layer of all candidates.
+
+        ``widths`` has each candidate's number of hidden nodes in this layer. A
+        candidate with no hidden layers left gets its output nodes here.
+        """
         depth = len(self.owners)
         hidden = np.arange(self.n_candidates).repeat(widths)
         owners = np.append(
@@ -93,13 +108,14 @@ class Stack(torch.nn.Module):
         weight = rng.uniform(-1, 1, links.shape) * bound[:, None] * links
         bias = rng.uniform(0, 1, len(owners)) * bound
         bias[len(hidden) :] = 0
-        # The copies start alike, so that the held-out ones speak for the last.
+        # The copies start alike, so that their held-out losses represent the last copy.
         self.weights.append(_tensor(np.tile(weight, (self.n_copies, 1))))
         self.biases.append(_tensor(np.tile(bias, self.n_copies)))
         self.owners.append(owners)
         self.n_hidden.append(len(hidden))
 
     def _add_buffer(self, name: str, values: np.ndarray) -> None:
+        """Register a constant float32 tensor that is left out of ``state_dict``."""
         self.register_buffer(name, _tensor(values), persistent=False)
 
     @cached_property
@@ -136,7 +152,11 @@ class Stack(torch.nn.Module):
 
     @torch.no_grad()
     def shrink(self, amount: float) -> None:
-        """Move the weights of ramps and indicators towards zero: the lasso's step."""
+        """Soft-threshold the first layer's weights of ramps and binary features.
+
+        This is the proximal step of the lasso. The threshold is ``amount`` times each
+        weight's ``shrinkage``.
+        """
         weight = self.flat[0]
         if self.shrinks and weight.requires_grad:
             bound = self.shrinkage * amount
@@ -144,11 +164,12 @@ class Stack(torch.nn.Module):
 
     @torch.no_grad()
     def average(self, share: float) -> None:
+        """Move the moving averages a fraction ``share`` towards the current weights."""
         for average, tensor in zip(self.stored("average"), self.flat, strict=True):
             average.lerp_(tensor, share)
 
     def keep(self, improved: np.ndarray, epoch: int) -> None:
-        """Store the averages of the marked candidates as their best."""
+        """Save the averaged weights as the best, for the candidates in ``improved``."""
         device = self.best_epochs.device
         self.best_epochs.masked_fill_(torch.from_numpy(improved).to(device), epoch)
         pairs = zip(self.stored("best"), self.stored("average"), strict=True)
@@ -158,9 +179,10 @@ class Stack(torch.nn.Module):
             best.index_copy_(0, rows, average.index_select(0, rows))
 
     def extract(self, candidate: int) -> tuple[Graph, np.ndarray, np.ndarray]:
-        """Return the last copy of a candidate, with its best weights.
+        """Return the last copy of a candidate, with its best weights, in numpy.
 
-        That is its hidden nodes, and the weight and bias that read their outputs.
+        The result is the graph of its hidden nodes, and the weight and bias of the
+        output layer, which reads that graph's outputs.
         """
         arrays = [_array(tensor) for tensor in self.stored("best")]
         n_features = arrays[0].shape[1]

@@ -29,7 +29,11 @@ Step = Callable[[Batch], torch.Tensor]
 
 
 class StackLoss(torch.nn.Module):
-    """Each candidate's weighted sum of losses. Targets are y, then a weight a copy."""
+    """The weighted sum of losses of each candidate in a stack, shape (n_candidates,).
+
+    ``targets`` has shape (n_rows, n_outputs + n_copies): y, and then the row's weight
+    in each copy.
+    """
 
     def __init__(self, head: Head) -> None:
         super().__init__()
@@ -43,7 +47,11 @@ class StackLoss(torch.nn.Module):
 
 
 class ReplayedStep:
-    """A step as a CUDA graph, since launching small kernels outlasts running them."""
+    """Records a training step as a CUDA graph, and replays it for each batch.
+
+    Launching the step's small kernels one by one takes longer than running them. A
+    batch of another size, such as the last of an epoch, takes the ordinary step.
+    """
 
     def __init__(self, step: Step, batch_size: int, device: torch.device) -> None:
         self.step, self.batch_size, self.device = step, batch_size, device
@@ -64,7 +72,7 @@ class ReplayedStep:
             return self.loss.clone()
 
     def _warm_up(self, batch: Batch) -> torch.Tensor:
-        """Take a real step, so that nothing is set up during the recording."""
+        """Take an ordinary step, so that lazy initialisation precedes the recording."""
         self.n_warm += 1
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
@@ -73,6 +81,7 @@ class ReplayedStep:
         return loss
 
     def _record(self, batch: Batch) -> torch.cuda.CUDAGraph:
+        """Capture the step as a CUDA graph that reads the tensors ``self.inputs``."""
         self.inputs = batch[0].clone(), batch[1].clone()
         self.graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(
@@ -83,16 +92,16 @@ class ReplayedStep:
 
 
 class _AllStopped(Exception):
-    """Every candidate has run out of patience."""
+    """Raised to leave skorch's fit loop when every candidate has stopped improving."""
 
 
 class StackNet(NeuralNet):
-    """Trains a ``Stack`` on a pair of ``DeviceRows``: to train on, and held out.
+    """The skorch net that trains a ``Stack`` on (training, held-out) ``DeviceRows``.
 
-    What is judged and kept is a moving average of the weights, which has less of
-    the optimiser's noise. Losses stay on the device until an epoch ends, unless a
-    callback watches batches. Callbacks get the predictions of the leader, which is
-    the candidate with the least held-out loss.
+    It validates and keeps a moving average of the weights, which has less of the
+    optimiser's noise. Losses stay on the device until an epoch ends, unless a callback
+    watches batches. Callbacks get the predictions of the leader, which is the candidate
+    with the least held-out loss.
     """
 
     def __init__(
@@ -165,6 +174,7 @@ class StackNet(NeuralNet):
         self.history.record(f"{prefix}_batch_count", len(iterator))
 
     def _train_epoch(self, batches: Batches, step: Step) -> float:
+        """Train for one epoch; return the mean loss over batches and networks."""
         if not self.is_watched_:
             self.history.new_batch()  # Checkpoint reads the last batch's row
         losses, n_batches = [], len(batches)
@@ -179,9 +189,11 @@ class StackNet(NeuralNet):
         return self.module_.n_copies * self.module_.n_candidates
 
     def _plain_step(self, batch: Batch) -> torch.Tensor:
+        """Take one optimiser step without skorch's batch hooks; return the loss."""
         return self.optimizer_.step(partial(self._backpropagate, batch))
 
     def _backpropagate(self, batch: Batch) -> torch.Tensor:
+        """Reset the gradients, compute those of a batch, and return its loss."""
         for tensor in self.module_.flat:
             tensor.grad = None
         loss = self.get_loss(self.module_(batch[0]), batch[1])
@@ -189,7 +201,11 @@ class StackNet(NeuralNet):
         return loss.detach()
 
     def _watched_step(self, batch: Batch) -> torch.Tensor:
-        """Take skorch's own step, with its hooks. Its history waits for the device."""
+        """Take one optimiser step with skorch's batch hooks; return the loss.
+
+        It is slower than ``_plain_step``, since recording the loss waits for the
+        device.
+        """
         self.notify(
             "on_batch_begin", batch=self._batch_for_callbacks(batch), training=True
         )
@@ -199,6 +215,7 @@ class StackNet(NeuralNet):
         return loss
 
     def _end_round(self, n_steps: int, steps_per_epoch: int) -> None:
+        """Apply the lasso and update the moving average, after ``n_steps`` steps."""
         self.n_steps_ += n_steps
         options = self.optimizer_.param_groups[0]
         # Adam divides a gradient by its noise in one batch, and over an epoch that
@@ -210,23 +227,26 @@ class StackNet(NeuralNet):
 
     @torch.no_grad()
     def _validate_epoch(self, batches: Batches) -> float:
+        """Evaluate the averaged weights on the held-out rows; return the least loss.
+
+        Also update early stopping, the leader, and each candidate's best weights.
+        """
         average = self.module_.stored("average")
         sums = [self.criterion_(self.module_(X, average), y) for X, y in batches]
         losses = torch.stack(sums).sum(dim=0).cpu().numpy() / len(batches.dataset)
         self._check_finite(losses.sum())
         self.module_.keep(self.stopping.update(losses), len(self.history))
         self.leader_ = int(losses.argmin())
-        for batch, total in zip(
-            batches if self.is_watched_ else [], sums, strict=False
-        ):
-            self.notify(
-                "on_batch_begin", batch=self._batch_for_callbacks(batch), training=False
-            )
-            loss = total[self.leader_] / len(batch[0])
-            self._end_batch(batch, self.module_(batch[0], average), loss, False)
+        if self.is_watched_:
+            for batch, total in zip(batches, sums, strict=True):
+                shown = self._batch_for_callbacks(batch)
+                self.notify("on_batch_begin", batch=shown, training=False)
+                loss = total[self.leader_] / len(batch[0])
+                self._end_batch(batch, self.module_(batch[0], average), loss, False)
         return float(losses.min())
 
     def _check_finite(self, loss: float) -> float:
+        """Return the loss, or raise ValueError if it is NaN or infinite."""
         if not math.isfinite(loss):
             raise ValueError(
                 f"The loss became NaN or infinite in epoch {len(self.history)}. "
@@ -237,6 +257,7 @@ class StackNet(NeuralNet):
     def _end_batch(
         self, batch: Batch, outputs: torch.Tensor, loss: torch.Tensor, training: bool
     ) -> None:
+        """Record a batch in the history, and pass the leader's outputs to callbacks."""
         prefix = "train" if training else "valid"
         self.history.record_batch(f"{prefix}_loss", loss.item())
         self.history.record_batch(f"{prefix}_batch_size", len(outputs))
@@ -250,15 +271,16 @@ class StackNet(NeuralNet):
         )
 
     def _batch_for_callbacks(self, batch: Batch) -> Batch:
-        """Return the batch with y as callbacks expect it."""
+        """Return a batch as (X, y), without the weights that its targets hold."""
         X, targets = batch
         return X, self._y_for_callbacks(targets[:, : self.head.n_outputs].cpu())
 
     def _y_for_callbacks(self, y: torch.Tensor) -> torch.Tensor:
+        """Convert training targets to a vector of outcomes or of class indices."""
         raise NotImplementedError
 
     def forward_iter(self, *args: Any, **kwargs: Any) -> Iterator[torch.Tensor]:
-        # A scoring callback puts its cache in the place of this method.
+        # A scoring callback replaces this method by its cached predictions.
         raise ValueError(
             "A stack of candidates cannot predict other rows while it trains. Use "
             "EpochScoring, or the y_pred that on_batch_end gets."
@@ -266,7 +288,7 @@ class StackNet(NeuralNet):
 
 
 class StackRegressor(RegressorMixin, StackNet):
-    """A ``StackNet`` that scikit-learn's scorers take for a regressor."""
+    """A ``StackNet`` that scikit-learn's scorers can use as a regressor."""
 
     def _y_for_callbacks(self, y: torch.Tensor) -> torch.Tensor:
         return self.head.unstandardised(y[:, 0].double())
@@ -276,7 +298,10 @@ class StackRegressor(RegressorMixin, StackNet):
 
 
 class StackClassifier(ClassifierMixin, StackNet):
-    """A ``StackNet`` that they take for a classifier, of the classes 0, 1, ..."""
+    """A ``StackNet`` that scikit-learn's scorers can use as a classifier.
+
+    Its classes are 0, 1, and so on.
+    """
 
     @property
     def classes_(self) -> np.ndarray:
@@ -296,6 +321,10 @@ class StackClassifier(ClassifierMixin, StackNet):
 
 
 def select_copy_outputs(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """Take each row's outputs from the first copy in which the row has weight."""
+    """Take each row's outputs from the first copy in which the row has weight.
+
+    For a held-out row that is the copy that did not train on it. The shape goes from
+    (n_rows, n_copies, n_candidates, n_outputs) to (n_rows, n_candidates, n_outputs).
+    """
     copy = targets[:, -outputs.shape[1] :].sign().argmax(dim=1)
     return outputs[torch.arange(len(copy), device=copy.device), copy]

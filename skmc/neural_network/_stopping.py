@@ -1,4 +1,4 @@
-"""When to stop training a stack of candidates."""
+"""Early stopping for a stack of candidate networks."""
 
 import numpy as np
 
@@ -7,7 +7,12 @@ _SHARE_OF_GAP = 0.25
 
 
 class Stopping:
-    """Follows each candidate's held-out loss, until none is making progress."""
+    """Stops training once no candidate has made progress for ``patience`` epochs.
+
+    Progress is a fall in held-out loss by more than the tolerance, and by more than a
+    quarter of the candidate's gap to the best loss + penalty. ``penalties`` has each
+    candidate's size penalty.
+    """
 
     def __init__(
         self, patience: int, tol: float, relative_tol: float, penalties: np.ndarray
@@ -20,7 +25,10 @@ class Stopping:
         self.epochs_without_progress = np.zeros(len(penalties), int)
 
     def update(self, losses: np.ndarray) -> np.ndarray:
-        """Take in an epoch, and mark the candidates that have never been better."""
+        """Record an epoch's held-out losses, of shape (n_candidates,).
+
+        Return the mask of the candidates whose loss is their lowest so far.
+        """
         improved = losses < self.best_losses
         self.best_losses = np.minimum(self.best_losses, losses)
         objectives = self.best_losses + self.penalties

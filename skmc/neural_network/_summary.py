@@ -1,4 +1,4 @@
-"""A fitted search in words."""
+"""Write the text of a fitted network's ``summary()``."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,25 +16,29 @@ Z = 1.96  # for 95% intervals
 
 @dataclass(frozen=True, eq=False)
 class Precision(Record, tag="precision"):
-    """How sure the held-out rows can be. A model from an old pickle has none."""
+    """The sampling error of a size search, and the numbers of rows behind it.
+
+    ``loss_covariance`` is that of the candidates' held-out losses, of shape
+    (n_candidates, n_candidates). A model from an old pickle has no ``Precision``.
+    """
 
     loss_covariance: np.ndarray
     n_held_out: int
     n_folds: int
     n_rows: int
-    least_alpha: float  # whose γ the audit can tell from zero
+    least_alpha: float  # the least α whose γ the audit can tell from zero
 
 
 def describe_choice(
     path: pd.DataFrame, best: int, head: Head, precision: Precision | None
 ) -> list[str]:
-    """Say which candidate won, and by how much."""
+    """Return sentences on which candidate of the path won, and by how much."""
     path = path.assign(name=[_candidate_name(row, head) for row in path.itertuples()])
     row = path.iloc[best]
     lines = [f"The best of {_count(len(path), 'candidate')} is {row['name']}."]
     loss = f"Its held-out loss is {row['loss']:.4g}"
     if precision is not None:
-        folds = f" in {precision.n_folds} folds" * (precision.n_folds > 1)
+        folds = f" in {precision.n_folds} folds" if precision.n_folds > 1 else ""
         loss += (
             f"{_plus_minus(row['loss_se'])}, on {precision.n_held_out:,} rows{folds}"
         )
@@ -53,25 +57,32 @@ def describe_choice(
 
 
 def _candidate_name(row: Any, head: Head) -> str:
+    """Describe a row of the path, such as "a network with 9 nodes after 1 growth"."""
     kind = f"an average of {row.members} networks" if row.members > 1 else "a network"
     if row.n_nodes == head.n_nodes:
         kind = "a linear model" if row.epochs else "a constant"
-    grown = f" after {_count(row.growths, 'growth')}" * (row.growths > 0)
+    grown = f" after {_count(row.growths, 'growth')}" if row.growths else ""
     return f"{kind} with {_count(row.n_nodes, 'node')}{grown}"
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Format a number with its noun, such as "1 node" or "2 nodes"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _plus_minus(error: float) -> str:
+    """Format a standard error as " ± " and a 95% half-width; "" if it is not finite."""
     return f" ± {Z * error:.2g}" if np.isfinite(error) else ""
 
 
 def _describe_lead(
     title: str, path: pd.DataFrame, best: int, other: int, precision: Precision | None
 ) -> str:
-    """Compare two objectives. The rows are the same, so the errors are paired."""
+    """Return a sentence on how far candidate ``other`` is behind the winner.
+
+    It compares loss + penalty. Both losses come from the same rows, so the standard
+    error is that of a paired difference.
+    """
     lead = path.loc[other, "objective"] - path.loc[best, "objective"]
     text = f"{title}, {path.loc[other, 'name']}, is behind by {lead:.2g}"
     if precision is None:
@@ -88,7 +99,7 @@ def describe_gamma(
     audit: AuditReport | None,
     precision: Precision | None,
 ) -> list[str]:
-    """Say what the audit made of γ, and whether it had the rows to tell."""
+    """Return sentences on whether the audit refuted γ, and had enough rows to."""
     if gamma is None:
         return ["No theorem covers this loss or these bounds, so there is no γ."]
     lines = [f"With α = {alpha:.3g}, the target for the violation is γ = {gamma:.3g}."]
@@ -117,6 +128,7 @@ def describe_gamma(
 
 
 def refutation(gamma: float, audit: AuditReport) -> str:
+    """Return the message for an audit whose violation is provably above γ."""
     return (
         f"The audit refutes gamma_ = {gamma:.3g}: on {audit.n_rows:,} rows that "
         f"training never saw, the violation is at least {audit.lower_bound:.3g}. "
@@ -126,6 +138,7 @@ def refutation(gamma: float, audit: AuditReport) -> str:
 
 
 def describe_columns(left_out: list[str]) -> list[str]:
+    """Return a sentence that names the columns that were left out, if there are any."""
     if not left_out:
         return []
     return [f"Left out as ids, free text or nested values: {short_list(left_out)}."]

@@ -34,7 +34,10 @@ _HELD_OUT_BATCH = 2048
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """What to learn, and where. ``y`` has a column for each output."""
+    """The data of a training run, with its encoding, folds, output head and device.
+
+    ``y`` has shape (n_rows, n_outputs), and ``weight`` has shape (n_rows,).
+    """
 
     X: Any
     y: np.ndarray
@@ -46,18 +49,22 @@ class Problem:
 
     @cached_property
     def constants(self) -> np.ndarray:
-        """Each copy's best constant output, in standard units."""
+        """Each copy's best constant output in standard units: (n_copies, n_outputs)."""
         weights = self.weight[self.folds.rows, None] * ~self.folds.holds_out
         means = weights.T @ self.y[self.folds.rows] / weights.sum(axis=0)[:, None]
         return self.head.constant(self.head.standardised(means))
 
     def load(self) -> tuple[DeviceRows, DeviceRows]:
-        """Move the rows to train on, and those held out, to the device."""
+        """Return the training rows and the held-out rows, as datasets on the device."""
         holds_out = self.folds.holds_out
         return self._load(~holds_out, pooled=False), self._load(holds_out, pooled=True)
 
     def _load(self, is_included: np.ndarray, pooled: bool) -> DeviceRows:
-        """Scale the weights so that a loss is a mean: for each copy, or over all."""
+        """Return a dataset of the rows in ``is_included``, shape (n_rows, n_copies).
+
+        Its targets are the standardised y, and then the row's weight in each copy. The
+        weights average 1 in each copy or, if ``pooled``, summed over the copies.
+        """
         is_used = is_included.any(axis=1)
         rows = self.folds.rows[is_used]
         weights = self.weight[rows, None] * is_included[is_used]
@@ -66,6 +73,7 @@ class Problem:
         return DeviceRows(self.X, rows, self.encoding, targets, self.device)
 
     def held_out_loss(self, outputs: np.ndarray) -> float:
+        """Return the weighted mean loss of ``outputs``, given for the held-out rows."""
         rows = self.folds.held_out
         losses = self.head.row_losses(self.y[rows], outputs)
         return float(np.average(losses, weights=self.weight[rows]))
@@ -90,7 +98,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class Trainer:
-    """How to train, whatever the rows and sizes."""
+    """Holds the optimisation settings, and trains stacks of candidate networks."""
 
     learning_rate: float
     weight_decay: float
@@ -148,8 +156,9 @@ class Trainer:
         penalties: np.ndarray,
         seed: int,
     ) -> StackNet:
-        # A recording would ignore what a callback or an optimiser does in Python,
-        # and cannot be made while other threads use the device.
+        """Build the skorch net that trains ``stack``, with optimiser and callbacks."""
+        # A CUDA graph would ignore what a callback or an optimiser does in Python,
+        # and cannot be recorded while other threads use the device.
         is_plain = not self.callbacks and self.optimizer is None
         replays = problem.device.type == "cuda" and is_plain and is_only_thread()
         optimizer = self.optimizer or partial(
@@ -176,7 +185,10 @@ class Trainer:
         )
 
     def _weight_decay_params(self, optimizer: Any) -> dict[str, float]:
-        """Pass on a decay of 0 too, wherever the optimiser would have its own."""
+        """Return the skorch parameter that sets the optimiser's weight decay, if any.
+
+        A decay of 0 is passed too if the optimiser takes one, to override its default.
+        """
         makers = [getattr(optimizer, "func", optimizer)]
         makers = getattr(makers[0], "__mro__", makers)
         has_decay = any(
@@ -187,14 +199,19 @@ class Trainer:
         return {"optimizer__weight_decay": self.weight_decay}
 
     def _batch_size(self, n_rows: int) -> int:
+        """Return the batch size. "auto" aims at 64 steps in an epoch."""
         if isinstance(self.batch_size, str):
-            # No batch is so small that overhead rules.
+            # With smaller batches, the overhead of each step would dominate.
             return int(np.clip(n_rows // _STEPS_PER_EPOCH, 64, 2048))
         return int(self.batch_size)
 
 
 @torch.no_grad()
 def _held_out_outputs(stack: Stack, rows: DeviceRows) -> np.ndarray:
+    """Predict each held-out row with the best weights of the copy that held it out.
+
+    The result has shape (n_rows, n_candidates, n_outputs), in standard units.
+    """
     parts = [
         select_copy_outputs(stack(X, stack.stored("best")), targets).cpu().numpy()
         for X, targets in rows.batches(_HELD_OUT_BATCH, None)
@@ -203,7 +220,10 @@ def _held_out_outputs(stack: Stack, rows: DeviceRows) -> np.ndarray:
 
 
 def _move_to_cpu(net: StackNet) -> None:
-    """Move to the CPU all that a callback, and so the fitted model, may still hold."""
+    """Move a net's module, optimiser state, history and callbacks to the CPU.
+
+    The fitted estimator keeps its callbacks, and they may refer to any of these.
+    """
     net.module_.cpu()
     held = [vars(callback) for _, callback in net.callbacks_]
     on_cpu([net.optimizer_.state, *net.history, *held])

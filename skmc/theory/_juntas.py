@@ -23,24 +23,31 @@ MAX_CATEGORIES = 256
 
 
 class _Junta(Versioned, BaseEstimator, ABC):
-    """A value for each cell of the best set of columns."""
+    """Base class that tries every set of columns, and keeps the best.
+
+    A cell is one combination of values of the chosen columns. The prediction is a
+    constant in each cell.
+    """
 
     @abstractmethod
     def _criterion(self, sums: np.ndarray, weights: np.ndarray) -> float:
-        """Score a set of columns from its cells' sums of y and of weight."""
+        """Score a set of columns; greater is better.
+
+        ``sums`` and ``weights`` have each cell's weighted sum of y, and total weight.
+        """
 
     def _search(
         self, X: Any, y: Any, sample_weight: Any, size: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Choose the columns; return y, the weights, and each row's cell."""
+        """Set ``columns_`` to the best set of ``size`` columns.
+
+        Return y, the normalised weights and the cell indices of the rows with weight.
+        """
         table = self._read(X, reset=True)
         y = as_numbers(as_target(y, table.n_rows, type(self).__name__), "y")
         weight = resolve_weights(sample_weight, table.n_rows)
-        y, weight, has_weight = (
-            y[weight > 0],
-            weight[weight > 0] / weight.sum(),
-            weight > 0,
-        )
+        has_weight = weight > 0
+        y, weight = y[has_weight], weight[has_weight] / weight.sum()
         n_columns = len(table.names)
         size = min(size, len(table.names))
         _refuse_large_search(n_columns, size, len(y))
@@ -53,16 +60,19 @@ class _Junta(Versioned, BaseEstimator, ABC):
             criterion = self._criterion(
                 np.bincount(cells, weighted), np.bincount(cells, weight)
             )
-            if criterion > best + 1e-11 * criterion:  # so that rounding settles no tie
+            # The margin keeps rounding error from breaking ties.
+            if criterion > best + 1e-11 * criterion:
                 best, chosen = criterion, columns  # type: ignore[assignment]
         self.columns_ = np.array(chosen, int)
         cells, self._seen = self._keys(table)[has_weight].factorize()
         return y, weight, cells
 
     def _centre(self, y: np.ndarray, weight: np.ndarray) -> float:
+        """Return the constant to subtract from y before sets of columns are scored."""
         return 0.0
 
     def _read(self, X: Any, reset: bool) -> Table:
+        """Validate X and wrap it in a ``Table``. ``reset`` records its columns."""
         table = Table(X)
         check_not_empty(table.n_rows)
         check_has_columns(table)
@@ -70,6 +80,8 @@ class _Junta(Versioned, BaseEstimator, ABC):
         return table
 
     def _keys(self, table: Table) -> pd.MultiIndex:
+        """Return each row's values in the chosen columns, which identify its cell."""
+        # The zeros give every row the same cell if no column is chosen.
         return pd.MultiIndex.from_arrays(
             [np.zeros(table.n_rows), *(table.raw(c) for c in self.columns_)]
         )
@@ -92,7 +104,7 @@ class _Junta(Versioned, BaseEstimator, ABC):
             self._seen.get_indexer(self._keys(self._read(X, reset=False)))
         ]
 
-    _values: np.ndarray  # the last is for cells that fit never saw
+    _values: np.ndarray  # for each cell, and lastly for unseen cells
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -101,6 +113,7 @@ class _Junta(Versioned, BaseEstimator, ABC):
 
 
 def _refuse_large_search(n_columns: int, size: int, n_rows: int) -> None:
+    """Raise ValueError if trying every set of ``size`` columns would take too long."""
     n_sets = math.comb(n_columns, size)
     if n_sets > MAX_SETS or n_sets * n_rows * size > MAX_WORK:
         raise ValueError(
@@ -112,17 +125,22 @@ def _refuse_large_search(n_columns: int, size: int, n_rows: int) -> None:
 
 
 def _codes(table: Table, position: int, rows: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return a column's integer codes in ``rows``, and its number of categories."""
     codes, categories = pd.factorize(table.raw(position)[rows], use_na_sentinel=False)
     if len(categories) > MAX_CATEGORIES:
         raise ValueError(
-            f"Column {table.label(position)!r} has {len(categories):,} values, and a junta "
-            "takes "
-            f"at most {MAX_CATEGORIES}. Bin it first, for example with KBinsDiscretizer."
+            f"Column {table.label(position)!r} has {len(categories):,} values, and a "
+            f"junta takes at most {MAX_CATEGORIES}. Bin it first, for example with "
+            "KBinsDiscretizer."
         )
     return codes, len(categories)
 
 
 def _cells(columns: list[tuple[np.ndarray, int]], n_rows: int) -> np.ndarray:
+    """Number each row's combination of categories, of shape (n_rows,).
+
+    ``columns`` has a pair (codes, n_categories) for each column.
+    """
     cells, n_cells = np.zeros(n_rows, np.intp), 1
     for codes, n_categories in columns:
         cells, n_cells = cells * n_categories + codes, n_cells * n_categories

@@ -17,6 +17,7 @@ MAX_ENUMERATED = 21
 
 
 def _check_sizes(m: int, **parts: int) -> None:
+    """Check that m is odd, and that each of ``parts`` is an integer from 0 to m."""
     check_integer(m, "m", 1)
     if m % 2 == 0:
         raise ValueError(f"m must be odd, so that there is a majority; got {m}.")
@@ -27,12 +28,15 @@ def _check_sizes(m: int, **parts: int) -> None:
 
 
 def _count_probabilities(n: int) -> np.ndarray:
-    """Return the chance of each count of ones among n coordinates."""
+    """Return P(j of n fair coordinates are 1) for j = 0, ..., n."""
     return binom.pmf(np.arange(n + 1), n, 0.5)
 
 
 def _conditional_means(n: int, m: int) -> np.ndarray:
-    """Return the mean of y for each count of ones among n coordinates."""
+    """Return E[y | j of the first n coordinates are 1] for j = 0, ..., n.
+
+    y is the majority of all m coordinates.
+    """
     return binom.sf(m // 2 - np.arange(n + 1), m - n, 0.5)
 
 
@@ -207,7 +211,7 @@ def junta_lower_bound(k: int, alpha: float) -> JuntaLowerBound:
     """
     check_integer(k, "k", 1)
     check_between(alpha, "alpha", 0, 1 / (4 * math.pi**2) * (1 + 1e-12))
-    odd_k = k - (k + 1) % 2
+    odd_k = k if k % 2 else k - 1
     below = math.ceil(odd_k / (math.pi**2 * alpha)) - 1
-    m = below - (below + 1) % 2
+    m = below if below % 2 else below - 1
     return JuntaLowerBound(m, odd_k, m - odd_k + 1, k / (6 * math.pi**2 * alpha))

@@ -18,7 +18,7 @@ def unlucky_sizes(
 ) -> pd.DataFrame:
     """Find the sizes n at which k more would lower the best loss by more than α.
 
-    A measured curve is noisy, so its running minimum stands in for the best loss. It
+    A measured curve is noisy, so its running minimum is taken as the best loss. It
     is also sparse, so the loss at n + k is known only to lie between its neighbours.
     The answer is about this curve: better training could change it.
 
