@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._estimands._choice import ESTIMANDS
 from skmc._inference._wealth import Finding, kept_batches
 from skmc._render import _html, _monitoring
 from skmc._render._result import Result
@@ -102,7 +101,7 @@ def make_report(state: State, options: dict[str, Any]) -> MonitorReport:
         tolerance=state.rules.tolerance.absolute,
         level=state.level,
         outcome=state.rules.outcome,
-        units=ESTIMANDS[state.rules.outcome].units.format(1),
+        units=state.rules.estimand.units,
         n_batches=state.wealth.n_batches,
         n_rows=state.n_rows,
         columns=[each.coding.name for each in state.watched],
