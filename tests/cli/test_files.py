@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skmc import audit
+from skmc.cli.io._readers import _detect_encoding
 from skmc.cli.io._text import parse_number
 
 COLUMNS = "--label outcome --score score"
@@ -187,3 +188,23 @@ def test_a_damaged_file_gives_a_result_or_a_clean_error(
         ):
             code, out, err = skmc(command)
             assert code == 0 or (code == 2 and "skmc: error:" in err and not out)
+
+
+@pytest.mark.parametrize("n_rows", [2, 30_000])
+@pytest.mark.parametrize("word", ["café", "€5"])
+@pytest.mark.parametrize(
+    "encoding",
+    ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"],
+)
+def test_the_only_accent_may_be_at_the_end_of_the_file(encoding, word, n_rows):
+    content = "outcome,score,g\n" + "1,0.25,plain\n" * n_rows + f"0,0.5,{word}\n"
+    encoded = content.encode(encoding)
+    assert encoded.decode(_detect_encoding(encoded)) == content
+
+
+def test_another_encoding_can_be_named(table, skmc):
+    table["region"] = table["region"].replace("Südwest", "Юг")
+    Path("in.csv").write_bytes(text(table).encode("cp1251"))
+    assert "set --encoding" in skmc(f"audit in.csv {COLUMNS}")[2]
+    report = skmc(f"audit in.csv {COLUMNS} --json --encoding cp1251")[1]
+    assert "region = Юг" in [row["segment"] for row in report["segments"]]

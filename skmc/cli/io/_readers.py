@@ -10,9 +10,9 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
-import charset_normalizer
+import chardet
 import pandas as pd
 
 from skmc._utils._messages import DoubtfulInput, short_list
@@ -20,8 +20,15 @@ from skmc.cli.io._messages import note
 from skmc.cli.io._sheets import MAX_TITLE_ROWS, Sheet, best_header, sheet_of
 
 MAX_LINE = 1_000_000
-_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_LINES = re.compile(r"[^\0\r\n]*+[\r\n][^\0]*+|[ -~]*")
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "cp1252",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+]
 _SIGNATURES = {"Parquet": rb"PAR1[\0-\x1f]", "xlsx": b"PK\3\4", "xls": b"\xd0\xcf\x11"}
 _FLAGS = {"text": ["delimiter", "encoding"], "xlsx": ["sheet"], "folder": ["scheduler"]}
 
@@ -71,7 +78,7 @@ def _open_text(options: Namespace, wanted: Sequence[str]) -> Sheet:
     with options.file.open("rb") as file:
         opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
     with _reading(options, "text"), opener(options.file, "rb") as file:
-        encoding = options.encoding or _encoding(file)
+        encoding = options.encoding or _detect_encoding(file.read())
     lines = _lines(options, partial(opener, mode="rt", encoding=encoding, newline=""))
     first = list(itertools.islice(lines, MAX_TITLE_ROWS))
     csv.field_size_limit(MAX_LINE)
@@ -92,19 +99,20 @@ def _open_text(options: Namespace, wanted: Sequence[str]) -> Sheet:
     return sheet
 
 
-def _encoding(file: IO[bytes]) -> str:
-    # A large file's plain blocks say nothing, so a sample leaves them out.
-    sample = file.read(2**16)
-    while (more := file.read(2**16)) and (len(sample) < 2**20 or sample[-1] > 127):
-        sample += b"" if more.isascii() else more
-    found = charset_normalizer.from_bytes(sample, threshold=99, cp_isolation=_ENCODINGS)
-    # It ranks by how text reads as prose. Take the first that gives lines at all.
-    ranked = sorted(found, key=lambda each: _ENCODINGS.index(each.encoding))
-    if (best := next((m for m in ranked if _LINES.fullmatch(str(m))), None)) is None:
+def _detect_encoding(content: bytes) -> str:
+    """Return the name of the codec that decodes the whole of a file's content."""
+    encoding = chardet.detect(
+        content,
+        max_bytes=sys.maxsize,
+        include_encodings=_ENCODINGS,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
         raise ValueError("its encoding is unknown. Set --encoding")
-    if best.encoding == "cp1252":
+    if encoding == "cp1252":
         note("The file was read as Windows-1252. If that is wrong, set --encoding.")
-    return "utf_8_sig" if best.bom and best.encoding == "utf_8" else best.encoding
+    return encoding
 
 
 def _lines(options: Namespace, opener: Any) -> Iterator[str]:
