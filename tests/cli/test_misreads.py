@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from pyarrow import parquet
 
 from skmc import MulticalibratedClassifier, load, save
-from skmc._frames._dates import as_times, split_date
 from skmc.cli.io import _sheets
+from skmc.cli.io._dates import parse_dates, split_date
 from skmc.cli.io._totals import find_totals
 
 COLUMNS = "--label outcome --score score"
@@ -69,10 +69,18 @@ def test_dates_in_any_spelling_are_dates(form, dated, found):
         ("Sat, 2nd Mar 2024 1:05:09 pm", "2024-03-02 13:05:09"),
         ("2024-03-02T10:00+02", "2024-03-02 08:00Z"),
         ("Sept 2 99", "1999-09-02"),
+        ("2/3/2024 13:05 PM", "2024-03-02 13:05"),
+        ("2-Mar-70", "1970-03-02"),
+        ("02.03.68", "2068-03-02"),
     ],
 )
 def test_times_as_people_type_them(text, meant):
-    assert as_times([split_date(text)], "dmy")[0] == pd.Timestamp(meant)
+    assert parse_dates([split_date(text)], "dmy")[0] == pd.Timestamp(meant)
+
+
+@pytest.mark.parametrize("text", ["2/13/2024", "2024-13-02", "32/01/24", "30 Feb 2024"])
+def test_an_impossible_date_is_not_read_in_another_order(text):
+    assert parse_dates([split_date(text)], "dmy").isna().all()
 
 
 def test_an_open_order_of_day_and_month_names_its_flag(dated, found, skmc):

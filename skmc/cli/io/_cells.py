@@ -11,15 +11,15 @@ import pandas as pd
 
 from skmc._binning._coding import MAX_OWN_GROUPS, CategoryCoding, Coding
 from skmc._frames._columns import to_python_scalars
-from skmc._frames._dates import (
-    FIRST_OLD_YEAR,
-    Parts,
-    as_times,
-    look_like_dates,
-    proven_order,
+from skmc._frames._dates import look_like_dates
+from skmc._utils._names import normalize_text
+from skmc.cli.io._dates import (
+    FIRST_YEAR_OF_1900S,
+    DateText,
+    infer_date_order,
+    parse_dates,
     split_date,
 )
-from skmc._utils._names import normalize_text
 from skmc.cli.io._messages import doubt, note
 from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._text import (
@@ -119,13 +119,13 @@ class Cells:
         return self._spread(numbers)
 
     @cached_property
-    def _dates(self) -> list[Parts | None]:
+    def _dates(self) -> list[DateText | None]:
         return list(map(split_date, self._texts))
 
     @cached_property
     def date_order(self) -> str | None:
         """Whether the day or the month is first; "" if it is moot, None if open."""
-        return self.options.date_order or proven_order(filter(None, self._dates))
+        return self.options.date_order or infer_date_order(filter(None, self._dates))
 
     def dates(self, earlier_order: str | None = None) -> Any:
         """Return times. ``earlier_order`` is what the rows above have shown."""
@@ -133,17 +133,16 @@ class Cells:
             return self.cells.array
         if (order := earlier_order or self.date_order) is None:
             raise ValueError(self._open_order)
-        times = as_times(self._dates, order)
+        times = parse_dates(self._dates, order)
         advice = "Mend it, or see --date-order, --missing and --text."
         self._refuse(times.isna(), f"which is not a date like the others. {advice}")
         dates = list(filter(None, self._dates))
-        if len({"zone" in parts for parts in dates}) > 1:
+        if len({bool(date.zone) for date in dates}) > 1:
             doubt(f"Only some times in {self.name!r} have a zone. Others count as UTC.")
-        short = {int(parts["year"]) for parts in dates if len(parts["year"]) == 2}
-        if short & {*range(50, FIRST_OLD_YEAR)}:
+        if any(date.short_year in range(50, FIRST_YEAR_OF_1900S) for date in dates):
             doubt(
                 f"The dates in {self.name!r} have years of two digits, and those under "
-                f"{FIRST_OLD_YEAR} were read as after 2000. Write all four digits."
+                f"{FIRST_YEAR_OF_1900S} were read as after 2000. Write all four digits."
             )
         return times.array.take(self._distinct[0])
 
@@ -161,7 +160,7 @@ class Cells:
         text = next(
             t
             for t, d in zip(self._texts, self._dates, strict=True)
-            if d and "first" in d
+            if d and d.day_and_month
         )
         return (
             f"In {self.name!r}, dates such as {text} may have the day or the month "
