@@ -263,6 +263,59 @@ def test_totals_are_left_out_wherever_they_stand(layout, rng):
     assert cells.label[~totals].astype(float).tolist() == rows.label.tolist()
 
 
+@pytest.mark.parametrize("flags", ["--subgroups sex", "--subgroups grade"])
+@pytest.mark.parametrize("n_last", [1, 2])
+@pytest.mark.parametrize("is_amount", [False, True])
+def test_final_rows_of_a_category_called_average_are_kept(
+    flags, n_last, is_amount, table, found, rng
+):
+    if is_amount:
+        table["outcome"] = rng.normal(table["score"]).round(3)
+    grades = rng.choice(["Good", "Average", "Poor"], len(table))
+    grades[-5:], grades[-n_last:] = "Good", "Average"
+    renamed = table.assign(grade=np.char.replace(grades, "Average", "Avg"))
+    gaps = found(table.assign(grade=grades), flags).values()
+    assert sorted(gaps) == sorted(found(renamed, flags).values())
+
+
+@pytest.mark.parametrize("outcome", ["rare", "narrow"])
+def test_a_category_that_equals_its_neighbours_by_chance_is_kept(outcome, rng):
+    rows = pd.DataFrame({"grade": ["Good", "Average", "Poor"] * 100})
+    if outcome == "rare":
+        rows = rows.assign(label=1 * (rng.random(300) < 0.05), score=0.05)
+    else:
+        rows[["label", "score"]] = rng.normal(1000, 0.3, (300, 2)).round(3)
+    cells = rows.astype(str).astype(object)
+    assert not find_totals(cells, cells.tail(), ["label", "score"], ".").any()
+
+
+@pytest.mark.parametrize("flags", ["--subgroups sex", "--subgroups region"])
+@pytest.mark.parametrize("how", [("sum", "sum"), ("mean", "mean"), ("sum", "mean")])
+def test_a_final_row_that_adds_up_is_left_out(flags, how, table, found):
+    numbers = table.agg({"outcome": how[0], "score": how[1]}).round(2)
+    total = numbers.to_frame().T.assign(sex="Total")
+    assert found(pd.concat([table, total]), flags) == found(table, flags)
+
+
+@pytest.mark.parametrize("flags", ["--subgroups sex", "--subgroups region"])
+@pytest.mark.parametrize("how", ["sum", "mean"])
+def test_a_final_total_that_does_not_add_up_is_refused(flags, how, table, skmc):
+    stale = 0.8 * table[["outcome", "score"]].agg([how])
+    pd.concat([table, stale.assign(sex="Total")]).to_csv("in.csv", index=False)
+    code, _, error = skmc(f"audit in.csv {COLUMNS} {flags}")
+    assert code == 2 and "Line 1202 has 'Total'" in error and "remove the row" in error
+
+
+def test_a_subtotal_that_does_not_add_up_is_refused(table, skmc):
+    parts = []
+    for name, run in table.groupby("region"):
+        sums = run[["outcome", "score"]].agg(["sum"]) + 9 * (name == "NA")
+        parts += [run, sums.assign(region=f"{name} total")]
+    pd.concat(parts).to_csv("in.csv", index=False)
+    code, _, error = skmc(f"audit in.csv {COLUMNS}")
+    assert code == 2 and "has 'NA total'" in error
+
+
 @pytest.mark.parametrize(
     "levels", [["", "x"], pd.to_timedelta(["1h", "36h"])], ids=["blank", "durations"]
 )
