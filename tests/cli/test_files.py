@@ -159,7 +159,7 @@ def test_a_refusal_names_the_cause_and_the_flag_settles_it(
     assert flag is None or skmc(f"audit in.csv {COLUMNS} {flag}")[0] == 0
 
 
-def test_one_stray_word_does_not_turn_numbers_into_levels(table, skmc):
+def test_one_stray_word_does_not_turn_numbers_into_categories(table, skmc):
     table.assign(age=[*table["age"][1:], "unknown"]).to_csv("in.csv", index=False)
     assert "'age' has 'unknown' on line 1201" in skmc(f"audit in.csv {COLUMNS}")[2]
     assert skmc(f"audit in.csv {COLUMNS} --text age")[0] == 0

@@ -1,4 +1,4 @@
-"""No part of a file is misread or dropped without a word, and no gate passes it."""
+"""No part of a file is silently misread or dropped."""
 
 from decimal import Decimal
 from pathlib import Path
@@ -83,7 +83,7 @@ def test_an_impossible_date_is_not_read_in_another_order(text):
     assert parse_dates([split_date(text)], "dmy").isna().all()
 
 
-def test_an_open_order_of_day_and_month_names_its_flag(dated, found, skmc):
+def test_an_ambiguous_order_of_day_and_month_names_its_flag(dated, found, skmc):
     dated["seen"] = dated["seen"].dt.to_period("M").dt.start_time
     dated.to_csv("in.csv", index=False, date_format="%d/%m/%Y")
     code, _, error = skmc(f"audit in.csv {COLUMNS} {GATE}")
@@ -201,8 +201,8 @@ def test_every_parquet_file_of_a_folder_is_read(dated, found, skmc):
 
 
 @pytest.fixture
-def odd_levels(table):
-    """Rows whose levels differ only in what a tidy reader would drop."""
+def odd_categories(table):
+    """Save a repair, and return rows whose categories differ only in spaces."""
     regions = {"NA": " x", "EU": "x", "Südwest": ""}
     X = table.assign(region=table["region"].map(regions)).drop(columns="outcome")
     model = MulticalibratedClassifier(score_column="score", random_state=0)
@@ -211,25 +211,25 @@ def odd_levels(table):
 
 
 @pytest.mark.parametrize("output", ["out", "out.parquet"])
-def test_apply_copies_a_folder_cell_for_cell(output, skmc, odd_levels):
+def test_apply_copies_a_folder_cell_for_cell(output, skmc, odd_categories):
     extra = {
         "account": pa.array([None, *range(2**62, 2**62 + 1199)]),
         "paid": pa.array([Decimal("1.10")] * 1200),
         "tags": pa.array([["a"], []] * 600),
     }
-    write({**odd_levels, **extra}, "in/office=01/part")
+    write({**odd_categories, **extra}, "in/office=01/part")
     assert skmc(f"apply model in -o {output}")[0] == 0
     copy = parquet.read_table(output)
     assert all(
         copy[name].to_pylist() == cells.to_pylist() for name, cells in extra.items()
     )
     assert set(copy["office"].to_pylist()) == {"01"}
-    assert_allclose(copy["repaired"], load("model").predict_proba(odd_levels)[:, 1])
+    assert_allclose(copy["repaired"], load("model").predict_proba(odd_categories)[:, 1])
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_apply_keeps_line_breaks_inside_cells(ending, skmc, odd_levels):
-    X = odd_levels[:3].assign(remark=["a\rb", "c\nd", "e\r\n"])
+def test_apply_keeps_line_breaks_inside_cells(ending, skmc, odd_categories):
+    X = odd_categories[:3].assign(remark=["a\rb", "c\nd", "e\r\n"])
     X.to_csv("in.csv", index=False, lineterminator=ending, quoting=1)
     assert skmc("apply model in.csv -o out.csv")[0] == 0
     assert pd.read_csv("out.csv")["remark"].tolist() == X["remark"].tolist()
@@ -317,11 +317,13 @@ def test_a_subtotal_that_does_not_add_up_is_refused(table, skmc):
 
 
 @pytest.mark.parametrize(
-    "levels", [["", "x"], pd.to_timedelta(["1h", "36h"])], ids=["blank", "durations"]
+    "categories",
+    [["", "x"], pd.to_timedelta(["1h", "36h"])],
+    ids=["blank", "durations"],
 )
-def test_apply_reads_back_what_pandas_wrote(levels, rng, skmc):
+def test_apply_reads_back_what_pandas_wrote(categories, rng, skmc):
     y = rng.integers(2, size=400)
-    X = pd.DataFrame({"kind": pd.Series(levels).take(y).array, "score": 0.5})
+    X = pd.DataFrame({"kind": pd.Series(categories).take(y).array, "score": 0.5})
     model = MulticalibratedClassifier(score_column="score", features=["kind"])
     save(model.fit(X, y), "repair.skmc")
     X.to_csv("new.csv", index=False)

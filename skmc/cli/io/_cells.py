@@ -1,10 +1,10 @@
-"""Turn a column of cells into numbers, dates or levels, and never guess."""
+"""Parse a column of a file as numbers, dates, durations or categories."""
 
 import re
 from argparse import Namespace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,39 +23,61 @@ from skmc.cli.io._dates import (
 from skmc.cli.io._messages import doubt, note
 from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._text import (
-    CODE,
+    CODE_PATTERN,
     NO_NUMBER,
     as_text,
     match_categories,
     parse_number,
-    proven_marks,
+    proven_decimal_marks,
     spelling,
 )
 
 
 def usual_decimal(sheet: Sheet, chunk: pd.DataFrame) -> str:
-    """Return the mark that the first rows' columns of numbers prove, or "" if none."""
+    """Infer the file's decimal mark from the numeric columns of its first 200 rows.
+
+    Returns "." or "," if the numbers can be read with that mark only. Returns "?" if
+    they show no mark and the file is comma-separated, and otherwise "".
+    """
     marks: set[str] = set()
     for _, cells in chunk.head(200).select_dtypes(object).items():
         texts = {normalize_text(str(cell)).casefold() for cell in cells} - NO_NUMBER
         if not re.search(r"[^\W\d_e]", "".join(texts)):
-            marks |= proven_marks(cells)
+            marks |= proven_decimal_marks(cells)
     if not marks and sheet.dialect and sheet.dialect["sep"] == ",":
-        return "?"  # a point is a point, but 1,234 could be either
+        return "?"  # 1.234 has a decimal point, but 1,234 is ambiguous
     return marks.pop() if len(marks) == 1 else ""
 
 
 def _from_arrow(cells: pd.Series) -> pd.Series:
-    if cells.dtype.kind in "iu":  # beside a null, they would become floats
+    """Convert an Arrow-backed column to a NumPy-backed one, unless it has integers."""
+    if cells.dtype.kind in "iu":  # integers with nulls would become floats
         return cells
     plain = cells.array.__arrow_array__().to_pandas()
     return plain.astype(float) if cells.dtype.type is Decimal else plain
 
 
-class Cells:
-    """One column. Each distinct cell is looked at once, and the last is missing."""
+class _DistinctCells(NamedTuple):
+    """A factorized column, whose row i holds ``values[codes[i]]``."""
 
-    def __init__(self, name: str, cells: Any, options: Namespace, usual: str) -> None:
+    codes: np.ndarray
+    values: list[Any]
+
+
+class Cells:
+    """One column of a file, with methods that parse it as each kind of data.
+
+    ``cells`` is a Series whose index gives the line or row of each cell, for error
+    messages. ``options`` holds the command's flags, and ``file_decimal`` is the result
+    of `usual_decimal`.
+
+    Each distinct cell is parsed once. The private lists and arrays have one entry per
+    distinct cell, and a last one for missing values.
+    """
+
+    def __init__(
+        self, name: str, cells: Any, options: Namespace, file_decimal: str
+    ) -> None:
         self.name = name
         self.places = cells.index
         self.is_typed = isinstance(cells.dtype, pd.ArrowDtype)
@@ -63,79 +85,115 @@ class Cells:
         if self.is_typed:
             self.cells = _from_arrow(cells)
         self.options = options
-        self.usual = usual
+        self.file_decimal = file_decimal
         self.has_numbers = self.cells.dtype.kind in "iuf"
 
     @cached_property
-    def _distinct(self) -> tuple[np.ndarray, list[Any]]:
+    def _distinct(self) -> _DistinctCells:
+        """The distinct cells, followed by "" for nulls, and each row's code."""
         try:
             codes, values = pd.factorize(self.cells)
         except TypeError:
             raise ValueError(f"{self.name!r} holds lists. Leave it out.") from None
-        return codes % (len(values) + 1), [*values.tolist(), ""]
+        # factorize gives -1 for a null, which becomes the index of the final "".
+        return _DistinctCells(codes % (len(values) + 1), [*values.tolist(), ""])
 
     @cached_property
     def _texts(self) -> list[str]:
+        """Each distinct cell as normalized text, or "" if --missing lists it."""
         missing = {normalize_text(text).casefold() for text in self.options.missing}
-        texts = map(as_text, self._distinct[1])
+        texts = map(as_text, self._distinct.values)
         return ["" if text.casefold() in missing else text for text in texts]
 
     @cached_property
     def _is_filled(self) -> np.ndarray:
+        """A mask of the distinct cells that are not blank, "NA" or the like."""
         return np.array([text.casefold() not in NO_NUMBER for text in self._texts])
 
-    def _spread(self, values: Any) -> np.ndarray:
-        return np.asarray(values)[self._distinct[0]]
+    def _to_rows(self, values: Any) -> np.ndarray:
+        """Expand one value per distinct cell to one value per row."""
+        return np.asarray(values)[self._distinct.codes]
 
-    def _refuse(self, wrong: Any, problem: str) -> None:
-        if (rows := np.flatnonzero(self._spread(wrong & self._is_filled))).size:
-            text = self._texts[self._distinct[0][rows[0]]][:60]
+    def _raise_if_any(self, wrong: Any, problem: str) -> None:
+        """Raise ValueError for the first non-missing row whose cell is marked wrong.
+
+        ``wrong`` is a mask over the distinct cells. The message names the column, the
+        cell and its line, and ends with ``problem``.
+        """
+        if (rows := np.flatnonzero(self._to_rows(wrong & self._is_filled))).size:
+            text = self._texts[self._distinct.codes[rows[0]]][:60]
             place = f"{self.places.name} {self.places[rows[0]]}"
             raise ValueError(f"Column {self.name!r} has {text!r} on {place}, {problem}")
 
-    def _parsed(self, decimal: str) -> np.ndarray:
-        marks = (decimal if isinstance(v, str) else "." for v in self._distinct[1])
+    def _parse_numbers(self, decimal: str) -> np.ndarray:
+        """Parse each distinct cell with this decimal mark; NaN if it is no number."""
+        marks = (decimal if isinstance(v, str) else "." for v in self._distinct.values)
         return np.array(list(map(parse_number, self._texts, marks)), float)
 
-    def _decimal(self) -> str:
-        values = self._distinct[1]
-        if marks := proven_marks(values[:2000]) or proven_marks(values):
-            return marks.pop() if len(marks) == 1 else "," if self.usual == "," else "."
-        if self.usual in (".", ","):
-            return self.usual
-        doubtful = np.nan_to_num(self._parsed(".") - self._parsed(",")) != 0
-        if self.usual:
-            doubtful &= ["," in text for text in self._texts]
-        self._refuse(doubtful, "whose mark may be for thousands. Set --decimal.")
+    def _infer_decimal(self) -> str:
+        """Return the column's decimal mark, from its own cells or else from the file.
+
+        Raises ValueError if neither shows the mark and a cell such as 1,234 depends on
+        it.
+        """
+        values = self._distinct.values
+        marks = proven_decimal_marks(values[:2000]) or proven_decimal_marks(values)
+        if len(marks) == 1:
+            return marks.pop()
+        if marks:  # both occur, so parsing will name a cell that has the other mark
+            return "," if self.file_decimal == "," else "."
+        if self.file_decimal in (".", ","):
+            return self.file_decimal
+        is_ambiguous = (
+            np.nan_to_num(self._parse_numbers(".") - self._parse_numbers(",")) != 0
+        )
+        if self.file_decimal == "?":
+            is_ambiguous &= ["," in text for text in self._texts]
+        self._raise_if_any(
+            is_ambiguous, "whose mark may be for thousands. Set --decimal."
+        )
         return "."
 
     def numbers(self) -> np.ndarray:
-        """Return floats, with NaN where a value is missing."""
+        """Return floats, with NaN for missing values. Any other text is an error."""
         if self.has_numbers and not self.options.missing:
             return self.cells.to_numpy(float, na_value=np.nan)
-        numbers = self._parsed(self.options.decimal or self._decimal())
+        numbers = self._parse_numbers(self.options.decimal or self._infer_decimal())
         advice = "Mend it, or see --decimal, --missing and --text."
-        self._refuse(np.isnan(numbers), f"which is no number like the others. {advice}")
-        return self._spread(numbers)
+        self._raise_if_any(
+            np.isnan(numbers), f"which is no number like the others. {advice}"
+        )
+        return self._to_rows(numbers)
 
     @cached_property
     def _dates(self) -> list[DateText | None]:
+        """The parts of each distinct cell that looks like a date, and else None."""
         return list(map(split_date, self._texts))
 
     @cached_property
     def date_order(self) -> str | None:
-        """Whether the day or the month is first; "" if it is moot, None if open."""
+        """The order of day and month, from --date-order or else from the dates.
+
+        It is "dmy" or "mdy", "" if the order makes no difference, and None if it is
+        ambiguous.
+        """
         return self.options.date_order or infer_date_order(filter(None, self._dates))
 
     def dates(self, earlier_order: str | None = None) -> Any:
-        """Return times. ``earlier_order`` is what the rows above have shown."""
+        """Return a datetime array. A filled cell that is not a date is an error.
+
+        ``earlier_order`` is the order of day and month that earlier chunks of the file
+        showed, if any.
+        """
         if self.cells.dtype.kind == "M":
             return self.cells.array
         if (order := earlier_order or self.date_order) is None:
-            raise ValueError(self._open_order)
+            raise ValueError(self._ambiguous_order_message)
         times = parse_dates(self._dates, order)
         advice = "Mend it, or see --date-order, --missing and --text."
-        self._refuse(times.isna(), f"which is not a date like the others. {advice}")
+        self._raise_if_any(
+            times.isna(), f"which is not a date like the others. {advice}"
+        )
         dates = list(filter(None, self._dates))
         if len({bool(date.zone) for date in dates}) > 1:
             doubt(f"Only some times in {self.name!r} have a zone. Others count as UTC.")
@@ -144,67 +202,84 @@ class Cells:
                 f"The dates in {self.name!r} have years of two digits, and those under "
                 f"{FIRST_YEAR_OF_1900S} were read as after 2000. Write all four digits."
             )
-        return times.array.take(self._distinct[0])
+        return times.array.take(self._distinct.codes)
 
     def durations(self) -> Any:
+        """Return a timedelta array. A filled cell that is no duration is an error."""
         if self.cells.dtype.kind == "m":
             return self.cells.array
         # A bare number has no unit.
         texts = [text if parse_number(text) is None else "" for text in self._texts]
         spans = pd.to_timedelta(texts, errors="coerce")
-        self._refuse(spans.isna(), "which is no duration, such as '2 days 03:00:00'.")
-        return spans.array.take(self._distinct[0])
+        self._raise_if_any(
+            spans.isna(), "which is no duration, such as '2 days 03:00:00'."
+        )
+        return spans.array.take(self._distinct.codes)
 
     @property
-    def _open_order(self) -> str:
-        text = next(
-            t
-            for t, d in zip(self._texts, self._dates, strict=True)
-            if d and d.day_and_month
-        )
+    def _ambiguous_order_message(self) -> str:
+        """The message that quotes an ambiguous date, and asks for --date-order."""
+        pairs = zip(self._texts, self._dates, strict=True)
+        text = next(text for text, date in pairs if date and date.day_and_month)
         return (
             f"In {self.name!r}, dates such as {text} may have the day or the month "
             "first. Set --date-order."
         )
 
     def known_categories(self, coding: CategoryCoding) -> np.ndarray:
-        """Return each cell as the level of a fit that it is: exactly, or loosely."""
-        levels = coding.pooled + coding.categories
-        blank_is_missing = not self.is_typed and len(coding.shares) > coding.n_values
-        known = {*levels} - {""} if blank_is_missing else {*levels}
-        spelled = match_categories(self._texts, levels)
-        values = [
-            twin
-            if (twin := coding.matching_category(cell)) in known
-            else level
-            if text
-            else None
-            for cell, text, level in zip(
-                to_python_scalars(self._distinct[1]), self._texts, spelled, strict=True
-            )
-        ]
-        return self._spread(np.array([*values[:-1], None], object))
+        """Map each row's cell to one of the fitted categories of ``coding``.
+
+        An equal value is preferred, and then one that differs only in spelling. Returns
+        an object array, with None for missing values. See `match_categories` for unseen
+        categories.
+        """
+        categories = coding.pooled + coding.categories
+        known = set(categories)
+        if not self.is_typed and len(coding.shares) > coding.n_values:
+            known.discard("")  # the fit saw missing values, so a blank cell is one
+        cells = to_python_scalars(self._distinct.values)
+        by_spelling = match_categories(self._texts, categories)
+        values = []
+        for cell, text, spelled in zip(cells, self._texts, by_spelling, strict=True):
+            equal = coding.matching_category(cell)
+            if equal in known:
+                values.append(equal)
+            else:
+                values.append(spelled if text else None)
+        return self._to_rows(np.array([*values[:-1], None], object))
 
     def as_before(self, coding: Coding) -> Any:
-        """Read the column as what it held in earlier files, but keep new values."""
+        """Parse the column as the kind of data that it held in earlier files.
+
+        ``coding`` was fitted on those files. Unseen categories are kept.
+        """
         if not isinstance(coding, CategoryCoding):
             read = {"date": self.dates, "duration": self.durations}
             return read.get(coding.kind, self.numbers)()
-        if any(isinstance(level, str) for level in coding.categories):
+        if any(isinstance(category, str) for category in coding.categories):
             return self.known_categories(coding)
         return self.by_content()
 
     def categorical(self, exact: bool = True) -> pd.Categorical:
-        """Return text. Unless ``exact``, two spellings of a word are one."""
+        """Return the cells as categories of text, with blank cells missing.
+
+        Unless ``exact``, words that differ only in letter case, character width or a
+        final full stop are merged into their commonest spelling.
+        """
         texts = self._texts
         if not exact:
-            counts = pd.Series(self._spread(texts)).value_counts(ascending=True)
-            usual = {"": ""} | {spelling(text): text for text in counts.index}
-            if rare := next((t for t in texts if usual[spelling(t)] != t), None):
-                read = f"{rare!r} was read as {usual[spelling(rare)]!r}, and so on"
-                note(f"In {self.name!r}, {read}. --text keeps them apart.")
-            texts = [usual[spelling(text)] for text in texts]
-        return pd.Categorical([text or None for text in texts]).take(self._distinct[0])
+            counts = pd.Series(self._to_rows(texts)).value_counts(ascending=True)
+            commonest = {"": ""} | {spelling(text): text for text in counts.index}
+            merged = [commonest[spelling(text)] for text in texts]
+            for old, new in zip(texts, merged, strict=True):
+                if old != new:
+                    read = f"{old!r} was read as {new!r}, and so on"
+                    note(f"In {self.name!r}, {read}. --text keeps them apart.")
+                    break
+            texts = merged
+        return pd.Categorical([text or None for text in texts]).take(
+            self._distinct.codes
+        )
 
     @cached_property
     def share_of_numbers(self) -> float:
@@ -212,33 +287,35 @@ class Cells:
         if self.has_numbers:
             return 1.0
         found = [any(parse_number(t, m) is not None for m in ".,") for t in self._texts]
-        return self._share_of(found)
+        return self._share_of_rows(found)
 
-    def _share_of(self, found: list[bool]) -> float:
-        return self._spread(found).sum() / max(self._spread(self._is_filled).sum(), 1)
+    def _share_of_rows(self, found: list[bool]) -> float:
+        """Return the share of filled rows in ``found``, a mask of distinct cells."""
+        return self._to_rows(found).sum() / max(self._to_rows(self._is_filled).sum(), 1)
 
     def by_content(self) -> Any:
-        """Read the column as what it seems to hold."""
+        """Infer whether the column holds dates, numbers or categories, and parse it."""
         if self.cells.dtype.kind in "Mm":
             return self.cells.array
         if self.has_numbers:
             return self.numbers() if self.options.missing else self.cells.array
         filled = [text for text in self._texts if text.casefold() not in NO_NUMBER]
-        # One stray word must not turn a column of many numbers into as many levels.
-        enough = 0.95 if len(filled) > MAX_OWN_GROUPS else 1
+        # One stray word must not turn a column of many numbers into as many categories.
+        min_share = 0.95 if len(filled) > MAX_OWN_GROUPS else 1
         if look_like_dates(pd.Series(filled, dtype=object)) and (
-            self._share_of([parts is not None for parts in self._dates]) >= enough
+            self._share_of_rows([parts is not None for parts in self._dates])
+            >= min_share
         ):
             if self.date_order is not None:
                 return self.dates()
             tell = doubt if len(filled) > MAX_OWN_GROUPS else note
-            tell(f"{self._open_order} Until then, each is a level of its own.")
-        # What a file has typed as text is meant so, unless it would form no groups.
+            tell(
+                f"{self._ambiguous_order_message} Until then, each is its own category."
+            )
+        # Trust a Parquet file's string dtype, unless most values are distinct.
         is_text = self.is_typed and len(filled) <= len(self.cells) / 2
-        if is_text or any(map(CODE.fullmatch, filled)):
+        if is_text or any(map(CODE_PATTERN.fullmatch, filled)):
             return self.categorical(exact=False)
-        return (
-            self.numbers()
-            if self.share_of_numbers >= enough
-            else self.categorical(False)
-        )
+        if self.share_of_numbers >= min_share:
+            return self.numbers()
+        return self.categorical(exact=False)

@@ -1,4 +1,4 @@
-"""Read all the Parquet files under a folder as one table, with their own types."""
+"""Read all the Parquet files under a folder as one table, keeping their dtypes."""
 
 import itertools
 from pathlib import Path
@@ -12,7 +12,7 @@ from pyarrow import dataset
 from skmc._utils._messages import short_list
 from skmc.cli.io._messages import doubt, note
 
-_PART_BYTES = 256 * 2**20
+_PARTITION_BYTES = 256 * 2**20
 _TABLE_ENDINGS = {
     ".csv",
     ".tsv",
@@ -37,9 +37,8 @@ def open_dataset(folder: Path) -> Any:
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     for path, own in zip(paths, schemas, strict=True):
         if lacking := sorted({*schema.names} - {*own.names}):
-            doubt(
-                f"{path.name} lacks {short_list(lacking)}, so its rows have no value there."
-            )
+            names = short_list(lacking)
+            doubt(f"{path.name} lacks {names}, so its rows have no value there.")
             break
     keys = pa.schema(
         schema.field(k.name) if k.name in schema.names else k for k in keys
@@ -53,31 +52,41 @@ def open_dataset(folder: Path) -> Any:
 
 
 def _parquet_files(folder: Path) -> list[Path]:
-    """Tell the files by what they hold. Writers keep their own notes under _ and ."""
+    """List the files under a folder that start with Parquet's signature.
+
+    Names that start with "_" or "." hold metadata, and are skipped. Other files are
+    reported as left out.
+    """
     if (folder / "_delta_log").is_dir():
         doubt("This is a Delta table, whose files also hold deleted rows. Export it.")
-    found: dict[bool, list[Path]] = {True: [], False: []}
+    parquet_files, others = [], []
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         parts = path.relative_to(folder).parts
         if not any(part[0] in "_." and "=" not in part for part in parts):
             with path.open("rb") as file:
                 start = file.read(4)
-            found[start == b"PAR1"] += [path] if start or path.suffix else []
-    if damaged := [path.name for path in found[False] if path.suffix == ".parquet"]:
+            if start == b"PAR1":
+                parquet_files.append(path)
+            elif start or path.suffix:  # an empty file with no ending is a marker
+                others.append(path)
+    if damaged := [path.name for path in others if path.suffix == ".parquet"]:
         raise ValueError(f"{short_list(damaged)} is damaged")
-    if not found[True]:
+    if not parquet_files:
         raise ValueError("it holds none")
-    if others := found[False]:
+    if others:
         may_hold_rows = any(path.suffix.lower() in _TABLE_ENDINGS for path in others)
         tell = doubt if may_hold_rows else note
-        tell(
-            f"Left out, since they are not Parquet: {short_list([p.name for p in others])}."
-        )
-    return found[True]
+        names = short_list([path.name for path in others])
+        tell(f"Left out, since they are not Parquet: {names}.")
+    return parquet_files
 
 
 def _key_schema(paths: list[Path]) -> Any:
-    """Type the keys in folder names such as year=2024. branch=007 stays text."""
+    """Return the pyarrow schema of the Hive keys in paths, such as year=2024.
+
+    A key is int64 if all its values are plain integers, and else a string, so that
+    branch=007 keeps its zeros.
+    """
     values: dict[str, set[str]] = {}
     for part in itertools.chain(*(path.parts[:-1] for path in paths)):
         key, is_pair, value = part.partition("=")
@@ -90,28 +99,37 @@ def _key_schema(paths: list[Path]) -> Any:
 
 
 def _is_whole(text: str) -> bool:
+    """Tell whether text is an integer that survives a round trip through int64."""
     return text.removeprefix("-").isdecimal() and text == str(int(text[:18]))
 
 
-def parts_of(files: Any) -> list[Any]:
-    """Cut the files, between row groups, into parts that a worker can hold."""
-    parts = []
+def split_into_partitions(files: Any) -> list[Any]:
+    """Split a pyarrow dataset between row groups, into fragments of about 256 MB."""
+    partitions = []
     for file in files.get_fragments():
-        sizes = itertools.accumulate(group.total_byte_size for group in file.row_groups)
-        runs = itertools.groupby(enumerate(sizes), lambda each: each[1] // _PART_BYTES)
-        ids = [[number for number, _ in run] for _, run in runs]
-        parts += [file.subset(row_group_ids=own) for own in ids] if ids[1:] else [file]
-    return parts
+        ends = itertools.accumulate(group.total_byte_size for group in file.row_groups)
+        runs: dict[int, list[int]] = {}
+        for number, end in enumerate(ends):
+            runs.setdefault(end // _PARTITION_BYTES, []).append(number)
+        if len(runs) > 1:
+            partitions += [file.subset(row_group_ids=ids) for ids in runs.values()]
+        else:
+            partitions.append(file)
+    return partitions
 
 
-def read_part(part: Any, schema: Any, is_copied: bool, columns: Any = None) -> Any:
-    """Read a part. Whole numbers, and all that is to be copied, keep their type."""
+def read_partition(part: Any, schema: Any, is_copied: bool, columns: Any = None) -> Any:
+    """Read a pyarrow fragment as a DataFrame; an empty one if ``part`` is None.
 
-    def kept(kind: Any) -> Any:
+    Integer columns keep their Arrow dtype, so that nulls do not make them floats. With
+    ``is_copied``, all columns do.
+    """
+
+    def arrow_dtype(kind: Any) -> Any:
         return pd.ArrowDtype(kind) if is_copied or pa.types.is_integer(kind) else None
 
     if part is None:
         table = schema.empty_table()
     else:
         table = part.to_table(schema=schema, columns=columns and list(columns))
-    return table.to_pandas(types_mapper=kept, date_as_object=False)
+    return table.to_pandas(types_mapper=arrow_dtype, date_as_object=False)

@@ -14,7 +14,11 @@ _ROWS_TO_LOOK_AT = 20_000
 
 
 def cells_look_like_ids(title: str, cells: Any) -> bool:
-    """Apply the test to a file's cells, before it is known how to read them."""
+    """Tell whether a column of unparsed cells looks like row identifiers.
+
+    The first rows are roughly converted to numbers or text, and passed to
+    `looks_like_ids` with the column's title. Dates are never identifiers.
+    """
     cells = cells.head(_ROWS_TO_LOOK_AT)
     texts = cells.dropna().astype(str).str.strip()
     if cells.dtype.kind in "Mm" or look_like_dates(texts):
@@ -22,10 +26,11 @@ def cells_look_like_ids(title: str, cells: Any) -> bool:
     values = pd.to_numeric(texts, errors="coerce")
     if texts.str.contains(r"[^\W\d_eETZ]").mean() > 0.5:
         values = texts
-    elif values.isna().any():  # such as 12,5 or 12-345: only their number matters
+    elif values.isna().any():  # a code such as 12-345, or an amount such as 12,5
+        # Of amounts, only the count of distinct values matters. 0.5 makes them floats.
         is_code = texts.str.contains("[0-9]-[0-9]").all()
         values = texts if is_code else pd.factorize(texts)[0] + 0.5
     elif values.is_monotonic_increasing and not (values % 1).any():
-        values = pd.factorize(values)[0]  # ids with gaps still count the rows
+        values = pd.factorize(values)[0]  # so that row numbers may have gaps
     counts = count_values(read_column(np.asarray(values)), None)
     return looks_like_ids(counts, len(cells), title)

@@ -1,4 +1,4 @@
-"""Notes, on standard error so that standard output stays data."""
+"""Print the command's notes on standard error, so that standard output stays data."""
 
 import sys
 import warnings
@@ -26,13 +26,18 @@ _records: list[list[str]] = []
 
 
 def note(text: str) -> None:
+    """Print a message on standard error, and add it to any `recorded_notes`."""
     for record in _records:
         record.append(text)
     tqdm.write(f"skmc: {printable(text)}", file=sys.stderr)
 
 
 def doubt(text: str) -> None:
-    """Note that the file may not be read as it was meant. A gate stops at this."""
+    """Warn that the file may not have been read as it was meant.
+
+    The command prints the warning as a note. Under --fail-on-violation, and in a
+    monitor, it is an error.
+    """
     warnings.warn(text, DoubtfulInput, stacklevel=2)
 
 
@@ -48,7 +53,10 @@ def recorded_notes() -> Iterator[list[str]]:
 
 @contextmanager
 def naming_places(places: Any) -> Iterator[None]:
-    """Give a wrong value's place in the file, from an index named "line" or "row"."""
+    """Re-raise a RowError as a ValueError that gives the row's number in the file.
+
+    ``places`` is an index of those numbers, named "line" or "row".
+    """
     try:
         yield
     except RowError as error:

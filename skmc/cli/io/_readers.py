@@ -1,4 +1,4 @@
-"""Open a file by what it holds, whatever its name says."""
+"""Open text, xlsx and Parquet files. The content decides the format, not the name."""
 
 import csv
 import gzip
@@ -17,7 +17,7 @@ import pandas as pd
 
 from skmc._utils._messages import DoubtfulInput, short_list
 from skmc.cli.io._messages import note
-from skmc.cli.io._sheets import MAX_TITLE_ROWS, Sheet, best_header, sheet_of
+from skmc.cli.io._sheets import MAX_TITLE_ROWS, Sheet, best_header, sheet_from_rows
 
 MAX_LINE = 1_000_000
 _ENCODINGS = [
@@ -30,38 +30,56 @@ _ENCODINGS = [
     "utf-32",
 ]
 _SIGNATURES = {"Parquet": rb"PAR1[\0-\x1f]", "xlsx": b"PK\3\4", "xls": b"\xd0\xcf\x11"}
-_FLAGS = {"text": ["delimiter", "encoding"], "xlsx": ["sheet"], "folder": ["scheduler"]}
+_FLAGS_OF_KIND = {
+    "text": ["delimiter", "encoding"],
+    "xlsx": ["sheet"],
+    "folder": ["scheduler"],
+}
 
 
 def kind_of(options: Namespace) -> str:
-    """Tell what FILE is, and refuse flags that are for another kind."""
+    """Return the format of the input: "text", "xlsx", "Parquet" or "folder".
+
+    Raises ValueError if it cannot be read, or if a flag for another format was given.
+    """
     path = options.file
     if not path.is_file() and not path.is_dir():
         raise ValueError(f"{path} does not exist, or is a pipe. Name a file.")
-    kind = "folder" if path.is_dir() else _signed_kind(path)
+    kind = "folder" if path.is_dir() else _kind_from_signature(path)
     if kind == "xls":
         raise ValueError(f"{path} is an old or encrypted Excel file. Save it as xlsx.")
-    for flag in (flag for other in _FLAGS if other != kind for flag in _FLAGS[other]):
-        if getattr(options, flag):
-            raise ValueError(f"--{flag} does not apply, since {path} is {kind}.")
+    for other, flags in _FLAGS_OF_KIND.items():
+        for flag in flags:
+            if other != kind and getattr(options, flag):
+                raise ValueError(f"--{flag} does not apply, since {path} is {kind}.")
     return kind
 
 
-def _signed_kind(path: Any) -> str:
+def _kind_from_signature(path: Any) -> str:
+    """Return "Parquet", "xlsx" or "xls" by a file's first bytes, and else "text"."""
     with path.open("rb") as file:
         start = file.read(16)
     return next((k for k, sign in _SIGNATURES.items() if re.match(sign, start)), "text")
 
 
 def open_sheet(options: Namespace, wanted: Sequence[str]) -> Sheet:
-    """Open FILE at the header that has the wanted names."""
-    openers = {"text": _open_text, "xlsx": _open_xlsx, "Parquet": _open_parquet}
-    return (openers | {"folder": _open_parquet})[kind_of(options)](options, wanted)
+    """Open the input file. The ``wanted`` column names identify its header row."""
+    kind = kind_of(options)
+    if kind == "text":
+        return _open_text(options, wanted)
+    if kind == "xlsx":
+        return _open_xlsx(options, wanted)
+    return _open_parquet(options)
 
 
 @contextmanager
-def _reading(options: Namespace, kind: str, advice: str = "") -> Iterator[None]:
-    """Readers raise errors of many types on a damaged file."""
+def _translate_errors(
+    options: Namespace, kind: str, advice: str = ""
+) -> Iterator[None]:
+    """Re-raise a reader's exception as a ValueError that names the file and format.
+
+    Libraries raise errors of many types on a damaged file. ``advice`` ends the message.
+    """
     try:
         yield
     except DoubtfulInput:
@@ -72,28 +90,32 @@ def _reading(options: Namespace, kind: str, advice: str = "") -> Iterator[None]:
 
 
 def _open_text(options: Namespace, wanted: Sequence[str]) -> Sheet:
+    """Open a delimited text file, gzipped or not, inferring encoding and delimiter."""
     given = "\t" if options.delimiter in ("tab", r"\t") else options.delimiter
     if given is not None and (len(given) != 1 or given in '"\r\n'):
         raise ValueError(f"--delimiter must be one character, or 'tab'; got {given!r}.")
     with options.file.open("rb") as file:
         opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
-    with _reading(options, "text"), opener(options.file, "rb") as file:
+    with _translate_errors(options, "text"), opener(options.file, "rb") as file:
         encoding = options.encoding or _detect_encoding(file.read())
-    lines = _lines(options, partial(opener, mode="rt", encoding=encoding, newline=""))
+    lines = _read_lines(
+        options, partial(opener, mode="rt", encoding=encoding, newline="")
+    )
     first = list(itertools.islice(lines, MAX_TITLE_ROWS))
     csv.field_size_limit(MAX_LINE)
-    merits = {
+    headers = {
         d: best_header((next(csv.reader([x], delimiter=d)) for x in first), wanted)
         for d in given or ",;\t| "
     }
-    if not given and (
-        merits[" "][0] < len(wanted) or {*first[-merits[" "][2]]} & {*",;\t|"}
-    ):
-        del merits[" "]  # a name may have spaces in it
-    sep = max(merits, key=lambda delimiter: merits[delimiter][:2])
-    header = first[-merits[sep][2]] if first else ""
-    rows = _rows(itertools.chain(first, lines), sep, f"{sep} " in header)
-    sheet = sheet_of(rows, wanted, "line")
+    if not given:
+        # Names may contain spaces, so a space separates only if nothing else can.
+        spaced = headers[" "]
+        if spaced.n_matches < len(wanted) or set(first[spaced.row]) & set(",;\t|"):
+            del headers[" "]
+    sep = max(headers, key=lambda delimiter: headers[delimiter].rank)
+    header = first[headers[sep].row] if first else ""
+    rows = _split_lines(itertools.chain(first, lines), sep, f"{sep} " in header)
+    sheet = sheet_from_rows(rows, wanted, "line")
     newline = "\r\n" if header.endswith("\r\n") else "\n"
     sheet.dialect = {"sep": sep, "lineterminator": newline, "encoding": encoding}
     return sheet
@@ -115,9 +137,10 @@ def _detect_encoding(content: bytes) -> str:
     return encoding
 
 
-def _lines(options: Namespace, opener: Any) -> Iterator[str]:
+def _read_lines(options: Namespace, opener: Any) -> Iterator[str]:
+    """Yield the decoded lines of the input file; refuse binary or overlong ones."""
     advice = "Mend it, or set --encoding."
-    with _reading(options, "text", advice), opener(options.file) as file:
+    with _translate_errors(options, "text", advice), opener(options.file) as file:
         while line := file.readline(MAX_LINE + 1):
             if len(line) > MAX_LINE or "\0" in line:
                 limit = f"is past the limit of {MAX_LINE:,} characters"
@@ -125,7 +148,11 @@ def _lines(options: Namespace, opener: Any) -> Iterator[str]:
             yield line.removeprefix("\ufeff").removesuffix("\x1a")
 
 
-def _rows(lines: Iterator[str], sep: str, spaced: bool) -> Iterator[Any]:
+def _split_lines(lines: Iterator[str], sep: str, spaced: bool) -> Iterator[Any]:
+    """Parse lines as CSV, and yield (line number, cells) for each record.
+
+    ``spaced`` skips the spaces that follow a delimiter.
+    """
     # Unlike read_csv, this tells a line that was cut short from one with empty cells.
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=spaced, strict=True)
     place = 1
@@ -138,48 +165,55 @@ def _rows(lines: Iterator[str], sep: str, spaced: bool) -> Iterator[Any]:
 
 
 def _open_xlsx(options: Namespace, wanted: Sequence[str]) -> Sheet:
+    """Open the worksheet named by --sheet, or else the one with the wanted columns."""
     from skmc.cli.io._workbooks import Workbook
 
     def rows(title: str) -> Iterator[list[Any]]:
-        with _reading(options, "xlsx"):
+        with _translate_errors(options, "xlsx"):
             yield from book.rows(title)
 
-    with _reading(options, "xlsx"), warnings.catch_warnings(action="ignore"):
+    with _translate_errors(options, "xlsx"), warnings.catch_warnings(action="ignore"):
         book = Workbook(options.file.read_bytes())
     titles = [options.sheet] if options.sheet else book.titles
-    merits = {title: best_header(rows(title), wanted)[:2] for title in titles}
-    if len(fitting := [t for t in titles if merits[t][0] == len(wanted)]) > 1:
+    headers = {title: best_header(rows(title), wanted) for title in titles}
+    fitting = [title for title in titles if headers[title].n_matches == len(wanted)]
+    if len(fitting) > 1:
         raise ValueError(f"{short_list(fitting)} all have these columns. Set --sheet.")
-    title = max(merits, key=merits.__getitem__)
+    title = max(headers, key=lambda each: headers[each].rank)
     if len(book.titles) > 1:
         note(f"Only the sheet {title!r} was read.")
-    return sheet_of(enumerate(rows(title), start=1), wanted, "row")
+    return sheet_from_rows(enumerate(rows(title), start=1), wanted, "row")
 
 
-def _open_parquet(options: Namespace, wanted: Sequence[str]) -> Sheet:
+def _open_parquet(options: Namespace) -> Sheet:
+    """Open a Parquet file or folder as a Sheet of Arrow-backed chunks."""
     from pyarrow import dataset
 
     from skmc.cli.io._folders import open_dataset
 
     def chunks(start: int = 1) -> Iterator[pd.DataFrame]:
-        with _reading(options, "Parquet"):
+        with _translate_errors(options, "Parquet"):
             ahead = {"batch_readahead": 1, "fragment_readahead": 1}
             for batch in files.to_batches(batch_size=65_536, **ahead):
                 batch.validate(full=True)
                 columns = map(pd.arrays.ArrowExtensionArray, batch.columns)
-                places = pd.RangeIndex(start, start := start + len(batch), name="row")
+                places = pd.RangeIndex(start, start + len(batch), name="row")
+                start += len(batch)
                 yield pd.DataFrame(dict(enumerate(columns)), places)
 
-    with _reading(options, "Parquet"):
-        files = (open_dataset if options.file.is_dir() else dataset.dataset)(
-            options.file
-        )
+    with _translate_errors(options, "Parquet"):
+        opener = open_dataset if options.file.is_dir() else dataset.dataset
+        files = opener(options.file)
         return Sheet(files.schema.names, chunks(), schema=files.schema)
 
 
 @contextmanager
 def opened_folder(options: Namespace, is_copied: bool = False) -> Iterator[Any]:
-    """Connect to the scheduler, if there is one, and yield FILE as a Dask frame."""
+    """Yield a folder of Parquet files as a Dask frame, connected to any --scheduler.
+
+    With ``is_copied``, all columns keep their Arrow dtypes, so that they can be written
+    out unchanged.
+    """
     for flag in ("decimal", "missing", "text"):
         if getattr(options, flag, None):
             raise ValueError(f"--{flag} does not apply to a folder, which has types.")
@@ -187,20 +221,20 @@ def opened_folder(options: Namespace, is_copied: bool = False) -> Iterator[Any]:
     from dask.diagnostics import ProgressBar
     from distributed import Client, KilledWorker
 
-    from skmc.cli.io._folders import open_dataset, parts_of, read_part
+    from skmc.cli.io._folders import open_dataset, read_partition, split_into_partitions
 
     local = ProgressBar(2, out=sys.stderr) if sys.stderr.isatty() else nullcontext()
     with Client(options.scheduler) if options.scheduler else local:
-        with _reading(options, "a folder of Parquet files"):
+        with _translate_errors(options, "a folder of Parquet files"):
             files = open_dataset(options.file)
             args = [files.schema, is_copied]
-            # Or Dask would turn decimals, lists and the like into text.
+            # Otherwise Dask would turn decimals, lists and the like into text.
             with dask.config.set({"dataframe.convert-string": False}):
                 frame = dask.dataframe.from_map(
-                    read_part,
-                    parts_of(files),
+                    read_partition,
+                    split_into_partitions(files),
                     args=args,
-                    meta=read_part(None, *args),
+                    meta=read_partition(None, *args),
                     enforce_metadata=False,
                 )
         try:

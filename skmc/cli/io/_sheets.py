@@ -1,9 +1,9 @@
-"""A file as a header and chunks of cells, whatever its format."""
+"""Represent a file of any format as a header and chunks of unparsed cells."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -22,12 +22,16 @@ class UncalculatedFormula(str):
 
 @dataclass
 class Sheet:
-    """A table. A chunk has numbered columns, and places in the file as its index."""
+    """An opened table: its header, and its rows as an iterator of DataFrames.
+
+    A chunk's columns are numbered from 0. Its index holds line or row numbers in the
+    file, and is named "line" or "row".
+    """
 
     header: list[str]
     chunks: Iterable[pd.DataFrame] = ()
-    dialect: dict[str, str] | None = None  # only of text, whose cells have no types
-    schema: Any = None  # a Parquet file's own types
+    dialect: dict[str, str] | None = None  # a text file's sep, lineterminator, encoding
+    schema: Any = None  # the pyarrow schema of a Parquet file
 
     def __post_init__(self) -> None:
         if len(self.header) > MAX_COLUMNS:
@@ -35,11 +39,16 @@ class Sheet:
         self._positions: dict[str, list[int]] = {}
         for position, title in enumerate(self.header):
             self._positions.setdefault(normalize_name(title), []).append(position)
-        self._found: dict[int, list[int]] = {}  # with the others of the same name
+        # For each column that `find` returned, the others of the same name.
+        self._found: dict[int, list[int]] = {}
         self.chunks = map(self._checked, self.chunks)
 
     def find(self, name: str) -> int:
-        """Return a column's position; spaces and letter case matter only in a tie."""
+        """Return the position of the column ``name``, or raise ValueError with a hint.
+
+        Spacing and letter case matter only if several columns would match. From then
+        on, the column is checked in each chunk that is read.
+        """
         alike = self._positions.get(normalize_name(name), [])
         found = [at for at in alike if self.header[at].strip() == name.strip()] or alike
         if found:
@@ -56,18 +65,19 @@ class Sheet:
         raise ValueError(f"The file has no column {name!r}. {hint}")
 
     def _checked(self, chunk: pd.DataFrame) -> pd.DataFrame:
-        """Refuse what makes a column that was asked for unclear."""
+        """Return the chunk, after checking the columns that `find` has looked up.
+
+        Raises ValueError if two different columns share such a name, or if one has
+        formulas that were saved without results.
+        """
         for at, others in self._found.items():
             name = self.header[at].strip()
             for other in others:
                 if not chunk[at].equals(chunk[other]):
                     both = f"The columns {at + 1} and {other + 1} differ, but are both"
                     raise ValueError(f"{both} called {name!r}. Rename one.")
-            if (
-                not self.dialect
-                and not self.schema
-                and UncalculatedFormula in map(type, chunk[at])
-            ):
+            is_workbook = not self.dialect and not self.schema
+            if is_workbook and UncalculatedFormula in map(type, chunk[at]):
                 raise ValueError(
                     f"Column {name!r} has formulas that were never calculated. Open "
                     "the file in a spreadsheet program, and save it again."
@@ -75,22 +85,43 @@ class Sheet:
         return chunk
 
 
-def best_header(rows: Iterable[Any], wanted: Sequence[str]) -> tuple[int, int, int]:
-    """Return the wanted names, the width and minus the index of the best header."""
-    titles = ({normalize_name(cell) for cell in cells} - {""} for cells in rows)
-    merits = (
-        (sum(normalize_name(name) in own for name in wanted), len(own), -index)
-        for index, own in enumerate(itertools.islice(titles, MAX_TITLE_ROWS))
-    )
-    return max(merits, default=(0, 0, 0))
+class HeaderCandidate(NamedTuple):
+    """A row that may be the header, and how well it fits."""
+
+    n_matches: int  # how many of the wanted column names it has
+    n_titles: int  # how many distinct non-empty cells it has
+    row: int  # its position among the rows that were searched
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """A sort key that is larger for a likelier header."""
+        return self.n_matches, self.n_titles
 
 
-def sheet_of(rows: Iterator[Any], wanted: Sequence[str], unit: str) -> Sheet:
-    """Find the header among pairs of a place and cells, and serve what follows it."""
+def best_header(rows: Iterable[Any], wanted: Sequence[str]) -> HeaderCandidate:
+    """Find the likeliest header among the first rows, each a list of cells.
+
+    It has the most ``wanted`` column names. Ties go to the row with the most distinct
+    cells, and then to the earliest.
+    """
+    candidates = []
+    for row, cells in enumerate(itertools.islice(rows, MAX_TITLE_ROWS)):
+        titles = {normalize_name(cell) for cell in cells} - {""}
+        n_matches = sum(normalize_name(name) in titles for name in wanted)
+        candidates.append(HeaderCandidate(n_matches, len(titles), row))
+    return max(candidates, key=lambda each: each.rank, default=HeaderCandidate(0, 0, 0))
+
+
+def sheet_from_rows(rows: Iterator[Any], wanted: Sequence[str], unit: str) -> Sheet:
+    """Build a Sheet from (row number, cells) pairs, skipping titles and empty rows.
+
+    ``wanted`` has column names that identify the header. ``unit`` is "line" for a text
+    file and "row" for a workbook.
+    """
     filled = (row for row in rows if any(str(cell).strip() for cell in row[1]))
     if not (first := list(itertools.islice(filled, MAX_TITLE_ROWS))):
         raise ValueError("The file is empty.")
-    index = -best_header((cells for _, cells in first), wanted)[2]
+    index = best_header((cells for _, cells in first), wanted).row
     if index:
         note(f"The header is {unit} {first[index][0]}; what is above it was left out.")
     header = [str(cell) for cell in first[index][1]]
@@ -99,12 +130,18 @@ def sheet_of(rows: Iterator[Any], wanted: Sequence[str], unit: str) -> Sheet:
 
 
 def _chunks(rows: Iterator[Any], header: list[str], unit: str) -> Iterator[Any]:
+    """Batch (row number, cells) pairs into DataFrames as wide as the header.
+
+    Raises ValueError for a row with too many cells, or a line of text with too few.
+    """
     width = len(header)
-    least = max(at for at, x in enumerate(header, 1) if x.strip()) * (unit == "line")
+    # A workbook leaves out empty cells at the end of a row. A short line is damaged.
+    min_cells = 0
+    if unit == "line":
+        min_cells = max(at for at, title in enumerate(header, 1) if title.strip())
     while batch := dict(itertools.islice(rows, max(_CELLS_A_CHUNK // width, 100))):
         for place, cells in batch.items():
-            # A workbook leaves out empty cells at the end. In text, a line is cut.
-            if len(cells) < least or "".join(map(str, cells[width:])).strip():
+            if len(cells) < min_cells or "".join(map(str, cells[width:])).strip():
                 raise ValueError(
                     f"{unit.title()} {place} has {len(cells)} cell(s), but the header "
                     f"has {width}. Mend or remove it, or set --delimiter."

@@ -17,7 +17,12 @@ _UNCALCULATED = re.compile(
 
 
 class Workbook:
-    """Streams its rows, unless they have merged cells: a stream does not show those."""
+    """An xlsx file whose worksheets can be read row by row.
+
+    openpyxl's fast read-only mode does not show merged cells, and its values do not
+    tell an uncalculated formula from an empty cell. So the raw XML is searched for both
+    first, and the slower ways of loading are used only if needed.
+    """
 
     def __init__(self, content: bytes) -> None:
         is_merged = is_uncalculated = False
@@ -26,32 +31,37 @@ class Workbook:
                 xml = archive.read(name) if name.startswith("xl/worksheets/") else b""
                 is_merged |= bool(_MERGED.search(xml))
                 is_uncalculated |= b"<f" in xml and bool(_UNCALCULATED.search(xml))
+        # The first has the saved values. A second, if needed, has the formulas.
         self._books = [
-            openpyxl.load_workbook(io.BytesIO(content), not is_merged, data_only=shown)
-            for shown in ([True, False] if is_uncalculated else [True])
+            openpyxl.load_workbook(io.BytesIO(content), not is_merged, data_only=values)
+            for values in ([True, False] if is_uncalculated else [True])
         ]
         self.titles = [page.title for page in self._books[0].worksheets]
 
     def rows(self, title: str) -> Iterator[list[Any]]:
+        """Yield the rows of a worksheet as lists of values, with "" for empty cells."""
         pages = [book[title] for book in self._books]
         if self._books[0].read_only:
             for page in pages:
                 page.reset_dimensions()  # some programs write wrong ones
         else:
             _fill_merged(pages[0])
-        for shown, *typed in zip(*(page.values for page in pages), strict=False):
-            yield list(map(_cell, shown, *typed))
+        for value_row, *formula_row in zip(
+            *(page.values for page in pages), strict=False
+        ):
+            yield list(map(_cell, value_row, *formula_row))
 
 
 def _fill_merged(page: Any) -> None:
-    """Repeat a merged cell's value in each of its rows."""
+    """Unmerge a worksheet's merged cells, and repeat each value down its rows."""
     for merged in list(page.merged_cells.ranges):
         page.unmerge_cells(merged.coord)
         for row, column in merged.left:
             page.cell(row, column, page.cell(merged.min_row, merged.min_col).value)
 
 
-def _cell(shown: Any, typed: Any = None) -> Any:
-    if shown is None:
-        return "" if typed is None else UncalculatedFormula(typed)
-    return shown
+def _cell(value: Any, formula: Any = None) -> Any:
+    """Return a cell's saved value, or else its UncalculatedFormula, or else ""."""
+    if value is None:
+        return "" if formula is None else UncalculatedFormula(formula)
+    return value

@@ -1,10 +1,13 @@
 """Write a copy of a table, chunk by chunk, with new columns at its end.
 
-A writer yields a function of a chunk, its new columns, and its decimal mark.
+Each writer is a context manager that yields ``write(chunk, new, decimal)``. ``chunk``
+has cells of the input, ``new`` has shape (n_rows, n_new_columns), and ``decimal`` is
+the input's decimal mark.
 """
 
 import gzip
 import io
+import itertools
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -19,12 +22,16 @@ from skmc._utils._files import atomic_write
 from skmc.cli.io._messages import note
 from skmc.cli.io._sheets import Sheet
 
-_XLSX_ROWS = 1_048_576
+_MAX_XLSX_ROWS = 1_048_576
 
 
 @contextmanager
 def open_writer(path: Path, sheet: Sheet, names: list[str]) -> Iterator[Any]:
-    """Yield a writer. The file appears only once all is written."""
+    """Yield the ``write`` function for the format that the ending of ``path`` names.
+
+    ``sheet`` is the input table, and ``names`` has the titles of the new columns. The
+    file appears only once all is written.
+    """
     ending = next((e for e in _WRITERS if path.name.lower().endswith(e)), None)
     if ending is None:
         raise ValueError(f"{path.name!r} must end in one of {', '.join(_WRITERS)}.")
@@ -35,8 +42,12 @@ def open_writer(path: Path, sheet: Sheet, names: list[str]) -> Iterator[Any]:
         yield write
 
 
-class _Lines(io.TextIOWrapper):
-    """Ends each row as the file did. A csv writer quotes only its own line ending."""
+class _LineEndingWriter(io.TextIOWrapper):
+    """A text stream that replaces the CRLF at the end of each row by ``ending``.
+
+    The csv module quotes only the line breaks that occur in its line terminator. Rows
+    are therefore written with CRLF, so that cells with either character are quoted.
+    """
 
     ending = "\n"
 
@@ -45,7 +56,15 @@ class _Lines(io.TextIOWrapper):
 
 
 @contextmanager
-def _text(file: Any, sheet: Sheet, names: list[str], ending: str) -> Iterator[Any]:
+def _text_writer(
+    file: Any, sheet: Sheet, names: list[str], ending: str
+) -> Iterator[Any]:
+    """Yield a function that appends chunks to a CSV or TSV file, gzipped or not.
+
+    A text input's delimiter, line ending and encoding are kept. Cells from other
+    formats are escaped, so that a spreadsheet does not run them as formulas.
+    """
+
     def write(chunk: pd.DataFrame, new: Any, decimal: str) -> None:
         cells = chunk.astype(object).where(chunk.notna(), "").to_numpy()
         safe = cells if sheet.dialect else np.frompyfunc(text_cell, 1, 1)(cells)
@@ -61,13 +80,16 @@ def _text(file: Any, sheet: Sheet, names: list[str], ending: str) -> Iterator[An
             lineterminator="\r\n",
         )
 
-    changed: list[bool] = []
+    changed: list[bool] = []  # for each chunk, whether a cell was escaped
     dialect = {"sep": ",", "lineterminator": "\n", **(sheet.dialect or {})}
     sep = dialect["sep"]
-    sep = {".tsv": "\t", ".csv": "," if sep.isspace() else sep}.get(ending[:4], sep)
+    if ending.startswith(".tsv"):
+        sep = "\t"
+    elif ending.startswith(".csv") and sep.isspace():
+        sep = ","
     is_zipped = ending.endswith(".gz")
     with gzip.GzipFile("", "wb", 6, file, 0) if is_zipped else nullcontext(file) as out:
-        text = _Lines(out, dialect.get("encoding", "utf-8"), newline="")
+        text = _LineEndingWriter(out, dialect.get("encoding", "utf-8"), newline="")
         text.ending = dialect["lineterminator"]
         write(pd.DataFrame([sheet.header]), [list(map(text_cell, names))], ".")
         yield write
@@ -77,19 +99,23 @@ def _text(file: Any, sheet: Sheet, names: list[str], ending: str) -> Iterator[An
 
 
 @contextmanager
-def _xlsx(file: IO[bytes], sheet: Sheet, names: list[str], _: str) -> Iterator[Any]:
+def _xlsx_writer(
+    file: IO[bytes], sheet: Sheet, names: list[str], _: str
+) -> Iterator[Any]:
+    """Yield a function that appends chunks to a workbook of one sheet."""
     import openpyxl
 
     def write(chunk: pd.DataFrame, new: np.ndarray, decimal: str) -> None:
         table = np.hstack([chunk.astype(object), new])
         for row in np.where(pd.isna(table), "", table):
-            if next(room, None) is None:
-                raise ValueError(f"An xlsx sheet holds {_XLSX_ROWS:,} rows. Write CSV.")
+            if next(row_numbers) > _MAX_XLSX_ROWS:
+                limit = f"{_MAX_XLSX_ROWS:,} rows"
+                raise ValueError(f"An xlsx sheet holds {limit}. Write CSV.")
             page.append([xlsx_cell(page, bool(sheet.dialect), cell) for cell in row])
 
     book = openpyxl.Workbook(write_only=True)
     page = book.create_sheet()
-    room = iter(range(_XLSX_ROWS - 1))
+    row_numbers = itertools.count(2)  # the header is row 1
     try:
         page.append([xlsx_cell(page, False, title) for title in sheet.header + names])
         yield write
@@ -98,8 +124,14 @@ def _xlsx(file: IO[bytes], sheet: Sheet, names: list[str], _: str) -> Iterator[A
 
 
 @contextmanager
-def _parquet(file: IO[bytes], sheet: Sheet, names: list[str], _: str) -> Iterator[Any]:
-    """Keep a Parquet file's types. Cells of other files have none, and stay text."""
+def _parquet_writer(
+    file: IO[bytes], sheet: Sheet, names: list[str], _: str
+) -> Iterator[Any]:
+    """Yield a function that appends chunks to a Parquet file.
+
+    A Parquet input keeps its schema. The columns of other inputs are written as
+    strings.
+    """
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -116,5 +148,5 @@ def _parquet(file: IO[bytes], sheet: Sheet, names: list[str], _: str) -> Iterato
         yield write
 
 
-_WRITERS: dict[str, Any] = {".parquet": _parquet, ".xlsx": _xlsx}
-_WRITERS |= dict.fromkeys([".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz"], _text)
+_WRITERS: dict[str, Any] = {".parquet": _parquet_writer, ".xlsx": _xlsx_writer}
+_WRITERS |= dict.fromkeys([".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz"], _text_writer)
