@@ -165,7 +165,7 @@ def _find_subtotals(
     ]
     if 2 * sum(evidence) <= len(evidence) or adds_up[is_named].mean() <= 0.5:
         return none
-    for row in np.flatnonzero(is_named & ~adds_up):
+    for row in np.flatnonzero(is_named & ~adds_up).tolist():
         _raise_unclear(texts.index, row, texts.iloc[row])
     return is_named
 
