@@ -208,3 +208,7 @@ def test_another_encoding_can_be_named(table, skmc):
     assert "set --encoding" in skmc(f"audit in.csv {COLUMNS}")[2]
     report = skmc(f"audit in.csv {COLUMNS} --json --encoding cp1251")[1]
     assert "region = Юг" in [row["segment"] for row in report["segments"]]
+
+
+def test_plain_ascii_is_read_as_utf_8():
+    assert _detect_encoding(b"region,grade,seen,income,score,outcome\n") == "utf-8"

@@ -21,6 +21,7 @@ from skmc.cli.io._sheets import MAX_TITLE_ROWS, Sheet, best_header, sheet_from_r
 
 MAX_LINE = 1_000_000
 _ENCODINGS = [
+    "ascii",
     "utf-8",
     "utf-8-sig",
     "cp1252",
@@ -134,7 +135,8 @@ def _detect_encoding(content: bytes) -> str:
         raise ValueError("its encoding is unknown. Set --encoding")
     if encoding == "cp1252":
         note("The file was read as Windows-1252. If that is wrong, set --encoding.")
-    return encoding
+    # `apply` writes in this encoding, and a new column's name may have accents.
+    return "utf-8" if encoding == "ascii" else encoding
 
 
 def _read_lines(options: Namespace, opener: Any) -> Iterator[str]:
