@@ -21,7 +21,7 @@ from skmc import (
     compare,
 )
 from skmc._boosting import _shards
-from skmc._boosting._waves import Progress, merge, waves_of
+from skmc._boosting._distributed import Progress, merge, waves_of
 from skmc._frames import _dask
 from skmc.cli import main
 from skmc.metrics import _grouped_rows

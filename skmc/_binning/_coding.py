@@ -73,7 +73,7 @@ class RangeCoding(Record, tag="ranges", in_files=True):
 
     def encode(self, column: Column | None) -> np.ndarray:
         """Return the bin of each row, as uint8."""
-        values = numbers_of(column, self.name, self.kind)
+        values = numeric_values(column, self.name, self.kind)
         return find_bins(values, self.edges, self.missing_bin)
 
     def show_edge(self, start: int) -> str:
@@ -218,7 +218,7 @@ def _types_differ(new: Any, known: Any) -> bool:
     return bool(new_types) and not any(fits)
 
 
-def numbers_of(column: Column | None, name: str, kind: str) -> np.ndarray:
+def numeric_values(column: Column | None, name: str, kind: str) -> np.ndarray:
     """Return a column's values as floats; raise if it no longer holds ``kind``.
 
     ``kind`` is what the column held at fit: "number", "date" or "duration".

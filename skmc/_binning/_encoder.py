@@ -15,7 +15,7 @@ from skmc._binning._coding import (
     fine_coding,
 )
 from skmc._binning._counts import ValueCounts, count_values, quantile_starts
-from skmc._frames._columns import check_clock, clock_of
+from skmc._frames._columns import check_time_zone, time_zone_kind
 from skmc._frames._table import Table
 from skmc._utils._messages import short_list
 from skmc._utils._threads import MANY_ROWS, Threads
@@ -58,7 +58,7 @@ class ColumnEncoder(Record, tag="features", in_files=True):
         def fill(index: int) -> None:
             column = table.column(self.positions[index])
             codes[index] = self.codings[index].encode(column)
-            check_clock(self.codings[index].name, self.clocks[index], column)
+            check_time_zone(self.codings[index].name, self.clocks[index], column)
 
         table.fetch(self.positions)
         n_categorical = sum(
@@ -142,7 +142,9 @@ def make_encoder(table: Table, counts: dict[int, ValueCounts]) -> ColumnEncoder:
     codings = {at: fine_coding(table.label(at), each) for at, each in counts.items()}
     usable = {at: coding for at, coding in codings.items() if not coding.is_all_pooled}
     clocks = [
-        clock_of(table.column(at)) if getattr(coding, "kind", "") == "date" else "utc"
+        time_zone_kind(table.column(at))
+        if getattr(coding, "kind", "") == "date"
+        else "utc"
         for at, coding in usable.items()
     ]
     return ColumnEncoder(list(usable), list(usable.values()), clocks)

@@ -12,7 +12,7 @@ from skmc._utils._threads import Threads
 _N_REFERENCES = 16
 
 
-def split_change(
+def attribute_change(
     repair: Repair, scores: np.ndarray, codes: np.ndarray, threads: Threads
 ) -> np.ndarray:
     """Split the change in each raw prediction into additive contributions.
@@ -35,7 +35,7 @@ def split_change(
     limits = link.low + 1e-300, link.high - 1e-16
     start = repair.start.raw(repair.start.mean(scores))
     parts = np.zeros((len(codes) + 2, *start.shape))
-    if not repair.chains[0] and not repair.has_last_step:
+    if not repair.chains[0] and not repair.has_postprocessing:
         return parts
     rng, final = np.random.default_rng(0), raw(repair, codes)
     for reference in _reference_rows(repair.features, rng):

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from skmc._binning._encoder import ColumnEncoder
+from skmc._boosting._distributed import Progress, merge, waves_of
 from skmc._boosting._ensemble import Ensemble, make_folds, no_progress
 from skmc._boosting._history import Change, History, largest_changes
 from skmc._boosting._loop import Fold
@@ -15,7 +16,6 @@ from skmc._boosting._repair import Repair, run_chain
 from skmc._boosting._shards import RepairRows, Shard, ShardedData
 from skmc._boosting._sources import ScoreSource
 from skmc._boosting._start import fit_start
-from skmc._boosting._waves import Progress, merge, waves_of
 from skmc._frames._partitions import Partitions
 from skmc._render._repairs import repair_notes
 from skmc._utils._threads import Threads
@@ -31,7 +31,7 @@ class Task:
     source: ScoreSource
     objective: Objective
     is_rank: bool  # whether the score only ranks rows, and is not on y's scale
-    may_fall: bool  # whether such a score is reversed if y falls as it rises
+    allow_decreasing: bool  # whether such a score is reversed if y falls as it rises
     features: ColumnEncoder
     plan: Plan
     output_names: list[str]
@@ -119,7 +119,7 @@ class Task:
                 rows.weight,
                 self.objective,
                 self.is_rank,
-                self.may_fall,
+                self.allow_decreasing,
             ),
             self.features,
             chains=[[] for _ in splits],

@@ -86,13 +86,13 @@ class Repair(Record, tag="repair", in_files=True):
     ) -> np.ndarray:
         """Return predictions of shape (n_outputs, n_rows)."""
         mean = self._predict_after(len(self.chains[0]), scores, codes, threads)
-        if not self.has_last_step:
+        if not self.has_postprocessing:
             return mean
         objective, mean = self.start.objective, mean * self.total_factor
         return objective.bound(np.floor(mean + 0.5) if objective.rounds else mean)
 
     @property
-    def has_last_step(self) -> bool:
+    def has_postprocessing(self) -> bool:
         """Whether predictions are scaled or rounded after the last stage."""
         return self.total_factor != 1 or self.start.objective.rounds
 
@@ -102,7 +102,7 @@ class Repair(Record, tag="repair", in_files=True):
         """Yield predictions before any correction, and after each one."""
         for n_stages in range(len(self.chains[0]) + 1):
             yield self._predict_after(n_stages, scores, codes, threads)
-        if self.has_last_step:
+        if self.has_postprocessing:
             yield self.predict(scores, codes, threads)
 
     def with_notes(self, notes: list[str]) -> "Repair":

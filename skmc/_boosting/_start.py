@@ -74,18 +74,18 @@ def _to_outcome_scale(
 
 
 def _rank_map(
-    score: np.ndarray, y: np.ndarray, weight: np.ndarray, may_fall: bool = False
+    score: np.ndarray, y: np.ndarray, weight: np.ndarray, allow_decreasing: bool = False
 ) -> RankMap:
     """Fit an isotonic map from one score to the mean of y, on quantile bins.
 
-    The map rises, unless ``may_fall`` is set and y clearly falls as the score rises.
+    The map rises, unless ``allow_decreasing`` is set and y clearly falls as the score rises.
     """
     weight = weight / weight.mean()
     coding = score_coding(count_numbers(score, weight))
     bins = find_bins(np.ascontiguousarray(score), coding.edges, 0)
     sums = np.array([np.bincount(bins, weight), np.bincount(bins, weight * y)])
     squares = (weight * (y - np.average(y, weights=weight)) ** 2).sum()
-    if may_fall and falls_with_score(sums, squares):
+    if allow_decreasing and falls_with_score(sums, squares):
         rising = _rank_map(-score, y, weight)
         return RankMap(-rising.scores[::-1], rising.outcomes[::-1].copy())
     return fit_rank_map(coding.means, sums[0], sums[1], (y.min(), y.max()))[0]
@@ -97,7 +97,7 @@ def fit_start(
     weight: np.ndarray,
     objective: Objective,
     is_rank: bool,
-    may_fall: bool = False,
+    allow_decreasing: bool = False,
 ) -> Start:
     """Fit a ``Start``: rank maps if ``is_rank``, and how far to clip from 0 and 1.
 
@@ -107,7 +107,8 @@ def fit_start(
     if is_rank:
         outputs = zip(scores[-len(y) :], y, strict=True)
         maps = [
-            _rank_map(score, outcome, weight, may_fall) for score, outcome in outputs
+            _rank_map(score, outcome, weight, allow_decreasing)
+            for score, outcome in outputs
         ]
         # The mean of a few pseudo-observations may lie outside [0, 1].
         maps = [RankMap(m.scores, m.outcomes.clip(link.low, link.high)) for m in maps]

@@ -100,28 +100,32 @@ def labels_read_as_amounts(data: CheckedInput) -> str | None:
 
 def marker_among_amounts(data: CheckedInput) -> str | None:
     """Detect a value such as −999 in a y that is otherwise never negative."""
-    labels, wording = data.summary.labels, data.dataset.wording
+    labels = data.summary.labels
     if not isinstance(labels, NumberCounts) or len(labels) < 3:
         return None
-    if data.summary.scores.n_below_0:
+    if data.summary.scores.n_below_0 or labels_read_as_amounts(data):
         return None
-    lowest, second = labels.values[:2]
-    if lowest not in MARKERS or second < 0:
-        return None
-    if data.dataset.n_scores and labels_read_as_amounts(data):  # it has been said
-        return None
-    return (
-        f"{wording.y} has {lowest:g} as its only negative value. If that marks an "
-        f"unknown outcome, remove its rows. If it is amounts, {wording.use_amounts}."
-    )
+    return _negative_marker(data, labels)
 
 
 def large_marker_among_amounts(data: CheckedInput) -> str | None:
     """Detect a marker as ``marker_among_amounts`` does, unless it is −1."""
     labels = data.summary.labels
-    if isinstance(labels, NumberCounts) and labels.values[0] == -1:
+    if not isinstance(labels, NumberCounts) or len(labels) < 3:
         return None
-    return marker_among_amounts(data)
+    return None if labels.values[0] == -1 else _negative_marker(data, labels)
+
+
+def _negative_marker(data: CheckedInput, labels: NumberCounts) -> str | None:
+    """Return a message if y's only negative value is one of the usual markers."""
+    wording = data.dataset.wording
+    lowest, second = labels.values[:2]
+    if lowest not in MARKERS or second < 0:
+        return None
+    return (
+        f"{wording.y} has {lowest:g} as its only negative value. If that marks an "
+        f"unknown outcome, remove its rows. If it is amounts, {wording.use_amounts}."
+    )
 
 
 def counts_given_as_rates(data: CheckedInput) -> str | None:

@@ -119,7 +119,7 @@ def _count(
     sizes = [len(y), len(y), float(len(y))]
     label_weight = None
     if weight is not None:
-        sizes = [len(y), np.count_nonzero(weight), float(weight.sum())]
+        sizes = [len(y), int(np.count_nonzero(weight)), float(weight.sum())]
         if not is_exact:
             label_weight = np.maximum(weight, _TINY_WEIGHT)
     columns = summarize_columns(positions, is_exact, n_jobs, partition)

@@ -22,7 +22,7 @@ TITLES = {
     "interval": "Intervals",
 }
 
-_USE_SEGMENTS = "Leave auditors out: it does not apply."
+_USE_SEGMENTS = "auditors does not apply: leave it out."
 _COMPUTE = "They need rows in memory: call compute() first, on a sample if need be."
 _AUDIT_EACH_BATCH = "Audit each period's rows instead."
 _USE_PYTHON = "Use Python; `skmc apply` does read the saved repair."

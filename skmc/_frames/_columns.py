@@ -117,12 +117,12 @@ def large_ints_to_categorical(column: Column | None) -> Column | None:
     return column.exact
 
 
-def check_clock(name: str, at_fit: str, column: Column | None) -> None:
+def check_time_zone(name: str, at_fit: str, column: Column | None) -> None:
     """Warn if dates had a time zone at fit and now have none, or the reverse.
 
     Dates without a zone are read as UTC, so the change shifts them by the offset.
     """
-    if {at_fit, clock_of(column)} == {"naive", "zoned"}:
+    if {at_fit, time_zone_kind(column)} == {"naive", "zoned"}:
         had, has = ("a", "none") if at_fit == "zoned" else ("no", "one")
         warnings.warn(
             f"Column {name!r} had {had} time zone at fit, and now has {has}. Times "
@@ -131,7 +131,7 @@ def check_clock(name: str, at_fit: str, column: Column | None) -> None:
         )
 
 
-def clock_of(column: Column | None) -> str:
+def time_zone_kind(column: Column | None) -> str:
     """Return a column's time zone: "naive", "zoned", or "utc" (also for non-dates)."""
     return column.clock if isinstance(column, NumericColumn) else "utc"
 

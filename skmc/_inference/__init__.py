@@ -40,12 +40,12 @@ from skmc._inference._evidence import (
     Evidence,
     Judgement,
     judge,
-    most_doubtful,
+    worst_over_outputs,
 )
 from skmc._inference._held_out import AuditorTest, combine_halves, measure_auditor
 from skmc._inference._measurement import (
+    AuditedOutput,
     Measurement,
-    Subject,
     largest_violation,
     measure,
 )
@@ -58,7 +58,7 @@ from skmc._inference._noise import (
     fit_count_noise,
 )
 from skmc._inference._paired import PairedChange, paired_change
-from skmc._inference._paired_violations import fault_is_smaller
+from skmc._inference._paired_violations import violation_is_smaller
 from skmc._inference._redundancy import find_repeats
 from skmc._inference._squared_gap import mean_squared_gap
 from skmc._inference._tolerance import RATIO_BAND, Tolerance

@@ -160,7 +160,7 @@ def judge(
     return Judgement(evidence, strength, np.full_like(direction, output), low, high)
 
 
-def most_doubtful(outputs: Sequence[Judgement], n_in_violation: int) -> Judgement:
+def worst_over_outputs(outputs: Sequence[Judgement], n_in_violation: int) -> Judgement:
     """Merge the results of several outputs, keeping the worst for each segment.
 
     The worst output is a violated one if there is any, and among those the one with the

@@ -22,7 +22,7 @@ from skmc._inference._uncertainty import (
 from skmc._segments import AuditRows, BinnedData, Columns, Segment, sum_by_segment
 
 
-class Subject(NamedTuple):
+class AuditedOutput(NamedTuple):
     """What to measure: one output of a sample, with its noise model and tolerance.
 
     With ``by_score``, ranges of scores are searched within each segment
@@ -54,7 +54,7 @@ class Measurement(NamedTuple):
     first segment is all rows.
     """
 
-    subject: Subject
+    subject: AuditedOutput
     segments: list[Segment]
     totals: Totals
     largest: np.ndarray  # the largest |Σ wr| over any run of bins, by direction
@@ -149,7 +149,7 @@ def largest_violation(
 
 
 def measure(
-    subject: Subject,
+    subject: AuditedOutput,
     intersections: Sequence[Columns],
     with_curves: Container[Columns] = (),
     is_fine: bool = False,

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri
 
 from skmc._inference._evidence import Judgement
-from skmc._inference._measurement import Measurement, Subject
+from skmc._inference._measurement import AuditedOutput, Measurement
 from skmc._inference._scan import WHOLE
 from skmc._inference._totals import shrink_by_ties
 from skmc._segments import (
@@ -28,7 +28,7 @@ from skmc._segments import (
 _MAX_SHARE_LEFT = 0.75
 
 
-def fault_is_smaller(
+def violation_is_smaller(
     measured: Measurement,
     other: Measurement,
     judged: Judgement,
@@ -86,7 +86,7 @@ def _has_moved_to_other_scores(
 
 
 def _paired_sums(
-    measured: Measurement, judged: Judgement, at: np.ndarray, other: Subject
+    measured: Measurement, judged: Judgement, at: np.ndarray, other: AuditedOutput
 ) -> np.ndarray:
     """Sum two predictions' residuals in the reported range of each segment in ``at``.
 
@@ -113,7 +113,7 @@ def _paired_sums(
 
 
 def _reported_bins(
-    measured: Measurement, judged: Judgement, index: int, other: Subject
+    measured: Measurement, judged: Judgement, index: int, other: AuditedOutput
 ) -> np.ndarray:
     """Return the score bins of one segment's reported range, for both predictions.
 

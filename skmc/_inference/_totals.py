@@ -85,7 +85,7 @@ class Totals(NamedTuple):
         return self.residual / self.weight
 
     @property
-    def ends_early(self) -> np.ndarray:
+    def lacks_follow_up(self) -> np.ndarray:
         """Whether too few rows of a censored outcome were followed to the horizon."""
         return self.follow_up < 0
 

@@ -111,7 +111,7 @@ def _apply_design_effect(
         variance=np.maximum(null_variance, totals.sandwich_variance) * design_effect,
         jumps=np.maximum(jumps, noise.min_jumps(totals)) * design_effect,
         effective_n=effective_n,
-        too_small=(effective_n < MIN_EFFECTIVE_N - 1e-6) | totals.ends_early,
+        too_small=(effective_n < MIN_EFFECTIVE_N - 1e-6) | totals.lacks_follow_up,
         design_effect=design_effect,
         max_design_effect=design_effect.copy(),
     )

@@ -367,13 +367,13 @@ class BaseMulticalibrated(
             max_slope=self._estimand.max_slope if self._trains_model else np.inf,
         )
         # Out-of-fold scores of a weak model fall, by a leak that new rows lack.
-        may_fall = not self._trains_model and not self.monotonic_score
+        allow_decreasing = not self._trains_model and not self.monotonic_score
         names = target.output_names
         return Task(
             source,
             target.objective,
             self._is_rank(source),
-            may_fall,
+            allow_decreasing,
             features,
             plan,
             names,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._boosting._explain import split_change
+from skmc._boosting._explain import attribute_change
 from skmc._boosting._repair import Repair
 from skmc._dataset._mixin import TableReaderMixin
 from skmc._estimands._base import EstimandMixin
@@ -71,7 +71,7 @@ class PredictingMixin(TableReaderMixin, EstimandMixin):
         if is_partitioned(X):
             raise ValueError("explain takes rows in memory. Call X.compute() first.")
         with Threads(self.n_jobs) as threads:
-            parts = split_change(repair, *self._inputs(X, threads), threads)
+            parts = attribute_change(repair, *self._inputs(X, threads), threads)
         first, last = (
             f"({n})" if n in self.features_ else n for n in ("overall", "score")
         )

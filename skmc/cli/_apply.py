@@ -15,9 +15,9 @@ from skmc._utils._files import check_output, staged_path
 from skmc._utils._messages import short_list
 from skmc._utils._names import normalize_name
 from skmc._utils._progress import progress_bar
-from skmc.cli.io._cells import Cells, usual_decimal
-from skmc.cli.io._messages import naming_places, note
-from skmc.cli.io._readers import kind_of, open_sheet, opened_folder
+from skmc.cli.io._cells import Cells, infer_decimal_mark
+from skmc.cli.io._messages import locate_row_errors, note
+from skmc.cli.io._readers import file_format, open_sheet, opened_folder
 from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._writers import open_writer
 from skmc.persistence._command_settings import settings_of
@@ -27,7 +27,7 @@ from skmc.persistence._files import load_unattached
 def run(options: Namespace) -> int:
     check_output(options.output, options.file, options.model)
     scorer = _Scorer(options)
-    if kind_of(options) == "folder" and not options.output.suffix:
+    if file_format(options) == "folder" and not options.output.suffix:
         _write_folder(scorer, options)
     elif options.scheduler:
         raise ValueError("With --scheduler, -o must be a new folder, with no ending.")
@@ -81,7 +81,7 @@ class _Scorer:
             raise ValueError(f"The score is missing on {place}. Give --skip-missing.")
         new = np.full((len(X), len(self.new_names)), np.nan)
         if len(X := X[scored]):
-            with naming_places(X.index):
+            with locate_row_errors(X.index):
                 means = self.method(X)
             new[scored] = means.reshape(len(X), -1)[:, -new.shape[1] :]
             self.n_unknown.update(self.model._repair.count_unknown(Table(X)))
@@ -110,7 +110,7 @@ def _write_file(scorer: _Scorer, options: Namespace) -> None:
         progress_bar(sys.stderr.isatty(), "Applying", "row") as bar,
     ):
         for chunk in sheet.chunks:
-            usual = usual_decimal(sheet, chunk) if usual is None else usual
+            usual = infer_decimal_mark(sheet, chunk) if usual is None else usual
             write(chunk, scorer.predict(chunk, sheet, usual), options.decimal or usual)
             bar.update(len(chunk))
 
@@ -136,7 +136,7 @@ def _write_part(
 
 def _write_folder(scorer: _Scorer, options: Namespace) -> None:
     with (
-        opened_folder(options, is_copied=True) as frame,
+        opened_folder(options, keep_arrow_dtypes=True) as frame,
         staged_path(options.output) as folder,
     ):
         scorer.check(Sheet(list(frame.columns)))

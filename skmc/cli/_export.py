@@ -7,10 +7,10 @@ from typing import Any
 
 from skmc import export
 from skmc._binning._coding import CategoryCoding
-from skmc._render._spreadsheet import text_cell
 from skmc._utils._files import atomic_write, check_output
 from skmc._utils._messages import short_list
 from skmc.cli.io._messages import note
+from skmc.cli.io._spreadsheet import text_cell
 from skmc.persistence._command_settings import settings_of
 from skmc.persistence._files import load_unattached
 

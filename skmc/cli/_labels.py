@@ -12,10 +12,10 @@ from skmc._utils._messages import short_list
 from skmc._utils._names import match_names
 from skmc.cli.io._cells import Cells
 from skmc.cli.io._messages import doubt, note
-from skmc.cli.io._text import NO_NUMBER, YES_OR_NO, label_key
+from skmc.cli.io._text import MISSING_MARKERS, YES_OR_NO, label_key
 
 MAX_CLASSES = 200
-_UNKNOWN = NO_NUMBER | {"unknown", "missing", "not known"}
+_UNKNOWN = MISSING_MARKERS | {"unknown", "missing", "not known"}
 # Beside "minor" and "major", "none" is an outcome.
 _MAY_MEAN_NO = {"none", "nil", "-", "--", "–", "—"}
 _CENSORED = re.compile(r"alive|living|none|ltfu|(censored|lost|withdr[ae]w).*")

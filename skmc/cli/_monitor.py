@@ -8,7 +8,7 @@ from filelock import FileLock
 from skmc._estimands._base import Estimand
 from skmc._utils._files import check_output
 from skmc.cli._scored import opened_scores
-from skmc.cli.io._readers import kind_of
+from skmc.cli.io._readers import file_format
 from skmc.monitoring import Monitor
 from skmc.persistence import load
 from skmc.persistence._command_settings import CommandSettings, settings_of
@@ -27,7 +27,7 @@ def run(options: Namespace) -> int:
     if options.html is not None and check_output(options.html, options.file) == state:
         raise ValueError("--html would overwrite the state. Choose another name.")
     vars(options).update(_OF_AUDITS, negative=[])
-    if kind_of(options) == "folder":
+    if file_format(options) == "folder":
         raise ValueError("A batch is one file. Give each file of the folder in turn.")
     with FileLock(f"{state}.lock"):  # or two runs at once would lose one's batch
         monitor = load(state) if state.exists() else None

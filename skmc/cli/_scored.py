@@ -18,10 +18,10 @@ from skmc._utils._messages import Wording, short_list
 from skmc._utils._names import normalize_text
 from skmc._utils._progress import progress_bar
 from skmc.cli._labels import label_meanings, order_scores, read_events, read_labels
-from skmc.cli.io._cells import Cells, usual_decimal
+from skmc.cli.io._cells import Cells, infer_decimal_mark
 from skmc.cli.io._identifiers import cells_look_like_ids
-from skmc.cli.io._messages import WORDING, doubt, naming_places, note
-from skmc.cli.io._readers import kind_of, open_sheet, opened_folder
+from skmc.cli.io._messages import WORDING, doubt, locate_row_errors, note
+from skmc.cli.io._readers import file_format, open_sheet, opened_folder
 from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._totals import find_totals
 
@@ -148,9 +148,9 @@ class Scored:
         if cells.name in (*self.scores, self.time, self.weight, self.exposure):
             return cells.numbers()
         if cells.name in self.codings:
-            return cells.as_before(self.codings[cells.name])
+            return cells.parse_like(self.codings[cells.name])
         is_text = cells.name in (*self.text, self.groups)
-        return cells.categorical() if is_text else cells.by_content()
+        return cells.categorical() if is_text else cells.parse_inferred()
 
     def keep(self, frame: Any) -> None:
         """Keep the complete rows, and put the scores in the order of the classes."""
@@ -235,14 +235,14 @@ def opened_scores(
     """Yield the rows of FILE: in memory, or on Dask if it is a folder."""
     if (options.time is None) != (options.horizon is None):
         raise ValueError("--time and --horizon go together. Give both, or neither.")
-    if kind_of(options) == "folder":
+    if file_format(options) == "folder":
         if options.time:
             raise ValueError("--time needs the rows in one file, and not in a folder.")
         with opened_folder(options) as frame:
             yield _read_folder(frame, options, chosen)
     else:
         scored = _read_file(options, chosen, codings or {})
-        with naming_places(scored.frame.index):
+        with locate_row_errors(scored.frame.index):
             yield scored
 
 
@@ -258,7 +258,7 @@ def _read_file(
     with progress_bar(sys.stderr.isatty(), "Reading", "row") as bar:
         for chunk in sheet.chunks:
             if not parts:
-                usual = usual_decimal(sheet, chunk)
+                usual = infer_decimal_mark(sheet, chunk)
             # Equal texts share one object, so that the file's text is not all kept.
             own = chunk[positions]
             parts.append(own.map(sys.intern).astype(object) if sheet.dialect else own)

@@ -96,7 +96,7 @@ def _final_rows(repair: Repair) -> Iterator[Row]:
         yield {"kind": "round"}
     if repair.total_factor != 1:
         yield {"kind": "total", "factor": repair.total_factor}
-    if repair.has_last_step:
+    if repair.has_postprocessing:
         yield from _limits(objective.low, objective.high)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skmc._dataset._dataset import Dataset
 from skmc._estimands._sample import Sample
-from skmc._inference import VIOLATED, PairedChange, fault_is_smaller, paired_change
+from skmc._inference import VIOLATED, PairedChange, paired_change, violation_is_smaller
 from skmc._utils._warnings import warn
 from skmc.losses import Loss
 from skmc.metrics._examination import Examination
@@ -126,7 +126,7 @@ def _reduced_violations(
     for output, at in enumerate(chosen):
         judged = violated.by_output[output]
         pair = violated.measured[output], other.measured[output]
-        at = at[fault_is_smaller(*pair, judged, at, n_chosen, level)]
+        at = at[violation_is_smaller(*pair, judged, at, n_chosen, level)]
         found += [(judged.strength.log_p[i].round(7), output, i) for i in at]
     ranked = np.array([each[1:] for each in sorted(found)], int).reshape(-1, 2)
     return ranked[:, 0], ranked[:, 1]

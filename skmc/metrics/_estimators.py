@@ -18,7 +18,7 @@ def predictions_of(
     estimator: Any, X: Any, options: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """Return what to audit of an estimator, and the options that say how to read it."""
-    chosen = {name: options.get(name) for name in ESTIMAND_OPTIONS}
+    chosen: dict[str, Any] = {name: options.get(name) for name in ESTIMAND_OPTIONS}
     estimand = choose_estimand(**chosen, pos_label=options.get("pos_label"))
     if not estimand.options:
         estimand = own_estimand(estimator) or estimand

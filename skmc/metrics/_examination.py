@@ -5,7 +5,7 @@ from typing import Any
 
 from skmc import _inference
 from skmc._estimands._sample import Sample
-from skmc._inference import Judgement, Measurement, Subject
+from skmc._inference import AuditedOutput, Judgement, Measurement
 from skmc._segments import Columns, Segment
 from skmc.metrics._preparation import confidence_sample
 from skmc.metrics._settings import Settings
@@ -47,7 +47,7 @@ def examine(
     outputs = _outputs(sample, with_confidence)
     noise = sample.fit_noise()
     subjects = [
-        Subject(*each, noise, settings.by_score, settings.tolerance_of(*each))
+        AuditedOutput(*each, noise, settings.by_score, settings.tolerance_of(*each))
         for each in outputs
     ]
     measured = [
@@ -57,7 +57,7 @@ def examine(
         _inference.judge(each, level, output, len(measured))
         for output, each in enumerate(measured)
     ]
-    judged = _inference.most_doubtful(by_output, len(sample.scores))
+    judged = _inference.worst_over_outputs(by_output, len(sample.scores))
     repeats = _inference.find_repeats(sample, measured[0].segments, judged, level)
     samples = [own for own, _ in outputs]
     return Examination(

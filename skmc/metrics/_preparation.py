@@ -191,7 +191,7 @@ def _deviations(means: np.ndarray, rows: AuditRows) -> list[Any]:
     """Return each output's Σ w(y − mean)², and count negative, tied and censored y."""
     deviations = rows.y - means[:, None]
     squares = np.einsum("on,on,n->o", deviations, deviations, rows.weight)
-    n_tied = 0 if rows.is_tied is None else int(rows.is_tied.sum())
+    n_tied = int(np.count_nonzero(rows.ties))
     n_censored = 0 if rows.censoring is None else int((rows.censoring[-1] < 0).sum())
     return [squares, np.count_nonzero(rows.y < 0), n_tied, n_censored]
 

@@ -105,16 +105,18 @@ def _why_inconclusive(found: Examination) -> list[str]:
     # A tail is worth a note where it at least doubles the doubt about the mean.
     is_heavy = unseen > (evidence.gap_high - evidence.gap_low)[0] / 3
     is_uneven = evidence.too_small & (evidence.n >= 2 * _inference.MIN_EFFECTIVE_N)
-    n_uneven = (is_uneven & ~totals.ends_early).sum()
+    n_uneven = (is_uneven & ~totals.lacks_follow_up).sum()
     unfollowed = [
         each.describe(found.sample.codings)
-        for each, ends_early in zip(found.segments, totals.ends_early, strict=True)
-        if ends_early and each.depth < 2
+        for each, lacks_follow_up in zip(
+            found.segments, totals.lacks_follow_up, strict=True
+        )
+        if lacks_follow_up and each.depth < 2
     ]
     return (
         _notes.heavy_tails(unseen * is_heavy, evidence.heavy_tail.sum())
         + _notes.few_independent_rows(
             found.sample.n_rows, evidence.effective_n[0], n_uneven
         )
-        + _notes.short_follow_up(totals.ends_early.sum(), unfollowed)
+        + _notes.short_follow_up(totals.lacks_follow_up.sum(), unfollowed)
     )

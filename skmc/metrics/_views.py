@@ -8,9 +8,9 @@ import pandas as pd
 
 from skmc._estimands._sample import Sample
 from skmc._inference import (
+    AuditedOutput,
     Judgement,
     Measurement,
-    Subject,
     cumulative_residuals,
     judge,
     measure,
@@ -70,8 +70,8 @@ class View:
         wanted = list(dict.fromkeys([(), columns]))
         return measure(self._subject(by_score), wanted, wanted, is_fine=by_score)
 
-    def _subject(self, by_score: bool) -> Subject:
-        return Subject(self.sample, 0, self.sample.fit_noise(), by_score)
+    def _subject(self, by_score: bool) -> AuditedOutput:
+        return AuditedOutput(self.sample, 0, self.sample.fit_noise(), by_score)
 
     def _judge(self, measured: Measurement) -> Judgement:
         return judge(measured, self.settings.level)

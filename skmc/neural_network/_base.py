@@ -209,7 +209,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         return net
 
     def _set_head(self, head: Head) -> None:
-        if problem := _options.lack_of_room(self, head):
+        if problem := _options.size_error_message(self, head):
             raise ValueError(problem)
         self._head = head
         has_theorem = head.step is not None

@@ -30,7 +30,7 @@ class DeviceRows(torch.utils.data.Dataset):
         self.X, self.rows, self.encoding, self.device = X, rows, encoding, device
         self.targets = torch.tensor(targets, dtype=torch.float32)
         row_bytes = 4 * (encoding.n_features + targets.shape[1])
-        self.rows_per_chunk = max(_devices.room_on(device) // row_bytes, 1)
+        self.rows_per_chunk = max(_devices.memory_budget(device) // row_bytes, 1)
         fits = len(rows) <= self.rows_per_chunk
         self.resident = self._load(np.arange(len(rows))) if fits else None
 

@@ -48,7 +48,7 @@ def prediction_device(device: Any) -> torch.device:
     )
 
 
-def room_on(device: torch.device) -> int:
+def memory_budget(device: torch.device) -> int:
     """Return the memory budget, in bytes, for training rows on a device.
 
     On CUDA it is 30% of the free memory, since shuffling needs as much again.

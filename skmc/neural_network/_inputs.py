@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmc._binning._coding import MAX_BINS, CategoryCoding, group_coding, numbers_of
+from skmc._binning._coding import MAX_BINS, CategoryCoding, group_coding, numeric_values
 from skmc._binning._counts import as_categories, count_values
 from skmc._dataset._identifiers import looks_like_ids
 from skmc._frames._columns import (
     CategoricalColumn,
     NumericColumn,
-    check_clock,
+    check_time_zone,
     large_ints_to_categorical,
 )
 from skmc._frames._table import Table
@@ -104,8 +104,8 @@ class Inputs(Record, tag="inputs"):
         numbers = np.empty((table.n_rows, len(self.kinds)))
         for index, (at, kind) in enumerate(self.kinds.items()):
             column = table.column(at)
-            numbers[:, index] = numbers_of(column, self.labels[at], kind)
-            check_clock(self.labels[at], self.clocks.get(at, "utc"), column)
+            numbers[:, index] = numeric_values(column, self.labels[at], kind)
+            check_time_zone(self.labels[at], self.clocks.get(at, "utc"), column)
         return numbers
 
     def _filled(self, numbers: Any) -> Any:
@@ -161,7 +161,7 @@ def learn_inputs(X: Any, table: Table, weight: np.ndarray) -> Inputs:
         if isinstance(column, CategoricalColumn) and {
             *map(type, column.categories)
         } <= {bool}:
-            column = NumericColumn(numbers_of(column, label, "number"))
+            column = NumericColumn(numeric_values(column, label, "number"))
         if isinstance(column, NumericColumn):
             values = column.values[counted]
             inputs.kinds[at], inputs.fills[at] = column.kind, _median(values)

@@ -66,7 +66,7 @@ def check_options(model: Any) -> None:
     check_verbose(model.verbose)
 
 
-def lack_of_room(model: Any, head: Head) -> str | None:
+def size_error_message(model: Any, head: Head) -> str | None:
     """Return an error message if ``k`` or one of ``sizes`` is too small, or None.
 
     Both count nodes, and must leave space for the output nodes of ``head``.

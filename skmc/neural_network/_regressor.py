@@ -10,7 +10,7 @@ from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._utils._options import check_option, resolve_bounds
 from skmc.neural_network._base import BaseSizeRegularizedMLP
 from skmc.neural_network._heads import Head, UnitHead
-from skmc.neural_network._options import is_auto, lack_of_room
+from skmc.neural_network._options import is_auto, size_error_message
 
 
 class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
@@ -182,7 +182,7 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
             centre = float(np.average(y, weights=weight))
             spread = float(np.sqrt(np.average((y - centre) ** 2, weights=weight)))
             head = Head(1, centre, spread, low, high)
-            if is_auto(self.bounds) and lack_of_room(self, head):
+            if is_auto(self.bounds) and size_error_message(self, head):
                 head = replace(head, high=np.inf)  # an upper bound takes a node
         covers_y = bool(head.low <= counted.min() and counted.max() <= head.high)
         self.bounds_ = head.low, head.high

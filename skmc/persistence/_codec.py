@@ -18,7 +18,7 @@ from skmc._versions import RECORDS, Record
 from skmc.losses import LogLoss, SquaredError, Tweedie
 
 _LOSSES = {"log_loss": LogLoss, "squared_error": SquaredError, "tweedie": Tweedie}
-_LOSS_TAGS = {loss: tag for tag, loss in _LOSSES.items()}
+_LOSS_TAGS: dict[type, str] = {loss: tag for tag, loss in _LOSSES.items()}
 _SPLITTERS = {
     name: kind
     for name, kind in vars(model_selection).items()

@@ -230,8 +230,8 @@ def test_an_input_is_never_overwritten(command, fitted, skmc):
 @pytest.mark.parametrize(
     ("command", "last_call"),
     [
-        (f"fit in.csv {COLUMNS} -o old.csv", "_files.staging"),
-        ("apply model in.csv -o old.csv", "_files.staging"),
+        (f"fit in.csv {COLUMNS} -o old.csv", "_utils._files.staged_path"),
+        ("apply model in.csv -o old.csv", "_utils._files.staged_path"),
     ],
 )
 def test_a_killed_command_leaves_the_old_output_and_no_other(

@@ -194,7 +194,7 @@ def test_every_level_of_a_named_column_has_its_own_row(rng):
     assert set(audit(*arguments, subgroups=["code"]).segments["segment"]) >= set(
         "code = " + X["code"]
     )
-    assert "too many levels" in audit(*arguments).notes[0]
+    assert "too many categories" in audit(*arguments).notes[0]
 
 
 def test_the_report_says_what_was_left_out(rng):

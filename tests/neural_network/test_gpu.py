@@ -45,7 +45,7 @@ def test_chunks_and_a_second_run_change_nothing(monkeypatch):
     X, y = hidden_subgroup(5000, 0)
     state = torch.cuda.get_rng_state()
     whole = SizeRegularizedMLP(device="cuda", **QUICK).fit(X, y).predict(X)
-    monkeypatch.setattr(_devices, "room_on", lambda device: 20_000)
+    monkeypatch.setattr(_devices, "memory_budget", lambda device: 20_000)
     assert_array_equal(
         SizeRegularizedMLP(device="cuda", **QUICK).fit(X, y).predict(X), whole
     )

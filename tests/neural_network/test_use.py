@@ -47,7 +47,7 @@ def test_inputs_need_no_scaling(rows):
 
 def test_rows_that_do_not_fit_come_in_chunks(rows, monkeypatch):
     expected = quick().fit(*rows).predict(rows[0])
-    monkeypatch.setattr(_devices, "room_on", lambda device: 3000)
+    monkeypatch.setattr(_devices, "memory_budget", lambda device: 3000)
     assert_allclose(quick().fit(*rows).predict(rows[0]), expected, atol=1e-6)
 
 

@@ -24,7 +24,7 @@ from skmc.cli.io._messages import doubt, note
 from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._text import (
     CODE_PATTERN,
-    NO_NUMBER,
+    MISSING_MARKERS,
     as_text,
     match_categories,
     parse_number,
@@ -33,7 +33,7 @@ from skmc.cli.io._text import (
 )
 
 
-def usual_decimal(sheet: Sheet, chunk: pd.DataFrame) -> str:
+def infer_decimal_mark(sheet: Sheet, chunk: pd.DataFrame) -> str:
     """Infer the file's decimal mark from the numeric columns of its first 200 rows.
 
     Returns "." or "," if the numbers can be read with that mark only. Returns "?" if
@@ -41,7 +41,9 @@ def usual_decimal(sheet: Sheet, chunk: pd.DataFrame) -> str:
     """
     marks: set[str] = set()
     for _, cells in chunk.head(200).select_dtypes(object).items():
-        texts = {normalize_text(str(cell)).casefold() for cell in cells} - NO_NUMBER
+        texts = {
+            normalize_text(str(cell)).casefold() for cell in cells
+        } - MISSING_MARKERS
         if not re.search(r"[^\W\d_e]", "".join(texts)):
             marks |= proven_decimal_marks(cells)
     if not marks and sheet.dialect and sheet.dialect["sep"] == ",":
@@ -69,7 +71,7 @@ class Cells:
 
     ``cells`` is a Series whose index gives the line or row of each cell, for error
     messages. ``options`` holds the command's flags, and ``file_decimal`` is the result
-    of `usual_decimal`.
+    of `infer_decimal_mark`.
 
     Each distinct cell is parsed once. The private lists and arrays have one entry per
     distinct cell, and a last one for missing values.
@@ -108,7 +110,9 @@ class Cells:
     @cached_property
     def _is_filled(self) -> np.ndarray:
         """A mask of the distinct cells that are not blank, "NA" or the like."""
-        return np.array([text.casefold() not in NO_NUMBER for text in self._texts])
+        return np.array(
+            [text.casefold() not in MISSING_MARKERS for text in self._texts]
+        )
 
     def _to_rows(self, values: Any) -> np.ndarray:
         """Expand one value per distinct cell to one value per row."""
@@ -248,7 +252,7 @@ class Cells:
                 values.append(spelled if text else None)
         return self._to_rows(np.array([*values[:-1], None], object))
 
-    def as_before(self, coding: Coding) -> Any:
+    def parse_like(self, coding: Coding) -> Any:
         """Parse the column as the kind of data that it held in earlier files.
 
         ``coding`` was fitted on those files. Unseen categories are kept.
@@ -258,7 +262,7 @@ class Cells:
             return read.get(coding.kind, self.numbers)()
         if any(isinstance(category, str) for category in coding.categories):
             return self.known_categories(coding)
-        return self.by_content()
+        return self.parse_inferred()
 
     def categorical(self, exact: bool = True) -> pd.Categorical:
         """Return the cells as categories of text, with blank cells missing.
@@ -293,13 +297,15 @@ class Cells:
         """Return the share of filled rows in ``found``, a mask of distinct cells."""
         return self._to_rows(found).sum() / max(self._to_rows(self._is_filled).sum(), 1)
 
-    def by_content(self) -> Any:
+    def parse_inferred(self) -> Any:
         """Infer whether the column holds dates, numbers or categories, and parse it."""
         if self.cells.dtype.kind in "Mm":
             return self.cells.array
         if self.has_numbers:
             return self.numbers() if self.options.missing else self.cells.array
-        filled = [text for text in self._texts if text.casefold() not in NO_NUMBER]
+        filled = [
+            text for text in self._texts if text.casefold() not in MISSING_MARKERS
+        ]
         # One stray word must not turn a column of many numbers into as many categories.
         min_share = 0.95 if len(filled) > MAX_OWN_GROUPS else 1
         if look_like_dates(pd.Series(filled, dtype=object)) and (

@@ -118,15 +118,21 @@ def split_into_partitions(files: Any) -> list[Any]:
     return partitions
 
 
-def read_partition(part: Any, schema: Any, is_copied: bool, columns: Any = None) -> Any:
+def read_partition(
+    part: Any, schema: Any, keep_arrow_dtypes: bool, columns: Any = None
+) -> Any:
     """Read a pyarrow fragment as a DataFrame; an empty one if ``part`` is None.
 
     Integer columns keep their Arrow dtype, so that nulls do not make them floats. With
-    ``is_copied``, all columns do.
+    ``keep_arrow_dtypes``, all columns do.
     """
 
     def arrow_dtype(kind: Any) -> Any:
-        return pd.ArrowDtype(kind) if is_copied or pa.types.is_integer(kind) else None
+        return (
+            pd.ArrowDtype(kind)
+            if keep_arrow_dtypes or pa.types.is_integer(kind)
+            else None
+        )
 
     if part is None:
         table = schema.empty_table()

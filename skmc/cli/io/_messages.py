@@ -52,7 +52,7 @@ def recorded_notes() -> Iterator[list[str]]:
 
 
 @contextmanager
-def naming_places(places: Any) -> Iterator[None]:
+def locate_row_errors(places: Any) -> Iterator[None]:
     """Re-raise a RowError as a ValueError that gives the row's number in the file.
 
     ``places`` is an index of those numbers, named "line" or "row".

@@ -38,7 +38,7 @@ _FLAGS_OF_KIND = {
 }
 
 
-def kind_of(options: Namespace) -> str:
+def file_format(options: Namespace) -> str:
     """Return the format of the input: "text", "xlsx", "Parquet" or "folder".
 
     Raises ValueError if it cannot be read, or if a flag for another format was given.
@@ -65,7 +65,7 @@ def _kind_from_signature(path: Any) -> str:
 
 def open_sheet(options: Namespace, wanted: Sequence[str]) -> Sheet:
     """Open the input file. The ``wanted`` column names identify its header row."""
-    kind = kind_of(options)
+    kind = file_format(options)
     if kind == "text":
         return _open_text(options, wanted)
     if kind == "xlsx":
@@ -210,10 +210,10 @@ def _open_parquet(options: Namespace) -> Sheet:
 
 
 @contextmanager
-def opened_folder(options: Namespace, is_copied: bool = False) -> Iterator[Any]:
+def opened_folder(options: Namespace, keep_arrow_dtypes: bool = False) -> Iterator[Any]:
     """Yield a folder of Parquet files as a Dask frame, connected to any --scheduler.
 
-    With ``is_copied``, all columns keep their Arrow dtypes, so that they can be written
+    With ``keep_arrow_dtypes``, all columns keep their Arrow dtypes, so that they can be written
     out unchanged.
     """
     for flag in ("decimal", "missing", "text"):
@@ -229,7 +229,7 @@ def opened_folder(options: Namespace, is_copied: bool = False) -> Iterator[Any]:
     with Client(options.scheduler) if options.scheduler else local:
         with _translate_errors(options, "a folder of Parquet files"):
             files = open_dataset(options.file)
-            args = [files.schema, is_copied]
+            args = [files.schema, keep_arrow_dtypes]
             # Otherwise Dask would turn decimals, lists and the like into text.
             with dask.config.set({"dataframe.convert-string": False}):
                 frame = dask.dataframe.from_map(

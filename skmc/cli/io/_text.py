@@ -9,8 +9,8 @@ import numpy as np
 from skmc._utils._names import normalize_text
 
 # These mean "missing" among numbers. Among words, "NA" may be a region.
-NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "nil", "#n/a", "<na>", r"\n"}
-NO_NUMBER |= {"-", "--", "–", "—", "?", "."}
+MISSING_MARKERS = {"", "na", "n/a", "nan", "null", "none", "nil", "#n/a", "<na>", r"\n"}
+MISSING_MARKERS |= {"-", "--", "–", "—", "?", "."}
 _PLAIN = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(
     r"[+-]?[1-9][0-9]{0,2}([, '’])(?:[0-9]{2}\1)*[0-9]{3}(?:\1[0-9]{3})*(?:\.[0-9]*)?"
@@ -24,7 +24,7 @@ CODE_PATTERN = re.compile("0[0-9]+|[0-9]{16,}")
 _YES = "1|yes|y|true|t|ja|wahr|oui|vrai|sí|si|sim|verdadero"
 _NO = "0|no|n|false|f|nein|falsch|non|faux|não|falso"
 YES_OR_NO = dict.fromkeys(_YES.split("|"), 1.0) | dict.fromkeys(_NO.split("|"), 0.0)
-YES_OR_NO |= dict.fromkeys(NO_NUMBER, np.nan)
+YES_OR_NO |= dict.fromkeys(MISSING_MARKERS, np.nan)
 
 
 def parse_number(text: str, decimal: str = ".") -> float | None:

@@ -17,10 +17,10 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from skmc._render._spreadsheet import text_cell, xlsx_cell
 from skmc._utils._files import atomic_write
 from skmc.cli.io._messages import note
 from skmc.cli.io._sheets import Sheet
+from skmc.cli.io._spreadsheet import text_cell, xlsx_cell
 
 _MAX_XLSX_ROWS = 1_048_576
 
