@@ -34,7 +34,7 @@ assert not {"numpy", "pandas", "sklearn", "numba"} & {*sys.modules}
 
 
 def test_the_flags_offer_the_choices_of_the_library():
-    assert (_flags.OUTCOMES, _flags.DIALECTS) == (list(AMOUNTS), DIALECTS)
+    assert tuple(_flags.OUTCOMES) == AMOUNTS and _flags.DIALECTS == DIALECTS
 
 
 def test_rooms_are_attributes_and_other_names_are_not():

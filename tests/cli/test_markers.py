@@ -4,6 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from skmc import MulticalibratedClassifier, datasets, load, save
+from skmc.persistence._command_settings import CommandSettings, settings_of
+from skmc.persistence._files import save_with_settings
+
 
 def test_markers_of_missing_values_are_stored(skmc):
     rng = np.random.default_rng(0)
@@ -16,3 +20,13 @@ def test_markers_of_missing_values_are_stored(skmc):
     repaired = pd.read_csv("out.csv")["repaired"]
     assert repaired[r == -999].mean() == pytest.approx(3, abs=0.05)
     assert "'-999' as missing" in skmc("export m.skmc --to sql")[2]
+
+
+def test_the_commands_settings_survive_a_round_trip_in_python(tmp_path):
+    X, y = datasets.make_subgroup_gap(500, return_X_y=True, random_state=0)
+    model = MulticalibratedClassifier(score_column="score", random_state=0).fit(X, y)
+    save_with_settings(model, tmp_path / "first", CommandSettings(("n.k.",), {}))
+    loaded = load(tmp_path / "first")
+    assert vars(loaded).keys() == vars(model).keys()
+    save(loaded, tmp_path / "second")
+    assert settings_of(load(tmp_path / "second")).markers == ("n.k.",)
