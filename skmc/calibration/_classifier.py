@@ -42,10 +42,11 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         "rank" accepts any score that rises with the outcome, such as deciles or
         margins, and first maps it to outcomes.
     auditors : {"trees", "segments", "linear"} or regressor, default="trees"
-        The family that finds and fixes faults. "trees" is the most accurate.
+        The family that finds and fixes miscalibration. "trees" is the most accurate.
         "segments" patches intersections of groups within ranges of the score.
         "linear" fits an offset, and a slope on the score, that are linear in the
-        columns. A regressor gets standardised numbers, one-hot levels and the score.
+        columns. A regressor gets standardised numbers, one-hot categories and the
+        score.
     features : list of columns, default=None
         The columns that corrections may read, by name or position. None is all
         that can be read, except the score.
@@ -57,8 +58,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
     loss : {"log_loss", "squared_error"} or Loss, default="log_loss"
         What the corrections lower. "squared_error" is the Brier score.
     handle_unknown : {"neutral", "warn", "error"}, default="neutral"
-        What to do with a level that fit never saw. "neutral" averages the
-        prediction over the known levels, "warn" also warns, and "error" refuses.
+        What to do with a category that fit never saw. "neutral" averages the
+        prediction over the known categories, "warn" also warns, and "error" refuses.
     cv : int, splitter or list of splits, default=4
         The splits for the wrapped model and for the corrections. An integer gives
         shuffled folds, stratified for classes, and by group if ``groups`` is given.

@@ -200,9 +200,9 @@ class AuditReport(Result, Versioned):
     segments : DataFrame
         One row for each finding, strongest evidence first. ``gap`` is observed
         minus predicted, with the interval ``gap_low`` to ``gap_high``. Scores from
-        ``score_low`` to ``score_high`` are most at fault, by ``range_gap``, and by at
-        least ``gap_at_least``: a bound that holds for all segments at once. ``ratio``
-        is observed over predicted. "Read a report" explains every column.
+        ``score_low`` to ``score_high`` are most miscalibrated, by ``range_gap``, and by
+        at least ``gap_at_least``: a bound that holds for all segments at once.
+        ``ratio`` is observed over predicted. "Read a report" explains every column.
     folded : DataFrame
         The segments that only repeat a finding, which ``same_as`` names.
     tolerance : float

@@ -1,4 +1,4 @@
-"""The steps of a comparison: two like samples, the loss, and each segment's change."""
+"""The steps of ``compare``: prepare both samples, and compare losses and segments."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -115,7 +115,10 @@ def no_segment_changes() -> tuple[pd.DataFrame, ...]:
 def _reduced_violations(
     violated: Examination, other: Examination, outputs: range, level: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return (outputs, segments) of the violations that are smaller in ``other``."""
+    """Find the violations in ``violated`` that are significantly smaller in ``other``.
+
+    Return the indices of their outputs and of their segments.
+    """
     is_finding = ~np.isin(np.arange(len(violated.segments)), list(violated.repeats))
     chosen = [
         np.flatnonzero(is_finding & (violated.by_output[o].evidence.status == VIOLATED))

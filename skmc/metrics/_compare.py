@@ -50,14 +50,14 @@ class Comparison(Result, Versioned):
     loss_change_high : float
         The upper end.
     segments : DataFrame
-        Each segment's gap, violation, status and range at fault, before and after;
+        Each segment's gap, violation, status and miscalibrated range, before and after;
         with several classes, those of its most doubtful ``class``. It is empty for
         learned auditors, which find other regions each time.
     repaired : DataFrame
         The findings that were violated and are not now, class by class. A paired test,
-        adjusted for the search, shows that their fault has shrunk.
+        adjusted for the search, shows that their violation has shrunk.
     worsened : DataFrame
-        The findings that are violated now, and whose fault that test shows has grown.
+        The findings that are violated now, and that have grown by the same test.
 
     Examples
     --------

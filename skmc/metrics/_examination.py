@@ -15,7 +15,7 @@ _MAX_CURVE_GROUPS = 60
 
 @dataclass(frozen=True)
 class Examination:
-    """An audit's statistics, before they become tables and words."""
+    """An audit's raw statistics and test results, from which its report is built."""
 
     sample: Sample
     intersections: list[Columns]
@@ -40,7 +40,10 @@ class Examination:
 def examine(
     sample: Sample, settings: Settings, with_confidence: bool = True
 ) -> Examination:
-    """Examine each class, and with several of them the confidence in the likeliest."""
+    """Measure and test every segment of a sample, for each output.
+
+    With several classes, ``with_confidence`` also tests the top-label confidence.
+    """
     intersections = settings.intersections(sample)
     level = settings.level
     drawn = {(c,) for c, size in enumerate(sample.sizes) if size <= _MAX_CURVE_GROUPS}

@@ -66,6 +66,7 @@ class GroupedRows(Record, tag="grouped_rows"):
         return table
 
     def net_benefit(self, thresholds: Any) -> pd.DataFrame:
+        """Return the table of ``AuditReport.net_benefit``, with its details."""
         thresholds = as_numbers(np.ravel(thresholds), "thresholds")
         is_bad = (thresholds < 0) | (thresholds >= 1)
         refuse_rows(thresholds, is_bad, "thresholds", "Give risks from 0 to below 1.")
@@ -156,7 +157,10 @@ def _with_scores(read: Any, pair: tuple[AuditRows, Any]) -> AuditRows:
 
 
 def _subsample(share: float, rows: AuditRows) -> list[tuple[AuditRows]]:
-    """Sample a share of the clusters or rows, in a tuple: tuples add by joining."""
+    """Draw a random fraction ``share`` of a partition's clusters or rows.
+
+    The result is wrapped in a tuple, so that adding partitions' results lists them.
+    """
     if share < 1:
         n_rows = len(rows.weight)
         units = np.arange(n_rows) if rows.clusters is None else rows.clusters

@@ -48,7 +48,10 @@ class AuditorFinder:
 def audit_family(
     dataset: Dataset, sample: Sample, settings: Settings
 ) -> dict[str, Any]:
-    """Audit with the family in ``settings``, which reads finely binned columns."""
+    """Audit with the learned auditors that ``settings`` names, such as trees.
+
+    Return the fields of an ``AuditReport``.
+    """
     if not sample.rows.in_memory:
         raise ValueError(
             "A learned auditor needs the rows in memory. Use auditors='segments', or a "
@@ -79,7 +82,10 @@ def audit_family(
 def audit_by_halves(
     learner: AuditorFinder, sample: Sample, settings: Settings
 ) -> dict[str, Any]:
-    """Find an auditor for each output on each half, and test what it claims."""
+    """Train an auditor on each half of the rows, and test it on the other half.
+
+    Return the fields of an ``AuditReport``.
+    """
     seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
     rows = replace(only_partition(sample.rows), codes=learner.codes)
     halves = _halves(rows, seed)

@@ -218,6 +218,7 @@ class MCAuditor(Versioned, BaseEstimator):
         return True
 
     def _settings(self, **changes: Any) -> Settings:
+        """Validate the parameters, and return them as an audit's ``Settings``."""
         options = self.get_params(deep=False) | changes
         for name in "statistic", "weight_column", "exposure_column", "groups":
             del options[name]
@@ -237,6 +238,7 @@ class MCAuditor(Versioned, BaseEstimator):
     def _read(
         self, estimator: Any, X: Any, y: Any, weight: Any, groups: Any
     ) -> tuple[Dataset, Settings]:
+        """Predict with ``estimator``, and return the dataset and settings to audit."""
         y_pred, options = predictions_of(estimator, X, self.get_params(deep=False))
         if self.weight_column is not None:
             self._check_weight_column(X, weight)
@@ -248,6 +250,7 @@ class MCAuditor(Versioned, BaseEstimator):
         return settings.read(*rows, exposure=self.exposure_column), settings
 
     def _check_weight_column(self, X: Any, weight: Any) -> None:
+        """Raise a ValueError if a given ``weight`` differs from the weight column."""
         table = Table(local_columns(X))
         position = table.position(self.weight_column, "weight_column")
         if weight is not None and (

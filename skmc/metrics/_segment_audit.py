@@ -74,6 +74,11 @@ def record_fields(
 
 
 def _verdict(segments: list[Segment], status: np.ndarray) -> str:
+    """Return an audit's overall verdict from the status of each segment.
+
+    One violated segment makes it violated. It is within tolerance if all segments of at
+    most one column are, and otherwise inconclusive.
+    """
     if (status == VIOLATED).any():
         return VIOLATED
     is_group = [segment.depth < 2 for segment in segments]
@@ -81,6 +86,7 @@ def _verdict(segments: list[Segment], status: np.ndarray) -> str:
 
 
 def _notes_of(found: Examination, settings: Settings) -> list[str]:
+    """Return the report's notes on what the audit left out and assumed."""
     sample, noise = found.sample, found.measured[0].subject.noise
     notes = _notes.left_out(sample)
     if settings.max_depth == "auto":
@@ -97,12 +103,16 @@ def _notes_of(found: Examination, settings: Settings) -> list[str]:
 
 
 def _why_inconclusive(found: Examination) -> list[str]:
+    """Return notes on why some segments could not be judged.
+
+    The reasons are heavy tails, few independent rows, and short follow-up.
+    """
     evidence = found.judged.evidence
     totals, shares = found.measured[0].totals, found.measured[0].subject.noise.unseen
     unseen = 0.0
     if shares is not None:
         unseen = shares.max() * totals.expected_spread[0] / totals.weight[0]
-    # A tail is worth a note where it at least doubles the doubt about the mean.
+    # A tail is worth a note where it at least doubles the uncertainty of the mean.
     is_heavy = unseen > (evidence.gap_high - evidence.gap_low)[0] / 3
     is_uneven = evidence.too_small & (evidence.n >= 2 * _inference.MIN_EFFECTIVE_N)
     n_uneven = (is_uneven & ~totals.lacks_follow_up).sum()

@@ -26,7 +26,7 @@ from skmc.metrics._preparation import prepare_sample
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of ``audit`` that hold no rows."""
+    """The validated options of ``audit``: every argument except the data."""
 
     subgroups: Any = "auto"
     auditors: Any = "segments"
@@ -82,7 +82,7 @@ class Settings:
 
     @property
     def estimand(self) -> Estimand:
-        """What is predicted, as far as the options say."""
+        """What is predicted, such as a mean or a quantile, from the options alone."""
         return choose_estimand(
             self.horizon,
             self.quantile,
@@ -113,7 +113,7 @@ class Settings:
         *,
         exposure: Any = None,
     ) -> Dataset:
-        """Validate the arguments of ``audit`` that do hold rows."""
+        """Validate the data arguments of ``audit``, and return a ``Dataset``."""
         estimand = self.estimand
         estimand.refuse_options(exposure=exposure is not None)
         if any(map(is_partitioned, (X, y, y_pred))):

@@ -16,7 +16,10 @@ _POINTS_A_CURVE = 8
 def evidence_table(
     found: Examination, judged: Judgement, at: np.ndarray
 ) -> pd.DataFrame:
-    """Return some segments' rows. Each field of ``Evidence`` becomes a column."""
+    """Return a table of the segments at the indices ``at``, one row for each.
+
+    Each field of ``Evidence`` becomes a column.
+    """
     segments = [found.segments[index] for index in at]
     columns = {"segment": [each.describe(found.sample.codings) for each in segments]}
     if len(found.labels) > 1:
@@ -35,7 +38,7 @@ def segment_tables(found: Examination) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def class_table(found: Examination) -> pd.DataFrame | None:
-    """Return each class's most doubtful segment, strongest evidence first."""
+    """Return a table of each class's worst segment, strongest evidence first."""
     if len(found.labels) == 1:
         return None
     rows, keys = [], []

@@ -48,6 +48,7 @@ class View:
     def of(
         cls, X: Any, y: Any, y_pred: Any, options: dict[str, Any], **chosen: Any
     ) -> "View":
+        """Validate and bin a display's data. ``chosen`` are settings that it fixes."""
         if unknown := sorted(options.keys() - _OPTIONS):
             raise ValueError(
                 f"This picture takes no {short_list(unknown)}. Its options are "
@@ -67,23 +68,30 @@ class View:
         return cls(sample, settings)
 
     def _measure(self, columns: Columns, by_score: bool = True) -> Measurement:
+        """Measure all rows, and each intersection of the groups of ``columns``."""
         wanted = list(dict.fromkeys([(), columns]))
         return measure(self._subject(by_score), wanted, wanted, is_fine=by_score)
 
     def _subject(self, by_score: bool) -> AuditedOutput:
+        """Return the sample's only output, with its fitted noise model."""
         return AuditedOutput(self.sample, 0, self.sample.fit_noise(), by_score)
 
     def _judge(self, measured: Measurement) -> Judgement:
+        """Test the measured segments at the false-alarm level of the settings."""
         return judge(measured, self.settings.level)
 
     def reliability(self, n_bins: int) -> pd.DataFrame:
+        """Return a table of each group's reliability curve, with ``n_bins`` points."""
         columns = tuple(range(len(self.sample.codings)))
         measured = self._measure(columns)
         level = self.settings.level
         return reliability_table(self.sample, measured, columns, n_bins, level)
 
     def grid(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return each pair of groups' gap and p-value; NaN where too small."""
+        """Return tables of the gap and p-value for each pair of two columns' groups.
+
+        Cells with too few rows are NaN.
+        """
         sizes = self.sample.sizes
         if len(sizes) != 2 or max(sizes) > _MAX_SIDE:
             raise ValueError(

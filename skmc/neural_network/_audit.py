@@ -1,4 +1,4 @@
-"""The audit that ends a fit: can the theorem's own auditors refute γ?"""
+"""Audit a fitted network with small ReLU networks, to test its bound γ."""
 
 from dataclasses import replace
 from typing import Any
@@ -30,7 +30,10 @@ _MAX_NAMED_COLUMNS = 200
 def audited_rows(
     rows: np.ndarray, groups: np.ndarray | None, n_inputs: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return as many of the rows as there is room for, of as many groups as may be."""
+    """Subsample the audit's row indices, so that a dense array of them fits in memory.
+
+    One row of each group is taken first, to keep as many independent rows as possible.
+    """
     most = max(_MAX_CELLS // n_inputs, MIN_ROWS)
     if len(rows) <= most:
         return rows
@@ -52,7 +55,11 @@ def closing_audit(
     auditor_size: int,
     seed: int,
 ) -> AuditReport:
-    """Audit these rows with networks of the features and of the graph's outputs."""
+    """Audit the fitted network ``graph`` on the held-out ``rows``.
+
+    The auditors are ReLU networks of ``auditor_size`` nodes, which read the features
+    and the network's outputs.
+    """
     device = prediction_device(problem.device)
     outputs = graph.evaluate(problem.encoding, problem.X, device, rows)
     mean = problem.head.mean(outputs)
@@ -100,7 +107,10 @@ def closing_audit(
 
 
 def _named_columns(inputs: Inputs) -> tuple[list[str], np.ndarray]:
-    """Return the names of the columns that are read, and each input's place in them."""
+    """Return the names of the columns in use, and each network input's index in them.
+
+    Above ``_MAX_NAMED_COLUMNS``, all columns share one name.
+    """
     positions, columns = np.unique(inputs.positions, return_inverse=True)
     if len(positions) > _MAX_NAMED_COLUMNS:
         return [f"all {len(positions):,} columns"], np.zeros_like(columns)

@@ -35,7 +35,7 @@ _TRAINER = Trainer(
 
 
 def find_auditor(problem: Problem, n_nodes: int, seed: int) -> tuple[Graph, np.ndarray]:
-    """Regress the residual, which is ``problem.y``, and scale that to fill [-1, 1].
+    """Fit a small network to the residuals ``problem.y``, scaled to fill [-1, 1].
 
     Least squares is used, and not the correlation itself, since it leaves the auditor
     near 0 where nothing is wrong. Return the auditor, and its held-out values.

@@ -1,4 +1,4 @@
-"""What the two size-regularised networks share: the steps of fit, and the path."""
+"""The base class of the size-regularised regressor and classifier."""
 
 import copy
 import warnings
@@ -31,7 +31,7 @@ from skmc.neural_network._splits import split_rows
 from skmc.neural_network._summary import Precision
 from skmc.neural_network._training import Problem
 
-# What alpha="auto" counts on if no rows are audited.
+# The fraction of audited rows that alpha="auto" assumes if there is no audit.
 _USUAL_AUDIT_SHARE = 0.1
 
 
@@ -60,7 +60,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
     def _read_target(
         self, y: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, Head]:
-        """Return y with a column an output, and the head that suits it."""
+        """Return y as an array of shape (n_samples, n_outputs), and the output head."""
 
     @abstractmethod
     def _audit_options(self) -> dict[str, Any]:
@@ -185,7 +185,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             "date" (seconds since 1970, UTC) or "duration" (seconds), with the
             ``fill`` for a missing value; "missing", which is 1 for a missing value;
             or "levels", which is 1 for any of its ``levels``. A None among those stands
-            for every level that no input lists.
+            for every category that no input lists.
         """
         check_is_fitted(self)
         return self._graph.as_plain(self._encoding) | {
@@ -209,6 +209,10 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         return net
 
     def _set_head(self, head: Head) -> None:
+        """Store the output head, and set ``auditor_size_`` from it and ``k``.
+
+        The size is None for a loss to which the theorem does not apply.
+        """
         if problem := _options.size_error_message(self, head):
             raise ValueError(problem)
         self._head = head
@@ -216,6 +220,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         self.auditor_size_ = self.k - head.nodes_to_compose if has_theorem else None
 
     def _fit_encoding(self, X: Any, rows: np.ndarray) -> Encoding:
+        """Fit the input encoding, standardisation or ramps, on the given rows of X."""
         if self.encoding == "standard":
             return standard_encoding(X, rows)
         return ramp_encoding(X, rows, len(self._inputs.kinds))
@@ -223,7 +228,10 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
     def _search(
         self, problem: Problem, n_audited: int, rng: np.random.Generator
     ) -> list[Candidate]:
-        """Return the path, and set ``_precision``."""
+        """Train networks of several sizes, and return all of these candidates.
+
+        Also set ``_precision``, which holds the uncertainty of their held-out losses.
+        """
         price = 0.0 if is_auto(self.alpha) else self.alpha / self.k
         trainer = _options.make_trainer(self)
         search = SizeSearch(problem, trainer, self.n_layers, price, rng)
@@ -264,6 +272,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         groups: np.ndarray | None,
         rng: np.random.Generator,
     ) -> AuditReport | None:
+        """Audit the chosen network on the reserved ``rows``; None if it cannot be."""
         if not len(rows) or self.auditor_size_ is None:
             return None
         return closing_audit(
@@ -280,6 +289,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
 
     @property
     def _resolved_alpha(self) -> float:
+        """``alpha`` as a number. "auto" is the smallest that the data can support."""
         if not is_auto(self.alpha):
             return self.alpha
         if self._precision is None:
@@ -290,6 +300,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         return self._precision.least_alpha
 
     def _choose(self) -> None:
+        """Pick the candidate with the least penalised loss, and set the attributes."""
         candidates, precision = self._candidates, self._precision
         self.alpha_ = self._resolved_alpha
         self._winner = winner(candidates, self.alpha_ / self.k)
@@ -307,15 +318,18 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         self.gamma_ = self._head.gamma(self.alpha_)
 
     def _warn_if_refuted(self) -> None:
+        """Warn if the audit shows more miscalibration than the bound ``gamma_``."""
         audit, gamma = self.audit_, self.gamma_
         if audit is not None and gamma is not None and audit.lower_bound > gamma:
             warnings.warn(_summary.refutation(gamma, audit), stacklevel=3)
 
     @property
     def _graph(self) -> Graph:
+        """The chosen network."""
         return self._candidates[self._winner].graph
 
     def _outputs(self, X: Any) -> np.ndarray:
+        """Return the chosen network's raw outputs, of shape (n_samples, n_outputs)."""
         check_is_fitted(self)
         X = self._read_inputs(X)
         device = prediction_device(self.device)

@@ -32,7 +32,7 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
     encoding : {"auto", "standard"}, default="auto"
         The fixed map in front of the network. "auto" clips each number to the range
         that fit saw, and adds ramps between its quantiles. "standard" only scales.
-        Both give each common level an indicator.
+        Both give each common category an indicator.
     sizes : "auto" or list of int, default="auto"
         The values of n to try, output nodes included. "auto" tries the linear model
         and 2 to 128 hidden nodes, doubles while that pays, and averages the best.

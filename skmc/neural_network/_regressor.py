@@ -32,7 +32,7 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
     encoding : {"auto", "standard"}, default="auto"
         The fixed map in front of the network. "auto" clips each number to the range
         that fit saw, and adds ramps between its quantiles. "standard" only scales.
-        Both give each common level an indicator.
+        Both give each common category an indicator.
     bounds : "auto", None or (low, high), default="auto"
         Limits on the predictions; either may be None. "auto" keeps them at 0 or above
         if no y is negative, and at 1 or below if every y is in [0, 1].
