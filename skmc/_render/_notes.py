@@ -23,6 +23,7 @@ ABOUT_REGIONS = (
 def searched_segments(
     names: list[str], depth: int, n_segments: int, n_rows: int, by_score: bool
 ) -> str:
+    """Describe the segments that an audit searched, as a phrase for its report."""
     ranges = (
         "as a whole and in ranges of scores" if by_score else "at all scores together"
     )
@@ -38,6 +39,7 @@ def searched_segments(
 def searched_by_halves(
     family: str, names: list[str], by_score: bool, n_rows: int
 ) -> str:
+    """Describe the learned auditors that an audit used, as a phrase for its report."""
     inputs = short_list(names, 20) + (" and the score" if by_score else "")
     return (
         f"{family} auditors of {inputs}, each "
@@ -46,7 +48,7 @@ def searched_by_halves(
 
 
 def left_out(sample: Sample) -> list[str]:
-    """Say which categories, columns and rows were not audited as they came."""
+    """Return notes on the categories, columns and rows that were pooled or skipped."""
     subgroups, n_weightless = sample.subgroups, sample.n_weightless
     notes = [*sample.doubts] + [
         f"{coding.name!r} has too many categories: all but its "
@@ -71,7 +73,7 @@ def left_out(sample: Sample) -> list[str]:
 def cut_search(
     intersections: Sequence[Columns], n_columns: int, wording: Wording
 ) -> list[str]:
-    """Say which intersections the automatic depth had no room for."""
+    """Return a note on the intersections that max_depth="auto" skipped, if any."""
     for depth in range(2, AUTO_DEPTH + 1):
         n_possible = math.comb(n_columns, depth)
         n_cut = n_possible - sum(len(each) == depth for each in intersections)
@@ -89,7 +91,10 @@ def cut_search(
 def assumptions(
     is_rank: bool, dispersion: float | None, has_clusters: bool, tolerances: Any
 ) -> list[str]:
-    """Say how the rows were read. ``tolerances`` are the automatic ones, if any."""
+    """Return notes on an audit's assumptions about ranks, counts and clusters.
+
+    ``tolerances`` holds each output's automatic tolerance, and is empty if one was set.
+    """
     notes = []
     if is_rank:
         notes.append(RANK_NOTE)
@@ -121,7 +126,11 @@ def short_follow_up(n_segments: int, groups: list[str]) -> list[str]:
 
 
 def heavy_tails(unseen_gap: float, n_withheld: int) -> list[str]:
-    """Say what a heavy tail keeps from being shown. The gap is over all rows."""
+    """Return notes on how a heavy tail of y weakens an audit's tests.
+
+    ``unseen_gap`` is how far unobserved large values could move the overall mean.
+    ``n_withheld`` counts the segments that are inconclusive for that reason.
+    """
     notes = []
     if unseen_gap:
         notes.append(
@@ -139,7 +148,7 @@ def heavy_tails(unseen_gap: float, n_withheld: int) -> list[str]:
 
 
 def few_independent_rows(n_rows: int, effective_n: float, n_uneven: int) -> list[str]:
-    """Say where weights or clusters leave too little to judge."""
+    """Return a note if weights or clusters make ``n_uneven`` segments too small."""
     if not n_uneven:
         return []
     return [
@@ -150,6 +159,7 @@ def few_independent_rows(n_rows: int, effective_n: float, n_uneven: int) -> list
 
 
 def sampled_measures(n_rows: int) -> list[str]:
+    """Return a note that the validation measures come from a subsample of rows."""
     return [
         f"Intercept, slope, Brier score, AUC and net benefit come from {n_rows:,} rows "
         "drawn at random. All else comes from all rows."
@@ -157,6 +167,7 @@ def sampled_measures(n_rows: int) -> list[str]:
 
 
 def wrongly_certain(n_rows: int) -> list[str]:
+    """Return a note if some rows had an outcome whose predicted probability was 0."""
     note = (
         f"In {count(n_rows, 'row')}, the outcome was one that had been given no chance "
         "at all. Such rows sway the calibration slope."

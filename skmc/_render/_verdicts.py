@@ -11,25 +11,31 @@ from skmc._render._words import class_name, mean, number, ratio, rounded_down
 
 
 def confidence(report: Any) -> str:
+    """Return a report's confidence as text, such as "95%"."""
     return f"{100 * (1 - report.level):g}%"
 
 
 def is_share(report: Any) -> bool:
+    """Tell whether a report's predictions are probabilities or proportions."""
     return ESTIMANDS[report.outcome].support == (0, 1)
 
 
 def scale_of(report: Any) -> float:
-    """Return a gap that matters, which says how many decimals to write."""
+    """Return the size of a gap that matters, used to choose the decimals to print."""
     own = report.segments.get("tolerance", pd.Series([0.0])).median()
     return own or report.tolerance or report.smallest_gap
 
 
 def violated_first(segments: pd.DataFrame) -> pd.DataFrame:
+    """Move the violated segments to the top of a table, keeping the order otherwise."""
     return segments.sort_values("status", key=lambda s: s != "violated", kind="stable")
 
 
 def leading_row(report: Any) -> Any:
-    """Return the finding to name: that of the confidence, if it is violated."""
+    """Return the table row of the finding that the verdict sentence names.
+
+    That is the top-label confidence if it is violated, else the first violated segment.
+    """
     if report.by_class is not None:
         for row in report.by_class.to_dict("records"):
             if (row["class"], row["status"]) == (PREDICTED_CLASS, "violated"):
@@ -50,7 +56,7 @@ def verdict_sentence(report: Any) -> str:
     if report.verdict == "violated":
         violated = report.segments[report.segments["status"] == "violated"]
         n_own = len(violated) - np.sum(violated.get("shared", 0))
-        others = f", one of {n_own:,} distinct violations" * int(n_own > 1)
+        others = f", one of {n_own:,} distinct violations" if n_own > 1 else ""
         return f"Violated: {finding(leading_row(report), report.outcome)}{others}."
     if report.verdict == "within_tolerance":
         return (
@@ -89,7 +95,10 @@ def next_step(report: Any) -> str:
 
 
 def finding(row: Any, outcome: str) -> str:
-    """Describe a significant gap by its bound, which holds despite the search."""
+    """Describe in words the miscalibration in one row of a table of segments.
+
+    The size given is a lower bound, which holds for all searched segments at once.
+    """
     is_low = row["range_gap"] > 0
     subject = ESTIMANDS[outcome].describe_gap(is_low)
     if row.get("class") == PREDICTED_CLASS:
@@ -104,12 +113,15 @@ def finding(row: Any, outcome: str) -> str:
 
 
 def is_whole(row: Any) -> bool:
-    """Tell whether the range at fault is the whole segment."""
+    """Tell whether a finding covers its whole segment, and not one range of scores."""
     return abs(row["range_gap"] - row["gap"]) <= 1e-9 * abs(row["gap"])
 
 
 def estimate(row: Any, scale: float) -> str:
-    """Give a finding's estimates, which being chosen has made a little too large."""
+    """Describe a finding's predicted and observed means in words.
+
+    The gap is a little overstated, since the finding was selected for its size.
+    """
     predicted, observed = (mean(row[key], scale) for key in ("predicted", "observed"))
     words = f"{predicted} predicted and {observed} observed"
     if of_means := ratio(row.get("ratio", float("nan"))):
@@ -120,6 +132,7 @@ def estimate(row: Any, scale: float) -> str:
 
 
 def score_range(row: Any) -> str:
+    """Format a finding's range of scores, such as "0.2 to 0.4"."""
     low, high = (
         f"{v:,.0f}" if abs(v) >= 1000 else f"{v:.3g}"
         for v in (row["score_low"], row["score_high"])

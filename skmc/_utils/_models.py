@@ -1,4 +1,4 @@
-"""What skmc asks of other people's models, and what it can tell of them."""
+"""Inspect and clone the estimators that users pass in, including nested ones."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-_COMMITTEES = (
+_VOTING_AND_STACKING = (
     ensemble.StackingClassifier,
     ensemble.StackingRegressor,
     ensemble.VotingClassifier,
@@ -21,7 +21,10 @@ _LOSS_NAMES = "loss", "objective", "loss_function", "strategy"
 
 
 def class_scorer(estimator: Any) -> tuple[str, bool]:
-    """Return the method that scores classes, and whether it only ranks."""
+    """Return the name of a classifier's scoring method, and whether it only ranks.
+
+    That is ("predict_proba", False) if available, else ("decision_function", True).
+    """
     if hasattr(estimator, "predict_proba"):
         return "predict_proba", False
     if not hasattr(estimator, "decision_function"):
@@ -41,17 +44,22 @@ def is_classifier(estimator: Any) -> bool:
 
 
 def has_tags(estimator: Any) -> bool:
+    """Tell whether an estimator, or the one that it freezes, has scikit-learn tags."""
     if isinstance(estimator, FrozenEstimator):
         return has_tags(estimator.estimator)
     return hasattr(estimator, "__sklearn_tags__")
 
 
 def is_search(model: Any) -> bool:
+    """Tell whether a model is a hyperparameter search, such as ``GridSearchCV``."""
     return all(name in vars(model) for name in ("refit", "cv", "estimator"))
 
 
 def layers(model: Any) -> Iterator[Any]:
-    """Yield a model, and each one inside it that makes its predictions."""
+    """Yield a model, then each nested model that it predicts with, outermost first.
+
+    Pipelines, searches, RFE, frozen estimators and target transformers are unwrapped.
+    """
     yield model
     if isinstance(model, FrozenEstimator | RFE):
         yield from layers(model.estimator)
@@ -64,11 +72,15 @@ def layers(model: Any) -> Iterator[Any]:
 
 
 def final_model(model: Any) -> Any:
+    """Return the innermost estimator of a pipeline, search or other wrapper."""
     return [*layers(model)][-1]
 
 
 def final_step(model: Any, X: Any) -> tuple[Any, Any]:
-    """Return the final model with its input, for a method that is not passed on."""
+    """Return the innermost estimator, and X transformed as that estimator sees it.
+
+    This allows calling a method that the wrappers do not forward.
+    """
     for layer in layers(model):
         if isinstance(layer, RFE):
             X = layer.transform(X)
@@ -78,7 +90,7 @@ def final_step(model: Any, X: Any) -> tuple[Any, Any]:
 
 
 def check_scores_classes(model: Any) -> None:
-    """Refuse a fitted model whose margins are of pairs of classes."""
+    """Raise a ValueError if a multiclass model gives only one-vs-one scores."""
     final = final_model(model)
     if (
         getattr(final, "decision_function_shape", None) == "ovo"
@@ -92,6 +104,7 @@ def check_scores_classes(model: Any) -> None:
 
 
 def check_not_classifier(model: Any) -> None:
+    """Raise a ValueError if a classifier was given in place of a regressor."""
     if is_classifier(model):
         raise ValueError(
             "estimator is a classifier, whose predict gives labels. Use "
@@ -100,7 +113,7 @@ def check_not_classifier(model: Any) -> None:
 
 
 def check_predicts_means(model: Any) -> None:
-    """Refuse margins of pairs of classes, and warn of a model of a quantile."""
+    """Warn if a model predicts a quantile; raise if its scores are one-vs-one."""
     check_scores_classes(model)
     final = final_model(model)
     options = final.get_params() if hasattr(final, "get_params") else {}
@@ -114,12 +127,14 @@ def check_predicts_means(model: Any) -> None:
 
 
 def weight_argument(estimator: Any) -> str | None:
-    """Return the keyword by which ``fit`` takes weights, if it does."""
-    if isinstance(estimator, _COMMITTEES):
+    """Return the keyword by which ``fit`` takes sample weights, or None.
+
+    For a pipeline it has the last step's prefix, as in "ridge__sample_weight".
+    """
+    if isinstance(estimator, _VOTING_AND_STACKING):
         members = [each for _, each in estimator.estimators if each != "drop"]
-        members += filter(
-            lambda m: m is not None, [vars(estimator).get("final_estimator")]
-        )
+        if (final := vars(estimator).get("final_estimator")) is not None:
+            members.append(final)
         takes = all(weight_argument(each) == "sample_weight" for each in members)
         return "sample_weight" if takes else None
     if isinstance(estimator, Pipeline):
@@ -133,7 +148,7 @@ def weight_argument(estimator: Any) -> str | None:
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
-    """Clone an estimator, and give each generator that has no seed one of its own."""
+    """Clone an estimator, and give each unset ``random_state`` its own seed."""
     fresh = base.clone(estimator)
     unseeded = [
         name

@@ -1,4 +1,4 @@
-"""skmc apply."""
+"""``skmc apply``: add a saved repair's predictions to a file, as new columns."""
 
 import sys
 from argparse import Namespace
@@ -25,6 +25,7 @@ from skmc.persistence._files import load_unattached
 
 
 def run(options: Namespace) -> int:
+    """Run ``skmc apply``, and return the exit code."""
     check_output(options.output, options.file, options.model)
     scorer = _Scorer(options)
     if file_format(options) == "folder" and not options.output.suffix:
@@ -41,7 +42,7 @@ def run(options: Namespace) -> int:
 
 
 class _Scorer:
-    """Reads a chunk's cells as the model's columns, and predicts."""
+    """Loads a saved repair, and predicts with it on chunks of raw cells."""
 
     def __init__(self, options: Namespace) -> None:
         self.options = options
@@ -62,6 +63,7 @@ class _Scorer:
         self.date_orders: dict[str, str] = {}
 
     def check(self, sheet: Sheet) -> None:
+        """Raise an error if the file lacks an input column, or has an output's name."""
         for name in self.codings:
             sheet.find(str(name))
         if {*map(normalize_name, self.new_names)} & {
@@ -69,10 +71,18 @@ class _Scorer:
         }:
             raise ValueError(f"{self.options.name!r} is a column already. Set --name.")
 
-    def predict(self, chunk: pd.DataFrame, sheet: Sheet, usual: str = "") -> np.ndarray:
+    def predict(
+        self, chunk: pd.DataFrame, sheet: Sheet, decimal_mark: str = ""
+    ) -> np.ndarray:
+        """Return a chunk's predictions, of shape (n_rows, n_new_columns).
+
+        Rows without a score get NaN under --skip-missing.
+        """
         columns = dict.fromkeys(self.model._names, np.nan)
         for name, coding in self.codings.items():
-            cells = Cells(str(name), chunk[sheet.find(str(name))], self.options, usual)
+            cells = Cells(
+                str(name), chunk[sheet.find(str(name))], self.options, decimal_mark
+            )
             columns[name] = self._read(cells, coding)
         X = pd.DataFrame(columns, index=chunk.index)
         scored = X[self.scores].notna().all(axis=1).to_numpy()
@@ -88,7 +98,7 @@ class _Scorer:
         return new
 
     def _read(self, cells: Cells, coding: Coding | None) -> Any:
-        """Read cells as what the column held at fit, whatever they look like here."""
+        """Parse a column as the type it had at fit: categories, dates or numbers."""
         if isinstance(coding, CategoryCoding):
             return cells.known_categories(coding)
         if coding is not None and coding.kind == "date":
@@ -102,22 +112,32 @@ class _Scorer:
 
 
 def _write_file(scorer: _Scorer, options: Namespace) -> None:
+    """Predict on the input chunk by chunk, and write one output file."""
     sheet = open_sheet(options, [str(name) for name in scorer.codings])
     scorer.check(sheet)
-    usual = None
+    decimal_mark = None
     with (
         open_writer(options.output, sheet, scorer.new_names) as write,
         progress_bar(sys.stderr.isatty(), "Applying", "row") as bar,
     ):
         for chunk in sheet.chunks:
-            usual = infer_decimal_mark(sheet, chunk) if usual is None else usual
-            write(chunk, scorer.predict(chunk, sheet, usual), options.decimal or usual)
+            decimal_mark = (
+                infer_decimal_mark(sheet, chunk)
+                if decimal_mark is None
+                else decimal_mark
+            )
+            write(
+                chunk,
+                scorer.predict(chunk, sheet, decimal_mark),
+                options.decimal or decimal_mark,
+            )
             bar.update(len(chunk))
 
 
 def _write_part(
     part: pd.DataFrame, scorer: _Scorer, folder: Path, partition_info: Any = None
 ) -> pd.Series:
+    """Write one Dask partition with its predictions to Parquet; return its length."""
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -135,6 +155,7 @@ def _write_part(
 
 
 def _write_folder(scorer: _Scorer, options: Namespace) -> None:
+    """Predict on a folder of Parquet files with Dask, and write a new folder."""
     with (
         opened_folder(options, keep_arrow_dtypes=True) as frame,
         staged_path(options.output) as folder,

@@ -16,6 +16,7 @@ from skmc.metrics._settings import Settings
 
 
 def audit(options: Namespace) -> int:
+    """Run ``skmc audit``, and return the exit code."""
     with _opened(options) as (scored, notes):
         settings = _settings(scored, options.rank)
         dataset = scored.dataset(settings.estimand.y_reader("audit"))
@@ -25,6 +26,7 @@ def audit(options: Namespace) -> int:
 
 
 def compare(options: Namespace) -> int:
+    """Run ``skmc compare``, and return the exit code."""
     with _opened(options) as (scored, notes):
         datasets, settings = [], []
         for index, side in enumerate(["before", "after"]):
@@ -45,6 +47,7 @@ def compare(options: Namespace) -> int:
 
 @contextmanager
 def _opened(options: Namespace) -> Iterator[tuple[Scored, list[str]]]:
+    """Open the input file; yield its rows, and the list of notes printed meanwhile."""
     if options.html is not None:
         check_output(options.html, options.file)
     with recorded_notes() as notes, opened_scores(options, options.subgroups) as scored:
@@ -52,6 +55,7 @@ def _opened(options: Namespace) -> Iterator[tuple[Scored, list[str]]]:
 
 
 def _settings(scored: Scored, is_rank: bool) -> Settings:
+    """Build the audit's ``Settings`` from the command's flags."""
     options = scored.options
     return Settings(
         subgroups="auto" if scored.is_default and scored.chosen else scored.chosen,
@@ -70,7 +74,7 @@ def _settings(scored: Scored, is_rank: bool) -> Settings:
 def _with_file(
     report: AuditReport, scored: Scored, prediction: int, notes: list[str]
 ) -> AuditReport:
-    """Add to a report what only the command knows."""
+    """Add the file's name, the columns used and the reading notes to a report."""
     read = {
         "file": scored.options.file.name,
         "label": scored.label,
@@ -89,6 +93,7 @@ def _with_file(
 
 
 def _show(result: AuditReport | Comparison, verdict: str, options: Namespace) -> int:
+    """Print the result, write any HTML page, and return the exit code."""
     if options.html is not None:
         result.to_html(options.html)
     print(result.to_json() if options.json else result)

@@ -1,4 +1,4 @@
-"""skmc compile."""
+"""``skmc compile``: compile the numerical kernels ahead of their first use."""
 
 import warnings
 from argparse import Namespace
@@ -13,7 +13,7 @@ from skmc.metrics import audit
 
 
 def run(options: Namespace) -> int:
-    """Do a small job of each kind: a kernel is compiled for the types that it gets."""
+    """Run small example jobs, so that each kernel is compiled for its usual dtypes."""
     folder = sum_runs.stats.cache_path  # type: ignore[attr-defined]
     if not folder:
         raise OSError("No folder for kernels is writable. Set NUMBA_CACHE_DIR to one.")

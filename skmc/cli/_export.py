@@ -1,4 +1,4 @@
-"""skmc export."""
+"""``skmc export``: write a saved repair as SQL, ONNX or a CSV table."""
 
 import itertools
 import sys
@@ -22,6 +22,7 @@ _FLAGS_OF = {
 
 
 def run(options: Namespace) -> int:
+    """Run ``skmc export``, and return the exit code."""
     given = {n: v for n in _FLAGS_OF["sql"] if (v := getattr(options, n)) is not None}
     if idle := [name for name in given if name not in _FLAGS_OF[options.to]]:
         flag = idle[0].replace("_", "-")
@@ -63,6 +64,10 @@ def _note_stricter_reading(model: Any) -> None:
 
 
 def _exported(model: Any, options: Namespace, given: dict[str, Any]) -> bytes:
+    """Return the bytes of the export in the format of --to.
+
+    ``given`` holds the flags to pass on to the export function.
+    """
     if options.to == "onnx":
         return bytes(export.to_onnx(model, **given).SerializeToString())
     if options.to == "sql":

@@ -1,4 +1,4 @@
-"""skmc fit."""
+"""``skmc fit``: test a repair on held-out rows, then fit it on all rows and save it."""
 
 import sys
 from argparse import Namespace
@@ -27,12 +27,13 @@ _REPAIRS: dict[str, Any] = {
     "survival": MulticalibratedSurvival,
 }
 _STILL_VIOLATED = (
-    "The trial repair left a violation. The saved one learns from more rows, and may too:\n"
-    "audit it on new rows before you rely on it."
+    "The trial repair left a violation. The saved one learns from more rows, and may "
+    "too:\naudit it on new rows before you rely on it."
 )
 
 
 def run(options: Namespace) -> int:
+    """Run ``skmc fit``, and return the exit code."""
     check_output(options.output, options.file)
     if not 0 <= options.seed < 2**32:
         raise ValueError(f"--seed must lie between 0 and {2**32 - 1}.")
@@ -61,7 +62,10 @@ def run(options: Namespace) -> int:
 
 
 def _fitted(scored: Scored, frame: Any, outcome: str, scale: str) -> Any:
-    """Fit a repair of the estimand named ``outcome`` to these rows, by the flags."""
+    """Fit a repair on ``frame``, with the command's flags as its parameters.
+
+    ``outcome`` is the kind of outcome, such as "binary", and chooses the estimator.
+    """
     model = _REPAIRS[outcome](
         **scored.estimand_options or {"loss": ESTIMANDS[outcome].default_loss},
         score_column=scored.score,
@@ -86,7 +90,7 @@ def _compared(model: Any, scored: Scored, test: Any, outcome: str) -> Comparison
     """Compare the score with its repair, on rows that the repair has not seen."""
     X = test[list(model.feature_names_in_)]
     before, after = test[scored.score], _predictions(model, X)
-    if model.score_scale == "rank":  # a map from the test rows would flatter it
+    if model.score_scale == "rank":  # map ranks as at fit, not from the test rows
         before = _predictions(model._uncorrected(), X)
     return compare(
         X,
@@ -101,4 +105,5 @@ def _compared(model: Any, scored: Scored, test: Any, outcome: str) -> Comparison
 
 
 def _predictions(model: Any, X: Any) -> Any:
+    """Return ``predict_proba(X)`` if the model has it, and else ``predict(X)``."""
     return getattr(model, "predict_proba", model.predict)(X)

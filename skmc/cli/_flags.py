@@ -18,6 +18,7 @@ _REQUIRED = {"required": True}
 
 
 def _signed_column(text: str) -> tuple[str, int]:
+    """Parse an argument such as "age=-1" into a column's name and its sign."""
     name, _, sign = text.rpartition("=")
     if not name or sign.strip() not in ("1", "+1", "-1"):
         raise ArgumentTypeError(f"write COL=1 or COL=-1, not {text!r}")
@@ -175,6 +176,7 @@ _COMMANDS = {
 
 
 def make_parser() -> ArgumentParser:
+    """Build the argument parser of ``skmc`` and all its subcommands."""
     parser = ArgumentParser(
         prog="skmc",
         description="Find the groups for which a score is off, and repair it. "

@@ -22,7 +22,11 @@ _CENSORED = re.compile(r"alive|living|none|ltfu|(censored|lost|withdr[ae]w).*")
 
 
 def read_labels(cells: Cells, has_classes: bool) -> Any:
-    """Return numbers, or classes if there is a score for each. One class becomes 1."""
+    """Parse the --label column into y.
+
+    The result is numbers, or class labels if ``has_classes``. Text with one score
+    becomes 1 for the positive label, NaN for unknown, and 0 for the others.
+    """
     options = cells.options
     if options.positive is None and (
         options.outcome or options.exposure or cells.share_of_numbers == 1
@@ -34,35 +38,45 @@ def read_labels(cells: Cells, has_classes: bool) -> Any:
     found = list(labels.categories)
     is_known = options.positive is not None or {*map(label_key, found)} <= {*YES_OR_NO}
     if not is_known and cells.share_of_numbers > 0.5:
-        return cells.numbers()  # which names the cell at fault
+        return cells.numbers()  # raises an error that names the bad cell
     if options.command == "monitor" and options.positive:
-        _check_words(found, cells)
-        found += [options.positive] * (len(found) == 1)  # a batch may have no event
+        _check_negative_labels(found, cells)
+        if len(found) == 1:  # a batch may have no event
+            found.append(options.positive)
     meanings = label_meanings(found, cells.name, options.positive)
     return np.array([*map(meanings.get, labels.categories), np.nan])[labels.codes]
 
 
-def _check_words(labels: list[str], cells: Cells) -> None:
-    """Hold a monitor to the first words for "no", since no batch can be taken back."""
+def _check_negative_labels(labels: list[str], cells: Cells) -> None:
+    """Refuse negative labels that a monitor's earlier files did not have.
+
+    The first ones seen are stored in ``options.negative``. A new one may be a typo, and
+    a batch that was counted cannot be taken back.
+    """
     options = cells.options
     keys = {*map(label_key, labels)} - {label_key(options.positive)} - _UNKNOWN
     if options.negative and (new := sorted(keys - {*options.negative})):
         raise ValueError(
-            f"Column {cells.name!r} holds {short_list(new)}, which earlier files did not. "
-            f"Write {options.positive!r} or {options.negative[0]!r}, or see --missing."
+            f"Column {cells.name!r} holds {short_list(new)}, which earlier files did "
+            f"not. Write {options.positive!r} or {options.negative[0]!r}, or see "
+            "--missing."
         )
     options.negative = options.negative or sorted(keys)
 
 
 def read_events(cells: Cells) -> np.ndarray:
-    """Return 0 for censoring. --positive makes its event 1, and any others 2."""
+    """Parse the --label column of survival data into event codes.
+
+    0 is censored, 1 is the event of interest, and 2 is a competing event. Numeric codes
+    are kept as they are, unless --positive names the event.
+    """
     positive = cells.options.positive
     if positive is None and cells.share_of_numbers > 0.5:
         return cells.numbers()
     labels = cells.categorical()
     keys = [label_key(label) for label in labels.categories]
     wanted = None if positive is None else label_key(positive)
-    events = [1 if key == wanted else _event(key, wanted is None) for key in keys]
+    events = [1 if key == wanted else _event_code(key, wanted is None) for key in keys]
     if YES_OR_NO.get(wanted or "") == 0:  # the column marks censoring
         events = [
             0 if YES_OR_NO.get(k) else e for k, e in zip(keys, events, strict=True)
@@ -75,13 +89,17 @@ def read_events(cells: Cells) -> np.ndarray:
         )
     if others:
         note(
-            f"In {cells.name!r}, {short_list(others)} count as competing events. If one "
-            "means that follow-up ended without an event, write 0 for it."
+            f"In {cells.name!r}, {short_list(others)} count as competing events. If "
+            "one means that follow-up ended without an event, write 0 for it."
         )
     return np.array([*events, np.nan], float)[labels.codes]
 
 
-def _event(key: str, may_be_yes: bool) -> float:
+def _event_code(key: str, may_be_yes: bool) -> float:
+    """Return a label's event code: 0 if censored, NaN if unknown, and else 2.
+
+    With ``may_be_yes``, a word for "yes" gives 1.
+    """
     if _CENSORED.fullmatch(key) or YES_OR_NO.get(key) == 0:
         return 0
     if may_be_yes and YES_OR_NO.get(key) == 1:
@@ -90,14 +108,14 @@ def _event(key: str, may_be_yes: bool) -> float:
 
 
 def label_meanings(labels: Sequence[Any], name: str, positive: str | None) -> dict:
-    """Map each label to 1, 0 or NaN."""
+    """Map each label to 1 if it is positive, NaN if it means unknown, and else 0."""
     keys = {label: label_key(label) for label in labels}
     if positive is None and {*keys.values()} <= {*YES_OR_NO}:
         return {label: YES_OR_NO[key] for label, key in keys.items()}
     if positive is None or label_key(positive) not in keys.values():
         raise ValueError(
-            f"Column {name!r} holds {short_list(labels)}. Say with --positive which of them "
-            "the score predicts, or give --score a column for each class."
+            f"Column {name!r} holds {short_list(labels)}. Say with --positive which of "
+            "them the score predicts, or give --score a column for each class."
         )
     wanted = label_key(positive)
     others = {*keys.values()} - {wanted}
@@ -111,8 +129,8 @@ def label_meanings(labels: Sequence[Any], name: str, positive: str | None) -> di
         )
         tell = doubt if is_yes_or_no and (is_marked or wanted != "1") else note
         tell(
-            f"In {name!r}, all of {short_list(sorted(others))} count as not {positive!r}. "
-            "If one means unknown, name it with --missing."
+            f"In {name!r}, all of {short_list(sorted(others))} count as not "
+            f"{positive!r}. If one means unknown, name it with --missing."
         )
     return {
         label: np.nan if key in unknown else float(key == wanted)
@@ -124,8 +142,10 @@ def order_scores(labels: Any, scores: list[str]) -> list[str]:
     """Return the score columns in the order of the sorted classes."""
     classes = sorted(labels)
     if not len(scores) == len(classes) <= MAX_CLASSES:
-        found = f"--score names {len(scores)} columns, for the classes {short_list(classes)}"
-        raise ValueError(f"{found}. Give one for each; the limit is {MAX_CLASSES}.")
+        raise ValueError(
+            f"--score names {len(scores)} columns, for the classes "
+            f"{short_list(classes)}. Give one for each; the limit is {MAX_CLASSES}."
+        )
     named = match_names(classes, scores)
     if not named:
         warn_of_other_titles(classes, scores)

@@ -1,4 +1,4 @@
-"""skmc monitor."""
+"""``skmc monitor``: add a file to a saved monitor as one batch, and report."""
 
 from argparse import Namespace
 from typing import Any
@@ -23,6 +23,7 @@ _OF_AUDITS = dict.fromkeys(["weight", "groups", "time", "horizon", "scheduler"])
 
 
 def run(options: Namespace) -> int:
+    """Run ``skmc monitor``, and return the exit code: 1 if there is an alarm."""
     state = check_output(options.state, options.file)
     if options.html is not None and check_output(options.html, options.file) == state:
         raise ValueError("--html would overwrite the state. Choose another name.")
@@ -70,7 +71,10 @@ def _updated(monitor: Monitor | None, options: Namespace) -> Monitor:
 
 
 def _with_stored_flags(options: Namespace, stored: dict[str, Any]) -> dict[str, Any]:
-    """Fill in the flags that were left out, and return all that are set."""
+    """Fill ``options`` with the file-reading flags that earlier runs stored.
+
+    Flags given now take precedence. Return the merged flags, to be stored again.
+    """
     given = {name: value for name in _READING if (value := getattr(options, name))}
     for name in ("positive", "text") if stored else ():
         if given.get(name, stored.get(name)) != stored.get(name):

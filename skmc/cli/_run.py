@@ -21,6 +21,7 @@ _COMMANDS = {
 
 
 def run(options: Namespace) -> int:
+    """Run the chosen subcommand, print any error, and return the exit code."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # for consoles that lack ≤
     try:
@@ -34,7 +35,9 @@ def run(options: Namespace) -> int:
         return 141
     except ImportError as error:
         extras = ". Install skmc with its 'parquet' and 'dask' extras."
-        note(f"error: {error}{extras * (options.command != 'export')}")
+        if options.command == "export":
+            extras = ""
+        note(f"error: {error}{extras}")
         return 2
     except DoubtfulInput as error:
         gate = "A monitor" if options.command == "monitor" else "--fail-on-violation"

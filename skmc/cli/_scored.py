@@ -27,7 +27,11 @@ from skmc.cli.io._totals import find_totals
 
 
 class Scored:
-    """A pandas or Dask ``frame``, and the columns that the flags name in it."""
+    """The rows of an input file, and the role that the flags give to each column.
+
+    ``frame`` is a pandas or Dask frame. ``chosen`` lists the subgroup or feature
+    columns, and ``unread`` the columns that have no role.
+    """
 
     frame: Any
     classes: list[Any] | None = None  # sorted, if there is a score for each
@@ -74,6 +78,7 @@ class Scored:
             raise ValueError("Give only one of --positive, --outcome and many scores.")
 
     def find(self, *names: str | None) -> list[Any]:
+        """Return the normalised header of each named column. None stays None."""
         sheet = self.sheet
         return [
             name and normalize_text(sheet.header[sheet.find(name)]) for name in names
@@ -94,17 +99,21 @@ class Scored:
         return f"probability of {positive}"
 
     def y(self, frame: Any) -> Any:
+        """Return the outcomes in ``frame``, as an audit or a repair takes them."""
         return frame[self.label]
 
     def _read_label(self, cells: Cells) -> Any:
+        """Parse the cells of the --label column."""
         return read_labels(cells, self.has_classes)
 
     @property
     def used(self) -> list[str]:
+        """The names of all columns that must be read from the file."""
         return list(dict.fromkeys(self.needed + self.chosen + self.repair_groups))
 
     @property
     def scores(self) -> list[str]:
+        """The names of all score columns; for compare, both before and after."""
         return [name for names in self.predictions for name in names]
 
     @property
@@ -114,6 +123,7 @@ class Scored:
 
     @property
     def score(self) -> Any:
+        """The first prediction's column name, or a list with one for each class."""
         return _one_or_all(self.predictions[0])
 
     def dataset(
@@ -129,6 +139,7 @@ class Scored:
         )
 
     def row_arguments(self, frame: Any) -> dict[str, Any]:
+        """Return ``sample_weight``, ``exposure`` and ``groups``: columns, or None."""
         names = {
             "sample_weight": self.weight,
             "exposure": self.exposure,
@@ -137,12 +148,14 @@ class Scored:
         return {argument: name and frame[name] for argument, name in names.items()}
 
     def leave_out_ids(self, columns: Any) -> None:
+        """Drop id-like columns from ``chosen``, unless the user named them."""
         unnamed = self.chosen if self.is_default else []
         if ids := [c for c in unnamed if cells_look_like_ids(c, columns[c])]:
             note(f"Left out, since they look like ids: {short_list(ids, 20)}.")
         self.chosen = [name for name in self.chosen if name not in ids]
 
     def read(self, cells: Cells) -> Any:
+        """Parse one column's cells according to its role, such as label or score."""
         if cells.name == self.label:
             return self._read_label(cells)
         if cells.name in (*self.scores, self.time, self.weight, self.exposure):
@@ -153,7 +166,10 @@ class Scored:
         return cells.categorical() if is_text else cells.parse_inferred()
 
     def keep(self, frame: Any) -> None:
-        """Keep the complete rows, and put the scores in the order of the classes."""
+        """Store the complete rows as ``self.frame``, and order the scores by class.
+
+        A row that lacks a required value is an error, unless --skip-missing is given.
+        """
         lacking = frame[self.needed].isna()
         if n_lacking := len(rows := lacking[lacking.any(axis=1)]):
             found = f"{n_lacking:,} row(s) lack a value"
@@ -165,7 +181,7 @@ class Scored:
             note(f"{found}. They were left out.")
         self.frame = frame.dropna(subset=self.needed) if n_lacking else frame
         if isinstance(rows, pd.DataFrame) and rows[self.label].sum() > len(frame) / 10:
-            self._doubt_blank_labels()
+            self._warn_of_blank_labels()
         if self.has_classes:
             classes = _classes(self.frame[self.label])
             self.predictions = [order_scores(classes, p) for p in self.predictions]
@@ -173,7 +189,8 @@ class Scored:
                 self.frame = self.frame.astype({self.label: int})
             self.classes = sorted(_classes(self.frame[self.label]))
 
-    def _doubt_blank_labels(self) -> None:
+    def _warn_of_blank_labels(self) -> None:
+        """Warn if only one label is left, which suggests that a blank meant "no"."""
         if self.frame[self.label].nunique() == 1 and len(self.frame) > 1:
             doubt(
                 f"All rows that are left have one value of {self.label!r}. If a blank "
@@ -208,7 +225,7 @@ class CensoredScored(Scored):
 
     def y(self, frame: Any) -> Any:
         y = frame[[self.label, self.time]]
-        # Once --positive has said what the event is, its title raises no doubt.
+        # --positive has named the event, so rename to avoid warnings about the titles.
         return y.set_axis(["event", "time"], axis=1) if self.options.positive else y
 
     def _read_label(self, cells: Cells) -> Any:
@@ -216,15 +233,18 @@ class CensoredScored(Scored):
 
 
 def _score_flags(options: Namespace) -> dict[str, list[str]]:
+    """Map --score, or --before and --after, to the column names given for each."""
     flags = ["before", "after"] if options.command == "compare" else ["score"]
     return {f"--{flag}": getattr(options, flag) for flag in flags}
 
 
 def _one_or_all(names: list[str]) -> Any:
+    """Return the only name in a list, or the whole list if it has several."""
     return names if len(names) > 1 else names[0]
 
 
 def _classes(labels: Any) -> list[Any]:
+    """Return the distinct labels that are not missing, as a list."""
     return np.asarray(labels.dropna().unique()).tolist()
 
 
@@ -249,6 +269,10 @@ def opened_scores(
 def _read_file(
     options: Namespace, chosen: Sequence[str] | None, codings: Any
 ) -> Scored:
+    """Read and parse the needed columns of one file into memory.
+
+    ``codings`` gives the types of the columns that a monitor has seen before.
+    """
     scores = itertools.chain(*_score_flags(options).values())
     sheet = open_sheet(options, [options.label, *scores])
     scored = (CensoredScored if options.time else Scored)(sheet, options, chosen)
@@ -279,6 +303,7 @@ def _read_file(
 
 
 def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
+    """Wrap a Dask frame of Parquet files as ``Scored``, parsing dates and labels."""
     scored = Scored(Sheet(list(frame.columns)), options, chosen)
     frame = frame.rename(
         columns={title: normalize_text(title) for title in frame.columns}
@@ -302,5 +327,6 @@ def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
 
 
 def _as_dates(texts: pd.Series, options: Namespace, order: str | None) -> pd.Series:
+    """Parse one partition's text as dates, in the given order of day and month."""
     cells = Cells(str(texts.name), texts.rename_axis("row"), options, "")
     return pd.Series(cells.dates(order), texts.index, name=texts.name)

@@ -1,4 +1,4 @@
-"""A fitted repair with the names of its inputs, and the check that it can leave."""
+"""Collect what every export format needs from a fitted repair."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from skmc.calibration._base import BaseMulticalibrated
 
 @dataclass(frozen=True)
 class Deployed:
-    """All that an export needs of a repair."""
+    """A fitted repair that can be exported, with the names of its score inputs."""
 
     repair: Repair
     score_names: list[str]  # none if the score is a constant
@@ -28,10 +28,12 @@ class Deployed:
 
     @property
     def input_names(self) -> list[str]:
+        """The names of the exported model's inputs: the scores, then the columns."""
         columns = [coding.name for coding in self.repair.features.codings]
         return list(dict.fromkeys(self.score_names + columns))
 
     def corrections(self) -> Iterator[Any]:
+        """Yield the fitted corrections of the first fold model, in order."""
         for stage in self.repair.chains[0]:
             if isinstance(stage, Round):
                 yield from stage.corrections
@@ -40,7 +42,11 @@ class Deployed:
 
 
 def deploy(model: Any, score_name: str | None) -> Deployed:
-    """Refuse what is no repair, or holds a correction that only Python can run."""
+    """Check that a fitted estimator can be exported, and return it as ``Deployed``.
+
+    Raise an error if it is not a repair, or if its auditors are a user's own regressor,
+    which only Python can run.
+    """
     if not isinstance(model, BaseMulticalibrated):
         raise TypeError(
             f"{type(model).__name__} is no repair. Give a MulticalibratedRegressor or "
@@ -61,6 +67,11 @@ def deploy(model: Any, score_name: str | None) -> Deployed:
 
 
 def _score_names(model: BaseMulticalibrated, score_name: str | None) -> list[str]:
+    """Return the names of the exported model's score inputs.
+
+    They are the score columns of X or, for a wrapped model, new names that no feature
+    has: one name, or one for each class if there are more than two.
+    """
     source = model._repair.source
     if model.estimator is None:
         if score_name is not None:
@@ -76,27 +87,40 @@ def _score_names(model: BaseMulticalibrated, score_name: str | None) -> list[str
 
 
 def category_bins(coding: CategoryCoding) -> tuple[dict[Any, int], int, int]:
-    """Return the bin of each level, of a missing one, and of any other."""
+    """Return {category: bin}, the bin of missing values, and that of all others.
+
+    The dict also lists equivalent forms: both Unicode normal forms of a string, and the
+    float32 rounding of a float.
+    """
     bins = dict.fromkeys(coding.pooled, len(coding.categories))
     bins |= {category: code for code, category in enumerate(coding.categories)}
     other = bins.pop(None, UNKNOWN_BIN)
     for category, code in list(bins.items()):
         if isinstance(category, str):
-            twins: Any = [unicodedata.normalize(f, category) for f in ("NFC", "NFD")]
+            variants: Any = [unicodedata.normalize(f, category) for f in ("NFC", "NFD")]
+        elif isinstance(category, float):
+            variants = [float(np.float32(category))]
         else:
-            twins = [float(np.float32(category))] if isinstance(category, float) else []
+            variants = []
         bins |= {
-            twin: code for twin in twins if coding.matching_category(twin) == category
+            variant: code
+            for variant in variants
+            if coding.matching_category(variant) == category
         }
     return bins, coding.missing_bin, other
 
 
 def spellings(category: Any) -> list[str]:
-    """Return a level as ``str`` writes it, in each type that may hold it."""
+    """Return the strings that a number or bool may be written as, such as "1", "1.0".
+
+    The list is empty for a category that is a string already.
+    """
     if isinstance(category, str):
         return []
     if isinstance(category, bool):
         return [str(category), str(category).lower(), str(int(category))]
     if not float(category).is_integer():
-        return [str(category), str(np.float32(category))][: 1 + (abs(category) < 1e30)]
+        if abs(category) < 1e30:  # within the range of float32
+            return [str(category), str(np.float32(category))]
+        return [str(category)]
     return [str(int(category)), f"{int(category)}.0", str(category)]

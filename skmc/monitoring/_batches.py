@@ -31,10 +31,13 @@ class Batch:
 
     @property
     def digest(self) -> int:
-        """A hash of the rows, in float32, since a spreadsheet may lose later digits."""
+        """A hash of the rows, used to detect a batch that is given twice.
+
+        Values are rounded to float32, since a spreadsheet may lose later digits.
+        """
         numbers = np.array([self.prediction, self.y, self.exposure], np.float32)
         if len(np.unique(numbers[0])) > max(len(self.y) / 2, _MANY_SCORES):
-            # The scores tell the rows apart, and so their order need not.
+            # The scores identify the rows, so sort them: a shuffled batch matches too.
             words = numbers.view(np.uint32).astype(np.uint64)
             numbers = np.sort(words[0] << 32 | (words[1] ^ words[2]))
         return int.from_bytes(hashlib.sha256(numbers.data).digest()[:8], signed=True)
@@ -51,7 +54,10 @@ class Batch:
 def read_batch(
     dataset: Dataset, estimand: Estimand, bounds: tuple[float, float]
 ) -> Batch:
-    """Return the rows as a ``Batch``. Refuse any on which a bet would not be fair."""
+    """Validate a dataset's rows for a monitor, and return them as a ``Batch``.
+
+    Values outside ``bounds`` are refused, as they would void the false-alarm guarantee.
+    """
     rows, wording = dataset.rows, dataset.wording
     if dataset.n_scores > (2 if estimand.has_classes else 1):
         require_support("multiclass", "monitor")
@@ -70,7 +76,10 @@ def read_batch(
 
 
 def resolve_outcome(outcome: str, bounds: Any, has_exposure: bool) -> str:
-    """Choose the estimand's name from the options alone, and not from a batch."""
+    """Return the kind of outcome: "binary", "count" or "continuous".
+
+    "auto" is resolved from whether bounds or an exposure were given, never from y.
+    """
     if outcome == "auto":
         if bounds is not None:
             outcome = "continuous"
@@ -95,6 +104,7 @@ class BatchLog(Record, tag="log", in_files=True):
         return self.labels[number] or f"batch {number + 1}"
 
     def with_batch(self, label: str, digest: int) -> "BatchLog":
+        """Return a new log with one more batch at the end."""
         return BatchLog([*self.labels, label], np.append(self.digests, digest))
 
     def find(self, batch: Batch, label: str, digest: int) -> int | None:

@@ -1,7 +1,7 @@
-"""The columns that a monitor watches, whose groups keep their numbers as levels join.
+"""The columns that a monitor watches, and the group that each row falls in.
 
-A group's number is its bin, but those of missing values and of unlisted levels are
-counted from the end, as −1 and −2.
+A group's number must not change when new categories appear. It is the group's bin,
+except for missing values (−1) and unlisted categories (−2), whose bins come last.
 """
 
 from dataclasses import dataclass, replace
@@ -24,16 +24,24 @@ UNLISTED = -2
 
 @dataclass(frozen=True, eq=False)
 class MonitoredColumn(Record, tag="watched", in_files=True):
-    """One column, by its name in X, and how many levels joined after the first rows."""
+    """One watched column, with the coding that maps its values to groups.
+
+    ``key`` is its name in X. ``n_new`` counts the categories that were added after the
+    warm-up.
+    """
 
     key: Any
     coding: Coding
     n_new: int = 0
-    is_retired: bool = False  # whether ranges have taken the place of its levels
+    is_retired: bool = False  # whether a column of ranges has replaced this one
 
     @classmethod
     def of(cls, key: Any, label: str, counts: ValueCounts) -> "MonitoredColumn":
-        """Read a few whole numbers as levels, so that a new code is a new group."""
+        """Build the column's coding from the counts of its values.
+
+        A column with few distinct integers is treated as categorical, so that a new
+        integer code becomes a new group.
+        """
         if isinstance(counts, NumberCounts) and (
             not len(counts)
             or (
@@ -46,11 +54,15 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
         coding = group_coding(label, counts, MAX_AUTO_CATEGORIES)
         if isinstance(coding, CategoryCoding):
             pooled = [*dict.fromkeys([*coding.pooled, None])]
-            coding = _open(replace(coding, pooled=pooled), coding.categories)
+            coding = _with_categories(replace(coding, pooled=pooled), coding.categories)
         return cls(key, coding)
 
     def as_ranges(self, table: Table) -> "MonitoredColumn | None":
-        """Cut numbers anew, if they were few or absent at first and now are many."""
+        """Return a replacement column that is binned into ranges, or None.
+
+        This is for a numeric column that was treated as categorical, because it had few
+        values at first, and that has many distinct values in ``table``.
+        """
         coding = self.coding
         if self.is_retired or not isinstance(coding, CategoryCoding):
             return None
@@ -67,7 +79,7 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
         return None
 
     def read(self, table: Table) -> tuple["MonitoredColumn", np.ndarray]:
-        """Return the column with any new levels, and the group of each row."""
+        """Return the column with any unseen categories added, and each row's group."""
         coding, watched = self.coding, self
         groups = self._groups(table)
         if isinstance(coding, CategoryCoding) and (groups == UNLISTED).any():
@@ -81,7 +93,7 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
             ]
             new.sort(key=lambda category: -counts.weights[category])
             if new := new[: MAX_NEW_CATEGORIES - self.n_new]:
-                coding = _open(coding, coding.categories + new)
+                coding = _with_categories(coding, coding.categories + new)
                 watched = MonitoredColumn(self.key, coding, self.n_new + len(new))
                 groups = watched._groups(table)
         return watched, groups
@@ -97,10 +109,12 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
         return groups
 
     def bin_of(self, group: int) -> int:
+        """Convert a group number, which may be negative, to its bin in the coding."""
         return group % (self.coding.n_values + 1)
 
     @property
     def n_groups(self) -> int:
+        """The number of listed categories or of ranges; at least 1."""
         coding = self.coding
         return max(
             len(
@@ -110,8 +124,8 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
         )
 
 
-def _open(coding: CategoryCoding, categories: list[Any]) -> CategoryCoding:
-    """List these levels, with a bin for all others and one for missing values."""
+def _with_categories(coding: CategoryCoding, categories: list[Any]) -> CategoryCoding:
+    """Return a coding of ``categories``, plus bins for other and missing values."""
     return replace(
         coding,
         categories=categories,

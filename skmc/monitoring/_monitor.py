@@ -26,7 +26,7 @@ from skmc.monitoring._state import State
 class Monitor(Versioned, BaseEstimator):
     """Add up the evidence, batch by batch, that a model is off in some segment.
 
-    While no segment is off by more than the tolerance, at any level of the prediction,
+    While no segment is off by more than the tolerance, at any value of the prediction,
     the chance of ever raising an alarm is at most ``level``, however often you look.
     Rows must be independent. The monitor keeps sums, and no rows.
 
@@ -101,7 +101,7 @@ class Monitor(Versioned, BaseEstimator):
         Parameters
         ----------
         X : frame or array-like of shape (n_samples, n_features), or None
-            The columns that define groups. A level that is new is watched too.
+            The columns that define groups. A category that is new is watched too.
         y : array-like of shape (n_samples,)
             The outcomes: 0 or 1, counts, or amounts within the bounds.
         y_pred : array-like of shape (n_samples,)
@@ -143,19 +143,22 @@ class Monitor(Versioned, BaseEstimator):
 
     def _install(self, state: State) -> None:
         """Set the fitted attributes, from a state that was updated or loaded."""
-        self._state, self._options = state, self._recorded()
+        self._state, self._options = state, self._plain_params()
         self.alarm_ = bool((state.wealth.alarms >= 0).any())
         self.n_batches_ = state.wealth.n_batches
 
-    def _recorded(self) -> dict[str, Any]:
+    def _plain_params(self) -> dict[str, Any]:
         """Return the parameters as plain values, to store and to compare later."""
         return {name: plain_option(value) for name, value in self.get_params().items()}
 
     def _state_for(self, dataset: Dataset) -> State:
-        """Return the state that this batch is added to; an empty one for the first."""
+        """Return the current state, or an empty one if this is the first batch.
+
+        Raise a ValueError if the parameters or the use of an exposure have changed.
+        """
         has_exposure = dataset.has_exposure
         if not self.__sklearn_is_fitted__():
-            rules = self._rules(has_exposure)
+            rules = self._betting_config(has_exposure)
             return State.empty(
                 rules, int(self.max_depth), float(self.level), has_exposure
             )
@@ -170,14 +173,14 @@ class Monitor(Versioned, BaseEstimator):
 
     def _check_unchanged(self) -> None:
         """Raise an error if a parameter has changed since the first batch."""
-        for name, value in self._recorded().items():
+        for name, value in self._plain_params().items():
             if value != self._options[name]:
                 raise ValueError(
                     f"This monitor began with {name}={self._options[name]!r}, and its "
                     f"guarantee holds for no other. Start a new one for {value!r}."
                 )
 
-    def _rules(self, has_exposure: bool) -> BettingConfig:
+    def _betting_config(self, has_exposure: bool) -> BettingConfig:
         """Validate the parameters, and turn them into the settings of the bets."""
         check_option(self.outcome, "outcome", ("auto", "binary", *AMOUNTS))
         check_integer(self.max_depth, "max_depth", 0)

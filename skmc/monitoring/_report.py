@@ -86,18 +86,19 @@ class MonitorReport(Result, Versioned):
 
 
 def make_report(state: State, options: dict[str, Any]) -> MonitorReport:
-    segments = _segments(state)
+    """Build the ``MonitorReport`` of a monitor's state and parameters."""
+    segments = _segment_table(state)
     notes = list(state.notes)
     if state.outset is not None:
         notes.append(f"Groups are watched once there are {FIRST_ROWS} rows.")
     if new := [c.coding.name for c in state.watched if c.n_new]:
         notes.append(
-            f"New levels have appeared, and are watched, in {short_list(new)}."
+            f"New categories have appeared, and are watched, in {short_list(new)}."
         )
     return MonitorReport(
         alarm=bool(segments["alarm"].notna().any()),
         segments=segments.reset_index(drop=True),
-        history=_history(state, segments["segment"].head(_N_TRACED)),
+        history=_history_table(state, segments["segment"].head(_N_TRACED)),
         tolerance=state.rules.tolerance.absolute,
         level=state.level,
         outcome=state.rules.outcome,
@@ -111,20 +112,21 @@ def make_report(state: State, options: dict[str, Any]) -> MonitorReport:
     )
 
 
-def _segments(state: State) -> pd.DataFrame:
+def _segment_table(state: State) -> pd.DataFrame:
+    """Return the table ``MonitorReport.segments``, indexed by segment number."""
     wealth, name = state.wealth, state.log.name
     found = Finding(*wealth.findings.T)
     has_alarm = wealth.alarms >= 0
     exposure = np.where(found.exposure > 0, found.exposure, np.nan)
     table = pd.DataFrame(
         {
-            "segment": [_described(state, key) for key in state.keys.tolist()],
+            "segment": [_describe_segment(state, key) for key in state.keys.tolist()],
             "alarm": pd.Series(
                 [name(at) if at >= 0 else None for at in wealth.alarms], dtype=object
             ),
             "evidence": np.where(has_alarm, wealth.peak, wealth.evidence) / np.log(10),
             "direction": np.where(found.direction, "too high", "too low"),
-            "scores": [_range(state, int(at)) for at in found.range],
+            "scores": [_describe_range(state, int(at)) for at in found.range],
             "since": [name(int(at)) for at in found.start],
             "until": [name(int(at)) for at in found.end],
             "n": found.rows.astype(int),
@@ -139,19 +141,25 @@ def _segments(state: State) -> pd.DataFrame:
     return table.iloc[order]
 
 
-def _described(state: State, key: list[int]) -> str:
+def _describe_segment(state: State, key: list[int]) -> str:
+    """Describe a segment in words, given its row of ``state.keys``."""
     pairs = zip(key[::2], key[1::2], strict=True)
     bins = [(at, state.columns[at].bin_of(group)) for at, group in pairs if at >= 0]
     segment = Segment(tuple(Condition(at, start, start + 1) for at, start in bins))
     return segment.describe([each.coding for each in state.columns])
 
 
-def _range(state: State, number: int) -> str:
+def _describe_range(state: State, number: int) -> str:
+    """Describe a range of scores in words. Range number 0 is "all"."""
     segment = Segment(scores=(number - 1, number) if number else ALL_SCORES)
     return segment.describe([], state.score_edges).partition(", scores ")[2] or "all"
 
 
-def _history(state: State, names: pd.Series) -> pd.DataFrame:
+def _history_table(state: State, names: pd.Series) -> pd.DataFrame:
+    """Return the table ``MonitorReport.history``: log10 evidence after each batch.
+
+    ``names`` holds the descriptions of the segments, indexed by segment number.
+    """
     batches = kept_batches(state.wealth.n_batches)
     return pd.DataFrame(
         {

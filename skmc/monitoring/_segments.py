@@ -1,4 +1,4 @@
-"""The segments that have had rows so far, their shares of the level, and their sums."""
+"""Number a monitor's segments, sum over their rows, and split the level among them."""
 
 import math
 from collections.abc import Sequence
@@ -16,12 +16,16 @@ from skmc._segments import (
 )
 
 MAX_SEGMENTS = 20_000
-_FIRST_SEGMENTS = MAX_SEGMENTS // 2  # which leaves room for new levels
+_FIRST_SEGMENTS = MAX_SEGMENTS // 2  # which leaves room for new categories
 _ALL_ROWS_SHARE = 0.05
 
 
 def count_first_segments(sizes: list[int], max_depth: int, name: str) -> int:
-    """Count the segments that these groups can form, or refuse if they are too many."""
+    """Count the segments that a monitor starts with; raise if there are too many.
+
+    ``sizes`` is the number of groups in each column, and ``name`` is what error
+    messages call ``max_depth``.
+    """
     chosen = list_intersections(sizes, max_depth, name)
     if (n_cells := sum(count_cells(each, sizes) for each in chosen)) > _FIRST_SEGMENTS:
         raise ValueError(
@@ -32,10 +36,11 @@ def count_first_segments(sizes: list[int], max_depth: int, name: str) -> int:
 
 
 def shares_of_new(n_old: int, n_new: int, n_expected: int) -> np.ndarray:
-    """Share the level out, so that there is always some left for later segments.
+    """Return the fraction of the false-alarm level that each new segment gets.
 
-    The first segment is all rows. With c a twentieth of the number expected, the next j
-    together get j / (c + j) of the rest. Those that come together get the same.
+    Some is always left for later segments. The first segment, all rows, gets a fixed
+    share. With c = n_expected / 20, the next j together get j / (c + j) of the rest.
+    Segments that appear in the same batch get equal shares.
     """
     if not n_old and n_new:
         return np.append(_ALL_ROWS_SHARE, shares_of_new(1, n_new - 1, n_expected))
@@ -44,7 +49,7 @@ def shares_of_new(n_old: int, n_new: int, n_expected: int) -> np.ndarray:
 
 
 class SegmentAdder:
-    """Sums terms by segment and range of scores, and numbers new segments."""
+    """Sums per-row terms by segment and score range, and numbers new segments."""
 
     def __init__(self, keys: np.ndarray, intersections: Sequence[Columns]) -> None:
         self.intersections = intersections
@@ -55,13 +60,20 @@ class SegmentAdder:
 
     @property
     def keys(self) -> np.ndarray:
-        """Each segment's columns and groups, in pairs. The column −1 is padding."""
+        """Each segment's (column, group) pairs, of shape (n_segments, 2 * max_depth).
+
+        Segments of fewer columns are padded with −1.
+        """
         return np.array(list(self.numbers), np.int32).reshape(
             len(self.numbers), self.width
         )
 
     def add(self, groups: np.ndarray, ranges: np.ndarray, terms: np.ndarray) -> None:
-        """Add rows, with ``groups`` of shape (n_columns, n_rows)."""
+        """Add each row's terms to the sums of all segments that contain the row.
+
+        ``groups`` has shape (n_columns, n_rows), ``ranges`` holds each row's score
+        range, and ``terms`` has shape (n_rows, n_terms).
+        """
         codes = (groups + 2).astype(np.int16)  # two groups have negative numbers
         sizes = codes.max(axis=1, initial=0).astype(np.int64) + 1
         for columns in self.intersections:
@@ -81,6 +93,10 @@ class SegmentAdder:
     def _numbers_of(
         self, columns: Columns, cells: np.ndarray, shape: list[int]
     ) -> np.ndarray:
+        """Return the segment number of each cell in the cross of ``columns``.
+
+        A cell that is new gets the next number, or −1 once ``MAX_SEGMENTS`` is reached.
+        """
         keys = np.full((len(cells), self.width), -1)
         if columns:
             keys[:, : 2 * len(columns) : 2] = columns
@@ -97,8 +113,11 @@ class SegmentAdder:
         return np.array([self.numbers.get(key, -1) for key in listed])
 
     def sums(self) -> np.ndarray:
-        """Return the sums for all scores, and then for each range, of every segment."""
+        """Return the sums, of shape (n_segments, 1 + N_RANGES, n_terms).
+
+        Index 0 of the second axis is the total over all score ranges.
+        """
         sums = np.zeros((len(self.numbers) + 1, *self.parts[0][1].shape[1:]))
         for numbers, part in self.parts:
-            sums[numbers] += part  # those without room fall in the last place
+            sums[numbers] += part  # number −1, over the limit, goes to a spare row
         return np.concatenate([sums.sum(axis=1, keepdims=True), sums], axis=1)[:-1]

@@ -15,14 +15,14 @@ from skmc.monitoring._batches import Batch
 
 @dataclass(frozen=True)
 class BettingConfig(Record, tag="rules", in_files=True):
-    """What is bet on: a kind of outcome, its range, and the gap that is accepted."""
+    """A monitor's test settings: the kind of outcome, its bounds and the tolerance."""
 
     outcome: str  # the estimand's name
     low: float
     high: float
     absolute: float
     relative: float
-    is_automatic: bool  # whether the tolerance is
+    is_automatic: bool  # whether the tolerance is derived from the predictions
 
     @property
     def estimand(self) -> Estimand:
@@ -42,9 +42,10 @@ class BettingConfig(Record, tag="rules", in_files=True):
         )
 
     def usual_tolerance(self, predictions: NumberCounts, n_rows: int) -> float:
-        """Return a tenth of y's standard deviation, as the predictions imply it.
+        """Return the automatic tolerance: a tenth of y's standard deviation.
 
-        For amounts, that is the largest that their bounds allow.
+        The deviation is the one that the predictions imply. For continuous outcomes, it
+        is the largest that the bounds allow.
         """
         if not predictions.weights.sum():
             return 0.0
@@ -52,7 +53,11 @@ class BettingConfig(Record, tag="rules", in_files=True):
         return float(np.sqrt(variance) / 10)
 
     def terms(self, batch: Batch) -> np.ndarray:
-        """Return, for each row, the payoffs of all bets and then the ``TOTALS``."""
+        """Return what each row adds to its segments' sums, of shape (n_rows, n_terms).
+
+        The columns are the payoffs of the bets that predictions are too low, then of
+        the bets that they are too high, then the ``TOTALS``.
+        """
         y, exposure = batch.y, batch.exposure
         expected = batch.prediction * exposure
         above, below = self.tolerance.accepted_within_band(batch.prediction) * exposure

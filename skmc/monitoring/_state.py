@@ -1,4 +1,7 @@
-"""All that a monitor keeps. An update makes a new state, so none is ever half done."""
+"""The immutable state of a monitor, and the steps that update it with a batch.
+
+Each update returns a new state, so a batch that fails leaves the old one intact.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,13 +31,16 @@ from skmc.monitoring._segments import (
 )
 from skmc.monitoring._stakes import BettingConfig
 
-FIRST_ROWS = 200  # from which groups and ranges are cut
+FIRST_ROWS = 200  # the length of the warm-up, whose rows define the bins
 _ROWS_AT_ONCE = 25_000
 
 
 @dataclass(frozen=True, eq=False)
 class WarmupCounts(Record, tag="outset", in_files=True):
-    """The counts of the values in the first rows, until there are enough to cut."""
+    """Value counts of the columns and predictions during a monitor's warm-up.
+
+    They are collected until there are ``FIRST_ROWS`` rows, and then define the bins.
+    """
 
     keys: list[Any]
     labels: list[str]
@@ -43,6 +49,7 @@ class WarmupCounts(Record, tag="outset", in_files=True):
 
     @classmethod
     def of(cls, dataset: Dataset, positions: list[int], batch: Batch) -> "WarmupCounts":
+        """Count one batch's predictions, and its columns at ``positions``."""
         table = dataset.columns
         return cls(
             [table.names[at] for at in positions],
@@ -57,6 +64,7 @@ class WarmupCounts(Record, tag="outset", in_files=True):
         )
 
     def with_batch(self, dataset: Dataset, batch: Batch) -> "WarmupCounts":
+        """Return the counts with another batch added."""
         positions = dataset.columns.positions(self.keys, "The monitor")
         new = self.of(dataset, positions, batch)
         # In a few rows at a time, any column seems to follow y.
@@ -69,7 +77,11 @@ class WarmupCounts(Record, tag="outset", in_files=True):
 
 @dataclass(frozen=True, eq=False)
 class State(Record, tag="monitor", in_files=True):
-    """While there is an ``outset``, the one segment is all rows, at all scores."""
+    """Everything that a monitor keeps between batches.
+
+    During the warm-up, ``outset`` holds the value counts, and the only segment that is
+    tested is all rows, at all scores. Afterwards ``outset`` is None.
+    """
 
     rules: BettingConfig
     max_depth: int
@@ -93,6 +105,7 @@ class State(Record, tag="monitor", in_files=True):
         level: float,
         has_exposure: bool,
     ) -> "State":
+        """Return the state of a monitor that has seen no rows."""
         return cls(
             rules,
             max_depth,
@@ -111,6 +124,7 @@ class State(Record, tag="monitor", in_files=True):
 
     @property
     def watched(self) -> list[MonitoredColumn]:
+        """The columns in use, without those that were replaced by a binned version."""
         return [each for each in self.columns if not each.is_retired]
 
     @property
@@ -122,13 +136,14 @@ class State(Record, tag="monitor", in_files=True):
         """Return the state once this batch is counted."""
         self._check_names(dataset.columns)
         if self.n_rows < FIRST_ROWS:
-            state = self._surveyed(dataset, batch, subgroups)
+            state = self._with_warmup_batch(dataset, batch, subgroups)
         else:
             state = self._with_new_ranges(dataset.columns)._with_scores_checked(batch)
-        state, groups = state._with_new_levels(dataset.columns)
-        return state._with_bets(batch, groups)._with_caution(batch)
+        state, groups = state._with_new_categories(dataset.columns)
+        return state._with_bets(batch, groups)._with_dispersion_checked(batch)
 
     def _check_names(self, table: Table) -> None:
+        """Raise a ValueError if the batch lacks a column that is monitored."""
         if lacking := [key for key in self.column_keys if key not in table.names]:
             raise ValueError(
                 f"X lacks the column {lacking[0]!r}. Give each batch the columns of "
@@ -136,23 +151,28 @@ class State(Record, tag="monitor", in_files=True):
             )
 
     def _with_new_ranges(self, table: Table) -> "State":
+        """Replace categorical codings by ranges where a column now has many numbers."""
         pairs = [(old, old.as_ranges(table)) for old in self.columns]
         columns = [replace(old, is_retired=True) if new else old for old, new in pairs]
         return replace(self, columns=columns + [new for _, new in pairs if new])
 
     def _with_scores_checked(self, batch: Batch) -> "State":
+        """Warn if most of a batch's varied predictions fall in a single score range."""
         some = batch.prediction[:: len(batch.y) // 1000 + 1]
         ranges = np.searchsorted(
             self.score_edges, np.quantile(some, [0.1, 0.9]), "right"
         )
         if len(some) < FIRST_ROWS or np.ptp(ranges) or len(np.unique(some)) < N_RANGES:
             return self
-        return self._warned(
+        return self._with_warning(
             "Most predictions of a batch fell in one of the first batch's ranges. Gaps "
             "that cancel within it are not seen: if this lasts, start a new monitor."
         )
 
-    def _surveyed(self, dataset: Dataset, batch: Batch, subgroups: Any) -> "State":
+    def _with_warmup_batch(
+        self, dataset: Dataset, batch: Batch, subgroups: Any
+    ) -> "State":
+        """Add a batch to the warm-up counts, and end the warm-up at ``FIRST_ROWS``."""
         if self.outset is None:
             outset = WarmupCounts.of(dataset, wanted_columns(dataset, subgroups), batch)
         else:
@@ -164,25 +184,26 @@ class State(Record, tag="monitor", in_files=True):
         state = replace(self, rules=rules, outset=outset)
         if n_rows < FIRST_ROWS:
             return state
-        return state._settled(
+        return state._with_warmup_ended(
             outset, n_rows, are_auto(subgroups), dataset.wording.max_depth
         )
 
-    def _settled(
+    def _with_warmup_ended(
         self, outset: WarmupCounts, n_rows: int, is_auto: bool, depth_name: str
     ) -> "State":
+        """End the warm-up: choose the columns, and fix their bins and score ranges."""
         columns, notes = [], []
-        for key, label, survey in zip(
+        for key, label, summary in zip(
             outset.keys, outset.labels, outset.surveys, strict=True
         ):
-            if is_auto and (reason := _why_unwatched(survey, n_rows)):
+            if is_auto and (reason := _why_unwatched(summary, n_rows)):
                 notes.append(f"Left out, as {reason}: {label!r}.")
-            elif survey.is_nested:
+            elif summary.is_nested:
                 raise ValueError(
                     f"Column {label!r} holds nested values. Leave it out of subgroups."
                 )
             else:
-                columns.append(MonitoredColumn.of(key, label, survey.counts))
+                columns.append(MonitoredColumn.of(key, label, summary.counts))
         if self.n_rows:
             notes.append(
                 f"The first {self.n_rows:,} rows were too few to cut groups from, and "
@@ -201,7 +222,11 @@ class State(Record, tag="monitor", in_files=True):
             notes=self.notes + notes,
         )
 
-    def _with_new_levels(self, table: Table) -> tuple["State", np.ndarray]:
+    def _with_new_categories(self, table: Table) -> tuple["State", np.ndarray]:
+        """Add a batch's unseen categories to the columns.
+
+        Return the new state, and the rows' groups, of shape (n_columns, n_rows).
+        """
         state, columns = self, []
         groups = np.zeros((len(self.columns), table.n_rows), np.int16)
         for at, old in enumerate(self.columns):
@@ -211,13 +236,14 @@ class State(Record, tag="monitor", in_files=True):
             column, groups[at] = old.read(table)
             columns.append(column)
             if column.n_new == MAX_NEW_CATEGORIES and (groups[at] == UNLISTED).any():
-                state = state._warned(
-                    f"{column.coding.name!r} has gained {MAX_NEW_CATEGORIES} levels. Any "
-                    "more are watched together, as rare levels."
+                state = state._with_warning(
+                    f"{column.coding.name!r} has gained {MAX_NEW_CATEGORIES} "
+                    "categories. Any more are watched together, as rare categories."
                 )
         return replace(state, columns=columns), groups
 
     def _with_bets(self, batch: Batch, groups: np.ndarray) -> "State":
+        """Update each segment's wealth (its evidence) with a batch's payoffs."""
         intersections = list_intersections([1] * len(groups), self.max_depth, "")
         retired = {at for at, each in enumerate(self.columns) if each.is_retired}
         adder = SegmentAdder(self.keys, [*filter(retired.isdisjoint, intersections)])
@@ -240,40 +266,46 @@ class State(Record, tag="monitor", in_files=True):
         )
         if not adder.is_full:
             return state
-        return state._warned(
+        return state._with_warning(
             f"The limit of {MAX_SEGMENTS:,} segments is reached, and new ones are not "
             "watched. Start a monitor with fewer subgroups."
         )
 
-    def _with_caution(self, batch: Batch) -> "State":
+    def _with_dispersion_checked(self, batch: Batch) -> "State":
+        """Warn if some counts are more dispersed than the test for counts allows."""
         if self.rules.outcome != "count":
             return self
         # Even at three times its prediction, a count should not be so far out.
         tails = geometric_tail(batch.y, 3 * batch.prediction * batch.exposure + 1)
         if tails.min() > 1e-12:
             return self
-        return self._warned(
+        return self._with_warning(
             "Some counts are far too large for their predictions. If y varies so "
             "widely, an alarm of 'too high' may be false: cap y, and give bounds."
         )
 
-    def _warned(self, note: str) -> "State":
+    def _with_warning(self, note: str) -> "State":
+        """Issue a warning and record it in ``notes``, unless it is there already."""
         if note in self.notes:
             return self
         warn(note)
         return replace(self, notes=[*self.notes, note])
 
 
-def _why_unwatched(survey: ColumnSummary, n_rows: int) -> str | None:
-    """Keep constant columns, which may gain levels. Dates only ever move on."""
-    counts = survey.counts
-    if (
-        counts.kind == "date"
-        if isinstance(counts, NumberCounts)
-        else look_like_dates(pd.Series(map(str, counts.weights), dtype=object))
-    ):
+def _why_unwatched(summary: ColumnSummary, n_rows: int) -> str | None:
+    """Return why subgroups="auto" leaves a column out, or None to watch it.
+
+    Unlike in an audit, constant columns are kept, since they may gain categories. Dates
+    are left out, since later batches fall outside the first ranges.
+    """
+    counts = summary.counts
+    if isinstance(counts, NumberCounts):
+        holds_dates = counts.kind == "date"
+    else:
+        holds_dates = look_like_dates(pd.Series(map(str, counts.weights), dtype=object))
+    if holds_dates:
         return "dates"
     is_constant = len(counts) + (counts.missing > 0) < 2
-    return (
-        None if is_constant and not survey.is_nested else why_unusable(survey, n_rows)
-    )
+    if is_constant and not summary.is_nested:
+        return None
+    return why_unusable(summary, n_rows)

@@ -21,14 +21,18 @@ from skmc._utils._arrays import check_not_empty
 from skmc._utils._messages import short_list
 from skmc._versions import Fields, Record
 
-# A level with fewer rows is pooled with the other rare ones.
-_COMMON_LEVEL = 10
+# A category with fewer rows is pooled with the other rare ones.
+_MIN_CATEGORY_ROWS = 10
 _ROWS_FOR_MEDIANS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs(Record, tag="inputs"):
-    """How the columns of X, which are known by position, become a network's inputs."""
+    """The fitted preprocessing that turns the columns of X into a network's inputs.
+
+    The inputs are the imputed numbers, then missing-value indicators, then one-hot
+    categories. The dicts are keyed by a column's position in X.
+    """
 
     labels: list[str]
     kinds: dict[int, str]  # of the ordered columns: "number", "date" or "duration"
@@ -48,6 +52,7 @@ class Inputs(Record, tag="inputs"):
 
     @property
     def left_out(self) -> list[str]:
+        """The names of the columns that the network does not read."""
         read = self.kinds.keys() | self.codings.keys()
         return [label for at, label in enumerate(self.labels) if at not in read]
 
@@ -77,7 +82,10 @@ class Inputs(Record, tag="inputs"):
         return inputs
 
     def read(self, X: Any, table: Table) -> Any:
-        """Return a finite array or CSR matrix, which may be X itself."""
+        """Transform X to a finite array or CSR matrix of shape (n_samples, n_inputs).
+
+        If nothing needs converting, the result may be X itself.
+        """
         check_not_empty(table.n_rows)
         numbers = self._numbers(X, table)
         indicators = []
@@ -88,7 +96,7 @@ class Inputs(Record, tag="inputs"):
         for at, coding in self.codings.items():
             codes = coding.encode(table.column(at))
             indicators.append(_one_hot(codes, len(coding.shares)))
-        numbers = self._filled(numbers)
+        numbers = self._imputed(numbers)
         if not indicators:
             return numbers
         return sparse.hstack([sparse.csr_array(numbers), *indicators], "csr", float)
@@ -98,6 +106,7 @@ class Inputs(Record, tag="inputs"):
         return list(self.kinds.values()) == ["number"] * len(self.labels)
 
     def _numbers(self, X: Any, table: Table) -> Any:
+        """Return the number, date and duration columns as floats; NaN if missing."""
         if self._is_all_numbers and _is_matrix_of_numbers(X):
             X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
             return X if X.dtype in (np.float32, np.float64) else X.astype(float)
@@ -108,7 +117,8 @@ class Inputs(Record, tag="inputs"):
             check_time_zone(self.labels[at], self.clocks.get(at, "utc"), column)
         return numbers
 
-    def _filled(self, numbers: Any) -> Any:
+    def _imputed(self, numbers: Any) -> Any:
+        """Impute NaN with the medians from fit; raise if any value is not finite."""
         values = numbers.data if sparse.issparse(numbers) else numbers
         if not values.size or np.isfinite([values.min(), values.max()]).all():
             return numbers
@@ -119,12 +129,13 @@ class Inputs(Record, tag="inputs"):
             first = tuple(np.argwhere(~np.isfinite(values))[0])
             index = numbers.indices[first] if sparse.issparse(numbers) else first[1]
             raise ValueError(
-                _not_finite(self.labels[list(self.kinds)[index]], values[first])
+                _not_finite_message(self.labels[list(self.kinds)[index]], values[first])
             )
         return values  # a sparse matrix has no fills, and so never gets here
 
 
-def _not_finite(label: str, value: float) -> str:
+def _not_finite_message(label: str, value: float) -> str:
+    """Return the error message for a column that holds infinity or NaN."""
     if np.isinf(value):
         return (
             f"Column {label!r} has infinity. Replace it with a finite number, or with "
@@ -137,21 +148,25 @@ def _not_finite(label: str, value: float) -> str:
 
 
 def _is_matrix_of_numbers(X: Any) -> bool:
+    """Tell whether X is an ndarray or sparse matrix of a numeric or boolean dtype."""
     is_matrix = sparse.issparse(X) or isinstance(X, np.ndarray)
     return is_matrix and X.dtype.kind in "biuf"
 
 
-def _one_hot(codes: np.ndarray, n_levels: int) -> sparse.csr_array:
-    """Leave the row of a level that fit never saw at zero."""
-    known = codes < n_levels
+def _one_hot(codes: np.ndarray, n_categories: int) -> sparse.csr_array:
+    """One-hot encode category codes. An unseen category gives a row of zeros."""
+    known = codes < n_categories
     starts = np.append(0, np.cumsum(known))
     return sparse.csr_array(
-        (np.ones(starts[-1]), codes[known], starts), (len(codes), n_levels)
+        (np.ones(starts[-1]), codes[known], starts), (len(codes), n_categories)
     )
 
 
 def learn_inputs(X: Any, table: Table, weight: np.ndarray) -> Inputs:
-    """Sort the columns into numbers, levels, and those that hold no groups."""
+    """Fit the preprocessing: decide for each column if it is numeric or categorical.
+
+    Columns that are neither, such as ids and free text, are left out.
+    """
     labels = [table.label(at) for at in range(len(table.names))]
     if sparse.issparse(X):
         return Inputs.of_numbers(labels)
@@ -176,20 +191,26 @@ def learn_inputs(X: Any, table: Table, weight: np.ndarray) -> Inputs:
     if len(inputs.left_out) == len(labels):
         raise ValueError(
             f"X has no column that a network can read; it has {short_list(labels)}. "
-            "Turn ids, free text and lists into numbers or common levels first."
+            "Turn ids, free text and lists into numbers or common categories first."
         )
     return inputs
 
 
 def _median(values: np.ndarray) -> float:
+    """Return the median of the finite values, or of a subsample; 0 if none."""
     values = values[np.isfinite(values)]
     sample = values[:: len(values) // _ROWS_FOR_MEDIANS + 1]
     return float(np.median(sample)) if len(sample) else 0.0
 
 
 def _category_coding(label: str, column: CategoricalColumn, counted: np.ndarray) -> Any:
+    """Return a coding of the common categories, with the rare ones pooled.
+
+    Return None if the column looks like ids or has no common category. ``counted`` is a
+    mask of the rows with a positive weight.
+    """
     counts = count_values(column, counted.astype(float))
-    least = np.clip(counted.sum() // 100, 2, _COMMON_LEVEL)
+    least = np.clip(counted.sum() // 100, 2, _MIN_CATEGORY_ROWS)
     n_common = sum(count >= least for count in as_categories(counts).weights.values())
     coding = group_coding(label, counts, min(n_common + 1, MAX_BINS))
     is_ids = looks_like_ids(counts, counted.sum())

@@ -1,4 +1,4 @@
-"""Which rows train, which stop and choose, and which are kept for the audit."""
+"""Split rows into training rows, validation folds and rows for the audit."""
 
 import math
 from dataclasses import dataclass
@@ -16,9 +16,10 @@ _MOST_ROWS_TO_REFIT = 15_000
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Rows that train several copies of a network: copy i holds out fold i.
+    """Cross-validation folds for training several copies of a network at once.
 
-    The last copy is the one that is kept. With ``refits``, it holds out no rows.
+    Copy i holds out fold i, and the last copy is the one that is kept. With ``refits``,
+    that is an extra copy, which trains on all rows.
     """
 
     rows: np.ndarray
@@ -32,6 +33,7 @@ class Folds:
 
     @cached_property
     def held_out(self) -> np.ndarray:
+        """The indices of the rows that are in some validation fold."""
         return self.rows[self.fold >= 0]
 
     @cached_property
@@ -53,7 +55,10 @@ class Folds:
 
 
 def hold_out(rows: np.ndarray, unit: np.ndarray, share: float) -> Folds:
-    """Hold out one fold, for a network of a single copy."""
+    """Return a single validation fold, with a fraction ``share`` of the units.
+
+    ``unit`` numbers each row's group, or the row itself, in random order.
+    """
     n_held_out = max(int(share * (unit.max() + 1)), 1)
     return Folds(rows, np.where(unit < n_held_out, 0, -1), unit, refits=False)
 
@@ -61,12 +66,16 @@ def hold_out(rows: np.ndarray, unit: np.ndarray, share: float) -> Folds:
 def split_rows(
     rows: np.ndarray, unit: np.ndarray, fold_share: float | str, audit_share: float
 ) -> tuple[Folds, np.ndarray]:
-    """Return the folds, and the rows for the audit. A unit's rows stay together."""
+    """Return the cross-validation folds, and the indices of the rows for the audit.
+
+    ``unit`` numbers each row's group, or the row itself, in random order. Rows of one
+    unit stay together. No rows are audited if too few units could be spared.
+    """
     n_units = int(unit.max()) + 1
     if isinstance(fold_share, str):
         fold_share = float(np.clip(1.2 * _ROWS_TO_CHOOSE_ON / len(rows), 0.1, 0.2))
     n_audited = min(int(audit_share * n_units), n_units - 2)
-    n_kept = n_units - n_audited * (n_audited >= MIN_ROWS)
+    n_kept = n_units - n_audited if n_audited >= MIN_ROWS else n_units
     fold_size = max(int(fold_share * n_kept), 1)
     kept = unit < n_kept
     n_wanted = math.ceil(_ROWS_TO_CHOOSE_ON / (fold_share * kept.sum()))

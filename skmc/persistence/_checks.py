@@ -1,4 +1,4 @@
-"""Check a loaded repair. Compiled kernels trust every shape and index."""
+"""Validate a loaded repair, since compiled kernels check no shapes or indices."""
 
 from typing import Any
 
@@ -18,11 +18,12 @@ from skmc.losses._links import LINKS
 
 
 def require(holds: Any, what: str) -> None:
+    """Raise a ValueError saying that ``what`` is not valid, unless ``holds``."""
     if not holds:
         raise ValueError(f"{what} is not valid")
 
 
-def _array(
+def _check_array(
     array: np.ndarray,
     what: str,
     dtype: type,
@@ -30,7 +31,7 @@ def _array(
     low: float = -1e200,
     high: float = 1e200,
 ) -> None:
-    """Require a type, a shape in which None is any length, and a range."""
+    """Check an array's dtype, shape and range. None in ``shape`` is any length."""
     require(array.dtype == dtype and array.ndim == len(shape), f"the type of {what}")
     require(
         all(n in (None, size) for n, size in zip(shape, array.shape, strict=True)),
@@ -40,12 +41,13 @@ def _array(
 
 
 def check_edges(edges: np.ndarray, what: str) -> None:
-    _array(edges, what, np.float64, (None,), -np.inf, np.inf)
+    """Check that bin edges are a sorted float64 vector, shorter than ``MAX_BINS``."""
+    _check_array(edges, what, np.float64, (None,), -np.inf, np.inf)
     require(len(edges) < MAX_BINS and (edges[1:] >= edges[:-1]).all(), what)
 
 
 def check_repair(repair: Repair, n_features: int) -> None:
-    """Raise a ValueError unless every part fits the others."""
+    """Raise a ValueError unless a loaded repair's parts are valid and consistent."""
     start = repair.start
     features = repair.features
     source = repair.source
@@ -70,10 +72,10 @@ def check_repair(repair: Repair, n_features: int) -> None:
     require(0 < repair.total_factor < np.inf, "the last factor")
     require(len(start.rank_maps) in (0, n_outputs), "the number of rank maps")
     for rank_map in start.rank_maps:
-        _array(
+        _check_array(
             rank_map.scores, "a rank map", np.float64, (max(rank_map.scores.size, 1),)
         )
-        _array(
+        _check_array(
             rank_map.outcomes,
             "a rank map",
             np.float64,
@@ -81,7 +83,7 @@ def check_repair(repair: Repair, n_features: int) -> None:
             objective.link.low,
             objective.link.high,
         )
-    _array(source.constant, "the constant", np.float64, (n_outputs,))
+    _check_array(source.constant, "the constant", np.float64, (n_outputs,))
     require(
         len(source.positions)
         in (0, n_outputs, n_outputs if classes is None else len(classes)),
@@ -105,7 +107,7 @@ def check_repair(repair: Repair, n_features: int) -> None:
 
 
 def check_intervals(lower: Repair, upper: Any, conformal: Any, n_features: int) -> None:
-    """Check what intervals hold besides the repair of their lower end."""
+    """Check the upper repair and the conformal step of a loaded interval model."""
     require(isinstance(upper, Repair) and upper.source.classes is None, "the upper end")
     check_repair(upper, n_features)
     require(upper.features.positions == lower.features.positions, "the upper end")
@@ -115,8 +117,9 @@ def check_intervals(lower: Repair, upper: Any, conformal: Any, n_features: int) 
 
 
 def _check_coding(coding: Coding) -> None:
+    """Check a loaded column coding: its bins' shares, and its edges or categories."""
     what = f"the coding of {coding.name!r}"
-    _array(coding.shares, what, np.float64, (None,), 0, 1)
+    _check_array(coding.shares, what, np.float64, (None,), 0, 1)
     require(
         coding.n_values <= MAX_BINS and len(coding.shares) - coding.n_values in (0, 1),
         what,
@@ -140,13 +143,16 @@ def _check_coding(coding: Coding) -> None:
 
 
 def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> None:
+    """Check the shapes and values in one stage of a loaded repair."""
     if isinstance(stage, Line):
         require(0 <= stage.slope < 1e200, "a slope")
-        _array(stage.intercepts, "the intercepts", np.float64, (n_outputs, 1))
+        _check_array(stage.intercepts, "the intercepts", np.float64, (n_outputs, 1))
         return
     if isinstance(stage, Curve):
         check_edges(stage.knots, "a curve")
-        _array(stage.slopes, "a curve", np.float64, (len(stage.knots) + 1,), 0, 1e200)
+        _check_array(
+            stage.slopes, "a curve", np.float64, (len(stage.knots) + 1,), 0, 1e200
+        )
         require(n_outputs == 1 and abs(stage.intercept) < 1e200, "a curve")
         return
     if isinstance(stage, TiltedRound):
@@ -168,24 +174,29 @@ def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> 
 
 
 def _check_correction(correction: Any, n_columns: int, n_score_bins: int) -> None:
+    """Check a loaded correction with the function for its type in ``CORRECTIONS``."""
     require(type(correction) in CORRECTIONS, "a correction")
     CORRECTIONS[type(correction)](correction, n_columns, n_score_bins)
 
 
 def _check_trees(trees: BoostedTrees, n_columns: int, n_score_bins: int) -> None:
-    _array(trees.values, "the leaves", np.float64, (None, MAX_LEAVES))
+    """Check the shapes and index ranges in the arrays of loaded boosted trees."""
+    _check_array(trees.values, "the leaves", np.float64, (None, MAX_LEAVES))
     splits = len(trees.values), MAX_LEAVES - 1
     require(len(trees.values) % 2 == 0, "the number of trees")
-    _array(trees.parents, "the splits", np.uint8, splits, 0, MAX_LEAVES - 1)
-    _array(trees.columns, "the splits' columns", np.int32, splits, -1, n_columns)
-    _array(trees.members, "the splits' bins", np.uint8, (*splits, 32), 0, 255)
+    _check_array(trees.parents, "the splits", np.uint8, splits, 0, MAX_LEAVES - 1)
+    _check_array(trees.columns, "the splits' columns", np.int32, splits, -1, n_columns)
+    _check_array(trees.members, "the splits' bins", np.uint8, (*splits, 32), 0, 255)
 
 
 def _check_effects(effects: Effects, n_columns: int, n_score_bins: int) -> None:
-    _array(effects.columns, "the effects' columns", np.int64, (None,), 0, n_columns - 1)
+    """Check the column indices and lookup tables of a loaded linear correction."""
+    _check_array(
+        effects.columns, "the effects' columns", np.int64, (None,), 0, n_columns - 1
+    )
     for table in (effects.offsets, effects.slopes):
-        _array(table, "the effects", np.float64, (len(effects.columns), 256))
-    _array(
+        _check_array(table, "the effects", np.float64, (len(effects.columns), 256))
+    _check_array(
         effects.score_values,
         "the score's values",
         np.float64,
@@ -194,7 +205,8 @@ def _check_effects(effects: Effects, n_columns: int, n_score_bins: int) -> None:
 
 
 def _check_patches(patches: Patches, n_columns: int, n_score_bins: int) -> None:
-    _array(patches.offsets, "the offsets", np.float64, (len(patches.segments),))
+    """Check the segments and offsets of loaded patches, and try them on one row."""
+    _check_array(patches.offsets, "the offsets", np.float64, (len(patches.segments),))
     for segment in patches.segments:
         numbers = segment.to_numbers()
         require(all(type(n) is int and n >= 0 for n in numbers), "a segment")

@@ -78,14 +78,9 @@ def encode(value: Any) -> Any:
 
 
 def _encode_array(array: np.ndarray) -> dict[str, Any]:
+    """Encode an array for JSON: numbers as compressed base64, labels as a list."""
     if array.dtype.name not in _DTYPES:
-        kind = (
-            "str"
-            if array.dtype.kind == "U"
-            else "int64"
-            if array.dtype.kind == "u"
-            else "object"
-        )
+        kind = {"U": "str", "u": "int64"}.get(array.dtype.kind, "object")
         return {"$": "labels", "dtype": kind, "items": encode(array.tolist())}
     data = zlib.compress(array.astype(array.dtype.newbyteorder("<")).tobytes())
     return {
@@ -97,7 +92,7 @@ def _encode_array(array: np.ndarray) -> dict[str, Any]:
 
 
 def decode(data: Any, version: int) -> Any:
-    """Undo the ``encode`` of this version."""
+    """Rebuild a value from the JSON that ``encode`` wrote in format ``version``."""
     if isinstance(data, list):
         return [decode(item, version) for item in data]
     if not isinstance(data, dict):
@@ -112,6 +107,7 @@ def decode(data: Any, version: int) -> Any:
 
 
 def _build_record(kind: type, parts: dict[str, Any]) -> Any:
+    """Build the dataclass ``kind`` from decoded fields, after checking their types."""
     hints = typing.get_type_hints(kind)
     for field in fields(kind):
         if not _has_type(parts[field.name], hints[field.name]):
@@ -120,6 +116,7 @@ def _build_record(kind: type, parts: dict[str, Any]) -> Any:
 
 
 def _has_type(value: Any, hint: Any) -> bool:
+    """Tell whether a value matches a type annotation, such as ``list[int] | None``."""
     origin = typing.get_origin(hint)
     arguments = typing.get_args(hint)
     if origin is list:
@@ -136,6 +133,7 @@ def _has_type(value: Any, hint: Any) -> bool:
 
 
 def _build_array(dtype: str, shape: list[int], data: str) -> np.ndarray:
+    """Decode a compressed base64 array, refusing unknown dtypes and huge shapes."""
     if dtype not in _DTYPES:
         raise ValueError(f"an array has the unknown type {dtype!r}")
     stored = np.dtype(dtype).newbyteorder("<")
@@ -149,6 +147,7 @@ def _build_array(dtype: str, shape: list[int], data: str) -> np.ndarray:
 
 
 def _build_random_state(state: tuple[Any, ...]) -> np.random.RandomState:
+    """Rebuild a ``RandomState`` from the tuple that ``get_state`` returned."""
     if not 0 <= state[2] <= len(state[1]):
         raise ValueError("a random state is out of range")
     generator = np.random.RandomState()

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 
 class CommandSettings(NamedTuple):
-    """What later commands need, to read their files as the first one did."""
+    """The file-reading options of ``skmc fit`` or ``skmc monitor``, for later runs."""
 
     markers: tuple[str, ...]  # of a repair: the texts that were read as missing
     flags: dict[str, Any]  # of a monitor: its flags for reading a file

@@ -40,7 +40,7 @@ _TASKS: dict[str, Any] = {
     "monitor": Monitor,
 }
 # What a damaged file can make the decoder raise.
-_DAMAGE = (
+_DECODING_ERRORS = (
     ValueError,
     TypeError,
     KeyError,
@@ -84,7 +84,10 @@ def save(model: Any, path: PathLike) -> None:
 def save_with_settings(
     model: Any, path: PathLike, settings: CommandSettings | None
 ) -> None:
-    """Save as ``save`` does, with the command's settings. None keeps loaded ones."""
+    """Save a model together with the command line's file-reading settings.
+
+    If ``settings`` is None, any that the model was loaded with are saved again.
+    """
     task = next((task for task, kind in _TASKS.items() if type(model) is kind), None)
     if task is None:
         raise ValueError(
@@ -102,7 +105,7 @@ def save_with_settings(
     try:
         content = {
             "task": task,
-            "wraps": _describe(model),
+            "wraps": _describe_wrapped(model),
             "options": {k: encode(v) for k, v in options.items()},
         }
         content |= {name: encode(part) for name, part in parts.items()}
@@ -121,6 +124,7 @@ def save_with_settings(
 
 
 def _repair_parts(model: Any) -> dict[str, Any]:
+    """Return the fitted attributes of a repair to save, by their key in the file."""
     check_is_fitted(model)
     parts = {
         "columns": model._names,
@@ -167,7 +171,10 @@ def load(path: PathLike, estimator: Any = None) -> Any:
 
 
 def load_unattached(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
-    """Return the repair, and what the file says of the model that it wrapped."""
+    """Load a repair without its wrapped estimator.
+
+    Also return the stored description of that estimator, or None if there was none.
+    """
     model, wraps = _load(path)
     if isinstance(model, Monitor):
         raise ValueError(f"{path} holds a monitor, and not a repair.")
@@ -175,6 +182,7 @@ def load_unattached(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
 
 
 def _load(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
+    """Return a file's repair or monitor, and the description of any wrapped model."""
     content, version = _read(path)
     try:
         wraps = content["wraps"]
@@ -183,7 +191,7 @@ def _load(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
         model = _build(content, version)
         remember_settings(model, _read_settings(content, version))
         return model, wraps
-    except _DAMAGE as error:
+    except _DECODING_ERRORS as error:
         raise ValueError(
             f"{path} is damaged: {type(error).__name__}: {error}. Save the model again."
         ) from None
@@ -203,7 +211,8 @@ def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _describe(model: Any) -> dict[str, Any] | None:
+def _describe_wrapped(model: Any) -> dict[str, Any] | None:
+    """Describe the wrapped estimator, which is not itself saved; None if none."""
     wrapped = getattr(model, "estimator_", None)
     if wrapped is None:
         return None
@@ -211,15 +220,17 @@ def _describe(model: Any) -> dict[str, Any] | None:
     return {
         "name": type(inner).__name__,
         "frozen": is_frozen(wrapped),
-        "method": _method(wrapped),
+        "method": _scoring_method(wrapped),
     }
 
 
-def _method(estimator: Any) -> str:
+def _scoring_method(estimator: Any) -> str:
+    """Return the name of the method that gives an estimator's scores."""
     return class_scorer(estimator)[0] if is_classifier(estimator) else "predict"
 
 
 def _read(path: PathLike) -> tuple[Any, int]:
+    """Return a file's JSON content and format version, after verifying its checksum."""
     with Path(path).open("rb") as file:
         start = file.read(1)
         text = start + file.read() if start == b"{" else b""
@@ -227,7 +238,7 @@ def _read(path: PathLike) -> tuple[Any, int]:
         document = json.loads(text)
         kind, version = document["format"], document["version"]
         require(kind == "skmc" and isinstance(version, int), "the format")
-    except _DAMAGE:
+    except _DECODING_ERRORS:
         raise ValueError(
             f"{path} is not a file from skmc.save, or it is cut short or damaged. "
             "A pickle is read by pickle.load, and skmc apply takes the model first."
@@ -246,6 +257,7 @@ def _read(path: PathLike) -> tuple[Any, int]:
 
 
 def _build(content: dict[str, Any], version: int) -> Any:
+    """Rebuild and validate the fitted repair or monitor in a file's JSON content."""
     if version == 1:
         content["repair"] |= {"source": content["source"], "history": content["record"]}
     options = {k: decode(value, version) for k, value in content["options"].items()}
@@ -285,7 +297,11 @@ def _build(content: dict[str, Any], version: int) -> Any:
 
 
 def _attach(model: Any, wraps: dict[str, Any] | None, estimator: Any) -> None:
-    """Give the repair the model that it wrapped, if that could be the one."""
+    """Set ``estimator`` as the wrapped model of a loaded repair.
+
+    Raise a ValueError unless it matches the stored description ``wraps``, and the
+    repair's classes and columns.
+    """
     if wraps is None and estimator is not None:
         raise ValueError("This repair wraps no model, so it takes no estimator.")
     if wraps is not None:
@@ -296,10 +312,11 @@ def _attach(model: Any, wraps: dict[str, Any] | None, estimator: Any) -> None:
             )
         if hasattr(estimator, "__sklearn_tags__"):
             check_is_fitted(estimator)
-        if _method(estimator) != wraps["method"]:
+        if _scoring_method(estimator) != wraps["method"]:
             raise ValueError(
                 f"This repair corrects the {wraps['method']} of a {wraps['name']}, but "
-                f"{type(estimator).__name__} would be read by {_method(estimator)}."
+                f"{type(estimator).__name__} would be read by "
+                f"{_scoring_method(estimator)}."
             )
         for name in ("classes_", "n_features_in_", "feature_names_in_"):
             ours, theirs = (

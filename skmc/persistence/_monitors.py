@@ -13,6 +13,7 @@ from skmc.persistence._codec import decode
 
 
 def monitor_parts(monitor: Monitor) -> dict[str, Any]:
+    """Return the fitted state of a monitor to save, by its key in the file."""
     state = monitor._fitted_state()
     monitor._check_unchanged()
     return {"state": state}
@@ -31,6 +32,7 @@ def build_monitor(
 
 
 def _check_state(state: State) -> None:
+    """Raise a ValueError unless a loaded monitor's arrays are consistent."""
     wealth = state.wealth
     require(
         len(state.log.labels) == len(state.log.digests) == wealth.n_batches, "the log"

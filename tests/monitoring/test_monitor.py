@@ -118,7 +118,7 @@ def test_a_new_level_is_watched(towns):
 
 def test_levels_without_end_are_pooled_with_a_warning():
     monitor = fed(Monitor(), [0])
-    with pytest.warns(UserWarning, match="'town' has gained 100 levels"):
+    with pytest.warns(UserWarning, match="'town' has gained 100 categories"):
         fed(monitor, [1], towns=[f"t{at}" for at in range(150)])
     assert "town is a rare level" in {*monitor.report().segments["segment"]}
 
