@@ -78,7 +78,7 @@ def _rank_map(
 ) -> RankMap:
     """Fit an isotonic map from one score to the mean of y, on quantile bins.
 
-    The map rises, unless ``allow_decreasing`` is set and y clearly falls as the score rises.
+    The map rises, unless ``allow_decreasing`` is set and y clearly falls with it.
     """
     weight = weight / weight.mean()
     coding = score_coding(count_numbers(score, weight))

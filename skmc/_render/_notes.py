@@ -70,7 +70,7 @@ def left_out(sample: Sample) -> list[str]:
     return notes
 
 
-def cut_search(
+def skipped_intersections(
     intersections: Sequence[Columns], n_columns: int, wording: Wording
 ) -> list[str]:
     """Return a note on the intersections that max_depth="auto" skipped, if any."""

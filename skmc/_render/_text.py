@@ -9,9 +9,9 @@ import pandas as pd
 from skmc._render._notes import RANK_NOTE
 from skmc._render._verdicts import (
     confidence,
+    covers_all_scores,
     estimate,
-    is_share,
-    is_whole,
+    is_probability,
     leading_row,
     next_step,
     scale_of,
@@ -87,7 +87,7 @@ def method_facts(report: Any) -> dict[str, str]:
     """Return what an audit searched, its power and overall errors, as {title: text}."""
 
     def gap(size: float) -> str:
-        return "none" if is_share(report) and size > 1 else number(size)
+        return "none" if is_probability(report) and size > 1 else number(size)
 
     typical = report.segments["detectable_gap"].median()
     bounds = f"at least {number(report.lower_bound, report.violation)}"
@@ -236,7 +236,7 @@ def change_cells(
 
     def cells(row: Any) -> dict[str, str]:
         own = {name.removesuffix(f"_{side}"): value for name, value in row.items()}
-        has_range = "range_gap" in own and not is_whole(own)
+        has_range = "range_gap" in own and not covers_all_scores(own)
         return {
             "segment": row["segment"],
             "class": str(row.get("class", "")),
@@ -253,7 +253,7 @@ def change_cells(
 
 def _range_words(row: Any, scale: float) -> str:
     """Format the gap in a segment's worst range of scores, and name that range."""
-    scores = "overall" if is_whole(row) else f"at {score_range(row)}"
+    scores = "overall" if covers_all_scores(row) else f"at {score_range(row)}"
     return f"{number(row['range_gap'], scale, '+')} {scores}"
 
 

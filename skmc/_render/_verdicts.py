@@ -15,7 +15,7 @@ def confidence(report: Any) -> str:
     return f"{100 * (1 - report.level):g}%"
 
 
-def is_share(report: Any) -> bool:
+def is_probability(report: Any) -> bool:
     """Tell whether a report's predictions are probabilities or proportions."""
     return ESTIMANDS[report.outcome].support == (0, 1)
 
@@ -86,7 +86,7 @@ def next_step(report: Any) -> str:
         )
     if report.p_value < report.level:
         row = report.segments.iloc[0]
-        is_small = row["status"] == "within_tolerance" and is_whole(row)
+        is_small = row["status"] == "within_tolerance" and covers_all_scores(row)
         faults = "Smaller faults" if is_small else "Some faults"
         found = finding(row, report.outcome)
         real = f"{faults} are real, so decide whether they matter: {found}."
@@ -108,11 +108,11 @@ def finding(row: Any, outcome: str) -> str:
         subject = subject.replace(" are", f" of {class_name(row['class'])} are", 1)
     least = row.get("gap_at_least")
     size = f" by at least {rounded_down(least)}" if least else ""
-    scores = "" if is_whole(row) else f" at scores {score_range(row)}"
+    scores = "" if covers_all_scores(row) else f" at scores {score_range(row)}"
     return f"{subject}{scores}{size} for {row['segment']}"
 
 
-def is_whole(row: Any) -> bool:
+def covers_all_scores(row: Any) -> bool:
     """Tell whether a finding covers its whole segment, and not one range of scores."""
     return abs(row["range_gap"] - row["gap"]) <= 1e-9 * abs(row["gap"])
 
@@ -126,7 +126,7 @@ def estimate(row: Any, scale: float) -> str:
     words = f"{predicted} predicted and {observed} observed"
     if of_means := ratio(row.get("ratio", float("nan"))):
         words += f", a ratio of {of_means}"
-    if is_whole(row):
+    if covers_all_scores(row):
         return words
     return f"a gap of {number(row['range_gap'], sign='+')}; over all scores, {words}"
 
@@ -147,7 +147,9 @@ def tolerance_words(report: Any) -> str:
     words = f"a gap of {number(report.tolerance)}"
     if (share := options.get("relative_tolerance")) is not None:
         base = (
-            "the smaller of p and 1 − p" if is_share(report) else "the mean prediction"
+            "the smaller of p and 1 − p"
+            if is_probability(report)
+            else "the mean prediction"
         )
         relative = f"{100 * share:g}% of {base}"
         words = (

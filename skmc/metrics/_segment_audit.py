@@ -91,7 +91,9 @@ def _notes_of(found: Examination, settings: Settings) -> list[str]:
     notes = _notes.left_out(sample)
     if settings.max_depth == "auto":
         n_columns = len(sample.sizes)
-        notes += _notes.cut_search(found.intersections, n_columns, sample.wording)
+        notes += _notes.skipped_intersections(
+            found.intersections, n_columns, sample.wording
+        )
     tolerances = [each.subject.tolerance.absolute for each in found.measured]
     notes += sample.estimand.notes(sample)
     return notes + _notes.assumptions(

@@ -18,8 +18,8 @@ from skmc._utils._warnings import warn
 from skmc._versions import Versioned
 from skmc.metrics._settings import Settings, plain_option
 from skmc.monitoring._batches import read_batch, resolve_outcome
+from skmc.monitoring._betting_config import BettingConfig
 from skmc.monitoring._report import MonitorReport, make_report
-from skmc.monitoring._stakes import BettingConfig
 from skmc.monitoring._state import State
 
 

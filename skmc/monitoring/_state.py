@@ -22,6 +22,7 @@ from skmc._segments import list_intersections
 from skmc._utils._warnings import warn
 from skmc._versions import Record
 from skmc.monitoring._batches import Batch, BatchLog
+from skmc.monitoring._betting_config import BettingConfig
 from skmc.monitoring._columns import MAX_NEW_CATEGORIES, UNLISTED, MonitoredColumn
 from skmc.monitoring._segments import (
     MAX_SEGMENTS,
@@ -29,7 +30,6 @@ from skmc.monitoring._segments import (
     count_first_segments,
     shares_of_new,
 )
-from skmc.monitoring._stakes import BettingConfig
 
 FIRST_ROWS = 200  # the length of the warm-up, whose rows define the bins
 _ROWS_AT_ONCE = 25_000

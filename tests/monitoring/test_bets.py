@@ -10,8 +10,8 @@ from scipy import stats
 from skmc._inference._betting import BET_SIZES, shortfall_payoffs
 from skmc._inference._wealth import BETS, Wealth, kept_batches, unspent
 from skmc.monitoring._batches import Batch
+from skmc.monitoring._betting_config import BettingConfig
 from skmc.monitoring._segments import SegmentAdder, shares_of_new
-from skmc.monitoring._stakes import BettingConfig
 
 N_BETS = len(BET_SIZES)
 

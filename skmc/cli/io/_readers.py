@@ -213,7 +213,7 @@ def _open_parquet(options: Namespace) -> Sheet:
 def opened_folder(options: Namespace, keep_arrow_dtypes: bool = False) -> Iterator[Any]:
     """Yield a folder of Parquet files as a Dask frame, connected to any --scheduler.
 
-    With ``keep_arrow_dtypes``, all columns keep their Arrow dtypes, so that they can be written
+    With ``keep_arrow_dtypes``, columns keep their Arrow dtypes, so they can be written
     out unchanged.
     """
     for flag in ("decimal", "missing", "text"):
