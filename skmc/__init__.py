@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from skmc import _moved, _versions
 
 if TYPE_CHECKING:
-    from skmc import datasets, export, losses, metrics, theory
+    from skmc import datasets, exceptions, export, losses, metrics, theory
     from skmc.calibration import (
         MulticalibratedClassifier,
         MulticalibratedIntervals,
@@ -47,6 +47,7 @@ __all__ = [
     "audit",
     "compare",
     "datasets",
+    "exceptions",
     "export",
     "load",
     "losses",

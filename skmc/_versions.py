@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 RELEASE = "0.2.0"
 # The version of the stored form, which pickles and ``skmc.save`` files share.
-VERSION = 2
+VERSION = 3
 Fields = dict[str, Any]
 RECORDS: dict[str, type["Record"]] = {}
 _VERSION_KEY = "_skmc_state_version"

@@ -5,10 +5,12 @@ import os
 import warnings
 from pathlib import Path
 
+from skmc.exceptions import DataWarning
+
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn, and attribute the warning to the first caller outside skmc."""
     frame = inspect.currentframe()
     stacklevel = 1
