@@ -41,11 +41,11 @@ def test_a_number_is_not_taken_for_the_position_of_the_weights(rows):
 
 def test_a_network_notices_y_in_x(rows):
     X, y = rows
-    with pytest.warns(UserWarning, match="'claims' is a copy of y"):
+    with pytest.raises(ValueError, match="'claims' is a copy of y"):
         network().fit(X.assign(claims=y), y)
 
 
 def test_a_network_notices_a_marker(rows):
     X, y = rows
-    with pytest.warns(UserWarning, match="-999"):
+    with pytest.raises(ValueError, match="-999"):
         network().fit(X, y.mask(y.index % 50 == 0, -999))

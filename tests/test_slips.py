@@ -18,7 +18,7 @@ def test_compare_points_to_a_pair_of_scales(gap):
     arguments = gap.data, gap.target, 10 * gap.data["score"], gap.probability
     with pytest.raises(ValueError, match=r"^before has .*\('rank', 'outcome'\)"):
         compare(*arguments)
-    with pytest.warns(UserWarning, match="also refits `after`"):
+    with pytest.raises(ValueError, match="also refits `after`"):
         compare(*arguments, score_scale="rank")
 
 
@@ -30,21 +30,18 @@ def test_columns_to_audit_are_not_ids(gap):
         audit(*arguments, groups=["region", "sex"])
 
 
-def test_a_rank_that_falls_is_pointed_out(gap):
+def test_a_rank_that_falls_is_read_in_reverse(gap):
     X = gap.data.assign(score=-np.ceil(10 * gap.data["score"]))
-    with pytest.warns(UserWarning, match="negate the score"):
-        audit(X, gap.target, X["score"], score_scale="rank")
+    falling, rising = (
+        audit(X, gap.target, sign * X["score"], score_scale="rank", subgroups=["sex"])
+        for sign in (1, -1)
+    )
+    assert falling.p_value == pytest.approx(rising.p_value)
+    assert "read in reverse" in falling.notes[0]
     model = MulticalibratedClassifier(score_column="score", score_scale="rank")
-    with pytest.warns(UserWarning, match="read in reverse"):
-        assert "negate" in model.set_params(random_state=0).fit(X, gap.target).summary()
+    assert "in reverse" in model.set_params(random_state=0).fit(X, gap.target).summary()
     found, X = model.predict_proba(X), X.assign(score=-X["score"])
     assert np.abs(found - model.fit(X, gap.target).predict_proba(X)).mean() < 0.01
-
-
-def test_the_outcome_left_in_the_frame_gives_a_warning(gap):
-    model = MulticalibratedClassifier(score_column="score", max_rounds=0)
-    with pytest.warns(UserWarning, match="'label' is a copy of y"):
-        model.fit(gap.data.assign(label=gap.target), gap.target)
 
 
 def test_a_row_that_is_no_frame_gets_the_way_out(gap):

@@ -178,12 +178,11 @@ def test_a_lost_zone_is_pointed_out_and_another_zone_is_not(
 @pytest.mark.parametrize("unit", ["s", "ms", "ns"])
 def test_durations_as_y_are_nanoseconds_in_any_unit(unit):
     y = pd.to_timedelta([1, 2, 3, 6], "s").as_unit(unit)
-    with pytest.warns(UserWarning, match="nanoseconds"):
-        model = MulticalibratedRegressor().fit(np.zeros((4, 1)), y)
+    model = MulticalibratedRegressor().fit(np.zeros((4, 1)), y)
     assert model.predict([[0]]) == pytest.approx(3e9)
 
 
-def test_a_shuffled_index_is_pointed_out_everywhere(gap):
+def test_a_shuffled_index_is_refused_everywhere(gap):
     X, y = gap.data, pd.Series(gap.target).sample(frac=1, random_state=0)
     for call in (
         lambda: audit(X, gap.target, X["score"], sample_weight=y),
@@ -192,7 +191,7 @@ def test_a_shuffled_index_is_pointed_out_everywhere(gap):
             X.loc[y.index[:99]], y[:99].sort_index()
         ),
     ):
-        with pytest.warns(UserWarning, match="labels of X's in another order"):
+        with pytest.raises(ValueError, match="labels of X's in another order"):
             call()
 
 

@@ -7,7 +7,7 @@ that the coding has not seen gets -1, which in one byte is ``UNKNOWN_BIN``.
 each. ``fine_coding`` has the same groups, and cuts them into finer bins for trees.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -290,16 +290,16 @@ def quantile_edges(counts: NumberCounts, n_bins: int) -> tuple[np.ndarray, np.nd
     return np.where((middle > below) & (middle <= above), middle, above), starts
 
 
-def fine_coding(name: str, counts: ValueCounts) -> Coding:
-    """Bin a column for boosting, in at most ``MAX_BINS`` bins and one for missing.
+def fine_coding(name: str, counts: ValueCounts, max_bins: int = MAX_BINS) -> Coding:
+    """Bin a column for boosting, in at most ``max_bins`` bins and one for missing.
 
     Numeric bins nest inside the groups that ``group_coding`` would give.
     """
     if isinstance(counts, CategoryCounts):
-        return _category_coding(name, counts, MAX_BINS)
+        return _category_coding(name, counts, max_bins)
     group_starts, cuts = _group_cuts(counts)
-    n_reserved = 0 if len(counts) <= MAX_BINS else len(cuts)
-    fine_edges, fine_starts = quantile_edges(counts, MAX_BINS - n_reserved)
+    n_reserved = 0 if len(counts) <= max_bins else len(cuts)
+    fine_edges, fine_starts = quantile_edges(counts, max_bins - n_reserved)
     starts = np.union1d(fine_starts, group_starts)
     groups = np.searchsorted(starts, group_starts)
     lows = counts.values[starts]
@@ -307,6 +307,24 @@ def fine_coding(name: str, counts: ValueCounts) -> Coding:
     edges[np.searchsorted(starts, fine_starts[1:]) - 1] = fine_edges
     edges[groups[1:] - 1], lows[groups[1:]] = _edges_at(cuts, counts), cuts
     return _range_coding(name, counts, starts, edges, lows, groups)
+
+
+def time_coding(name: str, counts: NumberCounts) -> RangeCoding:
+    """Bin time as ``fine_coding`` does, and add a last bin for all later values."""
+    coding = fine_coding(name, counts, MAX_BINS - 1)
+    assert isinstance(coding, RangeCoding)
+    last = counts.values[-1]
+    # Half-way to where the next value would be, so that no rounding crosses it.
+    edge = last + np.diff(counts.values).min() / 2
+    return replace(
+        coding,
+        edges=np.append(coding.edges, edge),
+        lows=np.append(coding.lows, edge),
+        means=np.append(coding.means, last),
+        shares=np.insert(coding.shares, coding.n_values, 0.0),
+        # The group of missing values moves up by one.
+        group_starts=coding.group_starts + (coding.group_starts >= coding.n_values),
+    )
 
 
 def score_coding(counts: NumberCounts, n_bins: int = 255) -> RangeCoding:

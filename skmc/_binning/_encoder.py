@@ -1,7 +1,7 @@
 """Encode the feature columns of X as one array of bins, and impute unseen values."""
 
 import math
-import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
 
@@ -13,12 +13,19 @@ from skmc._binning._coding import (
     Coding,
     RangeCoding,
     fine_coding,
+    time_coding,
 )
-from skmc._binning._counts import ValueCounts, count_values, quantile_starts
+from skmc._binning._counts import (
+    NumberCounts,
+    ValueCounts,
+    count_values,
+    quantile_starts,
+)
 from skmc._frames._columns import check_time_zone, time_zone_kind
 from skmc._frames._table import Table
 from skmc._utils._messages import short_list
 from skmc._utils._threads import MANY_ROWS, Threads
+from skmc._utils._warnings import warn
 from skmc._versions import Fields, Record
 
 # An unseen value is imputed by at most this many bins of its column.
@@ -78,7 +85,7 @@ class ColumnEncoder(Record, tag="features", in_files=True):
             )
             if handling == "error":
                 raise ValueError(f"{message} handle_unknown='neutral' accepts them.")
-            warnings.warn(f"{message} They get an average correction.", stacklevel=2)
+            warn(f"{message} They get an average correction.")
 
     def imputations(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the bins to impute for unseen values in ``columns``, with weights.
@@ -134,12 +141,20 @@ def count_columns(
         return threads.map(lambda at: count_values(table.column(at), weight), positions)
 
 
-def make_encoder(table: Table, counts: dict[int, ValueCounts]) -> ColumnEncoder:
+def make_encoder(
+    table: Table, counts: dict[int, ValueCounts], times: Collection[int] = ()
+) -> ColumnEncoder:
     """Fit a ``ColumnEncoder`` from value counts, which are keyed by position in X.
 
-    Columns whose categories are all rare are left out.
+    Columns whose categories are all rare are left out. Those at the positions
+    ``times`` get a ``time_coding``.
     """
-    codings = {at: fine_coding(table.label(at), each) for at, each in counts.items()}
+    codings: dict[int, Coding] = {}
+    for at, each in counts.items():
+        if at in times and isinstance(each, NumberCounts):
+            codings[at] = time_coding(table.label(at), each)
+        else:
+            codings[at] = fine_coding(table.label(at), each)
     usable = {at: coding for at, coding in codings.items() if not coding.is_all_pooled}
     clocks = [
         time_zone_kind(table.column(at))

@@ -8,14 +8,8 @@ from scipy.optimize import isotonic_regression
 from skmc._binning._counts import group_of_bin
 from skmc._versions import Record
 
-FALLING_RANK = (
-    "The outcome does not rise with the score, so as a rank it predicts next to "
-    "nothing. If a low score means a high outcome, negate the score."
-)
-REVERSED_RANK = (
-    "The outcome falls as the score rises, so the score was read in reverse. If that "
-    "is meant, negate the score."
-)
+FLAT_RANK = "The outcome does not rise with the score, so as a rank it predicts little."
+REVERSED_RANK = "The outcome falls as the score rises, so the rank was read in reverse."
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,9 @@ from skmc._boosting._loop import Fold, Learner, Schedule, boost
 from skmc._boosting._monotone import CurveLearner, TiltLearner, knots_of
 from skmc._boosting._stages import (
     DirectLineLearner,
+    Line,
     LineLearner,
+    PastOnly,
     ResidualScale,
     RoundLearner,
 )
@@ -32,6 +34,8 @@ _LEAST_STEP_GAIN = 1.0  # for a step to reset the patience
 _CLEAR_LOSS = 3.0  # a step that is this much worse than the best fails twice
 # With n informative rows, a stage must gain a further _FEW_ROWS / n units.
 _FEW_ROWS = 160
+# The global line is shrunk if those units are over this share of its gain.
+_LEAST_SHRINKAGE = 0.1
 # A first round that gains more than this share of the loss is always followed up.
 _SLIGHT_SHARE = 0.03
 # The relative rise in loss that is accepted for the sake of matching the total.
@@ -164,11 +168,32 @@ class Ensemble:
             least_step_gain=0.1 * scale.dispersion,
             least_gain=least_gain,
         )
-        return self._boost(
+        raws = [fold.raw for fold in self.folds]
+        before, after = self._boost(
             lambda index: learner(self.folds[index], fit_slope),
             schedule,
             has_kernel=False,
         )
+        gain = (before - after) * self.held_out_weight
+        doubtful_gain = least_gain - _LEAST_GAIN * scale.dispersion
+        if gain > 0 and doubtful_gain > _LEAST_SHRINKAGE * gain:
+            return before, self._shrink_line(raws, 1 - doubtful_gain / gain)
+        return before, after
+
+    def _shrink_line(self, raws: list[np.ndarray], share: float) -> float:
+        """Keep only a ``share`` of the line just added; return the held-out loss.
+
+        A line that barely passed on few rows is largely chance, so it is shrunk as in
+        the estimator of James and Stein (1961). ``raws`` are the predictions before it.
+        """
+        for fold, raw in zip(self.folds, raws, strict=True):
+            line = fold.stages[-1]
+            assert isinstance(line, Line)
+            fold.stages[-1] = line.damped(share)
+            fold.raw = fold.stages[-1](raw, fold.codes)
+        self._update_scale()
+        losses = (fold.held_out_loss(self.objective, fold.raw) for fold in self.folds)
+        return sum(losses) / self.held_out_weight
 
     def add_curve(self) -> tuple[float, float]:
         """Try a global, non-decreasing, piecewise linear map of the raw predictions.
@@ -256,6 +281,12 @@ class Ensemble:
             _CLEAR_LOSS * scale.dispersion,
         )
         return self._boost(make_learner, schedule)
+
+    def limit_to_the_past(self, column: int) -> None:
+        """Make each fold's last stage skip rows later than the fit's in this column."""
+        later_bin = self.codings[column].n_values - 1
+        for fold in self.folds:
+            fold.stages[-1] = PastOnly(fold.stages[-1], column, later_bin)
 
     def matching_total_harms(self) -> bool:
         """Tell whether scaling predictions to the total of y raises held-out loss.

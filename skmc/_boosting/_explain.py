@@ -6,7 +6,7 @@ import numpy as np
 
 from skmc._binning._encoder import ColumnEncoder
 from skmc._boosting._repair import Repair
-from skmc._boosting._stages import Line, Round
+from skmc._boosting._stages import Line, PastOnly, Round
 from skmc._utils._threads import Threads
 
 _N_REFERENCES = 16
@@ -63,6 +63,8 @@ def attribute_change(
 
 def _reads_score(stage: object) -> bool:
     """Tell whether a stage depends on the score, other than as a global line."""
+    if isinstance(stage, PastOnly):
+        stage = stage.stage
     if isinstance(stage, Round):
         return any(map(len, stage.score_edges))
     return not isinstance(stage, Line)

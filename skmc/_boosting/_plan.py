@@ -41,6 +41,8 @@ class Plan:
     family: Family
     features: list[int]
     repair_groups: list[int]
+    # Among the features and repair groups, those that hold time. They are read last.
+    time_columns: list[int]
     reads_score: bool
     max_rounds: int
     constraints: Constraints
@@ -62,16 +64,20 @@ class Plan:
             attempts = list(self._on_later_shard(ensemble))
         if shard in waves[-1]:
             attempts += self._on_repair_groups(ensemble)
+            attempts += self._on_time_columns(ensemble)
         return [attempt for attempt in attempts if is_first or attempt.kept]
 
     def _on_first_shard(self, ensemble: Ensemble, n_rounds: int) -> Iterator[Attempt]:
-        """Try the global line, a curve if monotonic, and up to ``n_rounds`` rounds."""
+        """Try the global line, a curve if monotonic, and up to ``n_rounds`` rounds.
+
+        Yield an ``Attempt`` for each, with the held-out loss before and after.
+        """
         name = "global slope and intercept" if self.reads_score else "global intercept"
         yield Attempt(name, *ensemble.add_line(self.reads_score, self.max_slope))
         if self.constraints.keeps_order and self.reads_score and self.max_rounds:
             yield Attempt("global curve", *ensemble.add_curve())
         rounds = ensemble.add_rounds(
-            self.family, self.features, self.reads_score, n_rounds
+            self.family, self._timeless(self.features), self.reads_score, n_rounds
         )
         for number, losses in enumerate(rounds, start=1):
             yield Attempt(
@@ -81,9 +87,12 @@ class Plan:
     def _on_later_shard(self, ensemble: Ensemble) -> Iterator[Attempt]:
         """Try one more round on new rows, or a global line if no round is possible."""
         bins_score = self.reads_score and not self.constraints.keeps_order
-        if self.max_rounds and (self.features or bins_score):
+        if self.max_rounds and (self._timeless(self.features) or bins_score):
             losses = ensemble.add_round(
-                self.family, self.features, self.reads_score, LEAST_LATER_GAIN
+                self.family,
+                self._timeless(self.features),
+                self.reads_score,
+                LEAST_LATER_GAIN,
             )
             name = f"round of {self.family.name} on further rows"
             yield Attempt(name, *losses, is_round=True)
@@ -93,12 +102,35 @@ class Plan:
 
     def _on_repair_groups(self, ensemble: Ensemble) -> Iterator[Attempt]:
         """Try offsets, and then patches, for the columns in ``repair_groups``."""
-        if self.repair_groups:
+        if groups := self._timeless(self.repair_groups):
             # The user named these groups, so any held-out gain is enough. Offsets
             # come first: they need far fewer rows than a search for patches does.
-            add = partial(ensemble.add_round, readable=self.repair_groups, least_gain=0)
+            add = partial(ensemble.add_round, readable=groups, least_gain=0)
             yield Attempt(
                 "offsets for repair_groups", *add(Linear(), reads_score=False)
             )
             losses = add(Segments(), reads_score=self.reads_score)
             yield Attempt("pass over repair_groups", *losses)
+
+    def _on_time_columns(self, ensemble: Ensemble) -> Iterator[Attempt]:
+        """Try a round for each column of time, which applies only up to its last value.
+
+        Later rows then get the very repair that a fit without the column gives.
+        """
+        for column in self.time_columns:
+            if not self.max_rounds and column not in self.repair_groups:
+                continue
+            readable = [*self._timeless(self.features), column]
+            before, after = ensemble.add_round(
+                self.family, readable, self.reads_score, LEAST_LATER_GAIN
+            )
+            if after < before:
+                ensemble.limit_to_the_past(column)
+            name = ensemble.codings[column].name
+            yield Attempt(
+                f"round on {name!r}, up to its last value", before, after, True
+            )
+
+    def _timeless(self, columns: list[int]) -> list[int]:
+        """Return those of the columns that do not hold time."""
+        return [column for column in columns if column not in self.time_columns]

@@ -51,10 +51,15 @@ class ScoreSource(Record, tag="source", in_files=True):
     is_of_first: bool = False  # whether one column scores the first of two classes
     is_rate: bool = False  # whether fit was given an exposure
     horizon: float | None = None  # by which a model's risks are read
+    exposure_column: str | None = None  # the column of X that held the exposure
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
         return {"is_of_first": False, "is_rate": False, "horizon": None} | stored
+
+    @staticmethod
+    def _upgrade_from_2(stored: Fields) -> Fields:
+        return {"exposure_column": None} | stored
 
     @property
     def estimand(self) -> Estimand:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -194,3 +195,29 @@ class RoundLearner:
     def stage(self, n_steps: int) -> Round:
         corrections = [search.correction(n_steps) for search in self.searches]
         return Round(self.link_name, self.edges, corrections, self.scale.unit)
+
+
+@dataclass(frozen=True, eq=False)
+class PastOnly(Record, tag="past_only", in_files=True):
+    """A stage that reads a column of time, and skips rows later than those of the fit.
+
+    Such rows have the bin ``later_bin`` in the binned column ``column``.
+    """
+
+    stage: Any
+    column: int
+    later_bin: int
+
+    @property
+    def cost(self) -> int:
+        return self.stage.cost
+
+    def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        is_later = codes[self.column] == self.later_bin
+        return (
+            raw if is_later.all() else np.where(is_later, raw, self.stage(raw, codes))
+        )
+
+    def damped(self, share: float) -> "PastOnly":
+        """Return the stage with its change multiplied by ``share``."""
+        return replace(self, stage=self.stage.damped(share))

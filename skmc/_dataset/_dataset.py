@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from skmc._dataset._cross_validation import make_splits
+from skmc._dataset._duplicates import find_repeated_outcomes
 from skmc._dataset._follow_up import first_title
-from skmc._dataset._leaks import determines_binary_y, is_recoded_y
+from skmc._dataset._leaks import repeated_argument
 from skmc._dataset._partition import (
     Partition,
     RawArguments,
@@ -22,6 +23,7 @@ from skmc._dataset._partition import (
 )
 from skmc._dataset._splits import Split
 from skmc._dataset._summary import DatasetSummary, summarize
+from skmc._frames._columns import NumericColumn
 from skmc._frames._partitions import (
     InMemory,
     Partitions,
@@ -35,7 +37,15 @@ from skmc._frames._table import Table
 from skmc._utils._arrays import check_not_empty, check_total_weight
 from skmc._utils._messages import USUAL_WORDING, Wording
 
-FIT_WORDING = Wording(use_amounts="set bounds=None")
+REPEATED_OUTCOMES = (
+    "Rows with equal scores nearly always share their outcome, as repeated forecasts "
+    "of one event do. So each set of them was taken as one cluster. Give groups to say "
+    "which rows belong together."
+)
+INFERRED_GROUPS = "rows with equal scores"
+FIT_WORDING = Wording(
+    y_pred="the score", use_amounts="set bounds, which may be None", columns="features="
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class Dataset:
     groups_name: str | None
     y_title: str  # of the first column of y, if y has several
     score_titles: list[Any]  # of the columns of the predictions
-    reordered: list[str]  # the arguments whose pandas index is X's, in another order
+    reordered: list[str]  # from ``_find_reordered``
     wording: Wording
 
     @classmethod
@@ -179,22 +189,22 @@ class Dataset:
     def has_clusters(self) -> bool:
         return self.groups_name is not None
 
+    def exposure_column(self) -> str | None:
+        """Return the name of the column of X that was given as the exposure, if any."""
+        name = self.exposure_name
+        if not self.columns.is_frame or name not in self.columns.names:
+            return None
+        position = self.columns.position(name, "exposure")
+        if position in self.reserved or not self.in_memory:
+            return name
+        exposure = self.rows.exposure
+        assert exposure is not None
+        return name if self.columns.holds(position, exposure) else None
+
     def default_columns(self) -> list[int]:
         """Return the positions of the columns to use if the user names none."""
         positions = self.columns.default_positions()
         return [position for position in positions if position not in self.reserved]
-
-    def columns_like_y(self) -> list[int]:
-        """Return the positions of the columns of a frame in memory that may be y."""
-        if not self.columns.is_frame:
-            return []
-        table, y = self.columns, self.rows.y
-        return [
-            position
-            for position in self.default_columns()
-            if is_recoded_y(table, position, y)
-            or determines_binary_y(table, position, y)
-        ]
 
     def summarize(self, positions: Sequence[int], n_jobs: int | None) -> DatasetSummary:
         """Count the rows, the labels and these columns' values, in one pass."""
@@ -202,6 +212,34 @@ class Dataset:
         check_not_empty(summary.n_rows)
         check_total_weight(summary.total_weight)
         return summary
+
+    def columns_not_to_learn(self, positions: Sequence[int]) -> dict[int, str]:
+        """Find those of the columns that repeat y, the weights, exposure or groups.
+
+        Return the reason for each, by position. It is for rows in memory, and for
+        callers that need no summary; ``DatasetSummary.repeats`` holds the same.
+        """
+        found = {at: repeated_argument(self.rows, at) for at in positions}
+        return {position: reason for position, reason in found.items() if reason}
+
+    def with_repeats_as_groups(self, score_position: int | None = None) -> "Dataset":
+        """Return the dataset with groups, if its rows repeat forecasts of one outcome.
+
+        See ``find_repeated_outcomes``. Rows on Dask, or with groups, stay as they are.
+        """
+        if not self.in_memory or self.has_clusters:
+            return self
+        score = self.rows.scores[-1] if self.n_scores else None
+        if score_position is not None:
+            column = self.columns.column(score_position)
+            score = column.values if isinstance(column, NumericColumn) else None
+        if score is None:
+            return self
+        ids = find_repeated_outcomes(score, self.rows.y)
+        if ids is None:
+            return self
+        partitions = InMemory(replace(self.rows, groups=ids))
+        return replace(self, partitions=partitions, groups_name=INFERRED_GROUPS)
 
     def weighted_y(self, summary: DatasetSummary) -> tuple[np.ndarray, np.ndarray]:
         """Return y and its weights; on Dask, y's distinct values and their weights."""
@@ -273,25 +311,36 @@ def _name_for_report(value: Any) -> str | None:
 
 
 def _find_reordered(given: RawArguments) -> list[str]:
-    """Return the arguments whose pandas index has X's labels in another order."""
+    """Return the first pandas argument, and those whose index disagrees with its.
+
+    The list is empty if all agree.
+    """
     indexes = {
         name: value.index
         for name, value in given._asdict().items()
         if isinstance(value, pd.Series | pd.DataFrame)
     }
-    if "X" not in indexes:
+    if not indexes:
         return []
-    first = indexes.pop("X")
-    return [name for name, index in indexes.items() if _is_permutation(first, index)]
+    first, *others = indexes
+    found = [name for name in others if _is_reordered(indexes[first], indexes[name])]
+    return [first, *found] if found else []
 
 
-def _is_permutation(first: pd.Index, second: pd.Index) -> bool:
-    """Tell whether two indexes hold the same labels, but in different orders."""
+def _is_reordered(first: pd.Index, second: pd.Index) -> bool:
+    """Tell whether two indexes label the same rows, but at different positions."""
     if len(first) != len(second) or first.nlevels != second.nlevels:
         return False
     if first.equals(second):
         return False
-    return bool(second.isin(first).all() and first.isin(second).all())
+    is_shared = second.isin(first)
+    if is_shared.all() and first.isin(second).all():
+        return True
+    # Two random splits of one frame share a part of their labels. An index that is in
+    # order may be a new one, or belong to a series that was shifted on purpose.
+    if first.is_monotonic_increasing or second.is_monotonic_increasing:
+        return False
+    return bool(is_shared.mean() > 0.1)
 
 
 def _split_by_cluster(

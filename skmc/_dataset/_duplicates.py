@@ -17,6 +17,9 @@ _MIN_DISTINCT_ROWS = 20
 _MAX_CELLS_PER_ROW = 50
 _SIZE_HINT = 64
 _N_FIRST_ROWS = 500
+_MAX_LABELS = 20
+# The label must change this often between neighbouring scores that are repeated.
+_MIN_CHANGES = 10
 
 
 def find_duplicates(
@@ -118,3 +121,26 @@ def _outcomes_agree(
     shares = np.bincount(labels) / len(labels)
     by_chance = (1 - shares[labels[first_rows[repeats]]]).sum()
     return bool((cells_with_y != cells_with_y[first_rows]).sum() < by_chance / 4)
+
+
+def find_repeated_outcomes(score: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+    """Return an id for each row, if rows with equal scores repeat one outcome.
+
+    That happens when a forecast is published day after day, or after a join. Such
+    rows are not independent. The sign is that labels differ within one score less than
+    a quarter as often as between neighbouring scores. Otherwise return None.
+    """
+    if _mostly_differ(score[:_N_FIRST_ROWS]) and _mostly_differ(score):
+        return None
+    labels, distinct_labels = pd.factorize(y)
+    ids, scores = pd.factorize(score, sort=True, use_na_sentinel=False)
+    if len(distinct_labels) > _MAX_LABELS or len(scores) > 0.8 * len(score):
+        return None
+    first_label = np.empty(len(scores), labels.dtype)
+    first_label[ids[::-1]] = labels[::-1]
+    sizes = np.bincount(ids)
+    differs_from_next = first_label[:-1] != first_label[1:]
+    if np.count_nonzero(differs_from_next & (sizes[:-1] > 1)) < _MIN_CHANGES:
+        return None
+    by_chance = differs_from_next @ (sizes[:-1] - 1)
+    return ids if np.count_nonzero(labels != first_label[ids]) < by_chance / 4 else None

@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmc._frames._table import Table
-from skmc._utils._arrays import as_array, as_numbers, check_length, refuse_rows
+from skmc._utils._arrays import (
+    as_array,
+    as_numbers,
+    check_length,
+    refuse_rows,
+    to_plain_array,
+)
 
 _MAX_EVENTS = 20
 
@@ -40,7 +46,7 @@ def is_structured(y: Any) -> bool:
 
 def read_follow_up(y: Any, n_rows: int, name: str = "y") -> FollowUp:
     """Read a structured array, or two columns: the event, and then the time."""
-    event, time = _two_columns(y, name)
+    event, time = _two_columns(to_plain_array(y), name)
     check_length(event, n_rows, name)
     if time.dtype.kind in "mM" or event.dtype.kind in "mM":
         raise ValueError(

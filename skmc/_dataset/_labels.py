@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from skmc._utils._arrays import as_numbers, check_length, refuse_rows
-from skmc._utils._messages import DoubtfulInput, Wording, short_list
+from skmc._utils._messages import Wording, short_list
 from skmc._utils._names import match_names, names_by_word
-from skmc._utils._warnings import warn
 
 PROBABILITY_ROUNDING = 1e-6
 
@@ -73,21 +72,28 @@ def class_order(classes: list[Any], named: Any, titles: list[Any]) -> list[int]:
         if all(isinstance(title, str) for title in titles):
             if matched := match_names(classes, titles):
                 return [titles.index(title) for title in matched]
-            warn_of_other_titles(classes, titles)
+            check_titles_fit_order(classes, titles)
     return list(range(len(titles)))
 
 
-def warn_of_other_titles(classes: list[Any], titles: list[str]) -> None:
-    """Warn if a score column is named after one class, but is read as another."""
+def check_titles_fit_order(classes: list[Any], titles: list[str]) -> None:
+    """Refuse to read a score column as one class if it is named after another."""
     words = [label for label in classes if isinstance(label, str)]
     for label, title in names_by_word(words, titles).items():
         if (taken_for := classes[titles.index(title)]) != label:
-            warn(
-                "Not every score is named after a class, so they were taken in order, "
-                f"and {title!r} scores {taken_for!r}. Name each after its class.",
-                DoubtfulInput,
+            raise ValueError(
+                f"Not every score is named after a class, and in their order {title!r} "
+                f"would score {taken_for!r}. Name each column after its class, or give "
+                "the class of each with classes=."
             )
-            return
+
+
+def needs_positive_label(classes: list[Any]) -> bool:
+    """Tell whether it is open which of two classes a single score is the chance of.
+
+    As in scikit-learn's ``calibration_curve``, text has no order that would tell.
+    """
+    return any(isinstance(label, str) for label in classes)
 
 
 def class_columns(numbers: np.ndarray, n_classes: int) -> np.ndarray:
@@ -107,6 +113,8 @@ def as_scores(values: Any, n_rows: int, name: str) -> np.ndarray:
     """Return finite predictions with shape (n_columns, n_rows)."""
     scores = as_numbers(values, name)
     check_length(scores, n_rows, name)
+    if scores.ndim == 3 and scores.shape[2] == 1:  # as MAPIE gives intervals
+        scores = scores[:, :, 0]
     if scores.ndim > 2:
         raise ValueError(f"{name} must have one or two dimensions; got {scores.shape}.")
     return np.ascontiguousarray(scores.T if scores.ndim == 2 else scores[None])

@@ -1,9 +1,10 @@
-"""Detect columns of X that restate y."""
+"""Detect columns of X that repeat y, or another argument."""
 
 import numpy as np
 import pandas as pd
 
-from skmc._binning._counts import NumberCounts, ValueCounts
+from skmc._binning._counts import NumberCounts, ValueCounts, count_values
+from skmc._dataset._partition import Partition
 from skmc._frames._columns import CategoricalColumn, Column, read_column
 from skmc._frames._table import Table
 
@@ -25,23 +26,25 @@ def is_recoded_y(table: Table, position: int, y: np.ndarray) -> bool:
     return _is_one_to_one(table.column(position), read_column(y))
 
 
-def determines_binary_y(table: Table, position: int, y: np.ndarray) -> bool:
-    """Tell whether a binary y follows from a column's category, or its being NaN."""
-    for n_rows in _FIRST_ROWS, len(y):
-        column = table.head(position, n_rows)
-        if column is None:
-            return False
-        if isinstance(column, CategoricalColumn):
-            codes = column.codes
-        else:
-            codes = np.isnan(column.values)
-        pairs = 2 * np.add(codes, 1, dtype=np.intp) + (y[:n_rows] != y[0])
-        # A category that occurs with both labels is listed twice.
-        categories = np.flatnonzero(np.bincount(pairs)) // 2
-        if len(categories) > _MAX_CATEGORIES or not np.diff(categories).all():
-            return False
-    sizes = np.bincount(pd.factorize(y)[0])
-    return len(sizes) == 2 and bool(sizes.min() >= _ENOUGH_ROWS)
+def repeated_argument(partition: Partition, position: int) -> str | None:
+    """Return "y", "the weights" or the like, if a column repeats that argument."""
+    table = partition.table
+    given = {
+        "the weights": partition.sample_weight,
+        "the exposure": partition.exposure,
+        "the groups": partition.groups,
+    }
+    for name, values in given.items():
+        if values is not None and table.holds(position, values):
+            return name
+    if not table.is_frame or len(partition.y) < _ENOUGH_ROWS:
+        return None
+    for y in partition.totals, partition.time:
+        if y is not None and is_recoded_y(table, position, y):
+            counts = count_values(table.column(position), None)
+            if match_is_beyond_chance(counts, len(y)):
+                return "y"
+    return None
 
 
 def match_is_beyond_chance(counts: ValueCounts, n_rows: int) -> bool:

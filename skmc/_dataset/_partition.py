@@ -14,7 +14,14 @@ from skmc._dataset._follow_up import FollowUp
 from skmc._dataset._labels import as_scores
 from skmc._frames._partitions import hash_ids, number_ids
 from skmc._frames._table import Table
-from skmc._utils._arrays import as_array, as_numbers, as_rates, as_vector, check_weights
+from skmc._utils._arrays import (
+    as_array,
+    as_numbers,
+    as_rates,
+    as_vector,
+    check_weights,
+    to_plain_array,
+)
 from skmc._utils._messages import USUAL_WORDING, Wording
 
 # Takes y, the number of rows and y's name. Returns y, and any times of follow-up.
@@ -142,7 +149,13 @@ def _with_weights_and_groups(
     totals, weight, exposure, groups = y, sample_weight, None, None
     if given.exposure is not None:
         exposure = column_or_values(table, given.exposure, "exposure")
-        exposure = as_numbers(as_vector(exposure, n_rows, "exposure"), "exposure")
+        exposure = as_vector(exposure, n_rows, "exposure")
+        if exposure.dtype.kind in "mM":
+            raise ValueError(
+                "exposure holds durations or dates. Give it as a number in the unit of "
+                "the rates, as in exposure / pd.Timedelta(days=365.25)."
+            )
+        exposure = as_numbers(exposure, "exposure")
         y, weight = as_rates(y, sample_weight, exposure, wording.y)
     if given.groups is not None:
         groups = column_or_values(table, given.groups, "groups")
@@ -175,6 +188,7 @@ def _check_groups_are_ids(groups: Any, table: Table) -> None:
 
 def as_table(X: Any, y: Any) -> Table:
     """Read the X of an audit, which may also be None or a single column."""
+    X = to_plain_array(X)
     if X is None:
         return Table(np.empty((len(as_array(y, "y")), 0)))
     if isinstance(X, pd.Series):

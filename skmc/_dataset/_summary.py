@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmc._binning._counts import SKETCH_SIZE, CategoryCounts, ValueCounts, count_values
-from skmc._dataset._leaks import determines_binary_y, is_recoded_y
+from skmc._dataset._leaks import is_recoded_y, repeated_argument
 from skmc._dataset._partition import Partition
 from skmc._frames._columns import NumericColumn, read_column
 from skmc._frames._partitions import Partitions
@@ -70,7 +70,8 @@ class DatasetSummary:
     totals: TotalCounts
     moments: np.ndarray  # from ``_weight_moments``
     columns: dict[int, ColumnSummary]  # by position in X
-    revealing: list[int]  # positions of the columns from which y can be read off
+    # For a fit: the columns that repeat another argument, and that argument's name.
+    repeats: dict[int, str]
 
     def distinct_y(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the distinct values of y and their weights, to stand for all rows."""
@@ -90,7 +91,7 @@ def summarize(
 ) -> DatasetSummary:
     """Summarize y, the weights, the scores and the columns at ``positions``."""
     count = partial(_count, positions, partitions.in_memory, n_jobs)
-    sizes, labels, scores, totals, moments, columns, n_unlike = partitions.sum(count)
+    sizes, labels, scores, totals, moments, columns, repeats = partitions.sum(count)
     n_rows, n_weighted, total_weight = sizes
     return DatasetSummary(
         n_rows,
@@ -101,7 +102,11 @@ def summarize(
         TotalCounts(*totals),
         moments,
         dict(zip(positions, columns, strict=True)),
-        [at for at, n in zip(positions, n_unlike, strict=True) if not n],
+        {
+            position: names[0]
+            for position, names in zip(positions, repeats, strict=True)
+            if len(set(names)) == 1 and names[0]
+        },
     )
 
 
@@ -130,10 +135,7 @@ def _count(
         list(_count_totals(partition)),
         _weight_moments(partition),
         columns,
-        [
-            int(not _reveals_y(partition, position, column))
-            for position, column in zip(positions, columns, strict=True)
-        ],
+        [_repeats_in(partition, position) for position in positions],
     ]
 
 
@@ -163,12 +165,14 @@ def summarize_columns(
         return threads.map(summarize_column, positions)
 
 
-def _reveals_y(partition: Partition, position: int, column: ColumnSummary) -> bool:
-    """Tell whether a fit could read y off this column of a frame."""
-    table = partition.table
-    if not table.is_frame or len(partition.scores):
-        return False
-    return column.is_recoded_y or determines_binary_y(table, position, partition.y)
+def _repeats_in(partition: Partition, position: int) -> tuple[str | None, ...]:
+    """Return the argument of a fit that a column repeats, in a tuple: those add up.
+
+    The tuple is empty if the partition cannot tell, or belongs to an audit.
+    """
+    if len(partition.scores) or len(partition.y) < 2:
+        return ()
+    return (repeated_argument(partition, position),)
 
 
 def _weight_moments(partition: Partition) -> np.ndarray:

@@ -13,9 +13,9 @@ import numpy as np
 
 from skmc._binning._counts import NumberCounts
 from skmc._binning._encoder import ColumnEncoder
-from skmc._binning._ranks import FALLING_RANK
+from skmc._dataset._checked_input import CheckedInput
 from skmc._dataset._dataset import Dataset
-from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
+from skmc._dataset._diagnostics import Use, run_diagnostics
 from skmc._dataset._follow_up import is_structured
 from skmc._dataset._partition import Partition, YReader
 from skmc._dataset._summary import DatasetSummary
@@ -66,6 +66,8 @@ class Estimand:
     has_net_benefit: ClassVar[bool] = False
     # The steepest global line that a repair may fit to out-of-fold scores.
     max_slope: ClassVar[float] = np.inf
+    # Whether a model that is trained for it may give a rank that falls as y rises.
+    has_falling_models: ClassVar[bool] = False
     # The options that cannot be combined with this estimand.
     excluded_options: ClassVar[tuple[str, ...]] = ()
 
@@ -108,14 +110,17 @@ class Estimand:
                 f"{dataset.n_scores} column(s)."
             )
 
-    def diagnose(
-        self, data: CheckedInput, uses: list[str], is_stated: bool = True
-    ) -> tuple[str, ...]:
-        """Run the input diagnostics for ``uses``, and this estimand's own.
+    def diagnose(self, data: CheckedInput, uses: list[Use], is_rank: bool) -> None:
+        """Run the input diagnostics for ``uses``, and those that this estimand adds."""
+        run_diagnostics(data, uses)
 
-        ``is_stated`` is False if the kind of outcome was inferred from the data.
-        """
-        return run_diagnostics(data, uses)
+    def uses_unless_stated(self, is_rank: bool) -> list[Use]:
+        """Return the diagnostics that an audit runs unless ``outcome`` is given."""
+        if self.has_classes or self.options:
+            return []
+        if is_rank:
+            return [Use.AMOUNTS]
+        return [Use.AMOUNTS, Use.SCORED_AMOUNTS, Use.AUDITED_AMOUNTS]
 
     def read_scores(
         self, scores: np.ndarray, is_rank: bool, wording: Wording
@@ -142,8 +147,8 @@ class Estimand:
         """Tell whether the model's predictions only order the rows."""
         return False
 
-    def check_model(self, model: Any) -> None:
-        """Check that a fitted model predicts this estimand."""
+    def check_model(self, model: Any, X: Any, is_rank: bool) -> None:
+        """Raise an error unless a fitted model predicts this estimand for X."""
         check_predicts_means(model)
 
     # Audits
@@ -188,9 +193,11 @@ class Estimand:
         """Return the report's sentences on how y was read."""
         return []
 
-    def falling_score_message(self, is_rank: bool) -> str | None:
-        """Return the warning for an outcome that falls as the score rises, if any."""
-        return FALLING_RANK if is_rank else None
+    def check_direction(self, direction: int, wording: Wording) -> None:
+        """Raise an error if the way in which y follows the prediction shows a mix-up.
+
+        ``direction`` is 1 if y clearly rises with it, −1 if it falls, and else 0.
+        """
 
     @classmethod
     def describe_gap(cls, is_positive: bool) -> str:
@@ -299,6 +306,11 @@ class EstimandMixin:
     def _predicts_rates(self) -> bool:
         """Whether the estimator was fitted with an exposure."""
         return False
+
+    @property
+    def _exposure_column(self) -> str | None:
+        """The column of X that held that exposure, if one did."""
+        return None
 
 
 def own_estimand(model: Any) -> Estimand | None:

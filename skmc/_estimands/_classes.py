@@ -1,6 +1,7 @@
 """The probabilities of classes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from skmc._dataset._labels import (
     check_probabilities,
     class_numbers,
     class_order,
+    needs_positive_label,
     sorted_labels,
 )
 from skmc._dataset._partition import Partition
@@ -22,6 +24,7 @@ from skmc._utils._messages import Wording, short_list
 
 # The label under which the confidence in the likeliest class is audited.
 PREDICTED_CLASS = "predicted class"
+_PLAIN_LABELS = {0, 1}, {-1, 1}
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,8 @@ class Binary(Multiclass):
 
     classes: tuple[Any, ...] = (0, 1)
     audited: tuple[int, ...] = (1,)
-    is_named: bool = True  # whether the user said which class is predicted
+    # Whether the larger of two numbers such as 1 and 2 was taken as the class.
+    is_assumed: bool = field(default=False, compare=False)
 
     name = "binary"
     has_net_benefit = True
@@ -86,14 +90,9 @@ class Binary(Multiclass):
     def units(self) -> str:
         return f"probability of class {self.labels[0]}"
 
-    def falling_score_message(self, is_rank: bool) -> str | None:
-        if self.is_named or not isinstance(self.labels[0], str):
-            return super().falling_score_message(is_rank)
-        # The score of "fraud" was read as that of "ok", which sorts last.
-        return (
-            f"y_pred was read as the score of {self.labels[0]!r}, but it falls as "
-            f"that class grows likelier. Did you mean pos_label={self.classes[0]!r}?"
-        )
+    def check_direction(self, direction: int, wording: Wording) -> None:
+        if self.is_assumed and direction <= 0:
+            raise ValueError(_which_class(self.classes, wording))
 
     def read_batch(
         self, partition: Partition, bounds: tuple[float, float], wording: Wording
@@ -116,6 +115,7 @@ def resolve_classes(
     wording: Wording,
 ) -> Multiclass:
     """Find the classes, and decide which of them the score columns predict."""
+    is_stated = classes is not None or pos_label is not None
     if classes is None:
         classes = _classes_in(labels, n_columns, pos_label)
     else:
@@ -145,8 +145,19 @@ def resolve_classes(
         )
     if not is_binary:
         return Multiclass(tuple(classes), tuple(range(len(classes))))
+    if n_columns == 1 and not is_stated and needs_positive_label(classes):
+        raise ValueError(_which_class(classes, wording))
+    is_assumed = n_columns == 1 and not is_stated and {*classes} not in _PLAIN_LABELS
     positive = 1 if pos_label is None else classes.index(pos_label)
-    return Binary(tuple(classes), (positive,), is_named=pos_label is not None)
+    return Binary(tuple(classes), (positive,), is_assumed=is_assumed)
+
+
+def _which_class(classes: Sequence[Any], wording: Wording) -> str:
+    """Return the message that asks which class a single score predicts."""
+    return (
+        f"{wording.y} holds {short_list(classes)}. Say with {wording.pos_label} which "
+        "of them the score predicts."
+    )
 
 
 def _classes_in(labels: ValueCounts, n_columns: int, pos_label: Any) -> list[Any]:

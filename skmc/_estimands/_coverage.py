@@ -51,7 +51,7 @@ class Coverage(Estimand):
         refuse_rows(scores[0], scores[0] > scores[-1], wording.y_pred, advice)
         return scores.mean(axis=0, keepdims=True)
 
-    def check_model(self, model: Any) -> None:
+    def check_model(self, model: Any, X: Any, is_rank: bool) -> None:
         """Accept any model: a repair can turn a mean into a quantile."""
 
     def observe(

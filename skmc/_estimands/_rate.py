@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from skmc._binning._counts import NumberCounts
-from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
+from skmc._dataset._checked_input import CheckedInput
+from skmc._dataset._diagnostics import Use, run_diagnostics
 from skmc._dataset._partition import Partition
 from skmc._estimands._base import MONITOR_OUTCOMES, Estimand, EstimandMixin
+from skmc._frames._partitions import is_partitioned, local_columns
+from skmc._frames._table import Table
 from skmc._inference import Noise, fit_count_noise
 from skmc._inference._betting import shortfall_payoffs
 from skmc._segments import BinnedData
 from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._utils._messages import Wording
 from skmc._utils._models import final_model
-from skmc._utils._warnings import warn
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,8 @@ class Rate(Estimand):
     link_name = "log"
     has_exposure = True
 
-    def diagnose(
-        self, data: CheckedInput, uses: list[str], is_stated: bool = True
-    ) -> tuple[str, ...]:
-        return run_diagnostics(data, [*uses, "rates"])
+    def diagnose(self, data: CheckedInput, uses: list[Use], is_rank: bool) -> None:
+        run_diagnostics(data, [*uses, Use.RATES])
 
     @property
     def units(self) -> str:
@@ -68,13 +68,30 @@ class Rate(Estimand):
         return shortfall_payoffs(y, least, unit)
 
 
-def warn_if_scored_on_counts(model: Any, y: Any, way_out: str) -> None:
-    """Warn if a model that was fitted with an exposure is scored against counts."""
+def exposure_for_scoring(
+    model: Any, X: Any, y: Any, y_pred: Any, way_out: str
+) -> str | None:
+    """Return the column of X with the exposure, for a score that was given none.
+
+    A model that was fitted with an exposure predicts rates. If that exposure was a
+    column that X has too, it is used again. Otherwise each row counts as one unit of
+    exposure, and an error is raised if the totals contradict that.
+    """
     final = final_model(model)
     if not isinstance(final, EstimandMixin) or not final._predicts_rates:
-        return
-    if not np.any(np.asarray(y, float) % 1):
-        warn(
-            "The model was fitted with an exposure, so it predicts rates, but y holds "
-            f"whole numbers. If they are counts, {way_out}."
+        return None
+    column = final._exposure_column
+    if column is not None and column in Table(local_columns(X)).names:
+        return column
+    if is_partitioned(y):
+        y, y_pred = y.compute(), y_pred.compute()
+    y, y_pred = as_numbers(y, "y").ravel(), as_numbers(y_pred, "y_pred").ravel()
+    excess = y - y_pred
+    is_beyond_chance = abs(excess.sum()) > 3 * np.sqrt(len(y)) * excess.std()
+    if is_beyond_chance and abs(excess.sum()) > 0.1 * abs(y_pred.sum()):
+        raise ValueError(
+            "The model was fitted with an exposure, so it predicts rates. Their mean "
+            f"is {y_pred.mean():.4g}, but that of y is {y.mean():.4g}. If y holds "
+            f"counts or totals, {way_out}. If it holds rates, give sample_weight."
         )
+    return None

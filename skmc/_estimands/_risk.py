@@ -5,31 +5,28 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
-from sklearn.utils import _safe_indexing, gen_batches
 
 from skmc._binning._counts import group_of_bin
 from skmc._binning._encoder import ColumnEncoder
+from skmc._dataset._checked_input import CheckedInput
 from skmc._dataset._dataset import Dataset
-from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
+from skmc._dataset._diagnostics import Use, run_diagnostics
 from skmc._dataset._follow_up import FollowUp, read_follow_up
 from skmc._dataset._labels import check_probabilities
 from skmc._dataset._partition import Partition, YReader
 from skmc._dataset._summary import DatasetSummary
 from skmc._estimands._base import Estimand, Observed, RowLosses, own_estimand
 from skmc._estimands._censoring import pseudo_observations
+from skmc._estimands._survival_models import (
+    check_reaches_horizon,
+    only_ranks_risks,
+    risks_of,
+)
 from skmc._estimands._target import Target
 from skmc._frames._partitions import Partitions
 from skmc._inference import BinaryNoise, CensoredNoise, Noise
 from skmc._segments import AuditRows, BinnedData
 from skmc._utils._messages import Wording, short_list
-from skmc._utils._models import (
-    class_scorer,
-    final_model,
-    final_step,
-    has_tags,
-    is_classifier,
-)
 from skmc.losses import LogLoss, Loss
 from skmc.losses._objective import Objective
 from skmc.losses._proper import resolve_dual_form
@@ -51,6 +48,7 @@ class Risk(Estimand):
     link_name = "logit"
     has_classes = True
     has_net_benefit = True
+    has_falling_models = True  # some predict the time of the event
     excluded_options = ("outcome", "classes", "exposure")
 
     @property
@@ -71,12 +69,11 @@ class Risk(Estimand):
         self._check_n_scores(dataset, 1, "one number a row")
         return self
 
-    def diagnose(
-        self, data: CheckedInput, uses: list[str], is_stated: bool = True
-    ) -> tuple[str, ...]:
+    def diagnose(self, data: CheckedInput, uses: list[Use], is_rank: bool) -> None:
         self._check_event_occurs(data.dataset.rows.y)
         data = replace(data, horizon=self.horizon, pos_label=self.pos_label)
-        return run_diagnostics(data, [*uses, "follow-up"])
+        own = [Use.FOLLOW_UP] if is_rank else [Use.FOLLOW_UP, Use.RISKS]
+        run_diagnostics(data, [*uses, *own])
 
     def _check_event_occurs(self, events: np.ndarray) -> None:
         """Refuse a ``pos_label`` that no row has, unless all rows are censored."""
@@ -108,34 +105,14 @@ class Risk(Estimand):
             options["pos_label"] = own.pos_label
         if self.only_ranks(model):
             options["score_scale"] = "rank"
-        return self._risks_of(model, X), options
-
-    def _risks_of(self, model: Any, X: Any) -> Any:
-        """Return a model's risks by the horizon or, if it only ranks, its scores."""
-        if is_classifier(model):
-            scores = np.asarray(getattr(model, class_scorer(model)[0])(X))
-            return scores[:, 1] if scores.shape[1:] == (2,) else scores
-        if not hasattr(final_model(model), "predict_survival_function"):
-            return model.predict(X)
-        final, X = final_step(model, X)
-        risks = []
-        # In batches, since each row's function has a step for every training time.
-        for rows in gen_batches(np.shape(X)[0], 1000):
-            for survival in final.predict_survival_function(_safe_indexing(X, rows)):
-                last_time = getattr(survival, "domain", [self.horizon])[-1]
-                risks.append(1 - survival(min(self.horizon, last_time)))
-        return risks
+        return risks_of(model, X, self.horizon), options
 
     def only_ranks(self, model: Any) -> bool:
-        if is_classifier(model):
-            return class_scorer(model)[1]
-        final = final_model(model)
-        if hasattr(final, "predict_survival_function") or own_estimand(final):
-            return False
-        return has_tags(final) and not is_regressor(final)  # as a survival SVM
+        return own_estimand(model) is None and only_ranks_risks(model)
 
-    def check_model(self, model: Any) -> None:
-        """Accept any model: ``predictions_of`` reads each kind."""
+    def check_model(self, model: Any, X: Any, is_rank: bool) -> None:
+        if not is_rank:
+            check_reaches_horizon(model, X, self.horizon)
 
     # Audits
 
@@ -192,11 +169,13 @@ class Risk(Estimand):
             "score."
         ]
 
-    def falling_score_message(self, is_rank: bool) -> str | None:
-        return super().falling_score_message(is_rank) or (
-            "Events grow rarer as the prediction rises. It must be the risk by the "
-            "horizon: of a chance of survival, give 1 − survival."
-        )
+    def check_direction(self, direction: int, wording: Wording) -> None:
+        if direction < 0:
+            raise ValueError(
+                f"Events grow rarer as {wording.y_pred} rises. It must be the risk by "
+                "the horizon: of a chance of survival, give 1 − survival. If it only "
+                f"ranks rows, {wording.use_rank}."
+            )
 
     def rows_to_compare(
         self, rows: Partitions, other: Partitions, dataset: Dataset

@@ -21,7 +21,7 @@ class Sample(BinnedData):
     n_weightless: int  # rows of zero weight, which were dropped
     y_std: np.ndarray  # of each output
     wording: Wording
-    doubts: tuple[str, ...] = ()  # what the input diagnostics found
+    reading_notes: tuple[str, ...] = ()  # on input that was not read as it came
 
     def fit_noise(self) -> Noise:
         """Return the model of how residuals vary when the predictions are right."""

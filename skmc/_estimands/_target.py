@@ -71,7 +71,10 @@ def regression_target(
 def quantile_target(
     y: np.ndarray, weight: np.ndarray, quantile: float, bounds: Any
 ) -> Target:
-    """Return the target of a repair of a quantile. "auto" bounds keep to y's limits."""
+    """Return a ``Target`` with the pinball loss, which rounds if every y is whole.
+
+    "auto" bounds also stop at an end of y's range at which rows pile up.
+    """
     target = regression_target(y, weight, "squared_error", bounds)
     counted = target.outcomes[0, weight > 0]
     loss = Pinball(float(quantile), rounds=not (counted % 1).any())

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from skmc._frames._columns import CategoricalColumn, Column, NumericColumn, read_column
+from skmc._utils._arrays import to_plain_array
 from skmc._utils._messages import did_you_mean, short_list
 
 # Wider sparse matrices hold words or one-hot codes, and are read only by name.
@@ -238,6 +239,7 @@ def _as_frame_or_array(X: Any) -> Any:
     """Validate a non-pandas X; return a narwhals frame, a CSC matrix or an array."""
     if sparse.issparse(X):
         return X.tocsc()
+    X = to_plain_array(X)
     try:
         frame = nw.from_native(X, pass_through=True)
     except nw.exceptions.DuplicateError as error:

@@ -14,7 +14,8 @@ _ROWS_PER_POINT = 30
 def expected_calibration_error(measured: Measurement) -> float:
     """Return the expected calibration error of all rows (Naeini et al., 2015).
 
-    It is Σ |Σ wr| / Σ w, over up to 15 ranges of scores of about equal weight.
+    It is Σ |Σ wr| / Σ w, over up to 15 ranges of scores of about equal weight. For a
+    quantile, each sum is first moved towards 0 by the weight of the tied rows.
     """
     subject = measured.subject
     shares = subject.sample.scores[subject.output].shares

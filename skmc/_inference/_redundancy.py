@@ -53,7 +53,10 @@ class _RepeatFinder:
         self.is_violated = judged.evidence.status == VIOLATED
 
     def repeats_of_parents(self) -> dict[int, int]:
-        """Find the segments of several conditions that hold 80% of a parent's rows."""
+        """Map each segment that holds 80% of its smallest parent's rows to that parent.
+
+        Both are indices. A violated segment is not mapped to a parent that is not.
+        """
         index_of = {segment: index for index, segment in enumerate(self.segments)}
         repeats = {}
         for index, segment in enumerate(self.segments):

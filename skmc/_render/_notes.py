@@ -50,7 +50,7 @@ def searched_by_halves(
 def left_out(sample: Sample) -> list[str]:
     """Return notes on the categories, columns and rows that were pooled or skipped."""
     subgroups, n_weightless = sample.subgroups, sample.n_weightless
-    notes = [*sample.doubts] + [
+    notes = [*sample.reading_notes] + [
         f"{coding.name!r} has too many categories: all but its "
         f"{len(coding.categories):,} commonest were audited as one group."
         for coding in sample.codings

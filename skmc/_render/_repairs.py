@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from skmc._binning._ranks import FALLING_RANK, REVERSED_RANK
+from skmc._binning._ranks import FLAT_RANK, REVERSED_RANK
 from skmc._utils._messages import short_list
 
 
@@ -51,14 +51,19 @@ def _attempts(attempts: list[Any]) -> list[str]:
     return ["Corrections kept (held-out loss before -> after):", *steps]
 
 
-def reading_notes(left_out: list[str], has_columns: bool, n_unscored: int) -> list[str]:
-    """Return notes on the columns and rows that a repair's fit could not use."""
-    notes = []
+def reading_notes(
+    left_out: list[str], repeats: dict[str, str], has_columns: bool, n_unscored: int
+) -> list[str]:
+    """Return notes on the columns and rows that a repair's fit could not use.
+
+    ``repeats`` maps a column to the argument that it repeats, such as "y".
+    """
+    notes = [f"Left out, as a copy of {of}: {name!r}." for name, of in repeats.items()]
     if left_out:
         notes.append(
             f"Left out as ids, free text or nested values: {short_list(left_out)}."
         )
-    elif not has_columns:
+    elif not has_columns and not repeats:
         notes.append(
             "They used the score alone. Text and images have no columns, and a wide "
             "sparse matrix is read only where `features` names its columns."
@@ -79,7 +84,7 @@ def repair_notes(repair: Any, is_total_unmatched: bool) -> list[str]:
     if any(each.outcomes[0] > each.outcomes[-1] for each in repair.start.rank_maps):
         notes.append(REVERSED_RANK)
     if any(len(each.scores) == 1 for each in repair.start.rank_maps):
-        notes.append(FALLING_RANK)
+        notes.append(FLAT_RANK)
     if is_total_unmatched:
         notes.append(
             "No last factor matches the observed total: it raised the held-out loss."

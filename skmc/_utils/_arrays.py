@@ -1,6 +1,5 @@
 """Validate and convert array arguments, with errors that name the offending row."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,45 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 
+def to_plain_array(values: Any) -> Any:
+    """Convert torch tensors and masked arrays to numpy; return anything else as it is.
+
+    Masked entries become missing values, which ``np.asarray`` would not do.
+    """
+    if isinstance(values, list | tuple) and len(values) and _is_tensor(values[0]):
+        return [to_plain_array(each) for each in values]
+    if _is_tensor(values):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:
+            values = values.float()  # numpy has no bfloat16
+        return values.to_dense().numpy()
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if values.dtype.names:
+        columns = [to_plain_array(values[field]) for field in values.dtype.names]
+        pairs = zip(values.dtype.names, columns, strict=True)
+        dtype = [(field, column.dtype) for field, column in pairs]
+        return np.asarray(np.rec.fromarrays(columns, dtype))
+    if not np.ma.is_masked(values):
+        return np.asarray(values)
+    if values.dtype.kind in "biuf":
+        return np.where(values.mask, np.nan, values.data)
+    if values.dtype.kind in "mM":
+        return np.where(values.mask, np.array("NaT", values.dtype), values.data)
+    return np.where(values.mask, np.array(None), values.data.astype(object))
+
+
+def _is_tensor(values: Any) -> bool:
+    """Recognise a torch tensor without importing torch."""
+    return hasattr(type(values), "detach") and hasattr(type(values), "element_size")
+
+
 def as_array(values: Any, name: str) -> np.ndarray:
     """Convert an array-like to numpy; raise for None, sparse input or a scalar."""
     if values is None or sparse.issparse(values):
         found = "None" if values is None else "sparse"
         raise ValueError(f"{name} should be a 1d array of values, but it is {found}.")
-    array = np.asarray(values)
+    array = np.asarray(to_plain_array(values))
     if array.ndim == 0:
         raise ValueError(f"{name} must have one value for each row; got {values!r}.")
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
@@ -39,7 +71,8 @@ def as_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
     if array.ndim != 1:
         raise ValueError(f"{name} should be a 1d array; got shape {array.shape}.")
     check_length(array, n_rows, name)
-    refuse_rows(array, pd.isna(array), name, "Fill in or remove rows with NaN.")
+    advice = "Fill in or remove rows with NaN, or that are masked."
+    refuse_rows(array, pd.isna(array), name, advice)
     return array
 
 
@@ -61,11 +94,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     advice = "Fill in or remove rows with NaN or infinity."
     if array.dtype.kind in "mM":
         refuse_rows(array, pd.isna(array), name, advice)
-        warnings.warn(
-            f"{name} holds times, which were read as nanoseconds. For another unit, "
-            "divide by it first, as in y / pd.Timedelta(days=1).",
-            stacklevel=2,
-        )
+        # As in scikit-learn, the unit is the nanosecond.
         origin = np.zeros(1, f"{array.dtype.kind}8[s]")
         return (array - origin) / np.timedelta64(1, "s") * 1e9
     if array.dtype.kind not in "biuf":

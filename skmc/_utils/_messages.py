@@ -31,6 +31,9 @@ class Wording(NamedTuple):
     auto_depth: str = "max_depth='auto'"
     use_rank: str = "pass score_scale='rank'"
     use_amounts: str = "pass outcome='continuous'"
+    pos_label: str = "pos_label"
+    groups: str = "groups="
+    columns: str = "subgroups="  # the argument that names the columns to use
 
 
 USUAL_WORDING = Wording()

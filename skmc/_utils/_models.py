@@ -1,13 +1,13 @@
 """Inspect and clone the estimators that users pass in, including nested ones."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from sklearn import base, ensemble
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.feature_selection import RFE
+from sklearn.feature_selection import RFE, RFECV
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -17,6 +17,7 @@ _VOTING_AND_STACKING = (
     ensemble.VotingClassifier,
     ensemble.VotingRegressor,
 )
+_THRESHOLDS = FixedThresholdClassifier, TunedThresholdClassifierCV
 _LOSS_NAMES = "loss", "objective", "loss_function", "strategy"
 
 
@@ -52,6 +53,8 @@ def has_tags(estimator: Any) -> bool:
 
 def is_search(model: Any) -> bool:
     """Tell whether a model is a hyperparameter search, such as ``GridSearchCV``."""
+    if isinstance(model, _THRESHOLDS):
+        return False
     return all(name in vars(model) for name in ("refit", "cv", "estimator"))
 
 
@@ -113,17 +116,33 @@ def check_not_classifier(model: Any) -> None:
 
 
 def check_predicts_means(model: Any) -> None:
-    """Warn if a model predicts a quantile; raise if its scores are one-vs-one."""
+    """Refuse a model of a quantile, and one whose scores are one-vs-one."""
     check_scores_classes(model)
     final = final_model(model)
     options = final.get_params() if hasattr(final, "get_params") else {}
     names = [type(final).__name__, *(str(options.get(name)) for name in _LOSS_NAMES)]
     if any("quantile" in name.lower() for name in names):
-        warnings.warn(
-            f"{type(final).__name__} predicts a quantile, but it is judged as a "
-            "prediction of the mean, and a repair turns it into one. Give quantile=.",
-            stacklevel=4,
+        raise ValueError(
+            f"{type(final).__name__} predicts a quantile. Say which with quantile=. To "
+            "treat its predictions as means, give them to audit, or as a score_column."
         )
+
+
+def check_can_be_retrained(model: Any) -> None:
+    """Refuse a skorch net whose clones would start from the weights that it learned."""
+    net = final_model(model)
+    module = getattr(net, "module", None)
+    if module is not None and getattr(net, "module_", None) is module and net.history:
+        raise ValueError(
+            "The net has been trained, and its module is an instance, so every clone "
+            "would keep the trained weights, and no row would be held out. Give the "
+            "module's class or a new instance, or wrap the net in FrozenEstimator."
+        )
+
+
+def find_threshold(model: Any) -> Any:
+    """Return the layer of a model that sets a decision threshold, or None."""
+    return next((each for each in layers(model) if isinstance(each, _THRESHOLDS)), None)
 
 
 def weight_argument(estimator: Any) -> str | None:
@@ -137,6 +156,8 @@ def weight_argument(estimator: Any) -> str | None:
             members.append(final)
         takes = all(weight_argument(each) == "sample_weight" for each in members)
         return "sample_weight" if takes else None
+    if isinstance(estimator, (RFECV, *_THRESHOLDS)):
+        return None  # they pass keywords on only by metadata routing
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         inner = weight_argument(last)

@@ -29,9 +29,12 @@ from skmc._boosting._shards import (
     shard_at_random,
 )
 from skmc._boosting._sources import ScoreSource, is_frozen, make_score_source, snapshot
+from skmc._dataset._checked_input import CheckedInput
 from skmc._dataset._cross_validation import restrict_splits, scorable_rows
-from skmc._dataset._dataset import Dataset
-from skmc._dataset._diagnostics import CheckedInput
+from skmc._dataset._dataset import INFERRED_GROUPS, REPEATED_OUTCOMES, Dataset
+from skmc._dataset._diagnostics import Use
+from skmc._dataset._summary import DatasetSummary
+from skmc._dataset._time_columns import time_columns
 from skmc._estimands._target import Target
 from skmc._frames._partitions import (
     InMemory,
@@ -42,7 +45,7 @@ from skmc._frames._table import Table
 from skmc._render._repairs import reading_notes
 from skmc._utils._arrays import as_vector
 from skmc._utils._messages import short_list
-from skmc._utils._models import has_tags, seeded_clone
+from skmc._utils._models import check_can_be_retrained, has_tags, seeded_clone
 from skmc._utils._options import (
     check_integer,
     check_n_jobs,
@@ -55,7 +58,12 @@ from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
 from skmc.calibration._columns import ColumnRoles, assign_roles
 from skmc.calibration._predicting import WAYS_WITH_UNKNOWN, PredictingMixin
-from skmc.calibration._score_checks import check_scores, check_target
+from skmc.calibration._score_checks import (
+    check_amount_scores,
+    check_scores,
+    check_target,
+)
+from skmc.calibration._training_rows import check_not_trained_on
 from skmc.calibration._wrapped import (
     ModelArguments,
     is_pairwise,
@@ -149,29 +157,37 @@ class BaseMulticalibrated(
             exposure=self._resolve_exposure(exposure, for_model),
             needed=roles.score + roles.wanted if self.estimator is None else None,
         )
-        if isinstance(params.get("groups"), str) and dataset.in_memory:
+        if roles.score and isinstance(self.cv, Integral):
+            dataset = dataset.with_repeats_as_groups(roles.score[-1])
+        is_inferred = dataset.groups_name == INFERRED_GROUPS
+        if is_inferred or (isinstance(params.get("groups"), str) and dataset.in_memory):
             params = params | {"groups": dataset.rows.groups}
         return dataset, replace(for_model, params=params)
 
     def _fit(self, dataset: Dataset, for_model: ModelArguments) -> None:
         """Score the rows, learn the corrections, and set the fitted attributes."""
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        if self._trains_model:
+            check_can_be_retrained(self.estimator)
         table = dataset.columns
         roles, signs = self._roles(table), read_signs(table, self.monotonic_cst)
 
         with progress_bar(self.verbose, "Repairing", "step") as bar:
             summary = dataset.summarize(roles.wanted, self.n_jobs)
-            checked = CheckedInput(dataset, summary, roles.unnamed)
-            self._estimand.diagnose(checked, ["rows", "fit"])
+            repeats = {p: of for p, of in summary.repeats.items() if p in roles.unnamed}
+            roles = roles.without(repeats)
+            checked = self._diagnose(dataset, summary, roles)
             y, weight = dataset.weighted_y(summary)
             target = self._read_target(y, weight, dataset)
             check_target(checked, target, weight)
-            encoder = roles.make_encoder(table, summary)
+            times = [p for p in time_columns(table, summary) if p not in signs]
+            encoder = roles.make_encoder(table, summary, times)
             summary.columns.clear()  # their counts can take twice the memory of X
             source = replace(
                 make_score_source(target, weight, table, roles.score, self._classes),
                 is_rate=for_model.has_exposure,
                 horizon=self._estimand.options.get("horizon"),
+                exposure_column=dataset.exposure_column(),
             )
             reader = RowReader(source, target, encoder)
             constraints = self._constraints(table, reader, signs)
@@ -179,16 +195,49 @@ class BaseMulticalibrated(
                 data = self._split_by_cv(dataset, reader, for_model, seed)
             else:
                 data = self._split_at_random(dataset, reader, summary.n_weighted, seed)
-            self._estimand.check_model(self.estimator_)
-            task = self._task(reader, roles, constraints, seed)
+            is_rank = self._is_rank(source)
+            X = dataset.rows.X if dataset.in_memory else None
+            self._estimand.check_model(self.estimator_, X, is_rank)
+            if self._may_misread_amounts and not self._trains_model and not is_rank:
+                check_amount_scores(checked, target, data.rows)
+            task = self._task(reader, roles, times, constraints, seed)
             repairs = [each.learn(data, bar.update) for each in self._tasks(task)]
 
         if not self._trains_model:
-            check_scores(checked, repairs[-1], target, self.estimator, data.rows)
+            check_scores(checked, self._estimand, repairs[-1], target, data.rows)
+        if self.estimator is not None and not self._trains_model:
+            check_not_trained_on(
+                checked, repairs[-1], target, self.estimator, data.rows
+            )
         notes = reading_notes(
-            roles.left_out(encoder), bool(roles.wanted), data.n_unscored
+            roles.left_out(encoder),
+            {table.label(at): repeated for at, repeated in repeats.items()},
+            bool(roles.wanted),
+            data.n_unscored,
         )
+        if dataset.groups_name == INFERRED_GROUPS:
+            notes.append(REPEATED_OUTCOMES)
         self._install(*(repair.with_notes(notes) for repair in repairs))
+
+    def _diagnose(
+        self, dataset: Dataset, summary: DatasetSummary, roles: ColumnRoles
+    ) -> CheckedInput:
+        """Run the input diagnostics that need no model, and return what they saw."""
+        checked = CheckedInput(
+            dataset,
+            summary,
+            # A wrapped model's own X is the user's choice of columns.
+            chosen_columns=roles.unnamed if roles.score else (),
+            score_columns=roles.score,
+        )
+        uses = [Use.ROWS, Use.AMOUNTS] if self._may_misread_amounts else [Use.ROWS]
+        self._estimand.diagnose(checked, uses, self.score_scale == "rank")
+        return checked
+
+    @property
+    def _may_misread_amounts(self) -> bool:
+        """Whether y holds amounts, and ``bounds`` does not state their range."""
+        return False
 
     def _check_options(self) -> None:
         check_option(self.score_scale, "score_scale", ("outcome", "rank"))
@@ -353,13 +402,19 @@ class BaseMulticalibrated(
         )
 
     def _task(
-        self, reader: RowReader, roles: ColumnRoles, constraints: Constraints, seed: int
+        self,
+        reader: RowReader,
+        roles: ColumnRoles,
+        times: list[int],
+        constraints: Constraints,
+        seed: int,
     ) -> Task:
         """Collect what the boosting engine needs to learn one repair."""
         source, target, features = reader
         plan = Plan(
             resolve_family(self.auditors),
             *roles.in_encoder(features),
+            time_columns=[i for i, p in enumerate(features.positions) if p in times],
             reads_score=self.notion == "multicalibration",
             max_rounds=self.max_rounds,
             constraints=constraints,
@@ -367,7 +422,8 @@ class BaseMulticalibrated(
             max_slope=self._estimand.max_slope if self._trains_model else np.inf,
         )
         # Out-of-fold scores of a weak model fall, by a leak that new rows lack.
-        allow_decreasing = not self._trains_model and not self.monotonic_score
+        may_fall = not self._trains_model or self._estimand.has_falling_models
+        allow_decreasing = may_fall and not self.monotonic_score
         names = target.output_names
         return Task(
             source,

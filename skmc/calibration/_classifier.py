@@ -7,17 +7,29 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 from sklearn.base import ClassifierMixin
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils.validation import check_is_fitted
 
 from skmc._dataset._dataset import Dataset
-from skmc._dataset._labels import by_class, find_classes, sorted_labels
+from skmc._dataset._labels import (
+    by_class,
+    find_classes,
+    needs_positive_label,
+    sorted_labels,
+)
 from skmc._estimands._base import Estimand
 from skmc._estimands._classes import Multiclass
 from skmc._estimands._target import Target, class_target
 from skmc._frames._partitions import is_partitioned
 from skmc._utils._messages import short_list
-from skmc._utils._models import class_scorer
+from skmc._utils._models import class_scorer, find_threshold
 from skmc.calibration._base import BaseMulticalibrated
+
+_THRESHOLD_INSIDE = (
+    "The wrapped model sets a decision threshold, which would not apply to the "
+    "repaired probabilities. Put the threshold outside, as in "
+    "FixedThresholdClassifier(MulticalibratedClassifier(model))."
+)
 
 
 class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
@@ -154,6 +166,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
 
     def _check_options(self) -> None:
         super()._check_options()
+        if isinstance(find_threshold(self.estimator), FixedThresholdClassifier):
+            raise ValueError(_THRESHOLD_INSIDE)
         if self.classes is not None and self.score_column is None:
             raise ValueError(
                 "classes names the class of each score_column, and there is none. A "
@@ -189,6 +203,13 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
                 f"classes={self.classes!r} names none of "
                 f"{short_list(classes.tolist())}."
             )
+        is_one_column = len(self._roles(data.columns).score) == 1 and len(classes) == 2
+        is_open = self.classes is None and needs_positive_label(classes.tolist())
+        if is_one_column and is_open:
+            raise ValueError(
+                f"y holds {short_list(classes.tolist())}. Say which of them the score "
+                "predicts, with classes=[label]."
+            )
         return class_target(y, classes, self.loss)
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -222,6 +243,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         labels : ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
+        if find_threshold(self.estimator) is not None:
+            raise ValueError(_THRESHOLD_INSIDE)
         if is_partitioned(X):
             check_is_fitted(self)
             return self._lazily("predict", X, self.classes_[:0])

@@ -1,6 +1,7 @@
 """Which columns of X hold the score, and which the corrections may read."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 from skmc._binning._encoder import ColumnEncoder, make_encoder
@@ -30,16 +31,26 @@ class ColumnRoles:
         """The features that skmc chose itself."""
         return [position for position in self.wanted if position not in self.named]
 
-    def make_encoder(self, table: Table, summary: DatasetSummary) -> ColumnEncoder:
-        """Bin the summarized columns. Skip ids, unless the user named them."""
+    def without(self, positions: Collection[int]) -> "ColumnRoles":
+        """Return the roles with these columns taken out of the features."""
+        return replace(self, features=[p for p in self.features if p not in positions])
+
+    def make_encoder(
+        self, table: Table, summary: DatasetSummary, times: Collection[int]
+    ) -> ColumnEncoder:
+        """Bin the wanted columns. Skip ids, unless the user named them.
+
+        The columns at ``times`` get a bin for values later than any at fit.
+        """
         counts = {}
-        for position, column in summary.columns.items():
+        for position in self.wanted:
+            column = summary.columns[position]
             is_named = position in self.named
             if not column.is_nested and (
                 is_named or not looks_like_ids(column.counts, summary.n_weighted)
             ):
                 counts[position] = column.counts
-        encoder = make_encoder(table, counts)
+        encoder = make_encoder(table, counts, times)
         if lost := [self.labels[p] for p in self.named if p not in encoder.positions]:
             raise ValueError(
                 f"Corrections cannot read {short_list(lost)}: ids, free text and "

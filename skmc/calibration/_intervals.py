@@ -230,6 +230,10 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
             clusters = conformal
         return train, conformal, number_ids(clusters)
 
+    @property
+    def _may_misread_amounts(self) -> bool:
+        return isinstance(self.bounds, str)
+
     def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
         return quantile_target(y, weight, 0.5, self.bounds)
 

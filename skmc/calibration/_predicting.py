@@ -85,6 +85,10 @@ class PredictingMixin(TableReaderMixin, EstimandMixin):
     def _predicts_rates(self) -> bool:
         return self._repair.source.is_rate
 
+    @property
+    def _exposure_column(self) -> str | None:
+        return self._repair.source.exposure_column
+
     def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores and the binned columns of new rows."""
         check_option(self.handle_unknown, "handle_unknown", WAYS_WITH_UNKNOWN)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import d2_pinball_score
+from sklearn.metrics import d2_pinball_score, r2_score
 
 from skmc._dataset._dataset import Dataset
 from skmc._dataset._partition import column_or_values
 from skmc._estimands._base import Estimand
 from skmc._estimands._choice import choose_estimand
-from skmc._estimands._rate import warn_if_scored_on_counts
+from skmc._estimands._rate import exposure_for_scoring
 from skmc._estimands._target import Target, quantile_target, regression_target
 from skmc._frames._table import Table
 from skmc._utils._arrays import as_rates, check_weights
@@ -184,6 +184,10 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         is_log_link = self.quantile is None and resolve_loss(self.loss)._link == "log"
         return for_model.exposure_from_offset(is_log_link)
 
+    @property
+    def _may_misread_amounts(self) -> bool:
+        return isinstance(self.bounds, str)
+
     def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
         if self.quantile is not None:
             return quantile_target(y, weight, self.quantile, self.bounds)
@@ -229,16 +233,15 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         if self.quantile is not None:
             options = {"sample_weight": sample_weight, "alpha": self.quantile}
             return float(d2_pinball_score(y, self.predict(X), **options))
+        y_pred = self.predict(X)
+        if exposure is None and sample_weight is None:
+            exposure = exposure_for_scoring(self, X, y, y_pred, "give exposure=")
         if exposure is not None:
             weight = check_weights(sample_weight, len(y))
             if isinstance(exposure, str):
                 exposure = column_or_values(Table(X), exposure, "exposure")
             y, sample_weight = as_rates(y, weight, exposure)
-        elif sample_weight is None:
-            warn_if_scored_on_counts(
-                self, y, "give exposure=, or use MCAuditor's exposure_column"
-            )
-        return float(super().score(X, y, sample_weight))
+        return float(r2_score(y, y_pred, sample_weight=sample_weight))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Yield the predictions before any correction, and after each one.

@@ -2,21 +2,20 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from skmc._binning._ranks import FALLING_RANK, REVERSED_RANK
+from skmc._binning._ranks import FLAT_RANK
 from skmc._boosting._repair import Repair
 from skmc._boosting._shards import RepairRows
 from skmc._boosting._stages import Line
 from skmc._boosting._start import Start
-from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
-from skmc._dataset._summary import ScoreRange
+from skmc._dataset._checked_input import CheckedInput, ScoredRows
+from skmc._dataset._diagnostics import Use, run_diagnostics
+from skmc._estimands._base import Estimand
 from skmc._estimands._target import Target
 from skmc._frames._partitions import Partitions
 from skmc._utils._messages import short_list
-from skmc._utils._models import final_model
 from skmc._utils._warnings import warn
 
 _MANY_OUTCOMES = 20
@@ -33,58 +32,94 @@ def check_target(data: CheckedInput, target: Target, weight: np.ndarray) -> None
                 "probability as it is."
             )
     elif target.objective.link_name == "log":
-        run_diagnostics(data, ["rates", "repair of amounts"])
+        run_diagnostics(data, [Use.RATES, Use.REPAIRED_AMOUNTS])
     elif target.strata is None:
-        run_diagnostics(data, ["repair of amounts"])
+        run_diagnostics(data, [Use.REPAIRED_AMOUNTS])
+
+
+def check_amount_scores(data: CheckedInput, target: Target, rows: Partitions) -> None:
+    """Refuse given scores of amounts that cannot be predictions of this y.
+
+    Another unit alone is no error, since a repair rescales the score.
+    """
+    data = replace(data, scored_rows=rows.map(_as_scored_rows))
+    run_diagnostics(data, [Use.SCORED_AMOUNTS])
+    y, objective = data.spreads[0], target.objective
+    limits = objective.low - y.std, objective.high + y.std
+    if rows.sum(partial(_count_outside, *limits)) > data.summary.n_weighted / 5:
+        raise ValueError(
+            f"Many scores lie far outside [{objective.low:g}, {objective.high:g}], "
+            "where y lies, and would be clipped. If they are in another unit or on "
+            "another scale, convert them or pass score_scale='rank'. Otherwise set "
+            "bounds."
+        )
+
+
+def _as_scored_rows(rows: RepairRows) -> ScoredRows:
+    """Return the one output of a repair's rows, for the input diagnostics."""
+    return ScoredRows(rows.y[0], rows.scores[0], rows.weight)
 
 
 def check_scores(
     data: CheckedInput,
+    estimand: Estimand,
     repair: Repair,
     target: Target,
-    frozen_model: Any,
     rows: Partitions,
 ) -> None:
-    """Warn of problems with scores from a column or from a frozen model."""
-    maps, n_rows = repair.start.rank_maps, data.summary.n_weighted
-    if target.strata is None and not maps:
-        scores = ScoreRange(*rows.sum(_score_range))
-        summary = replace(data.summary, scores=scores)
-        run_diagnostics(replace(data, summary=summary), ["amounts"])
+    """Refuse given scores that the repair could only flatten; warn of useless ones."""
+    maps, slope = repair.start.rank_maps, global_slope(repair)
+    if len(maps) == 1 and len(maps[0].scores) == 1:
+        warn(FLAT_RANK)
+        return
+    n_rows = data.summary.n_weighted
+    if slope < _FLATTENED and (n := _count_outliers(n_rows, target, repair, rows)):
+        raise ValueError(
+            f"{n:,} score(s) lie far outside the range of y, and the repair would "
+            "flatten all others to make up for them. If they are errors, or mark an "
+            "unknown score, remove their rows. Otherwise pass score_scale='rank'."
+        )
+    if slope > 0 or not target.objective.is_differentiable:  # a quantile may be flat
+        return
+    if _falls(rows.sum(partial(_cross_products, repair.start))):
+        estimand.check_direction(-1, data.dataset.wording)
+        raise ValueError(
+            "The outcome falls as the score rises. Check its sign and, for classes, "
+            "which one it scores: classes= names that. If it only ranks rows, pass "
+            "score_scale='rank'."
+        )
+    warn("The outcome does not rise with the score, so the repair does not use it.")
+
+
+def global_slope(repair: Repair) -> float:
+    """Return the mean slope of the fold models' global lines; 1 if none was kept."""
     lines = [c[0] for c in repair.chains if c and isinstance(c[0], Line)]
-    slope = float(np.mean([line.slope for line in lines])) if lines else 1.0
-    if any(each.outcomes[0] > each.outcomes[-1] for each in maps):
-        warn(REVERSED_RANK)
-    elif len(maps) == 1 and len(maps[0].scores) == 1:
-        warn(FALLING_RANK)
-    elif slope < _FLATTENED and (n := _count_outliers(n_rows, target, repair, rows)):
-        warn(
-            f"{n:,} score(s) lie far outside the range of y, and the repair "
-            "flattens all others to make up for them. If they are errors, or mark an "
-            "unknown score, remove their rows."
-        )
-    elif slope == 0 and target.objective.is_differentiable:  # a quantile may be flat
-        warn(
-            "The outcome does not rise with the score. Check its sign and, for "
-            "classes, which one it scores: classes= names that."
-        )
-    if frozen_model is not None and _has_memorised(
-        data, repair, target, frozen_model, slope, rows
-    ):
-        warn(
-            "The frozen model is right on these rows far more often than it claims, as "
-            "on rows that it was trained on. If it has seen them, the repair will harm "
-            "it: fit on other rows."
-        )
+    return float(np.mean([line.slope for line in lines])) if lines else 1.0
+
+
+def _cross_products(start: Start, rows: RepairRows) -> np.ndarray:
+    """Return the 3 × 3 sums of products of 1, the last prediction and its outcome."""
+    terms = np.array(
+        [np.ones(len(rows.weight)), start.mean(rows.scores)[-1], rows.y[-1]]
+    )
+    return np.einsum("in,jn", terms, terms)
+
+
+def _falls(products: np.ndarray) -> bool:
+    """Tell whether score and outcome correlate at 4 standard errors below 0."""
+    n_rows = products[0, 0]
+    cov = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:]) / n_rows
+    return bool(cov[0, 1] < 0 and cov[0, 1] ** 2 * n_rows > 16 * cov[0, 0] * cov[1, 1])
 
 
 def check_new_scores(start: Start, scores: np.ndarray) -> None:
-    """Warn if scores at prediction lie far above a bound that ``fit`` inferred."""
+    """Refuse scores at prediction that lie far above a bound that ``fit`` inferred."""
     is_clipped = start.objective.is_high_guessed and not start.rank_maps
     if is_clipped and scores.max() > _FAR_ABOVE_ONE:
-        warn(
-            f"A score of {scores.max():.3g} was cut to 1, because every y at fit was "
-            "below 1. If y is no probability or share, set bounds=(0, None)."
+        raise ValueError(
+            f"A score of {scores.max():.3g} would be clipped to 1, because every y at "
+            "fit was below 1. Fit with bounds=(0, 1) if y is a probability or a share, "
+            "and otherwise with bounds=(0, None)."
         )
 
 
@@ -102,53 +137,3 @@ def _count_outliers(
 def _count_outside(low: float, high: float, rows: RepairRows) -> int:
     """Count the scores below ``low`` or above ``high``."""
     return int(((rows.scores < low) | (rows.scores > high)).sum())
-
-
-def _score_range(rows: RepairRows) -> list[int]:
-    """Count the scores below 0, and those above 1."""
-    return list(ScoreRange.of(rows.scores))
-
-
-def _has_memorised(
-    data: CheckedInput,
-    repair: Repair,
-    target: Target,
-    model: Any,
-    slope: float,
-    rows: Partitions,
-) -> bool:
-    """Tell whether a frozen model seems to have been trained on these very rows.
-
-    On its own rows, a flexible model's score gains from a calibration slope above 1.
-    An underconfident model's gains too. But on new rows it does not become nearly
-    perfect, and its total is off by about one standard error, not by next to none.
-    """
-    line = repair.history.attempts[0]
-    if hasattr(final_model(model), "coef_") or slope < 1.05 or not line.kept:
-        return False
-    constant = np.broadcast_to(repair.source.constant[:, None], target.outcomes.shape)
-    losses = target.objective.row_losses(target.outcomes, constant)
-    _, weight = data.dataset.weighted_y(data.summary)
-    with_no_model = np.average(losses, weights=weight)
-    gain = 1 - line.after / line.before
-    if gain > 0.2 and slope > 1.1 and line.after < 0.15 * with_no_model:
-        return True
-    if gain < 0.03 or repair.start.rank_maps:
-        return False
-    total, variance = rows.sum(partial(_sum_residuals, repair.start))
-    # Bagging leaves more of the total than boosting, but tells how many rows it had.
-    has_same_size = _n_bagged(model) == data.summary.n_weighted
-    n_errors = 0.35 if gain > 0.15 and has_same_size else 0.02
-    return bool((total**2 < n_errors**2 * variance).all())
-
-
-def _n_bagged(model: Any) -> int | None:
-    """Return the number of rows in a bagged model's bootstrap samples, or None."""
-    bags = getattr(final_model(model), "estimators_samples_", None)
-    return len(bags[0]) if bags else None
-
-
-def _sum_residuals(start: Start, rows: RepairRows) -> np.ndarray:
-    """Return each output's sum of weighted residuals, and the sum of their squares."""
-    residuals = (rows.y - start.mean(rows.scores)) * rows.weight
-    return np.array([residuals.sum(axis=1), (residuals**2).sum(axis=1)])

@@ -14,7 +14,7 @@ from skmc._dataset._partition import Partition
 from skmc._dataset._splits import Split
 from skmc._estimands._target import Target
 from skmc._frames._partitions import is_partitioned
-from skmc._utils._arrays import as_numbers
+from skmc._utils._arrays import as_array, as_numbers
 from skmc._utils._models import (
     check_scores_classes,
     final_model,
@@ -46,13 +46,13 @@ class ModelArguments:
         is_net = hasattr(final, "module") and hasattr(final, "criterion")
         net_y = None
         if is_net and y is not None and not is_partitioned(y):
-            net_y = np.asarray(y)[:0]
+            net_y = as_array(y, "y")[:0]
         return cls(estimator, params, exposure is not None, net_y)
 
     def flatten(self, y: Any) -> Any:
         """Drop the second axis of y, if it is there only for a skorch net."""
         is_column = self.net_y is not None and self.net_y.shape[1:] == (1,)
-        return np.ravel(y) if is_column else y
+        return as_array(y, "y").ravel() if is_column else y
 
     def exposure_from_offset(self, is_log_link: bool) -> Any:
         """Return the exposure that an offset for the model stands for, or None.
@@ -66,12 +66,11 @@ class ModelArguments:
             return self.params[name]
         if is_log_link:
             return np.exp(as_numbers(self.params[name], name))
-        warn(
-            f"The wrapped model is trained with the offset {name}, but predicts "
-            "without it, so the repair learns the offset too. For counts, use "
-            "loss='poisson'. Else put whole predictions in a score_column."
+        raise ValueError(
+            f"The wrapped model would be trained with the offset {name}, but predict "
+            "without it. For counts, use loss='poisson'. Otherwise put whole "
+            "predictions, with their offset, in a score_column."
         )
-        return None
 
     def for_model(
         self, rows: Partition, target: Target

@@ -20,7 +20,7 @@ def audit(options: Namespace) -> int:
     with _opened(options) as (scored, notes):
         settings = _settings(scored, options.rank)
         dataset = scored.dataset(settings.estimand.y_reader("audit"))
-        report = run_audit(dataset, settings)
+        report = run_audit(dataset.with_repeats_as_groups(), settings)
     report = _with_file(report, scored, 0, notes)
     return _show(report, report.verdict, options)
 

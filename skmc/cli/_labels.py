@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skmc._dataset._diagnostics import MARKERS
-from skmc._dataset._labels import warn_of_other_titles
+from skmc._dataset._amount_checks import MARKERS
+from skmc._dataset._labels import check_titles_fit_order
 from skmc._utils._messages import short_list
 from skmc._utils._names import match_names
 from skmc.cli.io._cells import Cells
@@ -148,7 +148,7 @@ def order_scores(labels: Any, scores: list[str]) -> list[str]:
         )
     named = match_names(classes, scores)
     if not named:
-        warn_of_other_titles(classes, scores)
+        check_titles_fit_order(classes, scores)
     pairs = (f"{c} = {s}" for c, s in zip(classes, named or scores, strict=True))
     how = "by their names" if named else "in the order given"
     note(f"Classes and scores were matched {how}: {', '.join(pairs)}.")

@@ -86,7 +86,11 @@ class Objective(Record, tag="objective", in_files=True):
         return self.loss._row_losses(y, mean)
 
     def newton(self, y: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the negative gradient and the Hessian, with respect to ``raw``."""
+        """Return the negative gradient and the Hessian, on the link's scale.
+
+        Except under the identity link, the Hessian is raised so that no row's Newton
+        step is longer than ``_MAX_STEP``.
+        """
         residual, hessian = self.loss._newton_terms(y, mean, self.link, self.high)
         if self.link_name != "identity":
             hessian = np.maximum(hessian, np.abs(residual) * (1 / _MAX_STEP))

@@ -151,7 +151,7 @@ def audit(
         random_state=random_state,
     )
     dataset = settings.read(X, y, y_pred, sample_weight, groups, exposure=exposure)
-    return run_audit(dataset, settings)
+    return run_audit(dataset.with_repeats_as_groups(), settings)
 
 
 def run_audit(

@@ -8,8 +8,8 @@ import pandas as pd
 
 from skmc._dataset._dataset import Dataset
 from skmc._estimands._sample import Sample
+from skmc._frames._partitions import InMemory
 from skmc._inference import VIOLATED, PairedChange, paired_change, violation_is_smaller
-from skmc._utils._warnings import warn
 from skmc.losses import Loss
 from skmc.metrics._examination import Examination
 from skmc.metrics._settings import Settings
@@ -28,15 +28,27 @@ _LOSS_NAMES = {
 }
 
 
+def with_same_inferred_groups(datasets: list[Dataset]) -> list[Dataset]:
+    """Give both datasets the clusters that the first one's repeated scores show."""
+    first, second = datasets
+    grouped = first.with_repeats_as_groups()
+    if grouped is first:
+        return datasets
+    rows = InMemory(replace(second.rows, groups=grouped.rows.groups))
+    return [grouped, replace(second, partitions=rows, groups_name=grouped.groups_name)]
+
+
 def prepare_pair(
     datasets: Sequence[Dataset], settings: Sequence[Settings], both_ranked: bool
 ) -> list[Sample]:
     """Return two samples with the same outcome and the same segments."""
+    # The columns are checked for a leak once, against the first score.
+    settings = [settings[0], replace(settings[1], trusts_columns=True)]
     first, second = map(Settings.prepare, settings, datasets)
     if both_ranked and _are_probabilities(second) and not _are_probabilities(first):
-        warn(
+        raise ValueError(
             "score_scale='rank' also refits `after` to these outcomes, which flatters "
-            f"it. If it holds probabilities, {RANK_BEFORE}.",
+            f"it. If it holds probabilities, {RANK_BEFORE}; else ('rank', 'rank').",
         )
     if first.estimand != second.estimand:
         raise ValueError(

@@ -19,6 +19,7 @@ from skmc.metrics._changes import (
     no_segment_changes,
     prepare_pair,
     segment_changes,
+    with_same_inferred_groups,
 )
 from skmc.metrics._estimators import Display, predictions_of
 from skmc.metrics._examination import examine
@@ -185,6 +186,7 @@ def run_comparison(
 ) -> Comparison:
     """Compare two datasets that differ only in their predictions."""
     level = settings[0].level
+    datasets = with_same_inferred_groups(datasets)
     samples = prepare_pair(datasets, settings, both_ranked)
     name, losses = loss_change(datasets, samples, loss, level)
     if settings[0].is_learned:

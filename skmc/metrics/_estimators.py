@@ -7,6 +7,7 @@ import numpy as np
 from skmc._estimands._base import call_method, own_estimand
 from skmc._estimands._choice import ESTIMAND_OPTIONS, choose_estimand
 from skmc._frames._partitions import is_partitioned
+from skmc._utils._arrays import as_array, to_plain_array
 from skmc._utils._models import (
     check_predicts_means,
     class_scorer,
@@ -25,6 +26,8 @@ def predictions_of(
     if not estimand.options:
         return _means_of(estimator, X, options)
     y_pred, needed = estimand.predictions_of(estimator, X)
+    is_rank = "rank" in (options.get("score_scale"), needed.get("score_scale"))
+    estimand.check_model(estimator, X, is_rank)
     if options.get("pos_label") is not None:
         needed.pop("pos_label", None)
     return y_pred, options | estimand.options | needed
@@ -36,7 +39,7 @@ def _means_of(
     """Return a regressor's predictions or a classifier's scores, with their options."""
     check_predicts_means(estimator)
     if not is_classifier(estimator):
-        y_pred = call_method(estimator, "predict", X)
+        y_pred = to_plain_array(call_method(estimator, "predict", X))
         # Labels of 0 and 1 do not oblige a regressor to predict a probability.
         is_open = options.get("outcome", "auto") == "auto" and all(
             options.get(name) is None
@@ -47,7 +50,7 @@ def _means_of(
         return y_pred, options
     method, is_rank = class_scorer(estimator)
     y_pred = call_method(estimator, method, X)
-    y_pred = y_pred if is_partitioned(y_pred) else np.asarray(y_pred)
+    y_pred = y_pred if is_partitioned(y_pred) else as_array(y_pred, method)
     if y_pred.shape[1:] in ((), (1,)):
         score = y_pred.reshape(-1, 1)
         y_pred = np.hstack([-score if is_rank else 1 - score, score])

@@ -14,17 +14,19 @@ from skmc._binning._counts import (
     count_numbers,
 )
 from skmc._binning._kernels import find_bins
-from skmc._binning._ranks import falls_with_score, fit_rank_map
-from skmc._dataset._dataset import Dataset, are_auto
-from skmc._dataset._diagnostics import CheckedInput
+from skmc._binning._ranks import REVERSED_RANK, falls_with_score, fit_rank_map
+from skmc._dataset._checked_input import CheckedInput, ScoredRows
+from skmc._dataset._dataset import INFERRED_GROUPS, REPEATED_OUTCOMES, Dataset, are_auto
+from skmc._dataset._diagnostics import Use
 from skmc._dataset._partition import Partition
 from skmc._dataset._subgroups import Subgroups, choose_subgroups, wanted_columns
 from skmc._estimands._base import Estimand, Observed
 from skmc._estimands._classes import PREDICTED_CLASS, Binary
 from skmc._estimands._sample import Sample
 from skmc._segments import AuditRows, ScoreBins
+from skmc._utils._arrays import as_numbers
+from skmc._utils._messages import Wording
 from skmc._utils._threads import Threads
-from skmc._utils._warnings import warn
 
 ScoreReader = Callable[[np.ndarray], np.ndarray]
 # Fourth powers of residuals must not overflow.
@@ -38,18 +40,31 @@ def prepare_sample(
     subgroups: Any,
     is_rank: bool,
     is_outcome_stated: bool,
+    trusts_columns: bool,
     n_jobs: int | None,
 ) -> Sample:
-    """Check the rows, and bin their columns and scores."""
+    """Check the rows, and bin their columns and scores.
+
+    Unless ``trusts_columns``, an automatic column that gives y away is refused.
+    """
     partitions, wording = dataset.partitions, dataset.wording
     summary = dataset.summarize(wanted_columns(dataset, subgroups), n_jobs)
     estimand = estimand.resolve(dataset, summary, is_rank)
-    doubts = estimand.diagnose(
-        CheckedInput(dataset, summary),
-        ["rows", "audit"],
-        is_stated=is_outcome_stated or dataset.has_exposure,
-    )
     chosen = choose_subgroups(dataset.columns, summary, are_auto(subgroups))
+    is_checked = are_auto(subgroups) and not trusts_columns
+    scored_rows = None
+    if not estimand.has_classes:
+        scored_rows = partitions.map(partial(_scored_rows, wording))
+    checked = CheckedInput(
+        dataset,
+        summary,
+        chosen_columns=chosen.encoder.positions if is_checked else (),
+        scored_rows=scored_rows,
+    )
+    uses = [Use.ROWS, Use.AUDIT]
+    if not is_outcome_stated:
+        uses += estimand.uses_unless_stated(is_rank)
+    estimand.diagnose(checked, uses, is_rank)
     summary.columns.clear()  # their counts can take twice the memory of X
     read_scores = partial(estimand.read_scores, is_rank=is_rank, wording=wording)
     counts = partitions.sum(partial(_count_scores, read_scores, partitions.in_memory))
@@ -63,9 +78,6 @@ def prepare_sample(
     )
     rows = estimand.complete_audit_rows(rows, dataset, is_rank)
     by_bin = rows.sum(_sum_by_score)
-    if is_rank:
-        outcomes = np.clip(list(map(_rank_outcomes, scores, by_bin)), *estimand.support)
-        rows = rows.map(partial(_map_ranks, outcomes))
     weight, total = by_bin.sum(axis=2).T
     squares, n_negative, n_tied, n_censored = rows.sum(
         partial(_deviations, total / weight)
@@ -74,9 +86,18 @@ def prepare_sample(
         raise ValueError(
             f"{wording.y} spreads by over {_WIDEST:g}. Give it larger units."
         )
+    notes = []
+    if dataset.groups_name == INFERRED_GROUPS:
+        notes.append(REPEATED_OUTCOMES)
     is_falling = dataset.n_scores == 1 and falls_with_score(by_bin[0], squares[0])
-    if is_falling and (message := estimand.falling_score_message(is_rank)):
-        warn(message)
+    if is_rank:
+        pairs = zip(scores, by_bin, strict=True)
+        outcomes = [_rank_outcomes(bins, sums, is_falling) for bins, sums in pairs]
+        rows = rows.map(partial(_map_ranks, np.clip(outcomes, *estimand.support)))
+        notes += [REVERSED_RANK] if is_falling else []
+    elif dataset.n_scores == 1:
+        is_rising = falls_with_score(by_bin[0, :, ::-1], squares[0])
+        estimand.check_direction(is_rising - is_falling, wording)
     return Sample(
         rows=rows,
         estimand=estimand,
@@ -93,10 +114,16 @@ def prepare_sample(
         has_ratios=not n_negative or estimand.support[0] == 0,
         n_jobs=n_jobs,
         wording=wording,
-        doubts=doubts,
+        reading_notes=tuple(notes),
         n_tied=n_tied,
         n_censored=n_censored,
     )
+
+
+def _scored_rows(wording: Wording, partition: Partition) -> ScoredRows:
+    """Return a partition's numeric y with its score, for the input diagnostics."""
+    y = as_numbers(partition.y, wording.y)
+    return ScoredRows(y, partition.scores[0], partition.weight_or_ones)
 
 
 def confidence_sample(sample: Sample) -> Sample:
@@ -196,13 +223,16 @@ def _deviations(means: np.ndarray, rows: AuditRows) -> list[Any]:
     return [squares, np.count_nonzero(rows.y < 0), n_tied, n_censored]
 
 
-def _rank_outcomes(bins: ScoreBins, sums: np.ndarray) -> np.ndarray:
+def _rank_outcomes(bins: ScoreBins, sums: np.ndarray, is_falling: bool) -> np.ndarray:
     """Return the prediction for each bin of a rank: its isotonic step's mean outcome.
 
     Interpolating between steps would be a guess, which an audit would report as a gap.
     """
     filled = np.flatnonzero(sums[0])
-    rank_map, steps = fit_rank_map(bins.means[filled], *sums[:, filled])
+    scores = bins.means[filled]
+    if is_falling:
+        filled, scores = filled[::-1], -scores[::-1]
+    rank_map, steps = fit_rank_map(scores, *sums[:, filled])
     outcomes = np.zeros(256)
     outcomes[filled] = rank_map.outcomes[steps]
     return outcomes

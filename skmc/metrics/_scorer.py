@@ -6,13 +6,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skmc._dataset._dataset import Dataset
-from skmc._estimands._rate import warn_if_scored_on_counts
+from skmc._estimands._rate import exposure_for_scoring
 from skmc._frames._partitions import is_partitioned, local_columns
 from skmc._frames._table import Table
 from skmc._inference import largest_violation, mean_squared_gap
 from skmc._utils._arrays import as_array
 from skmc._utils._options import check_option
-from skmc._utils._warnings import warn
 from skmc._versions import Versioned
 from skmc.metrics._audit import AuditReport, run_audit
 from skmc.metrics._estimators import predictions_of
@@ -176,9 +175,10 @@ class MCAuditor(Versioned, BaseEstimator):
         sample = settings.prepare(dataset)
         intersections = settings.intersections(sample)
         if sample.is_rank and self.statistic == "squared_gap":
-            warn(
+            raise ValueError(
                 "A rank is mapped to the outcomes of the rows that are scored, so its "
-                "squared gap is too low on small folds. Score probabilities instead.",
+                "squared gap would be too low. Score probabilities, or use "
+                "statistic='violation'.",
             )
         return -_STATISTICS[self.statistic](sample, intersections, settings.by_score)
 
@@ -211,7 +211,8 @@ class MCAuditor(Versioned, BaseEstimator):
         report : AuditReport
             The verdict, the violation with its bounds, and a table of segments.
         """
-        return run_audit(*self._read(estimator, X, y, sample_weight, groups))
+        dataset, settings = self._read(estimator, X, y, sample_weight, groups)
+        return run_audit(dataset.with_repeats_as_groups(), settings)
 
     def _accept_sample_weight(self) -> bool:
         # A search with a dict of scorers asks this of each, and has no public way.
@@ -222,7 +223,7 @@ class MCAuditor(Versioned, BaseEstimator):
         options = self.get_params(deep=False) | changes
         for name in "statistic", "weight_column", "exposure_column", "groups":
             del options[name]
-        settings = Settings(**options)
+        settings = Settings(**options, trusts_columns=True)
         check_option(self.statistic, "statistic", tuple(_STATISTICS))
         if settings.is_learned and self.statistic != "violation":
             raise ValueError(
@@ -243,11 +244,13 @@ class MCAuditor(Versioned, BaseEstimator):
         if self.weight_column is not None:
             self._check_weight_column(X, weight)
             weight = self.weight_column
-        if weight is None and self.exposure_column is None:
-            warn_if_scored_on_counts(estimator, y, "set exposure_column")
+        exposure = self.exposure_column
+        if weight is None and exposure is None:
+            way_out = "set exposure_column"
+            exposure = exposure_for_scoring(estimator, X, y, y_pred, way_out)
         settings = self._settings(**options)
         rows = X, y, y_pred, weight, self.groups if groups is None else groups
-        return settings.read(*rows, exposure=self.exposure_column), settings
+        return settings.read(*rows, exposure=exposure), settings
 
     def _check_weight_column(self, X: Any, weight: Any) -> None:
         """Raise a ValueError if a given ``weight`` differs from the weight column."""

@@ -46,6 +46,8 @@ class Settings:
     horizon: float | None = None
     quantile: float | None = None
     coverage: float | None = None
+    # Whether X is a model's own input, so that none of it comes after the outcome.
+    trusts_columns: bool = False
 
     def __post_init__(self) -> None:
         resolve_family(self.auditors)
@@ -138,6 +140,7 @@ class Settings:
             subgroups=self.subgroups,
             is_rank=self.score_scale == "rank",
             is_outcome_stated=self.outcome != "auto",
+            trusts_columns=self.trusts_columns,
             n_jobs=self.n_jobs,
         )
         if self.relative_tolerance is not None and not sample.has_ratios:
@@ -172,7 +175,9 @@ class Settings:
 
     def recorded(self) -> dict[str, Any]:
         """Return the options as plain values, for the report."""
-        unused = {"title", "n_jobs", *ESTIMAND_OPTIONS} - {*self.estimand.options}
+        unused = {"title", "n_jobs", "trusts_columns", *ESTIMAND_OPTIONS} - {
+            *self.estimand.options
+        }
         options = {k: v for k, v in vars(self).items() if k not in unused}
         return {name: plain_option(value) for name, value in options.items()}
 

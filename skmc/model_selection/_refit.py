@@ -1,7 +1,6 @@
 """Rules for the ``refit=`` argument of a scikit-learn search."""
 
 import re
-import warnings
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
@@ -11,6 +10,7 @@ import numpy as np
 
 from skmc._utils._messages import short_list
 from skmc._utils._options import check_between
+from skmc._utils._warnings import warn
 
 Rule = Callable[[dict[str, Any]], int]
 _BELOW_NOISE_WARNING = (
@@ -83,10 +83,9 @@ def _lowest_loss_within(
         reasons.append(f"No candidate has a violation within {tolerance}.")
     if tolerance < noise:
         reasons.append(_BELOW_NOISE_WARNING.format(tolerance, noise))
-    warnings.warn(
+    warn(
         f"{' '.join(reasons)} The lowest violation is {lowest:.3g}, and the lowest "
         f"loss within {limit:.3g} was picked.",
-        stacklevel=2,
     )
     return best_within(limit)
 

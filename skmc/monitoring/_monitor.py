@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from skmc._dataset._checked_input import CheckedInput
 from skmc._dataset._dataset import Dataset
-from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
+from skmc._dataset._diagnostics import Use, run_diagnostics
 from skmc._estimands._base import Estimand
 from skmc._estimands._choice import AMOUNTS, ESTIMANDS
 from skmc._frames._partitions import is_partitioned
@@ -126,7 +127,7 @@ class Monitor(Versioned, BaseEstimator):
 
     def _update(self, dataset: Dataset, label: Any) -> None:
         """Count one batch, unless it duplicates an earlier one."""
-        run_diagnostics(CheckedInput(dataset, dataset.summarize([], None)), ["rows"])
+        run_diagnostics(CheckedInput(dataset, dataset.summarize([], None)), [Use.ROWS])
         state = self._state_for(dataset)
         rules = state.rules
         batch = read_batch(dataset, rules.estimand, rules.bounds)

@@ -1,7 +1,6 @@
 """The base class of the size-regularised regressor and classifier."""
 
 import copy
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -14,6 +13,7 @@ from skorch import NeuralNet
 from skorch.history import History
 
 from skmc._dataset._splits import shuffled_units
+from skmc._utils._warnings import warn
 from skmc.metrics import AuditReport
 from skmc.model_selection import SizePathDisplay
 from skmc.model_selection._path import size_path
@@ -24,6 +24,7 @@ from skmc.neural_network._encoding import Encoding, ramp_encoding, standard_enco
 from skmc.neural_network._estimator import BaseNetwork
 from skmc.neural_network._graph import EncodedModule, Graph
 from skmc.neural_network._heads import Head
+from skmc.neural_network._inputs import with_typical_times
 from skmc.neural_network._net import GraphNet
 from skmc.neural_network._options import is_auto
 from skmc.neural_network._search import Candidate, SizeSearch, winner
@@ -40,7 +41,6 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
 
     # Groups that are routed to a splitter are no error here, and come only on request.
     __metadata_request__fit: ClassVar = {"groups": False}
-    _diagnostic_uses: ClassVar[tuple[str, ...]] = ("rows", "fit")
 
     alpha: Any
     k: int
@@ -111,6 +111,10 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         self.audit_ = self._audit(problem, graph, audit_rows, y, groups, rng)
         self._candidates = candidates
         self._choose()
+        if self.encoding != "standard":  # which is for trends that go on
+            self._inputs = with_typical_times(
+                self._inputs, X, weight, self._evaluate, rng
+            )
         self._warn_if_refuted()
         return self
 
@@ -247,10 +251,9 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             search.try_larger_sizes()
             search.try_averages()
         elif search.larger_may_pay():
-            warnings.warn(
+            warn(
                 f"The largest of sizes, {max(self.sizes)}, won, so a larger network "
                 "may be better. Add sizes, or use sizes='auto'.",
-                stacklevel=3,
             )
         if self.grow and self.auditor_size_ is not None:
             search.grow(self.auditor_size_)
@@ -321,19 +324,22 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         """Warn if the audit shows more miscalibration than the bound ``gamma_``."""
         audit, gamma = self.audit_, self.gamma_
         if audit is not None and gamma is not None and audit.lower_bound > gamma:
-            warnings.warn(_summary.refutation(gamma, audit), stacklevel=3)
+            warn(_summary.refutation(gamma, audit))
 
     @property
     def _graph(self) -> Graph:
         """The chosen network."""
         return self._candidates[self._winner].graph
 
+    def _evaluate(self, inputs: Any) -> np.ndarray:
+        """Return the chosen network's outputs for rows that are a matrix already."""
+        device = prediction_device(self.device)
+        return self._graph.evaluate(self._encoding, inputs, device)
+
     def _outputs(self, X: Any) -> np.ndarray:
         """Return the chosen network's raw outputs, of shape (n_samples, n_outputs)."""
         check_is_fitted(self)
-        X = self._read_inputs(X)
-        device = prediction_device(self.device)
-        return self._graph.evaluate(self._encoding, X, device)
+        return self._evaluate(self._read_inputs(X))
 
     def _upgrade_from_1(self) -> None:
         self.encoding = "standard"

@@ -1,12 +1,13 @@
 """How every network reads X."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from skmc._dataset._checked_input import CheckedInput
 from skmc._dataset._dataset import Dataset
-from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
+from skmc._dataset._diagnostics import Use, run_diagnostics
 from skmc._dataset._mixin import TableReaderMixin
 from skmc._dataset._partition import Partition
 from skmc._estimands._base import Estimand
@@ -18,8 +19,19 @@ from skmc.neural_network._inputs import Inputs, learn_inputs
 class BaseNetwork(TableReaderMixin, Versioned, BaseEstimator):
     """An estimator that reads frames, arrays and sparse matrices as ``Inputs``."""
 
-    # Which input diagnostics ``fit`` runs; see ``_dataset._diagnostics``.
-    _diagnostic_uses: ClassVar[tuple[str, ...]] = ("rows",)
+    @property
+    def _diagnostic_uses(self) -> list[Use]:
+        """Which input diagnostics ``fit`` runs."""
+        return [Use.ROWS]
+
+    def _check_y_is_no_input(self, table: Table, repeats: dict[int, str]) -> None:
+        """Refuse a column that repeats y; ``repeats`` says what each column does."""
+        for position, repeated in repeats.items():
+            if repeated == "y":
+                raise ValueError(
+                    f"Column {table.label(position)!r} is a copy of y. Drop it from X. "
+                    "If it is known beforehand, give X as an array."
+                )
 
     def _read_dataset(
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None
@@ -36,10 +48,14 @@ class BaseNetwork(TableReaderMixin, Versioned, BaseEstimator):
             read_y=Estimand().y_reader("network"),
         )
         rows = dataset.rows
-        suspects = dataset.columns_like_y()
-        checked = CheckedInput(dataset, dataset.summarize(suspects, None), suspects)
+        checked = CheckedInput(dataset, dataset.summarize([], None))
         run_diagnostics(checked, self._diagnostic_uses)
-        self._inputs = learn_inputs(X, table, rows.weight_or_ones)
+        repeats = {}
+        if table.is_frame:
+            repeats = dataset.columns_not_to_learn(table.default_positions())
+        self._check_y_is_no_input(table, repeats)
+        skipped = [at for at, repeated in repeats.items() if repeated != "y"]
+        self._inputs = learn_inputs(X, table, rows.weight_or_ones, skipped)
         return rows
 
     def _read_inputs(self, X: Any) -> Any:

@@ -1,6 +1,7 @@
 """Read the columns of X as a matrix: unscaled numbers first, then 0/1 indicators."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from scipy import sparse
 from skmc._binning._coding import MAX_BINS, CategoryCoding, group_coding, numeric_values
 from skmc._binning._counts import as_categories, count_values
 from skmc._dataset._identifiers import looks_like_ids
+from skmc._dataset._time_columns import holds_time
 from skmc._frames._columns import (
     CategoricalColumn,
     NumericColumn,
@@ -23,6 +25,8 @@ from skmc._versions import Fields, Record
 
 # A category with fewer rows is pooled with the other rare ones.
 _MIN_CATEGORY_ROWS = 10
+_ROWS_FOR_TIMES = 200
+_N_TIMES = 100
 _ROWS_FOR_MEDIANS = 50_000
 
 
@@ -39,11 +43,17 @@ class Inputs(Record, tag="inputs"):
     fills: dict[int, float] = field(default_factory=dict)  # for missing values
     gapped: list[int] = field(default_factory=list)  # had missing values at fit
     codings: dict[int, CategoryCoding] = field(default_factory=dict)
+    # Of the columns of time: the last value at fit, and what any later one is read as.
+    later: dict[int, tuple[float, float]] = field(default_factory=dict)
     clocks: dict[int, str] = field(default_factory=dict)  # of the dates
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
         return {"clocks": {}} | stored
+
+    @staticmethod
+    def _upgrade_from_2(stored: Fields) -> Fields:
+        return {"later": {}} | stored
 
     @classmethod
     def of_numbers(cls, labels: list[str]) -> "Inputs":
@@ -68,6 +78,8 @@ class Inputs(Record, tag="inputs"):
             {"column": self.labels[at], "kind": kind, "fill": self.fills.get(at)}
             for at, kind in self.kinds.items()
         ]
+        for at, (last, typical) in self.later.items():
+            inputs[list(self.kinds).index(at)] |= {"last": last, "later": typical}
         inputs += [{"column": self.labels[at], "kind": "missing"} for at in self.gapped]
         for coding in self.codings.values():
             groups = [[category] for category in coding.categories] + [
@@ -88,6 +100,9 @@ class Inputs(Record, tag="inputs"):
         """
         check_not_empty(table.n_rows)
         numbers = self._numbers(X, table)
+        for at, (last, typical) in self.later.items():
+            times = numbers[:, list(self.kinds).index(at)]
+            times[times > last] = typical
         indicators = []
         if self.gapped:
             gapped = numbers[:, np.isin(list(self.kinds), self.gapped)]
@@ -103,7 +118,8 @@ class Inputs(Record, tag="inputs"):
 
     @cached_property
     def _is_all_numbers(self) -> bool:
-        return list(self.kinds.values()) == ["number"] * len(self.labels)
+        kinds = list(self.kinds.values())
+        return kinds == ["number"] * len(self.labels) and not self.later
 
     def _numbers(self, X: Any, table: Table) -> Any:
         """Return the number, date and duration columns as floats; NaN if missing."""
@@ -149,7 +165,7 @@ def _not_finite_message(label: str, value: float) -> str:
 
 def _is_matrix_of_numbers(X: Any) -> bool:
     """Tell whether X is an ndarray or sparse matrix of a numeric or boolean dtype."""
-    is_matrix = sparse.issparse(X) or isinstance(X, np.ndarray)
+    is_matrix = sparse.issparse(X) or type(X) in (np.ndarray, np.memmap)
     return is_matrix and X.dtype.kind in "biuf"
 
 
@@ -162,7 +178,9 @@ def _one_hot(codes: np.ndarray, n_categories: int) -> sparse.csr_array:
     )
 
 
-def learn_inputs(X: Any, table: Table, weight: np.ndarray) -> Inputs:
+def learn_inputs(
+    X: Any, table: Table, weight: np.ndarray, skipped: list[int]
+) -> Inputs:
     """Fit the preprocessing: decide for each column if it is numeric or categorical.
 
     Columns that are neither, such as ids and free text, are left out.
@@ -172,6 +190,8 @@ def learn_inputs(X: Any, table: Table, weight: np.ndarray) -> Inputs:
         return Inputs.of_numbers(labels)
     inputs, counted = Inputs(labels, {}), weight > 0
     for at, label in enumerate(labels):
+        if at in skipped:
+            continue
         column = large_ints_to_categorical(table.column(at))
         if isinstance(column, CategoricalColumn) and {
             *map(type, column.categories)
@@ -215,3 +235,40 @@ def _category_coding(label: str, column: CategoricalColumn, counted: np.ndarray)
     coding = group_coding(label, counts, min(n_common + 1, MAX_BINS))
     is_ids = looks_like_ids(counts, counted.sum())
     return None if is_ids or coding.is_all_pooled else coding
+
+
+def with_typical_times(
+    inputs: Inputs,
+    X: Any,
+    weight: np.ndarray,
+    evaluate: Callable[[Any], np.ndarray],
+    rng: np.random.Generator,
+) -> Inputs:
+    """Return inputs that read a time after the fit's last one as a typical time.
+
+    X holds the inputs of the fit's rows, and ``evaluate`` is the trained network. The
+    typical time is that at which its outputs are nearest to their mean over all times.
+    So later rows do not inherit what was special about the last days.
+    """
+    later = {}
+    for index, (at, kind) in enumerate(inputs.kinds.items()):
+        if kind == "number" and inputs.labels[at] == f"x{at}":
+            continue  # a matrix has neither dates nor names
+        times = X[:, [index]].toarray()[:, 0] if sparse.issparse(X) else X[:, index]
+        times = times[weight > 0]
+        if not holds_time(inputs.labels[at], kind, times):
+            continue
+        rows = X[rng.choice(np.flatnonzero(weight), _ROWS_FOR_TIMES)]
+        rows = rows.toarray() if sparse.issparse(rows) else rows
+        shares = (np.arange(_N_TIMES) + 0.5) / _N_TIMES
+        usual = np.quantile(times, shares)
+        # Times between the usual ones may be more typical than any of them.
+        candidates = np.append(usual, np.linspace(usual[0], usual[-1], _N_TIMES))
+        outputs = []
+        for time in candidates:
+            rows[:, index] = time
+            outputs.append(evaluate(rows))
+        deviations = np.array(outputs) - np.mean(outputs[:_N_TIMES], axis=0)
+        typical = candidates[(deviations**2).sum(axis=(1, 2)).argmin()]
+        later[at] = float(times.max()), float(typical)
+    return replace(inputs, later=later)

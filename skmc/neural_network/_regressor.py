@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from skmc._dataset._diagnostics import Use
 from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._utils._options import check_option, resolve_bounds
 from skmc.neural_network._base import BaseSizeRegularizedMLP
@@ -113,8 +114,6 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
     (True, True)
     """
 
-    _diagnostic_uses = ("rows", "fit", "amounts without scores")
-
     def __init__(
         self,
         alpha: float | str = 1e-4,
@@ -187,6 +186,10 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
         covers_y = bool(head.low <= counted.min() and counted.max() <= head.high)
         self.bounds_ = head.low, head.high
         return y[:, None], replace(head, covers_y=covers_y)
+
+    @property
+    def _diagnostic_uses(self) -> list[Use]:
+        return [Use.ROWS, Use.AMOUNTS] if is_auto(self.bounds) else [Use.ROWS]
 
     def _audit_options(self) -> dict[str, Any]:
         return {"outcome": "auto" if isinstance(self._head, UnitHead) else "continuous"}

@@ -8,7 +8,7 @@ from skmc._binning._coding import MAX_BINS, Coding, RangeCoding
 from skmc._boosting._conformal import Conformal
 from skmc._boosting._monotone import Curve, TiltedRound
 from skmc._boosting._repair import Repair
-from skmc._boosting._stages import Line, Round
+from skmc._boosting._stages import Line, PastOnly, Round
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
@@ -144,6 +144,9 @@ def _check_coding(coding: Coding) -> None:
 
 def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> None:
     """Check the shapes and values in one stage of a loaded repair."""
+    if isinstance(stage, PastOnly):
+        require(0 <= stage.column < n_columns and 0 < stage.later_bin < 255, "a stage")
+        stage = stage.stage
     if isinstance(stage, Line):
         require(0 <= stage.slope < 1e200, "a slope")
         _check_array(stage.intercepts, "the intercepts", np.float64, (n_outputs, 1))

@@ -48,7 +48,8 @@ def test_every_container_gives_the_same_result(convert, mixed, gap):
 @pytest.mark.parametrize("labels", [["fraud", "ok"], [False, True], [-1, 1]])
 def test_labels_come_back_as_given(labels, gap):
     y = np.array(labels)[gap.target]
-    model = MulticalibratedClassifier(score_column="score").fit(gap.data, y.tolist())
+    model = MulticalibratedClassifier(score_column="score", classes=labels[1:])
+    model.fit(gap.data, y.tolist())
     assert model.classes_.tolist() == labels
     assert {type(label) for label in model.predict(gap.data).tolist()} == {
         type(labels[0])

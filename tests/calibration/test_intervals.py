@@ -221,7 +221,7 @@ def test_intervals_are_saved_and_not_exported(tmp_path):
     for loaded in skmc.load(tmp_path / "ends.skmc"), pickle.loads(pickle.dumps(model)):
         assert_array_equal(loaded.predict_interval(X), model.predict_interval(X))
         assert loaded.summary() == model.summary()
-    with pytest.raises(ValueError, match="MulticalibratedIntervals cannot be exported"):
+    with pytest.raises(ValueError, match="Intervals cannot be exported"):
         skmc.export.to_sql(model, "t")
 
 

@@ -163,6 +163,10 @@ def test_scores_of_exactly_zero_and_one_are_repaired(gap):
 
 def test_the_global_slope_is_never_negative(gap):
     X = gap.data.assign(score=1 - gap.data["score"])
+    with pytest.raises(ValueError, match="falls as the score rises"):
+        classifier(max_rounds=0).fit(X, gap.target)
+    noise = np.random.default_rng(0).uniform(0.05, 0.9, len(X))
+    X["score"] = noise + 0.03 * X["score"]
     with pytest.warns(UserWarning, match="does not rise with the score"):
         model = classifier(max_rounds=0).fit(X, gap.target)
     assert np.ptp(model.predict_proba(X)[:, 1]) < 1e-9

@@ -109,9 +109,9 @@ def test_margins_of_pairs_are_refused_however_they_are_wrapped(sizes):
             MCAuditor()(model, X, y)
 
 
-def test_a_model_of_a_quantile_is_pointed_out(line):
+def test_a_model_of_a_quantile_is_refused(line):
     trees = ensemble.HistGradientBoostingRegressor("quantile", quantile=0.8, max_iter=5)
-    with pytest.warns(UserWarning, match="predicts a quantile"):
+    with pytest.raises(ValueError, match="predicts a quantile"):
         regressor(make_pipeline(StandardScaler(), trees)).fit(*line)
 
 
@@ -125,23 +125,22 @@ def test_a_model_of_a_quantile_is_pointed_out(line):
 )
 def test_the_label_is_recognised_in_any_coding(recode, gap):
     X = gap.data.assign(state=recode(gap.target))
-    with pytest.warns(UserWarning, match="'state' is a copy of y"):
-        classifier(score_column="score", max_rounds=0).fit(X, gap.target)
+    model = classifier(score_column="score", max_rounds=0).fit(X, gap.target)
+    assert "state" not in model.features_
+    assert "Left out, as a copy of y: 'state'" in model.summary()
     assert "state" not in audit(X, gap.target, X["score"]).columns
 
 
 def test_an_amount_is_recognised_on_another_scale(line):
     X = pd.DataFrame(line[0], columns=["a", "b"]).assign(grown=np.exp(line[1]))
-    with pytest.warns(UserWarning, match="'grown' is a copy of y") as caught:
-        regressor(max_rounds=0).fit(X, line[1])
-    assert len(caught) == 1
+    assert regressor(max_rounds=0).fit(X, line[1]).features_ == ["a", "b"]
 
 
-def test_a_frozen_model_on_its_own_rows_is_pointed_out(line):
+def test_a_frozen_model_on_its_own_rows_is_refused(line):
     X, y = line[0], line[1] > 2 * np.random.default_rng(1).normal(size=400)
     forest = ensemble.RandomForestClassifier(30, random_state=0).fit(X[:200], y[:200])
     classifier(FrozenEstimator(forest)).fit(X[200:], y[200:])
-    with pytest.warns(UserWarning, match="was trained on"):
+    with pytest.raises(ValueError, match="it was trained"):
         classifier(FrozenEstimator(forest)).fit(X[:200], y[:200])
 
 
@@ -155,18 +154,18 @@ def test_training_a_frozen_model_again_leaves_its_repair_alone(line):
 
 
 @pytest.mark.parametrize("marker", [-1, 9, -999])
-def test_a_marker_among_labels_is_pointed_out(marker, gap):
+def test_a_marker_among_labels_is_refused(marker, gap):
     y = np.where(np.arange(6000) % 50, gap.target, marker)
-    with pytest.warns(UserWarning, match=f"also {marker}, "):
-        assert f"also {marker}" in audit(None, y, gap.probability).notes[0]
-    with pytest.warns(UserWarning, match=f"also {marker}, "):
+    with pytest.raises(ValueError, match=f"also {marker}, "):
+        audit(None, y, gap.probability)
+    with pytest.raises(ValueError, match=f"{marker}, "):
         regressor(score_column="score", max_rounds=0).fit(gap.data, y)
     assert audit(None, y, gap.probability, outcome="continuous").n_rows == 6000
 
 
 def test_a_guessed_ceiling_does_not_cut_in_silence(line):
     X, y = line[0], (line[1] + 10) / 20
-    with pytest.warns(UserWarning, match=r"bounds=\(0, None\)"):
+    with pytest.raises(ValueError, match=r"bounds=\(0, None\)"):
         regressor(Ridge()).fit(X, y).predict([[40, 0]])
     assert regressor(Ridge(), bounds=(0, None)).fit(X, y).predict([[40, 0]]) > 2
 
@@ -199,9 +198,9 @@ def test_exposure_reaches_every_kind_of_audit(policies):
 
 def test_wrong_uses_of_exposure_are_named(policies):
     X, claims, years = policies
-    with pytest.warns(UserWarning, match="with exposure= instead"):
+    with pytest.raises(ValueError, match="with exposure= instead"):
         regressor(score_column="tariff", loss="poisson").fit(X, claims, years)
-    with pytest.warns(UserWarning, match="with exposure= instead"):
+    with pytest.raises(ValueError, match="with exposure= instead"):
         audit(X, claims, X["tariff"], sample_weight=years, outcome="count")
     with pytest.raises(ValueError, match="Its exposure is 0"):
         audit(X, claims, X["tariff"], exposure=years * X["van"])
@@ -230,7 +229,7 @@ def test_a_model_with_an_offset_is_repaired_as_a_model_of_rates(policies):
             model.fit(X, claims, **given).predict(X), 2 + 2 * X["van"], 0.06
         )
         assert model.estimator_.rate_ == pytest.approx(3, abs=0.1)
-    with pytest.warns(UserWarning, match="offset init_score"):
+    with pytest.raises(ValueError, match="offset init_score"):
         regressor(WithOffset()).fit(X, claims, init_score=np.log(years))
 
 
@@ -306,28 +305,28 @@ def test_titles_are_matched_whatever_the_classes_are_called(labels, titles, rng)
     assert_array_equal(model.predict(scores), y)
 
 
-def test_titles_that_contradict_their_order_are_pointed_out(rng):
+def test_titles_that_contradict_their_order_are_refused(rng):
     y = rng.choice(["bus", "car", "tramway"], 90)
     scores = pd.DataFrame(1 / 3, range(90), ["car", "bus", "tram"])
-    with pytest.warns(UserWarning, match="taken in order"):
+    with pytest.raises(ValueError, match="in their order"):
         audit(None, y, scores)
 
 
-def test_a_column_that_settles_the_label_is_pointed_out(gap, rng):
+def test_a_column_that_settles_the_label_is_refused(gap, rng):
     state = np.where(gap.target, "lost", rng.choice(["open", "won"], 6000))
     closed = np.where(gap.target, rng.random(6000), np.nan)
     for column in state, closed:
         model = classifier(score_column="score", max_rounds=0)
-        with pytest.warns(UserWarning, match="'later' is a copy of y"):
+        with pytest.raises(ValueError, match="'later' alone removes"):
             model.fit(gap.data.assign(later=column), gap.target)
 
 
-def test_boosting_on_its_own_rows_is_pointed_out(rng):
+def test_boosting_on_its_own_rows_is_refused(rng):
     X = rng.normal(size=(6000, 4))
     y = X[:, 0] > 2 * rng.normal(size=6000)
     inner = ensemble.HistGradientBoostingClassifier().fit(X[:3000], y[:3000])
     model = classifier(FrozenEstimator(inner), max_rounds=0).fit(X[3000:], y[3000:])
-    with pytest.warns(UserWarning, match="was trained on"):
+    with pytest.raises(ValueError, match="it was trained"):
         model.fit(X[:3000], y[:3000])
 
 
@@ -340,11 +339,11 @@ def test_a_frozen_step_is_copied_too(line):
     assert_array_equal(model.predict(X), expected)
 
 
-def test_wild_scores_that_flatten_the_rest_are_pointed_out(rng):
+def test_wild_scores_that_flatten_the_rest_are_refused(rng):
     score = rng.normal(50, 5, 2000)
     y = rng.normal(score)
-    score[::100] = -9999
-    with pytest.warns(UserWarning, match="20 score.* far outside"):
+    score[::100] = -9000
+    with pytest.raises(ValueError, match="20 score.* far outside"):
         regressor(score_column=0).fit(score[:, None], y)
 
 
@@ -356,7 +355,14 @@ def test_rates_are_not_scored_against_counts_in_silence(rng):
     assert_array_equal(model.fit(X, counts, exposure="years").predict(X), expected)
     rates = model.score(X, counts / X.years, X.years)
     assert model.score(X, counts, exposure=X.years) == rates > 0.7
-    with pytest.warns(UserWarning, match="give exposure="):
+    assert model.score(X, counts) == rates  # by the column that fit was given
+    by_name = MCAuditor(exposure_column="years")(model, X, counts)
+    assert MCAuditor()(model, X, counts) == pytest.approx(by_name)
+
+    X, years = X[["rate"]], X["years"]
+    model.fit(X, counts, exposure=years)
+    with pytest.raises(ValueError, match="give exposure="):
         model.score(X, counts)
-    with pytest.warns(UserWarning, match="set exposure_column"):
+    with pytest.raises(ValueError, match="set exposure_column"):
         MCAuditor()(model, X, counts)
+    assert model.score(X, rng.poisson(X["rate"])) > 0.3  # one year each

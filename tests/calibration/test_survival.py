@@ -146,8 +146,7 @@ def test_it_is_saved_and_exported(tmp_path):
 
 def test_the_time_in_x_is_noticed():
     X, y, _ = cohort(500, 0)
-    with pytest.warns(UserWarning, match="'days' is a copy of y's time"):
-        Repair().fit(X.assign(days=365 * y[:, 1]), y)
+    assert "days" not in Repair().fit(X.assign(days=365 * y[:, 1]), y).features_
 
 
 @pytest.mark.parametrize(

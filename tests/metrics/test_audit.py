@@ -115,15 +115,20 @@ def test_the_shape_of_predictions_changes_nothing(gap):
 @pytest.mark.parametrize("labels", [["fraud", "ok"], [False, True], [-1, 1], [1, 2]])
 def test_the_report_names_the_class(labels, gap):
     y, p = np.array(labels)[gap.target], gap.data["score"]
-    report = audit(gap.data, y, p)
+    report = audit(gap.data, y, np.c_[1 - p, p])
     assert report.classes == labels[1:] and f"class {labels[1]}" in str(report)
     other = audit(gap.data, y, np.c_[1 - p, p], pos_label=labels[0])
     assert other.segments.loc[0, "gap"] == pytest.approx(-report.segments.loc[0, "gap"])
 
 
-def test_the_score_of_the_other_class_gives_a_warning(gap):
-    with pytest.warns(UserWarning, match="pos_label='fraud'"):
-        audit(gap.data, np.where(gap.target, "fraud", "ok"), gap.data["score"])
+def test_one_score_of_two_labels_must_be_plainly_of_one(gap):
+    X, p = gap.data, gap.data["score"]
+    for labels in ("fraud", "ok"), ("yes", "no"), (1, 2):
+        y = np.where(gap.target, *labels)
+        with pytest.raises(ValueError, match="Say with pos_label"):
+            audit(X, y, p)
+        assert audit(X, y, p, pos_label=labels[0]).classes == [labels[0]]
+    assert audit(X, gap.target + 1, p).classes == [2]  # the outcomes confirm it
 
 
 def test_all_kinds_of_missing_are_one_group():

@@ -167,5 +167,5 @@ def test_bad_arguments_are_named(change, message):
 
 
 def test_a_chance_of_survival_is_noticed():
-    with pytest.warns(UserWarning, match="1 − survival"):
+    with pytest.raises(ValueError, match="1 − survival"):
         audit(**world() | {"y_pred": 1 - world()["y_pred"]}, max_depth=1)

@@ -42,7 +42,8 @@ def test_copies_of_a_person_stay_in_one_half(gap):
     rows = np.arange(500).repeat(5)
     arguments = gap.data.iloc[rows], gap.target[rows], gap.probability[rows]
     options = {"auditors": DecisionTreeRegressor(), "random_state": 0}
-    assert audit(*arguments, **options).p_value < 1e-6
+    assert audit(*arguments, groups=np.arange(2500), **options).p_value < 1e-6
+    assert audit(*arguments, **options).p_value > 0.05
     assert audit(*arguments, groups=rows, **options).p_value > 0.05
 
 

@@ -20,6 +20,9 @@ WORDING = Wording(
     max_depth="--max-depth",
     auto_depth="The search",
     use_rank="use --rank",
+    pos_label="--positive",
+    groups="--groups",
+    columns="--subgroups",
     use_amounts="give --outcome continuous; else see --missing and --positive",
 )
 _records: list[list[str]] = []

@@ -1,0 +1,212 @@
+"""Detect a column that was filled in after the outcome, and so gives it away.
+
+For each column, the label is predicted from the column's bins and the score, by the
+frequencies in other folds. A column is suspect if that removes most of the held-out
+log loss of the score alone.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from skmc._dataset._duplicates import find_duplicates
+from skmc._dataset._partition import Partition
+from skmc._frames._columns import Column, NumericColumn
+from skmc._frames._partitions import Partitions, hash_ids
+
+_ROWS_PER_CLASS = 1000
+_MIN_ROWS_PER_CLASS = 20
+_MAX_BINS = 32
+_N_FOLDS = 5
+_N_SCORE_RANGES = 4
+_MAX_CLASSES_TESTED = 3
+_MAX_SHARE_LEFT = 0.5
+# A score that leaves less of a constant's loss leaves too little to measure a share of.
+_MIN_SHARE_OF_CONSTANT = 0.05
+# The least drop in the summed log loss of the sampled rows: far beyond chance.
+_MIN_GAIN = 15.0
+
+
+def find_late_columns(
+    partitions: Partitions,
+    positions: Sequence[int],
+    score_positions: Sequence[int],
+    horizon: float,
+) -> dict[int, float]:
+    """Return, for each suspect column, the share of the score's loss that it removes.
+
+    The scores are the partitions' own, or else the columns at ``score_positions``.
+    """
+    measure = partial(_losses, positions, score_positions, horizon)
+    found = _suspects(positions, partitions.sum(partial(measure, False)))
+    if found:  # duplicate rows in different folds give the label away too
+        found = _suspects(positions, partitions.sum(partial(measure, True)))
+    return found
+
+
+def _suspects(positions: Sequence[int], losses: np.ndarray) -> dict[int, float]:
+    """Pick the columns that remove most of the score's loss, for every label."""
+    losses = losses[losses[:, 0, 0] > 0]  # the labels that had enough rows
+    if not len(losses):
+        return {}
+    weighted, plain = losses[:, 0], losses[:, 1]
+    constant, score, columns = weighted[:, :1], weighted[:, 1:2], weighted[:, 2:]
+    is_suspect = (columns < _MAX_SHARE_LEFT * score) & (
+        plain[:, 1:2] - plain[:, 2:] > _MIN_GAIN
+    )
+    is_suspect &= score > _MIN_SHARE_OF_CONSTANT * constant
+    return {
+        positions[index]: float(1 - (columns / score)[:, index].max())
+        for index in np.flatnonzero(is_suspect.all(axis=0)).tolist()
+    }
+
+
+def _losses(
+    positions: Sequence[int],
+    score_positions: Sequence[int],
+    horizon: float,
+    joins_duplicates: bool,
+    partition: Partition,
+) -> np.ndarray:
+    """Return one partition's held-out losses, of shape (3, 2, 2 + n_columns).
+
+    The axes are: the label; weighted back to all rows, or summed over the sample; and
+    the predictor, which is a constant, the score, and then each column.
+    """
+    losses = np.zeros((_MAX_CLASSES_TESTED, 2, 2 + len(positions)))
+    table = partition.table
+    scores = list(partition.scores)
+    for column in map(table.column, score_positions):
+        if isinstance(column, NumericColumn):
+            scores.append(column.values)
+    if not scores or not len(partition.y):
+        return losses
+    units = partition.clusters
+    if units is None and joins_duplicates:
+        columns = [*map(NumericColumn, scores), *map(table.column, positions)]
+        units = find_duplicates(columns, partition.y)
+    for index, (label, is_used) in enumerate(_labels(partition, len(scores), horizon)):
+        rows, weight = _balanced_sample(label, is_used & (partition.weight_or_ones > 0))
+        if not len(rows):
+            continue
+        ids = rows if units is None else units[rows]
+        n_units = len(pd.unique(ids))
+        n_bins = int(np.clip(n_units // 15, 4, _MAX_BINS))
+        sample = _Sample(label[rows], weight, hash_ids(ids) % _N_FOLDS)
+        bins = [_bins(_take(table.column(at), rows), n_bins) for at in positions]
+        losses[index] = sample.losses([each[rows] for each in scores], bins, n_bins)
+        losses[index, 1] *= n_units / len(rows)  # a cluster is evidence only once
+    return losses
+
+
+def _labels(
+    partition: Partition, n_scores: int, horizon: float
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the binary labels that a late column would settle, each with its rows.
+
+    They are an event by the horizon, the commonest classes, or "y is not 0". Amounts
+    that are rarely 0 have none.
+    """
+    y = partition.y
+    everyone = np.ones(len(y), bool)
+    if partition.time is not None:
+        # A column that only sets the length of follow-up may settle one of these two.
+        has_event = (y > 0) & (partition.time <= horizon)
+        is_known = ~partition.follow_up.is_censored(horizon)
+        return [(has_event, everyone), (has_event, is_known)]
+    if y.dtype.kind in "biuf" and n_scores <= 2:
+        is_zero = y == 0
+        if is_zero.any():
+            is_label = is_zero.mean() > 0.1 or y.max() == 1
+            return [(~is_zero, everyone)] if is_label else []
+        if len(pd.unique(y[:1000])) > 2:
+            return []
+    codes, classes = pd.factorize(y)
+    n_tested = 1 if len(classes) == 2 else _MAX_CLASSES_TESTED
+    commonest = np.argsort(-np.bincount(codes), kind="stable")[:n_tested]
+    return [(codes == code, everyone) for code in commonest]
+
+
+def _balanced_sample(
+    label: np.ndarray, is_used: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw up to 1,000 rows of each class; none if a class is too small.
+
+    Return their positions, and for each class the number of rows that one stands for.
+    """
+    classes = [np.flatnonzero(is_used & (label == value)) for value in (False, True)]
+    if min(map(len, classes)) < _MIN_ROWS_PER_CLASS:
+        return np.empty(0, int), np.ones(2)
+    rng = np.random.default_rng(0)
+    drawn = [
+        rng.choice(rows, min(len(rows), _ROWS_PER_CLASS), replace=False, shuffle=False)
+        for rows in classes
+    ]
+    weight = [len(rows) / len(own) for rows, own in zip(classes, drawn, strict=True)]
+    return np.concatenate(drawn), np.array(weight)
+
+
+def _take(column: Column | None, rows: np.ndarray) -> np.ndarray:
+    """Return some rows of a column: floats if it is numeric, and else integer codes."""
+    if isinstance(column, NumericColumn):
+        return column.values[rows]
+    return np.zeros(len(rows), int) if column is None else column.codes[rows]
+
+
+def _bins(values: np.ndarray, n_bins: int) -> np.ndarray:
+    """Number the categories from 0, or cut floats at quantiles, with a bin for NaN."""
+    if values.dtype.kind != "f":
+        return pd.factorize(values)[0]
+    ordered = np.sort(values)
+    edges = np.unique(ordered[:: len(values) // n_bins + 1])
+    # A repeated value on an edge gets its own bin, so that 0 stays apart from 0.01.
+    bins = np.searchsorted(edges, values)
+    n_equal = np.searchsorted(ordered, edges, "right") - np.searchsorted(ordered, edges)
+    at_edge = np.append(np.where(n_equal > 1, edges, np.nan), np.nan)[bins] == values
+    return 2 * bins + (at_edge | np.isnan(values))
+
+
+class _Sample:
+    """Sampled rows' binary labels and folds, on which predictors are scored."""
+
+    def __init__(self, label: np.ndarray, weight: np.ndarray, fold: np.ndarray) -> None:
+        self.label, self.fold = label, fold.astype(np.intp)
+        self.class_weight = weight
+
+    def losses(
+        self, scores: list[np.ndarray], columns: list[np.ndarray], n_bins: int
+    ) -> np.ndarray:
+        """Return the losses of a constant, the best score and each binned column."""
+        constant = np.full(len(self.label), self.label.mean())
+        # With a score for each class, the one that suits this label best is taken.
+        fitted = [self._frequency(_bins(each, n_bins), constant) for each in scores]
+        best = int(np.argmin([self._loss(each)[0] for each in fitted]))
+        ranges = _bins(scores[best], _N_SCORE_RANGES)
+        found = [self._loss(constant), self._loss(fitted[best])]
+        for bins in columns:
+            alone = self._frequency(bins, fitted[best])
+            with_score = self._frequency(bins * (ranges.max() + 1) + ranges, alone)
+            found.append(np.minimum(self._loss(alone), self._loss(with_score)))
+        return np.transpose(found)
+
+    def _frequency(self, bins: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        """Return the share of positives in each row's bin, from the other folds.
+
+        One more row, of mean ``prior``, is added to each bin.
+        """
+        cells = (bins * _N_FOLDS + self.fold) * 2 + self.label
+        counts = np.bincount(cells, minlength=(bins.max() + 1) * _N_FOLDS * 2)
+        counts = counts.reshape(-1, _N_FOLDS, 2)
+        others = (counts.sum(axis=1, keepdims=True) - counts).reshape(-1, 2)
+        negatives, positives = others.take(cells // 2, axis=0).T
+        return (positives + prior) / (negatives + positives + 1)
+
+    def _loss(self, chance: np.ndarray) -> np.ndarray:
+        """Return the log loss weighted back to all rows, and that of the sample."""
+        own = np.where(self.label, chance, 1 - chance).clip(1e-12)
+        negative, positive = self.class_weight
+        weight = np.where(self.label, positive, negative)
+        in_all_rows = weight * own / (positive * chance + negative * (1 - chance))
+        return -np.array([(weight * np.log(in_all_rows)).sum(), np.log(own).sum()])
