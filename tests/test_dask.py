@@ -283,14 +283,23 @@ def test_a_folder_with_classes_and_gaps(rows, tmp_path, monkeypatch, capsys):
     assert "7 row(s) lack a value" in err
 
 
-def test_rows_that_moved_apart_are_pointed_out(rows):
+def test_rows_that_moved_apart_are_refused(rows):
     frame = lazy(rows)
     moved = frame.map_partitions(lambda part: part[::-1])
-    with pytest.warns(UserWarning, match="X and y differ in their index"):
+    with pytest.raises(ValueError, match="X and y differ in their index"):
         audit(moved[COLUMNS], frame["y"], moved["score"])
     shuffled = frame.shuffle("person")
-    with pytest.warns(UserWarning, match="one run of a shuffle"):
+    with pytest.raises(ValueError, match="one run of a shuffle"):
         audit(shuffled, shuffled["y"], shuffled["score"].values, subgroups=[])
+
+
+def test_the_ways_to_say_how_rows_match_are_accepted(rows):
+    expected = pytest.approx(audit(rows["sex"], rows["y"], rows["score"]).violation)
+    frame = lazy(rows)
+    y = frame["y"].reset_index(drop=True).to_dask_array()
+    assert audit(frame[["sex"]], y, frame["score"]).violation == expected
+    kept = frame.shuffle("person").persist()
+    assert audit(kept[["sex"]], kept["y"], kept["score"].values).violation == expected
 
 
 def test_columns_of_one_shuffled_frame_stay_in_step(rows):

@@ -160,9 +160,7 @@ def test_ids_that_lost_their_digits_are_refused(drawn):
 
 
 @pytest.mark.parametrize("is_network", [False, True])
-def test_a_lost_zone_is_pointed_out_and_another_zone_is_not(
-    is_network, drawn, tmp_path
-):
+def test_a_lost_zone_is_refused_and_another_zone_is_not(is_network, drawn, tmp_path):
     X = column(pd.DatetimeIndex(DAYS, tz="America/Lima"), drawn)
     model = SizeRegularizedMLP(max_epochs=1, random_state=0) if is_network else repair()
     model.fit(X, np.random.default_rng(1).normal(drawn))
@@ -171,7 +169,7 @@ def test_a_lost_zone_is_pointed_out_and_another_zone_is_not(
         model = skmc.load(tmp_path / "model")
     moved = X.assign(x=X["x"].dt.tz_convert("Asia/Kolkata"))
     assert_allclose(model.predict(pl.from_pandas(moved)), model.predict(X))
-    with pytest.warns(UserWarning, match="'x' had a time zone"):
+    with pytest.raises(ValueError, match="'x' had a time zone.*tz_localize"):
         model.predict(X.assign(x=X["x"].dt.tz_localize(None)))
 
 

@@ -1,6 +1,7 @@
 """Detect identifier columns, which name single rows and so form no useful groups."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,6 +15,7 @@ _MAX_ROWS_PER_ID = 10
 _ID_TITLE = re.compile(
     r"(^| )(id|uuid|guid)( |$)|(^| )(key|nbr|no\.?)$|^(row )?index$|^unnamed: \d+$"
 )
+_TIME_TITLE = re.compile(r"time|date|epoch|unix|second|(^| )(t|ts|at)$")
 
 
 def looks_like_ids(counts: ValueCounts, n_rows: int, title: str | None = None) -> bool:
@@ -22,7 +24,8 @@ def looks_like_ids(counts: ValueCounts, n_rows: int, title: str | None = None) -
     It does if it has more than half as many categories as there are rows. Numeric
     columns of a frame are trusted. Those of a file are often row ids, so if the
     column's ``title`` is given, two more signs count: a title such as "id", and
-    distinct integers that look like row numbers or long codes.
+    distinct integers that look like row numbers. Size is no sign: revenues,
+    populations and timestamps are large too.
     """
     many = max(_FEW_CATEGORIES, min(n_rows / 2, SKETCH_SIZE - 1))
     if isinstance(counts, CategoryCounts) and len(counts) > many:
@@ -40,4 +43,17 @@ def looks_like_ids(counts: ValueCounts, n_rows: int, title: str | None = None) -
     if isinstance(counts, CategoryCounts) or not MAX_OWN_GROUPS < len(counts) == n_rows:
         return False
     values = counts.values
-    return bool(values[0] >= 0 and (np.ptp(values) < 2 * n_rows or values[0] > 1e7))
+    if _TIME_TITLE.search(words) and look_like_timestamps(values):
+        return False  # a log may have one row for each second
+    return bool(values[0] >= 0 and np.ptp(values) < 2 * n_rows)
+
+
+def look_like_timestamps(values: Iterable[float | None]) -> bool:
+    """Tell whether all values could be Unix times from 1989 to 2039.
+
+    They may count seconds, milliseconds, microseconds or nanoseconds. None is no time.
+    """
+    return all(
+        value is not None and any(6e8 < value / 1000**n < 2.2e9 for n in range(4))
+        for value in values
+    )

@@ -1,6 +1,5 @@
 """Read one column as numeric or categorical, by its values and not by its dtype."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -8,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from skmc._frames._dates import to_utc
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _TIME_KINDS = dict.fromkeys(["date", "datetime", "datetime64"], "date")
@@ -117,18 +118,31 @@ def large_ints_to_categorical(column: Column | None) -> Column | None:
     return column.exact
 
 
-def check_time_zone(name: str, at_fit: str, column: Column | None) -> None:
-    """Warn if dates had a time zone at fit and now have none, or the reverse.
+class TimeZoneError(ValueError):
+    """A column of dates had a time zone at fit and now has none, or the reverse."""
 
-    Dates without a zone are read as UTC, so the change shifts them by the offset.
+    def __init__(self, name: str, had_zone: bool) -> None:
+        super().__init__(name, had_zone)
+        self.had_zone = had_zone
+        had, has = ("a", "none") if had_zone else ("no", "one")
+        self.cause = f"Column {name!r} had {had} time zone at fit, and now has {has}."
+
+    def __str__(self) -> str:
+        if self.had_zone:
+            return f"{self.cause} Name its zone with .dt.tz_localize(zone)."
+        return (
+            f"{self.cause} Convert it to the zone that the times at fit were in, with "
+            ".dt.tz_convert(zone).dt.tz_localize(None)."
+        )
+
+
+def check_time_zone(name: str, at_fit: str, column: Column | None) -> None:
+    """Raise if dates had a time zone at fit and now have none, or the reverse.
+
+    Times without a zone may be local or UTC, and the two differ by the zone's offset.
     """
     if {at_fit, time_zone_kind(column)} == {"naive", "zoned"}:
-        had, has = ("a", "none") if at_fit == "zoned" else ("no", "one")
-        warnings.warn(
-            f"Column {name!r} had {had} time zone at fit, and now has {has}. Times "
-            "without a zone are read as UTC. If they are local, use tz_localize.",
-            stacklevel=2,
-        )
+        raise TimeZoneError(name, at_fit == "zoned")
 
 
 def time_zone_kind(column: Column | None) -> str:
@@ -172,9 +186,15 @@ def _read_categorical(values: pd.Categorical) -> Column | None:
 def _read_times(values: Any, kind: str) -> NumericColumn:
     """Convert dates to seconds since 1970 in UTC, or durations to seconds."""
     if kind == "duration":
-        elapsed = pd.to_timedelta(values).to_numpy()
+        try:
+            elapsed = pd.to_timedelta(values).to_numpy()
+        except (pd.errors.OutOfBoundsTimedelta, OverflowError):  # over 292 years
+            elapsed = np.array([None if pd.isna(v) else v for v in values], "m8[us]")
         return NumericColumn(elapsed / np.timedelta64(1, "s"), kind)
-    times = pd.DatetimeIndex(pd.to_datetime(values, utc=True))
+    try:
+        times = pd.DatetimeIndex(pd.to_datetime(values, utc=True))
+    except pd.errors.OutOfBoundsDatetime:
+        times = pd.DatetimeIndex(np.array([to_utc(value) for value in values]))
     elapsed = times.tz_localize(None).to_numpy() - np.datetime64(0, "s")
     clock = "utc"
     if len(present := np.flatnonzero(times.notna())):

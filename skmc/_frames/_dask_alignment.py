@@ -1,7 +1,6 @@
 """Align several Dask collections, so that their rows match within each partition."""
 
 import re
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,7 +14,6 @@ from skmc._frames._dask import DaskPartitions
 
 # Matches the task names of a frame's shuffle, but not those of indexing an array.
 _SHUFFLE = re.compile("shuffle(?!-(split|sorter|taker))", re.IGNORECASE)
-_ONE_FRAME = "Put all of them into one frame first, and take them from that."
 
 
 def align_collections(
@@ -29,12 +27,12 @@ def align_collections(
     """
     _check_partitions(arguments, on_dask)
     if any(isinstance(each, dask.array.Array) for each in on_dask.values()):
-        _warn_if_shuffles_differ(on_dask)
+        _check_shuffles(on_dask)
         blocks = zip(*map(_blocks, on_dask.values()), strict=True)
         partitions = DaskPartitions([dask.delayed(_as_list)(*each) for each in blocks])
     else:
         partitions = _align_frames(on_dask, needed)
-    _warn_if_indexes_differ(on_dask, partitions)
+    _check_indexes(on_dask, partitions)
     fixed = {name: None if name in on_dask else v for name, v in arguments.items()}
     return partitions.map(partial(_all_arguments, fixed, list(on_dask)))
 
@@ -118,19 +116,19 @@ def _blocks(values: Any) -> list[Any]:
     return list(blocks.ravel()) if isinstance(blocks, np.ndarray) else blocks
 
 
-def _warn_if_shuffles_differ(on_dask: dict[str, Any]) -> None:
-    """Warn if the collections come from different shuffles, so rows may not match.
+def _check_shuffles(on_dask: dict[str, Any]) -> None:
+    """Raise if the collections come from different shuffles, so rows may not match.
 
     An array has no index to compare, so only its task graph can show this.
     """
     shuffles = [_shuffle_task_names(each) for each in on_dask.values()]
     pairs = zip(on_dask, shuffles, strict=True)
     if differing := [name for name, tasks in pairs if tasks != shuffles[0]]:
-        warnings.warn(
+        raise ValueError(
             f"{next(iter(on_dask))} and {' and '.join(differing)} do not come from "
             "one run of a shuffle, and each run orders the rows anew. But rows match "
-            "by position. Give columns in place of arrays, or persist the frame first.",
-            stacklevel=6,
+            "by position. Give columns in place of arrays, or call persist() on the "
+            "frame before you take any of them."
         )
 
 
@@ -142,20 +140,19 @@ def _shuffle_task_names(values: Any) -> set[str]:
     return {name for name in names if _SHUFFLE.search(name)}
 
 
-def _warn_if_indexes_differ(
-    on_dask: dict[str, Any], partitions: DaskPartitions
-) -> None:
-    """Warn if the index of a Dask frame or series differs from the first one's."""
+def _check_indexes(on_dask: dict[str, Any], partitions: DaskPartitions) -> None:
+    """Raise if the index of a Dask frame or series differs from the first one's."""
     names = [n for n, each in on_dask.items() if not isinstance(each, dask.array.Array)]
     if len(names) < 2:
         return
     differs = partitions.sum(_indexes_differ)
     pairs = zip(names, differs, strict=True)
     if differing := [name for name, wrong in pairs if wrong]:
-        warnings.warn(
+        raise ValueError(
             f"{names[0]} and {' and '.join(differing)} differ in their index, so they "
-            f"may not hold the same rows in the same order. {_ONE_FRAME}",
-            stacklevel=6,
+            f"may not hold the same rows in the same order. To match by label, join "
+            f"them into one frame first. If the positions are right, pass "
+            f"{differing[0]}.to_dask_array()."
         )
 
 

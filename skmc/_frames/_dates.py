@@ -1,7 +1,9 @@
-"""Tell whether text looks like dates, without parsing it."""
+"""Tell whether text looks like dates, and convert single dates of any year."""
 
 import re
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}"
@@ -35,3 +37,14 @@ def look_like_dates(texts: pd.Series) -> bool:
     first = texts[texts != ""].head(100)
     n_dates = sum(DATE_PATTERN.fullmatch(text) is not None for text in first)
     return n_dates > len(first) / 2
+
+
+def to_utc(date: Any) -> np.datetime64:
+    """Convert one date to microseconds in UTC; NaT if it is missing.
+
+    Given many dates at once, pandas 2 counts nanoseconds, which span only the years
+    1677 to 2262. Given one, it takes any year.
+    """
+    if pd.isna(date):
+        return np.datetime64("NaT", "us")
+    return pd.Timestamp(date).as_unit("us").to_datetime64()

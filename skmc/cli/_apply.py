@@ -1,8 +1,10 @@
 """``skmc apply``: add a saved repair's predictions to a file, as new columns."""
 
+import io
 import sys
 from argparse import Namespace
 from collections import Counter
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from skmc.cli.io._cells import Cells, infer_decimal_mark
 from skmc.cli.io._messages import locate_row_errors, note
 from skmc.cli.io._readers import file_format, open_sheet, opened_folder
 from skmc.cli.io._sheets import Sheet
-from skmc.cli.io._writers import open_writer
+from skmc.cli.io._writers import MAX_XLSX_ROWS, open_writer
 from skmc.persistence._command_settings import settings_of
 from skmc.persistence._files import load_unattached
 
@@ -102,7 +104,7 @@ class _Scorer:
         if isinstance(coding, CategoryCoding):
             return cells.known_categories(coding)
         if coding is not None and coding.kind == "date":
-            dates = cells.dates(self.date_orders.get(cells.name))
+            dates = cells.dates(self.date_orders.get(cells.name), coding)
             if cells.cells.dtype.kind != "M" and cells.date_order:
                 self.date_orders.setdefault(cells.name, cells.date_order)
             return dates
@@ -111,10 +113,22 @@ class _Scorer:
         return cells.numbers()
 
 
+def _check_fits_a_worksheet(scorer: _Scorer, options: Namespace) -> None:
+    """Count the input's rows first, since writing a million of them takes minutes."""
+    with redirect_stderr(io.StringIO()):  # the notes on the file were printed already
+        sheet = open_sheet(options, [str(name) for name in scorer.codings])
+    n_rows = 0
+    for chunk in sheet.chunks:
+        if (n_rows := n_rows + len(chunk)) > MAX_XLSX_ROWS:
+            raise ValueError(f"An xlsx sheet holds {MAX_XLSX_ROWS:,} rows. Write CSV.")
+
+
 def _write_file(scorer: _Scorer, options: Namespace) -> None:
     """Predict on the input chunk by chunk, and write one output file."""
     sheet = open_sheet(options, [str(name) for name in scorer.codings])
     scorer.check(sheet)
+    if options.output.suffix.lower() == ".xlsx":
+        _check_fits_a_worksheet(scorer, options)
     decimal_mark = None
     with (
         open_writer(options.output, sheet, scorer.new_names) as write,

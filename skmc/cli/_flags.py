@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from skmc import __version__
 
@@ -12,6 +13,7 @@ DIALECTS = "duckdb", "postgres", "sqlite"
 _COLUMN = {"metavar": "COL"}
 _COLUMNS = _COLUMN | {"nargs": "+", "default": []}
 _CHOSEN = _COLUMN | {"nargs": "*"}
+_LABELS = _COLUMNS | {"metavar": "LABEL"}
 _SWITCH = {"action": "store_true"}
 _PATH = {"type": Path, "metavar": "PATH"}
 _REQUIRED = {"required": True}
@@ -25,12 +27,27 @@ def _signed_column(text: str) -> tuple[str, int]:
     return name, int(sign)
 
 
+def _time_zone(name: str) -> str:
+    """Return the name of a time zone, after checking that it is known."""
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ArgumentTypeError(f"write UTC, Asia/Tokyo or so, not {name!r}") from None
+    return name
+
+
 # Each flag has its names, its help, and its other arguments for argparse.
 _FILE = "file", "a CSV, TSV, gzip, Parquet or xlsx file, or a folder of Parquet files"
 _SCORED: list[Any] = [
     (*_FILE, {"type": Path, "metavar": "FILE"}),
     ("--label", "the outcome: 0/1, yes/no, a class or an amount", _COLUMN | _REQUIRED),
     ("--positive", "the label whose chance the score gives", {"metavar": "LABEL"}),
+    (
+        "--negative",
+        "labels that mean no; '' for a blank",
+        _LABELS | {"dest": "negative_labels"},
+    ),
+    ("--classes", "the class of each score column, in their order", _LABELS),
     ("--weight", "survey weights, or the exposure of rates", _COLUMN),
     (
         "--exposure",
@@ -43,6 +60,8 @@ _SCORED: list[Any] = [
         "with --time: scores are risks of the event by this time",
         {"type": float, "metavar": "T"},
     ),
+    ("--censored", "with --time: labels that mean no event was seen", _LABELS),
+    ("--competing", "with --time: labels of events that rule it out", _LABELS),
     ("--groups", "ids that mark rows of one person", _COLUMN),
     ("--outcome", "the label is a rate of events, or an amount", {"choices": OUTCOMES}),
     ("--skip-missing", "leave out rows that lack a label, score or weight", _SWITCH),
@@ -139,6 +158,7 @@ _MONITOR: list[Any] = [
         if flag[0][2:]
         in (
             "positive",
+            "negative",
             "exposure",
             "skip-missing",
             "text",
@@ -153,6 +173,16 @@ _READING: list[Any] = [
     ("--delimiter", "what separates cells; 'tab' for a tab", {"metavar": "CHAR"}),
     ("--decimal", "the decimal mark", {"choices": [*".,"]}),
     ("--date-order", "how to read 01/02/2024", {"choices": ["dmy", "mdy"]}),
+    (
+        "--first-year",
+        "the earliest year that two digits can mean, such as 1930",
+        {"type": int, "metavar": "YEAR"},
+    ),
+    (
+        "--time-zone",
+        "the zone of times that have none, such as Europe/Paris",
+        {"type": _time_zone, "metavar": "NAME"},
+    ),
     ("--encoding", "such as utf-8, cp1252 or cp1251", {"metavar": "NAME"}),
     ("--sheet", "the sheet of an xlsx file", {"metavar": "NAME"}),
     ("--missing", "more ways to write a missing value", _COLUMNS | {"metavar": "TEXT"}),
@@ -191,6 +221,7 @@ def make_parser() -> ArgumentParser:
         command = commands.add_parser(
             name, help=purpose, description=purpose, allow_abbrev=False
         )
+        command.set_defaults(classes=[], censored=[], competing=[])
         reading = command.add_argument_group("reading the file (detected unless given)")
         of_file = _READING if _SCORED[0] in flags else []
         of_file = of_file[:-1] if name == "monitor" else of_file  # it reads no folder

@@ -5,7 +5,6 @@ import sys
 import warnings
 from argparse import Namespace
 
-from skmc._utils._messages import DoubtfulInput
 from skmc.cli import _apply, _audit, _compile, _export, _fit, _monitor
 from skmc.cli.io._messages import note
 
@@ -27,11 +26,11 @@ def run(options: Namespace) -> int:
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = lambda message, *_, **__: note(str(message))
-            if getattr(options, "fail_on_violation", options.command == "monitor"):
-                warnings.simplefilter("error", DoubtfulInput)
-            return _COMMANDS[options.command](options)
+            code = _COMMANDS[options.command](options)
+            sys.stdout.flush()  # so that a full disk shows here, and not at exit
+            return code
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_unwritable_output()
         return 141
     except ImportError as error:
         extras = ". Install skmc with its 'parquet' and 'dask' extras."
@@ -39,13 +38,18 @@ def run(options: Namespace) -> int:
             extras = ""
         note(f"error: {error}{extras}")
         return 2
-    except DoubtfulInput as error:
-        gate = "A monitor" if options.command == "monitor" else "--fail-on-violation"
-        note(f"error: {error} {gate} gives no verdict on doubtful input.")
-        return 2
     except (ValueError, OSError, MemoryError) as error:
+        _discard_unwritable_output()
         note(f"error: {str(error) or type(error).__name__}")
         return 2
     except KeyboardInterrupt:
         note("interrupted; nothing was written.")
         return 130
+
+
+def _discard_unwritable_output() -> None:
+    """Drop what standard output cannot take, or Python would fail on it at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -20,7 +20,7 @@ from skmc._utils._progress import progress_bar
 from skmc.cli._labels import label_meanings, order_scores, read_events, read_labels
 from skmc.cli.io._cells import Cells, infer_decimal_mark
 from skmc.cli.io._identifiers import cells_look_like_ids
-from skmc.cli.io._messages import WORDING, doubt, locate_row_errors, note
+from skmc.cli.io._messages import WORDING, locate_row_errors, note
 from skmc.cli.io._readers import file_format, open_sheet, opened_folder
 from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._totals import find_totals
@@ -76,6 +76,12 @@ class Scored:
             raise ValueError(f"{self.label!r} is the label, so it cannot form groups.")
         if self.has_classes + bool(options.positive) + bool(options.outcome) > 1:
             raise ValueError("Give only one of --positive, --outcome and many scores.")
+        if options.classes and not self.has_classes:
+            raise ValueError("--classes needs a score column for each class.")
+        if options.negative_labels and (self.has_classes or options.time):
+            raise ValueError("--negative takes one score, and no --time.")
+        if (options.censored or options.competing) and not options.time:
+            raise ValueError("--censored and --competing need --time.")
 
     def find(self, *names: str | None) -> list[Any]:
         """Return the normalised header of each named column. None stays None."""
@@ -93,6 +99,11 @@ class Scored:
     def other_y_columns(self) -> dict[str, str]:
         """The columns of y besides the label, by the name of their flag."""
         return {}
+
+    @property
+    def blank_means_no(self) -> bool:
+        """Whether a flag says that a row with a blank label had no event."""
+        return "" in [*self.options.negative_labels, *self.options.censored]
 
     def units_of(self, positive: str) -> str:
         """Say what the score is, given the value of --positive."""
@@ -157,7 +168,8 @@ class Scored:
     def read(self, cells: Cells) -> Any:
         """Parse one column's cells according to its role, such as label or score."""
         if cells.name == self.label:
-            return self._read_label(cells)
+            y = self._read_label(cells)
+            return np.where(cells.is_blank, 0.0, y) if self.blank_means_no else y
         if cells.name in (*self.scores, self.time, self.weight, self.exposure):
             return cells.numbers()
         if cells.name in self.codings:
@@ -180,21 +192,25 @@ class Scored:
                 raise ValueError(f"{found}. Fill them in, or give --skip-missing.")
             note(f"{found}. They were left out.")
         self.frame = frame.dropna(subset=self.needed) if n_lacking else frame
-        if isinstance(rows, pd.DataFrame) and rows[self.label].sum() > len(frame) / 10:
-            self._warn_of_blank_labels()
+        if n_lacking and len(rows[rows[self.label]]) > len(frame) / 10:
+            self._check_blank_labels()
         if self.has_classes:
             classes = _classes(self.frame[self.label])
-            self.predictions = [order_scores(classes, p) for p in self.predictions]
+            self.predictions = [
+                order_scores(classes, p, self.options.classes, self.frame, self.label)
+                for p in self.predictions
+            ]
             if all(isinstance(each, float) and each.is_integer() for each in classes):
                 self.frame = self.frame.astype({self.label: int})
             self.classes = sorted(_classes(self.frame[self.label]))
 
-    def _warn_of_blank_labels(self) -> None:
-        """Warn if only one label is left, which suggests that a blank meant "no"."""
-        if self.frame[self.label].nunique() == 1 and len(self.frame) > 1:
-            doubt(
-                f"All rows that are left have one value of {self.label!r}. If a blank "
-                "means no, write 0 for it."
+    def _check_blank_labels(self) -> None:
+        """Refuse to skip blank labels if only events are left: a blank may mean no."""
+        if "" not in self.options.missing and _classes(self.frame[self.label]) == [1]:
+            flag = "--censored" if self.time else "--negative"
+            raise ValueError(
+                f"Every row with a value of {self.label!r} is an event. If a blank "
+                f"means no, give {flag} ''. If it means unknown, give --missing ''."
             )
 
 
@@ -211,9 +227,14 @@ class CensoredScored(Scored):
             raise ValueError(f"{self.time!r} is the time, so it cannot form groups.")
 
     @property
+    def _is_recoded(self) -> bool:
+        """Whether flags said what the labels mean, so that the event is now 1."""
+        options = self.options
+        return bool(options.positive or any(options.censored + options.competing))
+
+    @property
     def estimand_options(self) -> dict[str, Any]:
-        # The event that --positive names has been read as 1.
-        pos_label = 1 if self.options.positive else None
+        pos_label = 1 if self._is_recoded else None
         return {"horizon": self.options.horizon, "pos_label": pos_label}
 
     @property
@@ -225,8 +246,8 @@ class CensoredScored(Scored):
 
     def y(self, frame: Any) -> Any:
         y = frame[[self.label, self.time]]
-        # --positive has named the event, so rename to avoid warnings about the titles.
-        return y.set_axis(["event", "time"], axis=1) if self.options.positive else y
+        # Once flags have named the event, the titles must not be read as hints.
+        return y.set_axis(["event", "time"], axis=1) if self._is_recoded else y
 
     def _read_label(self, cells: Cells) -> Any:
         return read_events(cells)
@@ -308,6 +329,12 @@ def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
     frame = frame.rename(
         columns={title: normalize_text(title) for title in frame.columns}
     )
+    if scored.blank_means_no:
+        raise ValueError("--negative '' needs one file. In a folder, write 0 for it.")
+    for name in scored.used if any(options.missing) else []:
+        frame[name] = frame[name].map_partitions(
+            _without_markers, options, meta=(name, frame[name].dtype)
+        )
     first = frame[scored.chosen].to_delayed()[0].compute()
     scored.leave_out_ids(first)
     for name in scored.chosen:
@@ -315,15 +342,23 @@ def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
             first[name].dropna().astype(str)
         ):
             order = Cells(name, first[name], options, "").date_order
+            dates = _as_dates(first[name], options, order)
             frame[name] = frame[name].map_partitions(
-                _as_dates, options, order, meta=(name, "M8[us]")
+                _as_dates, options, order, meta=dates.iloc[:0]
             )
     labels = frame[name := scored.label]
-    if not scored.has_classes and (options.positive or labels.dtype.kind not in "iuf"):
-        meanings = label_meanings(_classes(labels), name, options.positive)
+    is_named = options.positive or options.negative_labels
+    if not scored.has_classes and (is_named or labels.dtype.kind not in "iuf"):
+        meanings = label_meanings(_classes(labels), name, options)
         frame[name] = labels.astype(object).map(meanings, meta=(name, float))
     scored.keep(frame[scored.used])
     return scored
+
+
+def _without_markers(values: pd.Series, options: Namespace) -> pd.Series:
+    """Return one partition's column, with nulls for the values that --missing lists."""
+    is_marker = Cells(str(values.name), values, options, "").is_listed_as_missing
+    return values.mask(is_marker) if is_marker.any() else values
 
 
 def _as_dates(texts: pd.Series, options: Namespace, order: str | None) -> pd.Series:

@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 
@@ -28,7 +29,7 @@ def skmc(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(command):
-        code = main(command.split())
+        code = main(shlex.split(command))
         out, err = capsys.readouterr()
         return code, json.loads(out) if "--json" in command and code < 2 else out, err
 

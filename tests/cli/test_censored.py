@@ -65,7 +65,7 @@ def test_apply_writes_both_ends_of_an_interval(skmc, rows):
         (f"{FLAGS} --subgroups years", "is the time"),
         (f"{FLAGS} --outcome count", "neither --outcome"),
         (FLAGS, "name the event with --positive"),
-        (f"{FLAGS} --positive b", "Mark censored rows"),
+        (f"{FLAGS} --positive b", "--censored if"),
     ],
 )
 def test_what_is_unclear_is_refused(skmc, rows, flags, message):

@@ -86,7 +86,7 @@ def test_an_impossible_date_is_not_read_in_another_order(text):
 def test_an_ambiguous_order_of_day_and_month_names_its_flag(dated, found, skmc):
     dated["seen"] = dated["seen"].dt.to_period("M").dt.start_time
     dated.to_csv("in.csv", index=False, date_format="%d/%m/%Y")
-    code, _, error = skmc(f"audit in.csv {COLUMNS} {GATE}")
+    code, _, error = skmc(f"audit in.csv {COLUMNS}")
     assert code == 2 and "--date-order" in error
     assert found("in.csv", "--date-order dmy") == found(dated)
 
@@ -144,8 +144,7 @@ def test_a_row_of_totals_is_left_out(word, scale, table, found):
 
 
 @pytest.mark.parametrize(
-    ("odd", "flags", "cause"),
-    [(-9, "", "also -9"), (37, "", "also 37"), (-1, "--positive 1", "--missing")],
+    ("odd", "flags", "cause"), [(-9, "", "also -9"), (37, "", "also 37")]
 )
 def test_no_gate_passes_a_doubtful_label(odd, flags, cause, table, skmc):
     table.loc[[5, 600], "outcome"] = odd
@@ -196,7 +195,7 @@ def test_every_parquet_file_of_a_folder_is_read(dated, found, skmc):
     Path("in/_SUCCESS").touch()
     assert found("in") == pytest.approx(found(dated))
     dated.to_csv("in/late.csv")
-    code, _, error = skmc(f"audit in {COLUMNS} {GATE}")
+    code, _, error = skmc(f"audit in {COLUMNS}")
     assert code == 2 and "late.csv" in error
 
 

@@ -9,18 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skmc._binning._coding import MAX_OWN_GROUPS, CategoryCoding, Coding
+from skmc._binning._coding import MAX_OWN_GROUPS, CategoryCoding, Coding, RangeCoding
+from skmc._dataset._identifiers import look_like_timestamps
 from skmc._frames._columns import to_python_scalars
 from skmc._frames._dates import look_like_dates
 from skmc._utils._names import normalize_text
 from skmc.cli.io._dates import (
-    FIRST_YEAR_OF_1900S,
+    FIRST_YEAR,
     DateText,
     infer_date_order,
+    localize,
     parse_dates,
     split_date,
 )
-from skmc.cli.io._messages import doubt, note
+from skmc.cli.io._messages import note
 from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._text import (
     CODE_PATTERN,
@@ -114,6 +116,16 @@ class Cells:
             [text.casefold() not in MISSING_MARKERS for text in self._texts]
         )
 
+    @property
+    def is_blank(self) -> np.ndarray:
+        """A mask of the rows whose cell is empty."""
+        return self._to_rows([not as_text(cell) for cell in self._distinct.values])
+
+    @property
+    def is_listed_as_missing(self) -> np.ndarray:
+        """A mask of the rows whose cell is one of those that --missing lists."""
+        return self._to_rows([not text for text in self._texts]) & ~self.is_blank
+
     def _to_rows(self, values: Any) -> np.ndarray:
         """Expand one value per distinct cell to one value per row."""
         return np.asarray(values)[self._distinct.codes]
@@ -183,30 +195,49 @@ class Cells:
         """
         return self.options.date_order or infer_date_order(filter(None, self._dates))
 
-    def dates(self, earlier_order: str | None = None) -> Any:
+    def dates(
+        self, earlier_order: str | None = None, coding: Coding | None = None
+    ) -> Any:
         """Return a datetime array. A filled cell that is not a date is an error.
 
         ``earlier_order`` is the order of day and month that earlier chunks of the file
-        showed, if any.
+        showed, if any. ``coding`` describes the column in earlier files, if any.
         """
+        zone = self.options.time_zone
         if self.cells.dtype.kind == "M":
-            return self.cells.array
+            if zone is None or self.cells.dt.tz is not None:
+                return self.cells.array
+            return localize(pd.DatetimeIndex(self.cells), zone).array
         if (order := earlier_order or self.date_order) is None:
             raise ValueError(self._ambiguous_order_message)
-        times = parse_dates(self._dates, order)
+        first_year = self.options.first_year or FIRST_YEAR
+        times = parse_dates(self._dates, order, first_year, zone)
         advice = "Mend it, or see --date-order, --missing and --text."
         self._raise_if_any(
             times.isna(), f"which is not a date like the others. {advice}"
         )
-        dates = list(filter(None, self._dates))
-        if len({bool(date.zone) for date in dates}) > 1:
-            doubt(f"Only some times in {self.name!r} have a zone. Others count as UTC.")
-        if any(date.short_year in range(50, FIRST_YEAR_OF_1900S) for date in dates):
-            doubt(
-                f"The dates in {self.name!r} have years of two digits, and those under "
-                f"{FIRST_YEAR_OF_1900S} were read as after 2000. Write all four digits."
+        if zone is None and times.tz is not None:
+            self._raise_if_any(
+                np.array([bool(date and not date.zone) for date in self._dates]),
+                "which has no time zone, as others do. Name it with --time-zone.",
             )
+        if self.options.first_year is None:
+            self._check_centuries(coding)
         return times.array.take(self._distinct.codes)
+
+    def _check_centuries(self, coding: Coding | None) -> None:
+        """Refuse a year of two digits that may be a birth in the 1900s, such as 55.
+
+        If earlier files went back before 1969, so may any year from 30 on.
+        """
+        start = pd.Timestamp(FIRST_YEAR, 1, 1).timestamp()
+        is_old = isinstance(coding, RangeCoding) and (coding.lows < start).any()
+        unclear = range(30 if is_old else 50, FIRST_YEAR % 100)
+        self._raise_if_any(
+            np.array([bool(d and d.short_year in unclear) for d in self._dates]),
+            "whose century is unclear. Give the earliest year that two digits can "
+            f"mean, as in --first-year 1930 or --first-year {FIRST_YEAR}.",
+        )
 
     def durations(self) -> Any:
         """Return a timedelta array. A filled cell that is no duration is an error."""
@@ -258,8 +289,9 @@ class Cells:
         ``coding`` was fitted on those files. Unseen categories are kept.
         """
         if not isinstance(coding, CategoryCoding):
-            read = {"date": self.dates, "duration": self.durations}
-            return read.get(coding.kind, self.numbers)()
+            if coding.kind == "date":
+                return self.dates(coding=coding)
+            return self.durations() if coding.kind == "duration" else self.numbers()
         if any(isinstance(category, str) for category in coding.categories):
             return self.known_categories(coding)
         return self.parse_inferred()
@@ -300,7 +332,7 @@ class Cells:
     def parse_inferred(self) -> Any:
         """Infer whether the column holds dates, numbers or categories, and parse it."""
         if self.cells.dtype.kind in "Mm":
-            return self.cells.array
+            return self.dates() if self.cells.dtype.kind == "M" else self.cells.array
         if self.has_numbers:
             return self.numbers() if self.options.missing else self.cells.array
         filled = [
@@ -312,12 +344,16 @@ class Cells:
             self._share_of_rows([parts is not None for parts in self._dates])
             >= min_share
         ):
-            if self.date_order is not None:
+            if self.date_order is not None or len(filled) > MAX_OWN_GROUPS:
                 return self.dates()
-            tell = doubt if len(filled) > MAX_OWN_GROUPS else note
-            tell(
+            # So few dates are each a group, whichever of day and month is first.
+            note(
                 f"{self._ambiguous_order_message} Until then, each is its own category."
             )
+        if len(filled) > MAX_OWN_GROUPS and look_like_timestamps(
+            map(parse_number, filled)
+        ):
+            return self.numbers()  # in microseconds, they are as long as codes
         # Trust a Parquet file's string dtype, unless most values are distinct.
         is_text = self.is_typed and len(filled) <= len(self.cells) / 2
         if is_text or any(map(CODE_PATTERN.fullmatch, filled)):

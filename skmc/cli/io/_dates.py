@@ -7,15 +7,17 @@ that are all digits are handed to pandas with the year first and the day last.
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import timezone
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from skmc._frames._dates import DATE_PATTERN
+from skmc._frames._dates import DATE_PATTERN, to_utc
 
 # As in POSIX, 69 is 1969 and 68 is 2068. pandas' cut-off moves with the current year.
-FIRST_YEAR_OF_1900S = 69
+FIRST_YEAR = 1969
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d+)")
 
 
@@ -67,26 +69,46 @@ def infer_date_order(dates: Iterable[DateText]) -> str | None:
     return None if is_ambiguous else ""
 
 
-def parse_dates(dates: Sequence[DateText | None], order: str) -> pd.DatetimeIndex:
+def parse_dates(
+    dates: Sequence[DateText | None],
+    order: str,
+    first_year: int = FIRST_YEAR,
+    zone: str | None = None,
+) -> pd.DatetimeIndex:
     """Return a timestamp for each date, and NaT for None or an impossible date.
 
-    ``order`` is a result of `infer_date_order`. If any date has a time zone, all are
-    converted to the first such zone, and those without one count as UTC.
+    ``order`` is a result of `infer_date_order`. A year of two digits lies in the
+    hundred years from ``first_year`` on. Times without a zone are in ``zone``, if that
+    is given. The result is in that zone, or else in the first that a date names.
     """
-    texts = [date and _unambiguous_text(date, order) for date in dates]
-    times = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
-    for date, text, is_valid in zip(dates, texts, times.notna(), strict=True):
-        if date and date.zone and is_valid:
-            return times.tz_convert(timezone(pd.Timestamp(text).utcoffset()))
-    return times.tz_localize(None)
+    texts = [date and _unambiguous_text(date, order, first_year) for date in dates]
+    parsed = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
+    utc = parsed.tz_localize(None).to_numpy("M8[us]", copy=True)
+    for at in np.flatnonzero(parsed.isna()):  # pandas 2 parses only 1677 to 2262
+        with suppress(ValueError, OverflowError):
+            utc[at] = to_utc(texts[at])
+    times = pd.DatetimeIndex(utc)
+    has_zone = np.array([bool(date and date.zone) for date in dates], bool)
+    if zone is not None:
+        converted = times.tz_localize("UTC").tz_convert(zone)
+        return converted.where(has_zone, localize(times, zone))
+    for at in np.flatnonzero(has_zone & times.notna())[:1]:
+        offset = pd.Timestamp(texts[at]).utcoffset()
+        return times.tz_localize("UTC").tz_convert(timezone(offset))
+    return times
 
 
-def _unambiguous_text(parts: DateText, order: str) -> str:
+def localize(times: pd.DatetimeIndex, zone: str) -> pd.DatetimeIndex:
+    """Put times in a zone. An hour that the clocks repeat is taken as the first."""
+    is_summer = np.ones(len(times), bool)
+    return times.tz_localize(zone, ambiguous=is_summer, nonexistent="shift_forward")
+
+
+def _unambiguous_text(parts: DateText, order: str, first_year: int) -> str:
     """Rewrite a date with its century, and as year-month-day if it is all digits."""
     date = parts.date
     if (short_year := parts.short_year) is not None:
-        century = 1900 if short_year >= FIRST_YEAR_OF_1900S else 2000
-        date = f"{date[:-2]}{century + short_year}"
+        date = f"{date[:-2]}{first_year + (short_year - first_year) % 100}"
     if match := _YEAR_LAST.fullmatch(date):
         day, mark, month, year = match.groups()
         if order == "mdy" and mark != ".":

@@ -1,6 +1,7 @@
 """Read all the Parquet files under a folder as one table, keeping their dtypes."""
 
 import itertools
+import json
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -10,7 +11,8 @@ import pyarrow as pa
 from pyarrow import dataset
 
 from skmc._utils._messages import short_list
-from skmc.cli.io._messages import doubt, note
+from skmc._utils._names import normalize_name
+from skmc.cli.io._messages import note
 
 _PARTITION_BYTES = 256 * 2**20
 _TABLE_ENDINGS = {
@@ -22,8 +24,13 @@ _TABLE_ENDINGS = {
     ".avro",
     ".parquet",
     ".pq",
+    ".xls",
+    ".jsonl",
+    ".feather",
+    ".zip",
     "",
 }
+_DOCUMENTS = {"readme", "license", "licence", "notice", "manifest"}
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -35,11 +42,7 @@ def open_dataset(folder: Path) -> Any:
     files = [str(path) for path in paths]
     schemas = [f.physical_schema for f in dataset.dataset(files).get_fragments()]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
-    for path, own in zip(paths, schemas, strict=True):
-        if lacking := sorted({*schema.names} - {*own.names}):
-            names = short_list(lacking)
-            doubt(f"{path.name} lacks {names}, so its rows have no value there.")
-            break
+    _check_columns(paths, schemas, schema.names)
     keys = pa.schema(
         schema.field(k.name) if k.name in schema.names else k for k in keys
     )
@@ -51,14 +54,65 @@ def open_dataset(folder: Path) -> Any:
     )
 
 
+def _check_columns(paths: list[Path], schemas: list[Any], names: list[str]) -> None:
+    """Note a file that lacks columns, and refuse one that spells them differently."""
+    noted = False
+    for path, own in zip(paths, schemas, strict=True):
+        lacking = sorted({*names} - {*own.names})
+        spelled = {normalize_name(name): name for name in own.names} if lacking else {}
+        for name in lacking:
+            if other := spelled.get(normalize_name(name)):
+                raise ValueError(
+                    f"{path.name} has {other!r} where other files have {name!r}. Give "
+                    "the column one name in all files"
+                )
+        if lacking and not noted:
+            noted = True
+            found = short_list(lacking)
+            note(f"{path.name} lacks {found}, so its rows have no value there.")
+
+
+def _delta_files(folder: Path) -> list[Path]:
+    """List the files that hold a Delta table's current rows, by replaying its log.
+
+    The other files hold rows that were deleted or updated. Raises ValueError if the log
+    is not whole, or needs a reader that knows more than which files were added.
+    """
+    logs = sorted((folder / "_delta_log").glob(f"{'[0-9]' * 20}.json"))
+    is_plain = bool(logs) and [int(log.stem) for log in logs] == [*range(len(logs))]
+    current: set[str] = set()
+    for log in logs:
+        lines = filter(str.strip, log.read_text("utf-8").splitlines())
+        for action in map(json.loads, lines):
+            is_plain &= action.get("protocol", {}).get("minReaderVersion", 1) == 1
+            if "add" in action:
+                current.add(action["add"]["path"])
+            elif "remove" in action:
+                current.discard(action["remove"]["path"])
+    if not is_plain:
+        raise ValueError(
+            "it is a Delta table whose current rows only a Delta reader can tell. "
+            "Export them, as with deltalake.DeltaTable(path).to_pyarrow_table()"
+        )
+    if not current:
+        raise ValueError("it is a Delta table without rows")
+    note("This is a Delta table. Its latest version was read.")
+    return [folder / unquote(path) for path in sorted(current)]
+
+
 def _parquet_files(folder: Path) -> list[Path]:
     """List the files under a folder that start with Parquet's signature.
 
-    Names that start with "_" or "." hold metadata, and are skipped. Other files are
-    reported as left out.
+    Names that start with "_" or "." hold metadata, and are skipped. Any other file is
+    an error if it may hold rows, and is else reported as left out.
     """
     if (folder / "_delta_log").is_dir():
-        doubt("This is a Delta table, whose files also hold deleted rows. Export it.")
+        return _delta_files(folder)
+    if (folder / ".hoodie").is_dir() or any(folder.glob("metadata/*.metadata.json")):
+        raise ValueError(
+            "it is a Hudi or Iceberg table, whose files also hold deleted rows. Export "
+            "its current rows"
+        )
     parquet_files, others = [], []
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         parts = path.relative_to(folder).parts
@@ -73,11 +127,19 @@ def _parquet_files(folder: Path) -> list[Path]:
         raise ValueError(f"{short_list(damaged)} is damaged")
     if not parquet_files:
         raise ValueError("it holds none")
+    tables = [
+        path.name
+        for path in others
+        if path.suffix.lower() in _TABLE_ENDINGS and path.name.lower() not in _DOCUMENTS
+    ]
+    if tables:
+        raise ValueError(
+            f"{short_list(tables)} may hold rows, but is not Parquet. Convert it, or "
+            "start its name with _ to leave it out"
+        )
     if others:
-        may_hold_rows = any(path.suffix.lower() in _TABLE_ENDINGS for path in others)
-        tell = doubt if may_hold_rows else note
         names = short_list([path.name for path in others])
-        tell(f"Left out, since they are not Parquet: {names}.")
+        note(f"Left out, since they are not Parquet: {names}.")
     return parquet_files
 
 

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from skmc._binning._counts import count_values
-from skmc._dataset._identifiers import looks_like_ids
+from skmc._dataset._identifiers import look_like_timestamps, looks_like_ids
 from skmc._frames._columns import read_column
 from skmc._frames._dates import look_like_dates
 
 _ROWS_TO_LOOK_AT = 20_000
+# Rising numbers that are further apart, on average, are a sorted amount or time.
+_MAX_ROW_NUMBER_STEP = 20
 
 
 def cells_look_like_ids(title: str, cells: Any) -> bool:
@@ -30,7 +32,16 @@ def cells_look_like_ids(title: str, cells: Any) -> bool:
         # Of amounts, only the count of distinct values matters. 0.5 makes them floats.
         is_code = texts.str.contains("[0-9]-[0-9]").all()
         values = texts if is_code else pd.factorize(texts)[0] + 0.5
-    elif values.is_monotonic_increasing and not (values % 1).any():
+    elif look_like_timestamps(values):
+        values = values.astype(float)  # or nanoseconds would count as long codes
+    elif _are_row_numbers(values):
         values = pd.factorize(values)[0]  # so that row numbers may have gaps
     counts = count_values(read_column(np.asarray(values)), None)
     return looks_like_ids(counts, len(cells), title)
+
+
+def _are_row_numbers(values: pd.Series) -> bool:
+    """Tell whether whole numbers rise in small steps, as rows' do after a filter."""
+    if not values.is_monotonic_increasing or (values % 1).any():
+        return False
+    return bool(values.max() - values.min() < _MAX_ROW_NUMBER_STEP * len(values))

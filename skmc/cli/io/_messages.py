@@ -1,16 +1,16 @@
 """Print the command's notes on standard error, so that standard output stays data."""
 
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
 
+from skmc._frames._columns import TimeZoneError
 from skmc._render._words import printable
 from skmc._utils._arrays import RowError
-from skmc._utils._messages import DoubtfulInput, Wording
+from skmc._utils._messages import Wording
 
 WORDING = Wording(
     y="The label",
@@ -32,15 +32,6 @@ def note(text: str) -> None:
     tqdm.write(f"skmc: {printable(text)}", file=sys.stderr)
 
 
-def doubt(text: str) -> None:
-    """Warn that the file may not have been read as it was meant.
-
-    The command prints the warning as a note. Under --fail-on-violation, and in a
-    monitor, it is an error.
-    """
-    warnings.warn(text, DoubtfulInput, stacklevel=2)
-
-
 @contextmanager
 def recorded_notes() -> Iterator[list[str]]:
     """Yield a list that gathers the notes, so that a report can repeat them."""
@@ -55,10 +46,16 @@ def recorded_notes() -> Iterator[list[str]]:
 def locate_row_errors(places: Any) -> Iterator[None]:
     """Re-raise a RowError as a ValueError that gives the row's number in the file.
 
-    ``places`` is an index of those numbers, named "line" or "row".
+    ``places`` is an index of those numbers, named "line" or "row". A TimeZoneError
+    gets the advice that suits a command.
     """
     try:
         yield
     except RowError as error:
         place = f"on {places.name} {places[error.position]}"
         raise ValueError(error.at(place)) from None
+    except TimeZoneError as error:
+        advice = "Write them without it, or start again with --time-zone."
+        if error.had_zone:
+            advice = "Name their zone with --time-zone."
+        raise ValueError(f"{error.cause} {advice}") from None

@@ -15,9 +15,15 @@ from typing import Any
 import chardet
 import pandas as pd
 
-from skmc._utils._messages import DoubtfulInput, short_list
+from skmc._utils._messages import short_list
 from skmc.cli.io._messages import note
-from skmc.cli.io._sheets import MAX_TITLE_ROWS, Sheet, best_header, sheet_from_rows
+from skmc.cli.io._sheets import (
+    MAX_TITLE_ROWS,
+    Sheet,
+    best_header,
+    is_filled,
+    sheet_from_rows,
+)
 
 MAX_LINE = 1_000_000
 _ENCODINGS = [
@@ -83,8 +89,6 @@ def _translate_errors(
     """
     try:
         yield
-    except DoubtfulInput:
-        raise
     except Exception as error:
         message = f"{options.file} cannot be read as {kind}: {error}"
         raise ValueError(f"{message.rstrip('.')}. {advice}") from None
@@ -102,7 +106,10 @@ def _open_text(options: Namespace, wanted: Sequence[str]) -> Sheet:
     lines = _read_lines(
         options, partial(opener, mode="rt", encoding=encoding, newline="")
     )
-    first = list(itertools.islice(lines, MAX_TITLE_ROWS))
+    lines, ahead = itertools.tee(lines)
+    filled = (line for line in ahead if line.strip(",;| \t\r\n"))
+    first = list(itertools.islice(filled, MAX_TITLE_ROWS + 1))
+    del ahead, filled  # or tee would keep every line for them
     csv.field_size_limit(MAX_LINE)
     headers = {
         d: best_header((next(csv.reader([x], delimiter=d)) for x in first), wanted)
@@ -115,7 +122,7 @@ def _open_text(options: Namespace, wanted: Sequence[str]) -> Sheet:
             del headers[" "]
     sep = max(headers, key=lambda delimiter: headers[delimiter].rank)
     header = first[headers[sep].row] if first else ""
-    rows = _split_lines(itertools.chain(first, lines), sep, f"{sep} " in header)
+    rows = _split_lines(lines, sep, f"{sep} " in header)
     sheet = sheet_from_rows(rows, wanted, "line")
     newline = "\r\n" if header.endswith("\r\n") else "\n"
     sheet.dialect = {"sep": sep, "lineterminator": newline, "encoding": encoding}
@@ -143,11 +150,14 @@ def _read_lines(options: Namespace, opener: Any) -> Iterator[str]:
     """Yield the decoded lines of the input file; refuse binary or overlong ones."""
     advice = "Mend it, or set --encoding."
     with _translate_errors(options, "text", advice), opener(options.file) as file:
-        while line := file.readline(MAX_LINE + 1):
-            if len(line) > MAX_LINE or "\0" in line:
-                limit = f"is past the limit of {MAX_LINE:,} characters"
-                raise ValueError(f"a line {limit}, or holds a zero byte")
+        while line := file.readline(MAX_LINE + len("\r\n")):
+            if "\0" in line:
+                raise ValueError("a line holds a zero byte")
+            if len(line) > MAX_LINE and len(line.rstrip("\r\n")) > MAX_LINE:
+                break
             yield line.removeprefix("\ufeff").removesuffix("\x1a")
+    if line:
+        raise ValueError(f"A line is past the limit of {MAX_LINE:,} characters.")
 
 
 def _split_lines(lines: Iterator[str], sep: str, spaced: bool) -> Iterator[Any]:
@@ -176,14 +186,20 @@ def _open_xlsx(options: Namespace, wanted: Sequence[str]) -> Sheet:
 
     with _translate_errors(options, "xlsx"), warnings.catch_warnings(action="ignore"):
         book = Workbook(options.file.read_bytes())
+    if options.sheet and options.sheet not in book.titles:
+        known = short_list(book.titles)
+        raise ValueError(f"There is no sheet {options.sheet!r}. Choose from {known}.")
     titles = [options.sheet] if options.sheet else book.titles
-    headers = {title: best_header(rows(title), wanted) for title in titles}
+    headers = {t: best_header(filter(is_filled, rows(t)), wanted) for t in titles}
     fitting = [title for title in titles if headers[title].n_matches == len(wanted)]
+    fitting = [title for title in fitting if book.is_visible(title)] or fitting
     if len(fitting) > 1:
         raise ValueError(f"{short_list(fitting)} all have these columns. Set --sheet.")
-    title = max(headers, key=lambda each: headers[each].rank)
+    title = max(fitting or titles, key=lambda each: headers[each].rank)
     if len(book.titles) > 1:
         note(f"Only the sheet {title!r} was read.")
+    if n_hidden := book.count_hidden_rows(title):
+        note(f"{n_hidden:,} row(s) are hidden or filtered out. They were read too.")
     return sheet_from_rows(enumerate(rows(title), start=1), wanted, "row")
 
 
@@ -216,7 +232,7 @@ def opened_folder(options: Namespace, keep_arrow_dtypes: bool = False) -> Iterat
     With ``keep_arrow_dtypes``, columns keep their Arrow dtypes, so they can be written
     out unchanged.
     """
-    for flag in ("decimal", "missing", "text"):
+    for flag in ("decimal", "text"):
         if getattr(options, flag, None):
             raise ValueError(f"--{flag} does not apply to a folder, which has types.")
     import dask.dataframe

@@ -1,6 +1,7 @@
 """Represent a file of any format as a header and chunks of unparsed cells."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from skmc.cli.io._messages import note
 
 MAX_COLUMNS = 10_000
 MAX_TITLE_ROWS = 50
+_ROWS_TO_SEARCH = 5000  # for a header past that limit, to name it as the cause
 _CELLS_A_CHUNK = 1_000_000
 
 
@@ -105,11 +107,32 @@ def best_header(rows: Iterable[Any], wanted: Sequence[str]) -> HeaderCandidate:
     cells, and then to the earliest.
     """
     candidates = []
-    for row, cells in enumerate(itertools.islice(rows, MAX_TITLE_ROWS)):
+    for row, cells in enumerate(itertools.islice(rows, MAX_TITLE_ROWS + 1)):
         titles = {normalize_name(cell) for cell in cells} - {""}
         n_matches = sum(normalize_name(name) in titles for name in wanted)
         candidates.append(HeaderCandidate(n_matches, len(titles), row))
     return max(candidates, key=lambda each: each.rank, default=HeaderCandidate(0, 0, 0))
+
+
+def is_filled(cells: Iterable[Any]) -> bool:
+    """Tell whether a row has a cell that is not blank."""
+    return any(str(cell).strip() for cell in cells)
+
+
+def _refuse_late_header(rows: Iterable[Any], wanted: Sequence[str], unit: str) -> None:
+    """Raise ValueError if one of these (row number, cells) pairs is the header."""
+    names = {*map(normalize_name, wanted)}
+    longest_word = max(" ".join(names).split(), key=len, default="")
+    for place, cells in rows:
+        # The delimiter was inferred without the header, so it may be the wrong one.
+        text = "\t".join(map(str, cells))
+        if longest_word in text.casefold() and names <= {
+            *map(normalize_name, re.split('[,;\t|"]', text))
+        }:
+            raise ValueError(
+                f"The header is {unit} {place}, but at most {MAX_TITLE_ROWS} rows may "
+                "stand above it. Remove them."
+            )
 
 
 def sheet_from_rows(rows: Iterator[Any], wanted: Sequence[str], unit: str) -> Sheet:
@@ -118,10 +141,14 @@ def sheet_from_rows(rows: Iterator[Any], wanted: Sequence[str], unit: str) -> Sh
     ``wanted`` has column names that identify the header. ``unit`` is "line" for a text
     file and "row" for a workbook.
     """
-    filled = (row for row in rows if any(str(cell).strip() for cell in row[1]))
-    if not (first := list(itertools.islice(filled, MAX_TITLE_ROWS))):
+    filled = (row for row in rows if is_filled(row[1]))
+    if not (first := list(itertools.islice(filled, MAX_TITLE_ROWS + 1))):
         raise ValueError("The file is empty.")
-    index = best_header((cells for _, cells in first), wanted).row
+    n_matches, _, index = best_header((cells for _, cells in first), wanted)
+    if n_matches < len(wanted):
+        later = list(itertools.islice(filled, _ROWS_TO_SEARCH))
+        _refuse_late_header(later, wanted, unit)
+        first += later
     if index:
         note(f"The header is {unit} {first[index][0]}; what is above it was left out.")
     header = [str(cell) for cell in first[index][1]]

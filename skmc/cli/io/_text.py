@@ -101,9 +101,13 @@ def match_categories(texts: Iterable[str], categories: Sequence[Any]) -> list[An
     by_loose_key = {_loose_key(text): category for text, category in known.items()}
     # An unseen category must have the fitted categories' type, or predict refuses it.
     is_text = any(isinstance(category, str) for category in categories)
-    return [
-        known.get(
-            text, by_loose_key.get(_loose_key(text), text if is_text else -np.inf)
-        )
-        for text in texts
-    ]
+    if not is_text:  # among numbers, a code such as 007 is 7
+        return [
+            known.get(t, by_loose_key.get(_number_or_word(t), -np.inf)) for t in texts
+        ]
+    return [known.get(t, by_loose_key.get(_loose_key(t), t)) for t in texts]
+
+
+def _number_or_word(text: str) -> float | str:
+    """Return the `_loose_key` of a text, without the leading zeros of a code."""
+    return _loose_key(re.sub(r"^0+(?=[0-9]+$)", "", text))

@@ -7,10 +7,9 @@ the input's decimal mark.
 
 import gzip
 import io
-import itertools
 import operator
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,7 +21,7 @@ from skmc.cli.io._messages import note
 from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._spreadsheet import text_cell, xlsx_cell
 
-_MAX_XLSX_ROWS = 1_048_576
+MAX_XLSX_ROWS = 1_048_575  # below the header
 
 
 @contextmanager
@@ -91,9 +90,14 @@ def _text_writer(
     with gzip.GzipFile("", "wb", 6, file, 0) if is_zipped else nullcontext(file) as out:
         text = _LineEndingWriter(out, dialect.get("encoding", "utf-8"), newline="")
         text.ending = dialect["lineterminator"]
-        write(pd.DataFrame([sheet.header]), [list(map(text_cell, names))], ".")
-        yield write
-        text.detach()
+        try:
+            write(pd.DataFrame([sheet.header]), [list(map(text_cell, names))], ".")
+            yield write
+            text.detach()
+        except BaseException:
+            with suppress(OSError):
+                text.close()  # now, since it would fail again when it is collected
+            raise
     if any(changed):
         note("Text that would open as a formula now starts with an apostrophe.")
 
@@ -108,19 +112,24 @@ def _xlsx_writer(
     def write(chunk: pd.DataFrame, new: np.ndarray, decimal: str) -> None:
         table = np.hstack([chunk.astype(object), new])
         for row in np.where(pd.isna(table), "", table):
-            if next(row_numbers) > _MAX_XLSX_ROWS:
-                limit = f"{_MAX_XLSX_ROWS:,} rows"
-                raise ValueError(f"An xlsx sheet holds {limit}. Write CSV.")
             page.append([xlsx_cell(page, bool(sheet.dialect), cell) for cell in row])
 
     book = openpyxl.Workbook(write_only=True)
     page = book.create_sheet()
-    row_numbers = itertools.count(2)  # the header is row 1
     try:
         page.append([xlsx_cell(page, False, title) for title in sheet.header + names])
         yield write
-    finally:
-        book.save(file)
+        page.close()
+    except BaseException:
+        # openpyxl writes through two nested generators. A failing close ends only one,
+        # and one that is left open would print a traceback when it is collected.
+        for _attempt in range(2):
+            with suppress(Exception):
+                page.close()
+        raise
+    # So would an archive that a full disk left open, so it is built in memory.
+    book.save(content := io.BytesIO())
+    file.write(content.getbuffer())
 
 
 @contextmanager
@@ -144,8 +153,15 @@ def _parquet_writer(
     schema = sheet.schema or pa.schema((title, pa.string()) for title in sheet.header)
     for name in names:
         schema = schema.append(pa.field(name, pa.float64()))
-    with parquet.ParquetWriter(file, schema) as writer:
+    writer = parquet.ParquetWriter(file, schema)
+    try:
         yield write
+        writer.close()
+    except BaseException:
+        with suppress(OSError):
+            writer.close()
+        writer.is_open = False  # or it would try again when it is collected
+        raise
 
 
 _WRITERS: dict[str, Any] = {".parquet": _parquet_writer, ".xlsx": _xlsx_writer}
