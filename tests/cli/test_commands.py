@@ -239,7 +239,7 @@ def test_a_killed_command_leaves_the_old_output_and_no_other(
 ):
     Path("old.csv").write_text("old")
     code = (
-        f"import os, runpy, skmc.cli; skmc.{last_call} = lambda *_: "
+        f"import os, runpy, skmc._utils._files; skmc.{last_call} = lambda *_: "
         "os.kill(os.getpid(), 9); runpy.run_module('skmc', run_name='__main__')"
     )
     assert (

@@ -118,6 +118,12 @@ def test_births_with_years_of_two_digits(table, gaps):
     assert gaps(short, "--first-year 1930") == gaps(born)
 
 
+def test_day_numbers_among_dates_in_text_are_refused(table, gaps):
+    seen = pd.Series(pd.date_range("2020-01-01", periods=len(table))).astype(str)
+    mixed = table.assign(seen=seen.mask(table.index % 5 == 1, "45000"))
+    assert "'45000' on line 3, which is not a date" in gaps(mixed)
+
+
 def test_dates_of_any_year():
     days = [datetime.date(1500, 1, 1), datetime.date(9999, 12, 31)]
     seconds = [(day - datetime.date(1970, 1, 1)).total_seconds() for day in days]

@@ -340,8 +340,10 @@ class Cells:
         ]
         # One stray word must not turn a column of many numbers into as many categories.
         min_share = 0.95 if len(filled) > MAX_OWN_GROUPS else 1
+        # A number among dates is a day number or a marker, so `dates` must refuse it.
         if look_like_dates(pd.Series(filled, dtype=object)) and (
             self._share_of_rows([parts is not None for parts in self._dates])
+            + (self.share_of_numbers if len(filled) > MAX_OWN_GROUPS else 0)
             >= min_share
         ):
             if self.date_order is not None or len(filled) > MAX_OWN_GROUPS:
