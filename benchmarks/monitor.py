@@ -11,7 +11,10 @@ from joblib import Parallel, delayed
 import skmc
 from benchmarks._tools import parser, show, timed
 
-WORLDS = "balanced labels", "rare labels", "counts", "overdispersed counts", "amounts"
+WORLDS = (
+    *("balanced labels", "rare labels", "labels sampled by outcome", "counts"),
+    *("overdispersed counts", "counts of shape 0.2", "amounts"),
+)
 N_QUIET, N_BATCHES, BATCH_ROWS, GAP = 50, 200, 500, 0.1
 
 
@@ -22,24 +25,34 @@ def columns(rng, n_rows: int, n_columns: int = 4, n_levels: int = 4) -> pd.DataF
 
 
 def true_rows(world: str, rng, n_rows: int) -> tuple:
-    """Return X, y, true predictions and any exposure."""
+    """Return X, y, true predictions, and any other arguments of ``update``."""
     X, p = columns(rng, n_rows), rng.uniform(0.2, 0.8, n_rows)
     if world == "amounts":
-        return X, 100 * rng.beta(p / 5, 2 - p / 5), 10 * p, None
+        return X, 100 * rng.beta(p / 5, 2 - p / 5), 10 * p, {}
+    if world == "labels sampled by outcome":  # one in 4 non-events is kept
+        p = p / 4
+        y = rng.random(n_rows) < p / (p + (1 - p) / 4)
+        return X, y, p, {"sample_weight": np.where(y, 1, 4)}
     if "labels" in world:
         p = p / 50 if world == "rare labels" else p
-        return X, rng.random(n_rows) < p, p, None
+        return X, rng.random(n_rows) < p, p, {}
     exposure = rng.uniform(0.1, 2, n_rows)
     frailty = rng.exponential(size=n_rows) if "over" in world else 1
-    return X, rng.poisson(p * exposure * frailty), p, exposure
+    if "shape" in world:
+        p, frailty = 5 * p, rng.gamma(0.2, 5, n_rows)
+    return X, rng.poisson(p * exposure * frailty), p, {"exposure": exposure}
 
 
 def monitor_alarms(world: str, seed: int, n_looks: int = N_BATCHES) -> bool:
     rng = np.random.default_rng(seed)
-    monitor = skmc.Monitor(tolerance=0, bounds=(0, 100) if world == "amounts" else None)
+    monitor = skmc.Monitor(
+        tolerance=0,
+        outcome="count" if "counts" in world else "auto",
+        bounds=(0, 100) if world == "amounts" else None,
+    )
     for _ in range(n_looks):
-        *rows, exposure = true_rows(world, rng, 200)
-        monitor.update(*rows, exposure=exposure)
+        *rows, others = true_rows(world, rng, 200)
+        monitor.update(*rows, **others)
     return monitor.alarm_
 
 
@@ -48,7 +61,7 @@ def audits_alarm(world: str, seed: int) -> bool:
     rng = np.random.default_rng(seed)
     audit = partial(skmc.audit, tolerance=0, max_depth=2)
     batches = (true_rows(world, rng, 200) for _ in range(N_BATCHES))
-    return any(audit(*rows, exposure=e).verdict == "violated" for *rows, e in batches)
+    return any(audit(*rows, **e).verdict == "violated" for *rows, e in batches)
 
 
 def false_alarms(n_runs: int) -> pd.DataFrame:

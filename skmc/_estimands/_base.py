@@ -32,9 +32,10 @@ from skmc.losses._objective import Objective
 from skmc.losses._proper import resolve_loss
 
 MONITOR_OUTCOMES = (
-    "A monitor takes outcomes of 0 and 1, counts (outcome='count'), or amounts with "
-    "bounds=(low, high) that no outcome can leave. Cap amounts that have none, and "
-    "their predictions."
+    "A monitor takes one kind of outcome for life: two labels (see pos_label), counts "
+    "(outcome='count'), or amounts with bounds=(low, high) that no outcome can leave. "
+    "Cap amounts that have none, and their predictions. The command's flags are "
+    "--positive, --outcome and --bounds. For another kind, start a new monitor."
 )
 RowLosses = Callable[[AuditRows], np.ndarray]
 
@@ -247,6 +248,19 @@ class Estimand:
         mean = np.average(predictions.values, weights=predictions.weights)
         return max((mean - bounds[0]) * (bounds[1] - mean), 0)
 
+    def check_inferred_outcome(
+        self, y: np.ndarray, expected: np.ndarray, wording: Wording
+    ) -> None:
+        """Refuse totals that may be of another kind, if the user has named no kind."""
+
+    def dispersion_sums(self, y: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """Return the sums over a batch that ``dispersion`` reads."""
+        return np.zeros(1)
+
+    def dispersion(self, all_sums: np.ndarray, batch_sums: np.ndarray) -> float:
+        """Return the dispersion that bets must allow for. A bounded y needs none."""
+        return 1.0
+
     def bet_unit(self, expected: np.ndarray, bounds: tuple[float, float]) -> Any:
         """Return the size of a typical residual, by which each row's bet is divided."""
         # Amounts that are predicted near a bound mostly vary little, so bet more.
@@ -255,7 +269,12 @@ class Estimand:
         return np.maximum(2 * to_nearest_bound, 1e-6 * (high - low))
 
     def payoffs_if_too_high(
-        self, y: np.ndarray, least: np.ndarray, unit: Any, high: float
+        self,
+        y: np.ndarray,
+        least: np.ndarray,
+        unit: Any,
+        high: float,
+        dispersion: float,
     ) -> np.ndarray:
         """Return the log payoffs of bets that the mean of y is below ``least``."""
         return bounded_payoffs(least - y, high - least, unit)

@@ -10,7 +10,11 @@ from skmc._dataset._diagnostics import CheckedInput, run_diagnostics
 from skmc._dataset._partition import Partition
 from skmc._estimands._base import MONITOR_OUTCOMES, Estimand, EstimandMixin
 from skmc._inference import Noise, fit_count_noise
-from skmc._inference._betting import shortfall_payoffs
+from skmc._inference._betting import (
+    dispersion_range,
+    dispersion_sums,
+    shortfall_payoffs,
+)
 from skmc._segments import BinnedData
 from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._utils._messages import Wording
@@ -43,7 +47,7 @@ class Rate(Estimand):
     def read_batch(
         self, partition: Partition, bounds: tuple[float, float], wording: Wording
     ) -> tuple[np.ndarray, np.ndarray]:
-        y = as_numbers(partition.y, wording.y) * partition.weight_or_ones
+        y = as_numbers(partition.totals, wording.y)
         is_no_count = (y < 0) | ~np.isclose(y, y.round(), 1e-9)
         refuse_rows(y, is_no_count, wording.y, MONITOR_OUTCOMES)
         prediction = partition.scores[-1]
@@ -59,13 +63,49 @@ class Rate(Estimand):
         between = np.average((rates - mean) ** 2, weights=exposure)
         return float(between + mean * n_rows / exposure.sum())
 
+    def check_inferred_outcome(
+        self, y: np.ndarray, expected: np.ndarray, wording: Wording
+    ) -> None:
+        """Refuse whole numbers that are as large and as varied as amounts of money."""
+        if not (y.any() and expected.any()) or np.median(y[y > 0]) < 20:
+            return
+        expected = expected * y.sum() / expected.sum()
+        squares = ((y - expected) ** 2).sum()
+        # Ten times the variance of Poisson counts, and a deviation of a fifth of y.
+        if squares > 10 * y.sum() and squares > (expected**2).sum() / 25:
+            raise ValueError(
+                f"{wording.y} holds whole numbers that are large and vary widely, as "
+                "amounts of money do. If they are amounts, start a monitor with "
+                "bounds=(low, high) or --bounds, multiply the predictions by the "
+                f"exposure, and leave out {wording.exposure}. If they are counts, set "
+                "outcome='count' or --outcome count."
+            )
+
+    def dispersion_sums(self, y: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        return dispersion_sums(y, expected)
+
+    def dispersion(self, all_sums: np.ndarray, batch_sums: np.ndarray) -> float:
+        """Return an upper estimate of α in Var y = μ + αμ², and at least 1.
+
+        It includes the batch that is bet on, so that a first batch is covered too. That
+        does no harm while it is above the true α, since a larger α lowers every payoff.
+        """
+        _, highest = dispersion_range(all_sums)
+        lowest_now, _ = dispersion_range(batch_sums)  # in case it has just risen
+        return float(max(1, highest, lowest_now))
+
     def bet_unit(self, expected: np.ndarray, bounds: tuple[float, float]) -> Any:
         return 1 + expected
 
     def payoffs_if_too_high(
-        self, y: np.ndarray, least: np.ndarray, unit: Any, high: float
+        self,
+        y: np.ndarray,
+        least: np.ndarray,
+        unit: Any,
+        high: float,
+        dispersion: float,
     ) -> np.ndarray:
-        return shortfall_payoffs(y, least, unit)
+        return shortfall_payoffs(y, least, unit, dispersion)
 
 
 def warn_if_scored_on_counts(model: Any, y: Any, way_out: str) -> None:

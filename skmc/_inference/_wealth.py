@@ -96,6 +96,19 @@ class Wealth(Record, tag="wealth", in_files=True):
         joined = {k: np.concatenate([getattr(self, k), v]) for k, v in new.items()}
         return Wealth(self.n_batches, **joined)
 
+    def restarted(self, ranges: slice) -> "Wealth":
+        """Give up the gains of the bets on these ranges of scores, and keep the losses.
+
+        This is for when the bets change their meaning. Alarms stay, and to throw wealth
+        away cannot raise a false one.
+        """
+        wealth, best = self.wealth.copy(), self.best.copy()
+        with np.errstate(divide="ignore"):
+            idle = np.log(1 - unspent(self.n_batches))
+        wealth[:, ranges] = np.minimum(wealth[:, ranges], idle)
+        best[:, ranges] = -np.inf
+        return replace(self, wealth=wealth, best=best)
+
     @property
     def evidence(self) -> np.ndarray:
         """Each segment's log evidence after the latest batch."""

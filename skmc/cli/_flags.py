@@ -120,9 +120,15 @@ _MONITOR: list[Any] = [
         "the monitor's file, which the first run makes",
         {"type": Path, "metavar": "STATE"},
     ),
-    _SCORED[0],
+    (
+        "file",
+        "a file of new outcomes (without one: only report)",
+        {"type": Path, "metavar": "FILE", "nargs": "?"},
+    ),
     ("--label", "the outcome: 0/1, yes/no, a count or an amount", _COLUMN),
     ("--score", "the prediction", _COLUMN | {"nargs": 1}),
+    ("--negative", "more labels that mean no", _COLUMNS | {"metavar": "LABEL"}),
+    ("--weight", "survey weights, or the like", _COLUMN),
     ("--batch", "a label for this file, such as its date", {"metavar": "LABEL"}),
     (
         "--bounds",
@@ -193,7 +199,8 @@ def make_parser() -> ArgumentParser:
         )
         reading = command.add_argument_group("reading the file (detected unless given)")
         of_file = _READING if _SCORED[0] in flags else []
-        of_file = of_file[:-1] if name == "monitor" else of_file  # it reads no folder
+        if name == "monitor":
+            of_file = _READING[:-1]  # it reads no folder
         for group, own_flags in (command, flags), (reading, of_file):
             for names, text, options in own_flags:
                 group.add_argument(*names.split(), help=text, **options)

@@ -40,8 +40,11 @@ def read_labels(cells: Cells, has_classes: bool) -> Any:
     if not is_known and cells.share_of_numbers > 0.5:
         return cells.numbers()  # raises an error that names the bad cell
     if options.command == "monitor" and options.positive:
+        are_known = bool(options.negative)
         _check_negative_labels(found, cells)
-        if len(found) == 1:  # a batch may have no event
+        # A batch may have no event. But with several labels that are not known to
+        # mean no, --positive is more likely misspelt.
+        if len(found) == 1 or are_known:
             found.append(options.positive)
     meanings = label_meanings(found, cells.name, options.positive)
     return np.array([*map(meanings.get, labels.categories), np.nan])[labels.codes]
@@ -55,11 +58,14 @@ def _check_negative_labels(labels: list[str], cells: Cells) -> None:
     """
     options = cells.options
     keys = {*map(label_key, labels)} - {label_key(options.positive)} - _UNKNOWN
-    if options.negative and (new := sorted(keys - {*options.negative})):
+    known = {*options.negative}
+    if YES_OR_NO.get(label_key(options.positive)) != 0:
+        known |= {key for key, meaning in YES_OR_NO.items() if not meaning}
+    if options.negative and (new := sorted(keys - known)):
         raise ValueError(
             f"Column {cells.name!r} holds {short_list(new)}, which earlier files did "
-            f"not. Write {options.positive!r} or {options.negative[0]!r}, or see "
-            "--missing."
+            f"not. Write {options.positive!r} for an event. Name labels that mean no "
+            "with --negative, and those that mean unknown with --missing."
         )
     options.negative = options.negative or sorted(keys)
 

@@ -150,6 +150,13 @@ class Scored:
     def leave_out_ids(self, columns: Any) -> None:
         """Drop id-like columns from ``chosen``, unless the user named them."""
         unnamed = self.chosen if self.is_default else []
+        if self.options.command == "monitor":
+            # It judges text itself, as rows add up: one small file can mislead.
+            unnamed = [
+                c
+                for c in unnamed
+                if pd.to_numeric(columns[c].astype(str), errors="coerce").notna().any()
+            ]
         if ids := [c for c in unnamed if cells_look_like_ids(c, columns[c])]:
             note(f"Left out, since they look like ids: {short_list(ids, 20)}.")
         self.chosen = [name for name in self.chosen if name not in ids]

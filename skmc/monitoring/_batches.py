@@ -1,21 +1,16 @@
-"""Read one batch of outcomes, and tell whether it was given before."""
+"""Read and check one batch of outcomes."""
 
-import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+import pandas as pd
 
 from skmc._dataset._dataset import Dataset
 from skmc._estimands._base import MONITOR_OUTCOMES, Estimand
 from skmc._estimands._jobs import require_support
-from skmc._versions import Record
-
-# Two batches with equal rows are the same batch if their y could be ordered in more
-# than exp(this) ways. With fewer, new rows might be equal by chance.
-_MIN_LOG_ORDERINGS = 20
-_MANY_SCORES = 20
+from skmc._utils._arrays import refuse_rows
+from skmc._utils._messages import short_list
 
 
 @dataclass(frozen=True)
@@ -25,54 +20,81 @@ class Batch:
     y: np.ndarray
     prediction: np.ndarray
     exposure: np.ndarray
+    weight: np.ndarray | None = None
 
     def __getitem__(self, rows: slice) -> "Batch":
-        return Batch(self.y[rows], self.prediction[rows], self.exposure[rows])
-
-    @property
-    def digest(self) -> int:
-        """A hash of the rows, used to detect a batch that is given twice.
-
-        Values are rounded to float32, since a spreadsheet may lose later digits.
-        """
-        numbers = np.array([self.prediction, self.y, self.exposure], np.float32)
-        if len(np.unique(numbers[0])) > max(len(self.y) / 2, _MANY_SCORES):
-            # The scores identify the rows, so sort them: a shuffled batch matches too.
-            words = numbers.view(np.uint32).astype(np.uint64)
-            numbers = np.sort(words[0] << 32 | (words[1] ^ words[2]))
-        return int.from_bytes(hashlib.sha256(numbers.data).digest()[:8], signed=True)
-
-    @property
-    def is_distinctive(self) -> bool:
-        """Whether y varies so much that new rows would not equal it by chance."""
-        counts = np.unique(self.y, return_counts=True)[1]
-        return bool(
-            gammaln(len(self.y) + 1) - gammaln(counts + 1).sum() > _MIN_LOG_ORDERINGS
-        )
+        weight = None if self.weight is None else self.weight[rows]
+        return Batch(self.y[rows], self.prediction[rows], self.exposure[rows], weight)
 
 
 def read_batch(
-    dataset: Dataset, estimand: Estimand, bounds: tuple[float, float]
-) -> Batch:
-    """Validate a dataset's rows for a monitor, and return them as a ``Batch``.
+    dataset: Dataset,
+    estimand: Estimand,
+    bounds: tuple[float, float],
+    pos_label: Any,
+    neg_label: Any,
+) -> tuple[Batch, Any]:
+    """Validate a dataset's rows, and return a ``Batch`` and the label that means no.
 
-    Values outside ``bounds`` are refused, as they would void the false-alarm guarantee.
+    ``neg_label`` is that label in earlier batches, or None. Values outside ``bounds``
+    are refused, as they would void the false-alarm guarantee.
     """
     rows, wording = dataset.rows, dataset.wording
     if dataset.n_scores > (2 if estimand.has_classes else 1):
         require_support("multiclass", "monitor")
-    if rows.weight is not None and not estimand.has_exposure:
+    if rows.exposure is not None and not estimand.has_exposure:
         raise ValueError(
             f"{wording.exposure} is for counts, but this monitor's outcome is "
-            f"{estimand.name!r}. Leave it out."
+            f"{estimand.name!r}. Leave it out, and give each row's prediction for the "
+            "whole of its exposure."
         )
-    if rows.y.dtype.kind in "OU" and isinstance(rows.y[0], str):
+    if pos_label is not None and dataset.n_scores > 1:
         raise ValueError(
-            f"{wording.y} holds text. Give 1 for the class whose chance is predicted, "
-            f"and 0 for others, as in y == {rows.y[0]!r}."
+            f"{wording.y_pred} has two columns. Give only the probability of "
+            f"pos_label={pos_label!r}."
         )
+    if estimand.has_classes:
+        is_event, neg_label = _read_labels(rows.y, pos_label, neg_label, wording.y)
+        rows = replace(rows, y=is_event)
     y, prediction = estimand.read_batch(rows, bounds, wording)
-    return Batch(y, prediction, rows.weight_or_ones)
+    exposure = np.ones(len(y)) if rows.exposure is None else rows.exposure
+    return Batch(y, prediction, exposure, rows.sample_weight), neg_label
+
+
+def _read_labels(
+    y: np.ndarray, pos_label: Any, neg_label: Any, name: str
+) -> tuple[np.ndarray, Any]:
+    """Return y with 1 for the event and 0 for the other class, and that class's label.
+
+    As in scikit-learn's ``calibration_curve``, booleans, {0, 1} and {-1, 1} need no
+    ``pos_label``. Other numbers without one are returned as they are.
+    """
+    refuse_rows(y, pd.isna(y), name, "Give rows once their outcome is known, not NaN.")
+    labels = pd.unique(y).tolist()
+    if all(isinstance(label, bool) for label in labels) and pos_label not in (0, 1):
+        return y, neg_label
+    if pos_label is None:
+        if any(isinstance(label, str | bytes) for label in labels):
+            raise ValueError(
+                f"{name} holds text: {short_list(sorted(labels, key=str))}. Say which "
+                "label the predictions are the probability of, with "
+                "Monitor(pos_label=...), or give y as True for it and False otherwise."
+            )
+        if not ({*labels} <= {0, 1} or {*labels} <= {-1, 1}):
+            return y, neg_label
+        pos_label = 1
+    others = [label for label in labels if label != pos_label]
+    # Text may follow numbers, if the source of the labels has changed.
+    is_same_type = isinstance(neg_label, str) == isinstance(pos_label, str)
+    if neg_label is not None and is_same_type and neg_label not in others:
+        others.append(neg_label)
+    if len(others) > 1:
+        raise ValueError(
+            f"Beside pos_label={pos_label!r}, {name} has held "
+            f"{short_list(sorted(others, key=str))}, and only one label can mean no. "
+            "Correct the spelling, or give y as True for the event and False otherwise."
+        )
+    return np.asarray(y == pos_label), others[0] if others else None
 
 
 def resolve_outcome(outcome: str, bounds: Any, has_exposure: bool) -> str:
@@ -90,40 +112,3 @@ def resolve_outcome(outcome: str, bounds: Any, has_exposure: bool) -> str:
             f"Got outcome={outcome!r} and bounds={bounds!r}. {MONITOR_OUTCOMES}"
         )
     return outcome
-
-
-@dataclass(frozen=True, eq=False)
-class BatchLog(Record, tag="log", in_files=True):
-    """Each batch's label, which is "" if it had none, and the digest of its rows."""
-
-    labels: list[str]
-    digests: np.ndarray
-
-    def name(self, number: int) -> str:
-        """Return a batch's label, or "batch 3" and the like if it has none."""
-        return self.labels[number] or f"batch {number + 1}"
-
-    def with_batch(self, label: str, digest: int) -> "BatchLog":
-        """Return a new log with one more batch at the end."""
-        return BatchLog([*self.labels, label], np.append(self.digests, digest))
-
-    def find(self, batch: Batch, label: str, digest: int) -> int | None:
-        """Return the number of an earlier batch that this one duplicates, or None.
-
-        A few rows may be alike by chance, and leaving those out would bias the rest.
-        """
-        if label and label in self.labels:
-            number = self.labels.index(label)
-            if self.digests[number] != digest:
-                raise ValueError(
-                    f"The batch {label!r} was given before, with other rows. Give new "
-                    "rows a new label. Rows that were counted cannot be taken back."
-                )
-            return number
-        matches = np.flatnonzero(self.digests == digest)
-        if len(matches) and (
-            batch.is_distinctive
-            or (not label and len(np.unique(batch.prediction)) >= _MANY_SCORES)
-        ):
-            return int(matches[0])
-        return None

@@ -4,7 +4,7 @@ A group's number must not change when new categories appear. It is the group's b
 except for missing values (−1) and unlisted categories (−2), whose bins come last.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,16 @@ from skmc._binning._coding import MAX_OWN_GROUPS, CategoryCoding, Coding, group_
 from skmc._binning._counts import NumberCounts, ValueCounts, as_categories, count_values
 from skmc._binning._encoder import ColumnEncoder
 from skmc._dataset._subgroups import MAX_AUTO_CATEGORIES
-from skmc._frames._columns import NumericColumn
+from skmc._frames._columns import CategoricalColumn, NumericColumn
 from skmc._frames._table import Table
 from skmc._utils._threads import Threads
-from skmc._versions import Record
+from skmc._versions import Fields, Record
+from skmc.monitoring._history import Sample
 
 MAX_NEW_CATEGORIES = 100
 UNLISTED = -2
+# A column that drifts for ever, such as a counter, must not use up the segments.
+_MAX_RECODINGS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +30,19 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
     """One watched column, with the coding that maps its values to groups.
 
     ``key`` is its name in X. ``n_new`` counts the categories that were added after the
-    warm-up.
+    warm-up. ``sample`` holds some of its numbers, to tell when they need new ranges.
     """
 
     key: Any
     coding: Coding
     n_new: int = 0
-    is_retired: bool = False  # whether a column of ranges has replaced this one
+    is_retired: bool = False  # whether another coding has replaced this one
+    sample: Sample = field(default_factory=Sample)
+    n_recodings: int = 0
+
+    @staticmethod
+    def _upgrade_from_2(stored: Fields) -> Fields:
+        return stored | {"sample": Sample(), "n_recodings": 0}
 
     @classmethod
     def of(cls, key: Any, label: str, counts: ValueCounts) -> "MonitoredColumn":
@@ -57,32 +66,71 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
             coding = _with_categories(replace(coding, pooled=pooled), coding.categories)
         return cls(key, coding)
 
-    def as_ranges(self, table: Table) -> "MonitoredColumn | None":
-        """Return a replacement column that is binned into ranges, or None.
-
-        This is for a numeric column that was treated as categorical, because it had few
-        values at first, and that has many distinct values in ``table``.
-        """
-        coding = self.coding
-        if self.is_retired or not isinstance(coding, CategoryCoding):
-            return None
+    def with_sample(self, table: Table) -> "MonitoredColumn":
+        """Return the column with a batch's numbers, if it has any, in its sample."""
         column = table.column(table.position(self.key, "The monitor"))
-        if not isinstance(column, NumericColumn) or any(
-            type(x) is str for x in coding.categories
-        ):
+        if not isinstance(column, NumericColumn) or column.kind != "number":
+            return self
+        return replace(self, sample=self.sample.with_values(column.values))
+
+    def recoded(self, table: Table) -> "MonitoredColumn | None":
+        """Return a replacement whose groups suit the values so far, or None."""
+        position = table.position(self.key, "The monitor")
+        column = table.column(position)
+        counts: ValueCounts | None = None
+        if isinstance(column, NumericColumn):
+            counts = self._counts_for_new_ranges(column)
+        elif column is not None and self._has_turned_to_text(column):
+            if str(getattr(table.raw(position), "dtype", "")).lower()[:7] != "categor":
+                raise ValueError(
+                    f"Column {self.coding.name!r} held numbers, and now holds text. If "
+                    "they are codes, give the column the dtype 'category'. Otherwise "
+                    "convert it to numbers, with NaN for unknown values."
+                )
+            counts = count_values(column, None)
+        if counts is None:
             return None
-        if not (coding.encode(column) == len(coding.categories)).any():
+        new = self.of(self.key, self.coding.name, counts)
+        return replace(new, sample=self.sample, n_recodings=self.n_recodings + 1)
+
+    def _has_turned_to_text(self, column: CategoricalColumn) -> bool:
+        """Tell whether a column that is cut into ranges of numbers now holds text."""
+        coding = self.coding
+        if isinstance(coding, CategoryCoding) or coding.kind != "number":
+            return False
+        return any(isinstance(each, str) for each in column.categories)
+
+    def _counts_for_new_ranges(self, column: NumericColumn) -> ValueCounts | None:
+        """Return the counts to cut new ranges from, or None if the groups still fit.
+
+        They do not if a column with a group for each value has gained many values, or
+        if one range has come to hold far more than its share of the rows.
+        """
+        coding, sample = self.coding, self.sample
+        if isinstance(coding, CategoryCoding):
+            if any(type(each) is str for each in coding.categories):
+                return None
+            if not (coding.encode(column) == len(coding.categories)).any():
+                return None
+            for counts in count_values(column, None), sample.counts:
+                if isinstance(counts, NumberCounts) and len(counts) > MAX_OWN_GROUPS:
+                    return counts
             return None
-        counts = count_values(column, None)
-        if isinstance(counts, NumberCounts) and len(counts) > MAX_OWN_GROUPS:
-            return self.of(self.key, coding.name, counts)
-        return None
+        if self.n_recodings >= _MAX_RECODINGS or not len(sample.values):
+            return None
+        counts = sample.counts
+        new = group_coding(coding.name, counts, MAX_AUTO_CATEGORIES)
+        assert not isinstance(new, CategoryCoding)
+        if coding.exact:  # "x = 0.5" must not come to stand for other values too
+            known = coding.lows.astype(np.float32)
+            has_new = not np.isin(counts.values.astype(np.float32), known).all()
+            return counts if has_new else None
+        return counts if sample.prefers(new.edges, coding.edges) else None
 
     def read(self, table: Table) -> tuple["MonitoredColumn", np.ndarray]:
         """Return the column with any unseen categories added, and each row's group."""
         coding, watched = self.coding, self
-        groups = self._groups(table)
-        if isinstance(coding, CategoryCoding) and (groups == UNLISTED).any():
+        if isinstance(coding, CategoryCoding):
             column = table.column(table.position(self.key, "The monitor"))
             known = {*coding.categories, *coding.pooled}
             counts = as_categories(count_values(coding.as_categories(column), None))
@@ -94,9 +142,8 @@ class MonitoredColumn(Record, tag="watched", in_files=True):
             new.sort(key=lambda category: -counts.weights[category])
             if new := new[: MAX_NEW_CATEGORIES - self.n_new]:
                 coding = _with_categories(coding, coding.categories + new)
-                watched = MonitoredColumn(self.key, coding, self.n_new + len(new))
-                groups = watched._groups(table)
-        return watched, groups
+                watched = replace(self, coding=coding, n_new=self.n_new + len(new))
+        return watched, watched._groups(table)
 
     def _groups(self, table: Table) -> np.ndarray:
         """Return each row's group number in this column."""

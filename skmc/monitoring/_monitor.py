@@ -19,8 +19,12 @@ from skmc._versions import Versioned
 from skmc.metrics._settings import Settings, plain_option
 from skmc.monitoring._batches import read_batch, resolve_outcome
 from skmc.monitoring._betting_config import BettingConfig
+from skmc.monitoring._repeats import Fingerprint
 from skmc.monitoring._report import MonitorReport, make_report
 from skmc.monitoring._state import State
+
+# Once so many outcomes other than 0 have passed for counts, all later ones do.
+_ROWS_TO_TELL_COUNTS = 10
 
 
 class Monitor(Versioned, BaseEstimator):
@@ -28,24 +32,27 @@ class Monitor(Versioned, BaseEstimator):
 
     While no segment is off by more than the tolerance, at any value of the prediction,
     the chance of ever raising an alarm is at most ``level``, however often you look.
-    Rows must be independent. The monitor keeps sums, and no rows.
+    Rows must be independent. The monitor keeps sums and hashes, and no rows.
 
     Parameters
     ----------
     subgroups : "auto" or list of columns, default="auto"
         The columns whose groups are watched. "auto" takes all but ids, dates, and
-        copies of y or of the prediction. Numbers are cut into ranges by the first
-        batch, or by the first 200 rows if it is smaller.
+        copies of y or of the prediction. Numbers are cut into ranges, and cut anew if
+        their values move.
     tolerance : "auto" or float, default="auto"
         The gap that is accepted; 0 tests perfect calibration. "auto" is a tenth of the
-        standard deviation of y that the first predictions imply, and less where
+        standard deviation of y that the predictions so far imply, and less where
         observed over predicted would leave 0.8 to 1.25.
     relative_tolerance : float, default=None
         The accepted gap as a share of the prediction. It replaces "auto"; beside a
         number, the larger of the two holds.
     outcome : {"auto", "binary", "count", "continuous"}, default="auto"
         "auto" is "continuous" with ``bounds``, "count" with an exposure, and else
-        "binary". Counts may vary up to as much as geometric ones do.
+        "binary". The dispersion of counts is estimated, and allowed for.
+    pos_label : int, float, bool or str, default=None
+        The label whose probability is predicted. Booleans, {0, 1} and {-1, 1} need
+        none.
     bounds : (low, high), default=None
         The range that amounts cannot leave. The tighter it is, the sooner a gap shows.
     max_depth : int, default=2
@@ -81,6 +88,7 @@ class Monitor(Versioned, BaseEstimator):
         tolerance: float | str = "auto",
         relative_tolerance: float | None = None,
         outcome: str = "auto",
+        pos_label: Any = None,
         bounds: tuple[float, float] | None = None,
         max_depth: int = 2,
         level: float = 0.05,
@@ -89,12 +97,25 @@ class Monitor(Versioned, BaseEstimator):
         self.tolerance = tolerance
         self.relative_tolerance = relative_tolerance
         self.outcome = outcome
+        self.pos_label = pos_label
         self.bounds = bounds
         self.max_depth = max_depth
         self.level = level
 
+    def _upgrade_from_2(self) -> None:
+        self.pos_label = None
+        if hasattr(self, "_options"):
+            self._options = self._options | {"pos_label": None}
+
     def update(
-        self, X: Any, y: Any, y_pred: Any, *, exposure: Any = None, batch: Any = None
+        self,
+        X: Any,
+        y: Any,
+        y_pred: Any,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        batch: Any = None,
     ) -> Self:
         """Count one batch of outcomes. If it is refused, the monitor stays as it was.
 
@@ -103,14 +124,17 @@ class Monitor(Versioned, BaseEstimator):
         X : frame or array-like of shape (n_samples, n_features), or None
             The columns that define groups. A category that is new is watched too.
         y : array-like of shape (n_samples,)
-            The outcomes: 0 or 1, counts, or amounts within the bounds.
+            The outcomes: two labels, counts, or amounts within the bounds.
         y_pred : array-like of shape (n_samples,)
             The predictions, as they were made before the outcomes were known.
+        sample_weight : array-like of shape (n_samples,) or column, default=None
+            Survey weights, or the like. Gaps are then weighted means. Each row is one
+            observation, whatever its weight.
         exposure : array-like of shape (n_samples,) or column, default=None
             What each count was observed over. Predictions are then rates.
         batch : object, default=None
-            A label for the report, such as a date. A batch that is given again is
-            counted once, with a warning; a label that comes with other rows is refused.
+            A label for the report, such as a date. A batch that is given again, in any
+            order, counts once. One that repeats only some earlier rows is refused.
 
         Returns
         -------
@@ -120,26 +144,36 @@ class Monitor(Versioned, BaseEstimator):
         if any(map(is_partitioned, (X, y, y_pred))):
             raise ValueError("A batch must be in memory. Give each partition in turn.")
         read_y = Estimand().y_reader("monitor")
-        dataset = Dataset.of_predictions(X, y, y_pred, read_y=read_y, exposure=exposure)
-        self._update(dataset, batch)
+        dataset = Dataset.of_predictions(
+            X, y, y_pred, sample_weight, read_y=read_y, exposure=exposure
+        )
+        self._update(dataset, batch, self.pos_label)
         return self
 
-    def _update(self, dataset: Dataset, label: Any) -> None:
+    def _update(self, dataset: Dataset, label: Any, pos_label: Any) -> None:
         """Count one batch, unless it duplicates an earlier one."""
         run_diagnostics(CheckedInput(dataset, dataset.summarize([], None)), ["rows"])
         state = self._state_for(dataset)
-        rules = state.rules
-        batch = read_batch(dataset, rules.estimand, rules.bounds)
+        rules, table = state.rules, dataset.columns
+        batch, neg_label = read_batch(
+            dataset, rules.estimand, rules.bounds, pos_label, state.neg_label
+        )
+        if self.outcome == "auto" and state.history.n_nonzero < _ROWS_TO_TELL_COUNTS:
+            expected = batch.prediction * batch.exposure
+            rules.estimand.check_inferred_outcome(batch.y, expected, dataset.wording)
         label = "" if label is None else str(label).removesuffix(" 00:00:00")
-        digest = batch.digest
-        if (earlier := state.log.find(batch, label, digest)) is not None:
-            name = state.log.name(earlier)
-            warn(
-                f"These rows were given before, as {name!r}, and count once.",
-            )
-            return
+        is_first = not state.n_rows
+        if not is_first:
+            fingerprint = Fingerprint.of(batch, table, state.hashed_columns)
+            if (earlier := state.log.find(fingerprint, label)) is not None:
+                name = state.log.name(earlier)
+                warn(f"These rows were given before, as {name!r}, and count once.")
+                return
         state = state.after(dataset, batch, self.subgroups)
-        self._install(replace(state, log=state.log.with_batch(label, digest)))
+        if is_first:  # which has only now chosen the columns to hash
+            fingerprint = Fingerprint.of(batch, table, state.hashed_columns)
+        log = state.log.with_batch(label, fingerprint)
+        self._install(replace(state, log=log, neg_label=neg_label))
 
     def _install(self, state: State) -> None:
         """Set the fitted attributes, from a state that was updated or loaded."""
@@ -154,30 +188,41 @@ class Monitor(Versioned, BaseEstimator):
     def _state_for(self, dataset: Dataset) -> State:
         """Return the current state, or an empty one if this is the first batch.
 
-        Raise a ValueError if the parameters or the use of an exposure have changed.
+        Raise a ValueError if the parameters, or the use of an exposure or of weights,
+        have changed.
         """
-        has_exposure = dataset.has_exposure
         if not self.__sklearn_is_fitted__():
-            rules = self._betting_config(has_exposure)
-            return State.empty(
-                rules, int(self.max_depth), float(self.level), has_exposure
-            )
+            rules = self._betting_config(dataset.has_exposure)
+            return State.empty(rules, int(self.max_depth), float(self.level), dataset)
         self._check_unchanged()
-        if has_exposure != self._state.has_exposure:
-            first = "without" if has_exposure else "with"
-            raise ValueError(
-                f"Give {dataset.wording.exposure} with every batch or with none. The "
-                f"first came {first} it."
-            )
-        return self._state
+        state, wording = self._state, dataset.wording
+        for name, was_given, is_given in (
+            (wording.exposure, state.has_exposure, dataset.has_exposure),
+            (wording.sample_weight, state.has_weights, dataset.weight_name is not None),
+        ):
+            if is_given != was_given:
+                raise ValueError(
+                    f"Give {name} with every batch or with none. The first came "
+                    f"{'with' if was_given else 'without'} it. To change that, start a "
+                    "new monitor."
+                )
+        return state
 
     def _check_unchanged(self) -> None:
-        """Raise an error if a parameter has changed since the first batch."""
+        """Raise an error if a parameter has changed since the first batch.
+
+        To state an outcome that was inferred, or a first ``pos_label`` for text, is no
+        change: errors advise both.
+        """
+        allowed = {"outcome": self._state.rules.outcome}
+        if self._options["pos_label"] is None and isinstance(self.pos_label, str):
+            allowed["pos_label"] = self.pos_label
         for name, value in self._plain_params().items():
-            if value != self._options[name]:
+            first = self._options[name]
+            if value not in (first, allowed.get(name, first)):
                 raise ValueError(
-                    f"This monitor began with {name}={self._options[name]!r}, and its "
-                    f"guarantee holds for no other. Start a new one for {value!r}."
+                    f"This monitor began with {name}={first!r}, and its guarantee "
+                    f"holds for no other. Start a new one for {value!r}."
                 )
 
     def _betting_config(self, has_exposure: bool) -> BettingConfig:
@@ -191,6 +236,11 @@ class Monitor(Versioned, BaseEstimator):
             level=self.level,
         ).has_automatic_tolerance
         outcome = resolve_outcome(self.outcome, self.bounds, has_exposure)
+        if self.pos_label is not None and outcome != "binary":
+            raise ValueError(
+                f"pos_label is for labels, but the outcome is {outcome!r}. Leave out "
+                "either pos_label, or the bounds, exposure and outcome."
+            )
         low, high = ESTIMANDS[outcome].support
         if self.bounds is not None:
             low, high = resolve_bounds(self.bounds, np.array([-1]))

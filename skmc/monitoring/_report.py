@@ -12,7 +12,8 @@ from skmc._render._result import Result
 from skmc._segments import ALL_SCORES, Condition, Segment
 from skmc._utils._messages import short_list
 from skmc._versions import RELEASE, Versioned
-from skmc.monitoring._state import FIRST_ROWS, State
+from skmc.monitoring._state import State
+from skmc.monitoring._warmup import FIRST_ROWS
 
 _N_TRACED = 10
 
@@ -88,7 +89,15 @@ class MonitorReport(Result, Versioned):
 def make_report(state: State, options: dict[str, Any]) -> MonitorReport:
     """Build the ``MonitorReport`` of a monitor's state and parameters."""
     segments = _segment_table(state)
-    notes = list(state.notes)
+    notes = state.notes + [each.note for each in state.waiting]
+    if state.has_weights:
+        notes.append("Gaps and means are weighted.")
+    sums = state.history.dispersion_sums
+    if sums.any() and (dispersion := state.rules.estimand.dispersion(sums, sums)) > 2:
+        notes.append(
+            f"The counts may have a variance of up to mean + {dispersion:.1f} × mean². "
+            "That is allowed for, so predictions that are too high take longer to show."
+        )
     if state.outset is not None:
         notes.append(f"Groups are watched once there are {FIRST_ROWS} rows.")
     if new := [c.coding.name for c in state.watched if c.n_new]:
@@ -126,7 +135,10 @@ def _segment_table(state: State) -> pd.DataFrame:
             ),
             "evidence": np.where(has_alarm, wealth.peak, wealth.evidence) / np.log(10),
             "direction": np.where(found.direction, "too high", "too low"),
-            "scores": [_describe_range(state, int(at)) for at in found.range],
+            "scores": [
+                _describe_range(state.score_edges_at(int(end)), int(at))
+                for at, end in zip(found.range, found.end, strict=True)
+            ],
             "since": [name(int(at)) for at in found.start],
             "until": [name(int(at)) for at in found.end],
             "n": found.rows.astype(int),
@@ -149,10 +161,11 @@ def _describe_segment(state: State, key: list[int]) -> str:
     return segment.describe([each.coding for each in state.columns])
 
 
-def _describe_range(state: State, number: int) -> str:
+def _describe_range(edges: np.ndarray, number: int) -> str:
     """Describe a range of scores in words. Range number 0 is "all"."""
-    segment = Segment(scores=(number - 1, number) if number else ALL_SCORES)
-    return segment.describe([], state.score_edges).partition(", scores ")[2] or "all"
+    is_range = 0 < number <= len(edges) + 1
+    segment = Segment(scores=(number - 1, number) if is_range else ALL_SCORES)
+    return segment.describe([], edges).partition(", scores ")[2] or "all"
 
 
 def _history_table(state: State, names: pd.Series) -> pd.DataFrame:

@@ -7,32 +7,33 @@ import numpy as np
 import pandas as pd
 
 from skmc._inference._wealth import N_RANGES
-from skmc._segments import (
-    Columns,
-    count_cells,
-    find_cells,
-    list_intersections,
-    sum_by_cell,
-)
+from skmc._segments import Columns, find_cells, sum_by_cell
 
 MAX_SEGMENTS = 20_000
-_FIRST_SEGMENTS = MAX_SEGMENTS // 2  # which leaves room for new categories
+FIRST_SEGMENTS = MAX_SEGMENTS // 2  # which leaves room for new categories
 _ALL_ROWS_SHARE = 0.05
 
 
-def count_first_segments(sizes: list[int], max_depth: int, name: str) -> int:
-    """Count the segments that a monitor starts with; raise if there are too many.
+def count_segments(sizes: list[int], max_depth: int) -> int:
+    """Count the segments of up to ``max_depth`` columns, without listing them.
 
-    ``sizes`` is the number of groups in each column, and ``name`` is what error
-    messages call ``max_depth``.
+    ``sizes`` is the number of groups in each column.
     """
-    chosen = list_intersections(sizes, max_depth, name)
-    if (n_cells := sum(count_cells(each, sizes) for each in chosen)) > _FIRST_SEGMENTS:
+    by_depth = [1] + [0] * min(max_depth, len(sizes))
+    for size in sizes:
+        for depth in range(len(by_depth) - 1, 0, -1):
+            by_depth[depth] += size * by_depth[depth - 1]
+    return sum(by_depth)
+
+
+def check_first_segments(sizes: list[int], max_depth: int, name: str) -> None:
+    """Refuse too many segments. ``name`` is what messages call ``max_depth``."""
+    if (n_segments := count_segments(sizes, max_depth)) > FIRST_SEGMENTS:
+        found = f"{n_segments:,}" if n_segments < 10**12 else "over a trillion"
         raise ValueError(
-            f"These columns give {n_cells:,} segments, and a monitor can start with "
-            f"{_FIRST_SEGMENTS:,}. Name fewer subgroups, or lower {name}."
+            f"These columns give {found} segments, and a monitor can start with "
+            f"{FIRST_SEGMENTS:,}. Name fewer subgroups, or lower {name}."
         )
-    return n_cells
 
 
 def shares_of_new(n_old: int, n_new: int, n_expected: int) -> np.ndarray:

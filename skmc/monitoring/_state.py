@@ -3,76 +3,37 @@
 Each update returns a new state, so a batch that fails leaves the old one intact.
 """
 
-from dataclasses import dataclass, replace
+import itertools
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from skmc._binning._coding import score_coding
-from skmc._binning._counts import NumberCounts, count_numbers
 from skmc._dataset._dataset import Dataset, are_auto
-from skmc._dataset._subgroups import wanted_columns, why_unusable
-from skmc._dataset._summary import ColumnSummary, summarize_columns
-from skmc._frames._dates import look_like_dates
+from skmc._dataset._subgroups import wanted_columns
 from skmc._frames._table import Table
-from skmc._inference._betting import geometric_tail
 from skmc._inference._wealth import BETS, N_RANGES, TOTALS, Wealth
-from skmc._segments import list_intersections
 from skmc._utils._warnings import warn
-from skmc._versions import Record
-from skmc.monitoring._batches import Batch, BatchLog
+from skmc._versions import Fields, Record
+from skmc.monitoring._batches import Batch
 from skmc.monitoring._betting_config import BettingConfig
 from skmc.monitoring._columns import MAX_NEW_CATEGORIES, UNLISTED, MonitoredColumn
+from skmc.monitoring._history import History
+from skmc.monitoring._repeats import BatchLog
 from skmc.monitoring._segments import (
+    FIRST_SEGMENTS,
     MAX_SEGMENTS,
     SegmentAdder,
-    count_first_segments,
+    check_first_segments,
+    count_segments,
     shares_of_new,
 )
+from skmc.monitoring._warmup import FIRST_ROWS, Candidate, WarmupCounts, columns_to_hash
 
-FIRST_ROWS = 200  # the length of the warm-up, whose rows define the bins
 _ROWS_AT_ONCE = 25_000
-
-
-@dataclass(frozen=True, eq=False)
-class WarmupCounts(Record, tag="outset", in_files=True):
-    """Value counts of the columns and predictions during a monitor's warm-up.
-
-    They are collected until there are ``FIRST_ROWS`` rows, and then define the bins.
-    """
-
-    keys: list[Any]
-    labels: list[str]
-    surveys: list[ColumnSummary]
-    predictions: NumberCounts
-
-    @classmethod
-    def of(cls, dataset: Dataset, positions: list[int], batch: Batch) -> "WarmupCounts":
-        """Count one batch's predictions, and its columns at ``positions``."""
-        table = dataset.columns
-        return cls(
-            [table.names[at] for at in positions],
-            [table.label(at) for at in positions],
-            summarize_columns(
-                positions,
-                True,
-                None,
-                replace(dataset.rows, weight=None),
-            ),
-            count_numbers(batch.prediction, batch.exposure),
-        )
-
-    def with_batch(self, dataset: Dataset, batch: Batch) -> "WarmupCounts":
-        """Return the counts with another batch added."""
-        positions = dataset.columns.positions(self.keys, "The monitor")
-        new = self.of(dataset, positions, batch)
-        # In a few rows at a time, any column seems to follow y.
-        pairs = zip(self.surveys, new.surveys, strict=True)
-        surveys = [replace(a + b, is_recoded_y=False) for a, b in pairs]
-        predictions = self.predictions + new.predictions
-        assert isinstance(predictions, NumberCounts)
-        return replace(self, surveys=surveys, predictions=predictions)
+_ROWS_TO_COUNT_GROUPS = 50  # in fewer, each value of a number or an id is a group
+_TOLERANCE_DRIFT = 1.2  # the factor by which the automatic tolerance may be out of date
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +42,9 @@ class State(Record, tag="monitor", in_files=True):
 
     During the warm-up, ``outset`` holds the value counts, and the only segment that is
     tested is all rows, at all scores. Afterwards ``outset`` is None.
+
+    Groups, ranges of scores and the automatic tolerance follow the columns and the
+    predictions. Those are known before the outcomes, so the bets stay fair.
     """
 
     rules: BettingConfig
@@ -96,6 +60,24 @@ class State(Record, tag="monitor", in_files=True):
     log: BatchLog
     n_rows: int
     notes: list[str]
+    has_weights: bool = False
+    neg_label: Any = None  # the label that means no, once one has been seen
+    history: History = field(default_factory=History)
+    waiting: list[Candidate] = field(default_factory=list)
+    hashed_columns: list[Any] = field(default_factory=list)  # to tell repeated rows
+    # Earlier ``score_edges``, by the number of the first batch that no longer had them.
+    old_score_edges: dict[int, np.ndarray] = field(default_factory=dict)
+
+    @staticmethod
+    def _upgrade_from_2(stored: Fields) -> Fields:
+        return stored | {
+            "has_weights": False,
+            "neg_label": None,
+            "history": History(),
+            "waiting": [],
+            "hashed_columns": [*dict.fromkeys(each.key for each in stored["columns"])],
+            "old_score_edges": {},
+        }
 
     @classmethod
     def empty(
@@ -103,28 +85,30 @@ class State(Record, tag="monitor", in_files=True):
         rules: BettingConfig,
         max_depth: int,
         level: float,
-        has_exposure: bool,
+        dataset: Dataset,
     ) -> "State":
-        """Return the state of a monitor that has seen no rows."""
+        """Return the state before the first batch, which is ``dataset``."""
+        max_depth = min(max_depth, len(dataset.columns.names))
         return cls(
             rules,
             max_depth,
             level,
-            has_exposure,
+            dataset.has_exposure,
             outset=None,
             columns=[],
             score_edges=np.empty(0),
             n_expected=1,
             keys=np.empty((0, 2 * max_depth), np.int32),
             wealth=Wealth.at_start(np.empty(0)),
-            log=BatchLog([], np.empty(0, np.int64)),
+            log=BatchLog(),
             n_rows=0,
             notes=[],
+            has_weights=dataset.weight_name is not None,
         )
 
     @property
     def watched(self) -> list[MonitoredColumn]:
-        """The columns in use, without those that were replaced by a binned version."""
+        """The columns in use, without those that were replaced."""
         return [each for each in self.columns if not each.is_retired]
 
     @property
@@ -132,15 +116,30 @@ class State(Record, tag="monitor", in_files=True):
         """The columns that each batch must have."""
         return self.outset.keys if self.outset else [each.key for each in self.watched]
 
+    def score_edges_at(self, batch: int) -> np.ndarray:
+        """Return the edges of the ranges of scores that held for a batch's bets."""
+        later = [until for until in self.old_score_edges if batch < until]
+        return self.old_score_edges[min(later)] if later else self.score_edges
+
     def after(self, dataset: Dataset, batch: Batch, subgroups: Any) -> "State":
         """Return the state once this batch is counted."""
-        self._check_names(dataset.columns)
+        table, estimand = dataset.columns, self.rules.estimand
+        self._check_names(table)
+        sums = estimand.dispersion_sums(batch.y, batch.prediction * batch.exposure)
+        state = replace(self, history=self.history.with_batch(batch, sums))
         if self.n_rows < FIRST_ROWS:
-            state = self._with_warmup_batch(dataset, batch, subgroups)
+            state = state._with_warmup_batch(dataset, batch, subgroups)
+            columns = [each.with_sample(table) for each in state.columns]
+            state = replace(state, columns=columns)
         else:
-            state = self._with_new_ranges(dataset.columns)._with_scores_checked(batch)
-        state, groups = state._with_new_categories(dataset.columns)
-        return state._with_bets(batch, groups)._with_dispersion_checked(batch)
+            state = state._with_recoded_columns(table)
+            state = state._with_candidates(
+                [c.with_batch(dataset) for c in self.waiting]
+            )
+            state = state._with_new_score_ranges()._with_new_tolerance()
+        state, groups = state._with_new_categories(table)
+        dispersion = estimand.dispersion(state.history.dispersion_sums, sums)
+        return state._with_bets(batch, groups, dispersion)
 
     def _check_names(self, table: Table) -> None:
         """Raise a ValueError if the batch lacks a column that is monitored."""
@@ -150,76 +149,129 @@ class State(Record, tag="monitor", in_files=True):
                 "the first, as a frame if that was one, and else as an array."
             )
 
-    def _with_new_ranges(self, table: Table) -> "State":
-        """Replace categorical codings by ranges where a column now has many numbers."""
-        pairs = [(old, old.as_ranges(table)) for old in self.columns]
-        columns = [replace(old, is_retired=True) if new else old for old, new in pairs]
-        return replace(self, columns=columns + [new for _, new in pairs if new])
+    def _with_recoded_columns(self, table: Table) -> "State":
+        """Replace each column whose groups no longer suit its values."""
+        state, columns, added = self, [], []
+        for old in self.columns:
+            if not old.is_retired:
+                old = old.with_sample(table)
+                if new := old.recoded(table):
+                    old = replace(old, is_retired=True)
+                    added.append(new)
+                    state = state._with_note(
+                        f"The values of {new.coding.name!r} have changed, so it was "
+                        "cut into new groups."
+                    )
+            columns.append(old)
+        return replace(state, columns=columns + added)
 
-    def _with_scores_checked(self, batch: Batch) -> "State":
-        """Warn if most of a batch's varied predictions fall in a single score range."""
-        some = batch.prediction[:: len(batch.y) // 1000 + 1]
-        ranges = np.searchsorted(
-            self.score_edges, np.quantile(some, [0.1, 0.9]), "right"
-        )
-        if len(some) < FIRST_ROWS or np.ptp(ranges) or len(np.unique(some)) < N_RANGES:
+    def _with_new_score_ranges(self) -> "State":
+        """Cut the scores anew if one range holds far more than its share of them."""
+        sample = self.history.scores
+        edges = score_coding(sample.counts, N_RANGES).edges
+        if not sample.prefers(edges, self.score_edges):
             return self
-        return self._with_warning(
-            "Most predictions of a batch fell in one of the first batch's ranges. Gaps "
-            "that cancel within it are not seen: if this lasts, start a new monitor."
+        until = self.wealth.n_batches
+        return replace(
+            self,
+            score_edges=edges,
+            old_score_edges=self.old_score_edges | {until: self.score_edges},
+            wealth=self.wealth.restarted(slice(1, None)),
+        )._with_note("The predictions have moved, so they were cut into new ranges.")
+
+    def _with_new_tolerance(self) -> "State":
+        """Update an automatic tolerance that no longer suits the predictions so far."""
+        old, n_rows = self.rules.absolute, int(self.history.moments[0])
+        if not self.rules.is_automatic or n_rows < FIRST_ROWS:
+            return self
+        new = self.rules.usual_tolerance(self.history.predictions, n_rows)
+        if old / _TOLERANCE_DRIFT <= new <= old * _TOLERANCE_DRIFT:
+            return self
+        # Evidence of a gap beyond the old tolerance says nothing about a wider one.
+        wealth = self.wealth.restarted(slice(None)) if new > old else self.wealth
+        state = replace(self, rules=replace(self.rules, absolute=new), wealth=wealth)
+        return state._with_note(
+            "The automatic tolerance has changed with the predictions. Each alarm is "
+            "for the tolerance of its time."
         )
 
     def _with_warmup_batch(
         self, dataset: Dataset, batch: Batch, subgroups: Any
     ) -> "State":
         """Add a batch to the warm-up counts, and end the warm-up at ``FIRST_ROWS``."""
+        is_auto, state = are_auto(subgroups), self
         if self.outset is None:
-            outset = WarmupCounts.of(dataset, wanted_columns(dataset, subgroups), batch)
+            outset = WarmupCounts.of(dataset, _positions(dataset, subgroups), batch)
+            state = replace(self, hashed_columns=columns_to_hash(outset, batch))
         else:
             outset = self.outset.with_batch(dataset, batch)
         n_rows, rules = self.n_rows + len(batch.y), self.rules
         if rules.is_automatic:
             usual = rules.usual_tolerance(outset.predictions, n_rows)
             rules = replace(rules, absolute=usual)
-        state = replace(self, rules=rules, outset=outset)
-        if n_rows < FIRST_ROWS:
+        state = replace(state, rules=rules, outset=outset)
+        if self.n_rows and n_rows < FIRST_ROWS:
             return state
-        return state._with_warmup_ended(
-            outset, n_rows, are_auto(subgroups), dataset.wording.max_depth
-        )
+        ended = state._with_first_columns(outset, n_rows, is_auto, not np.ptp(batch.y))
+        if not self.n_rows and n_rows >= _ROWS_TO_COUNT_GROUPS:
+            sizes = [each.n_groups for each in ended.columns]
+            check_first_segments(sizes, self.max_depth, dataset.wording.max_depth)
+        return state if n_rows < FIRST_ROWS else ended._with_warmup_ended(outset)
 
-    def _with_warmup_ended(
-        self, outset: WarmupCounts, n_rows: int, is_auto: bool, depth_name: str
+    def _with_first_columns(
+        self, outset: WarmupCounts, n_rows: int, is_auto: bool, is_y_constant: bool
     ) -> "State":
-        """End the warm-up: choose the columns, and fix their bins and score ranges."""
-        columns, notes = [], []
-        for key, label, summary in zip(
-            outset.keys, outset.labels, outset.surveys, strict=True
-        ):
-            if is_auto and (reason := _why_unwatched(summary, n_rows)):
-                notes.append(f"Left out, as {reason}: {label!r}.")
-            elif summary.is_nested:
-                raise ValueError(
-                    f"Column {label!r} holds nested values. Leave it out of subgroups."
-                )
+        """Choose the columns to watch, and cut them into groups."""
+        found = zip(outset.keys, outset.labels, outset.surveys, strict=True)
+        candidates = [Candidate(*each, n_rows, is_y_constant) for each in found]
+        if is_auto:
+            return self._with_candidates(candidates)
+        if nested := [each.label for each in candidates if each.summary.is_nested]:
+            raise ValueError(
+                f"Column {nested[0]!r} holds nested values. Leave it out of subgroups."
+            )
+        return replace(self, columns=[_watched(each) for each in candidates])
+
+    def _with_candidates(self, candidates: list[Candidate]) -> "State":
+        """Watch each candidate, or leave it out, or let it wait for more rows."""
+        columns, waiting, notes = [*self.columns], [], [*self.notes]
+        for candidate in candidates:
+            if candidate.reason is None:
+                columns.append(_watched(candidate))
+            elif candidate.must_wait:
+                waiting.append(candidate)
             else:
-                columns.append(MonitoredColumn.of(key, label, summary.counts))
+                notes.append(candidate.note)
+        return replace(self, columns=columns, waiting=waiting, notes=notes)
+
+    def _with_warmup_ended(self, outset: WarmupCounts) -> "State":
+        """Cut the ranges of scores, and lower the depth if there are too many segments.
+
+        A first batch with too many is refused, but a few rows may not have shown them.
+        """
+        state, depth = self, self.max_depth
+        sizes = [each.n_groups for each in self.columns]
+        while depth > 1 and count_segments(sizes, depth) > FIRST_SEGMENTS:
+            depth -= 1
+        if depth < self.max_depth:
+            state = state._with_warning(
+                f"A monitor can start with {FIRST_SEGMENTS:,} segments, so max_depth "
+                f"was lowered to {depth}. For more, start one with fewer subgroups."
+            )
         if self.n_rows:
-            notes.append(
+            state = state._with_note(
                 f"The first {self.n_rows:,} rows were too few to cut groups from, and "
                 "count only towards all rows."
             )
-        sizes = [each.n_groups for each in columns]
         scores = outset.predictions
+        edges = score_coding(scores, N_RANGES).edges if len(scores) else np.empty(0)
         return replace(
-            self,
+            state,
             outset=None,
-            columns=columns,
-            score_edges=score_coding(scores, N_RANGES).edges
-            if len(scores)
-            else np.empty(0),
-            n_expected=count_first_segments(sizes, self.max_depth, depth_name),
-            notes=self.notes + notes,
+            max_depth=depth,
+            keys=self.keys[:, : 2 * depth],
+            score_edges=edges,
+            n_expected=count_segments(sizes, depth),
         )
 
     def _with_new_categories(self, table: Table) -> tuple["State", np.ndarray]:
@@ -242,15 +294,22 @@ class State(Record, tag="monitor", in_files=True):
                 )
         return replace(state, columns=columns), groups
 
-    def _with_bets(self, batch: Batch, groups: np.ndarray) -> "State":
+    def _with_bets(
+        self, batch: Batch, groups: np.ndarray, dispersion: float
+    ) -> "State":
         """Update each segment's wealth (its evidence) with a batch's payoffs."""
-        intersections = list_intersections([1] * len(groups), self.max_depth, "")
-        retired = {at for at, each in enumerate(self.columns) if each.is_retired}
-        adder = SegmentAdder(self.keys, [*filter(retired.isdisjoint, intersections)])
+        in_use = [at for at, each in enumerate(self.columns) if not each.is_retired]
+        intersections = itertools.chain.from_iterable(
+            itertools.combinations(in_use, depth) for depth in range(self.max_depth + 1)
+        )
+        adder = SegmentAdder(
+            self.keys, [*itertools.islice(intersections, MAX_SEGMENTS)]
+        )
         ranges = np.searchsorted(self.score_edges, batch.prediction, "right")
         for start in range(0, len(ranges), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            adder.add(groups[:, rows], ranges[rows], self.rules.terms(batch[rows]))
+            terms = self.rules.terms(batch[rows], dispersion, self.history.max_weight)
+            adder.add(groups[:, rows], ranges[rows], terms)
         sums = adder.sums()
         if not len(self.score_edges):
             sums[:, 1:] = 0  # no range is bet on before the ranges are known
@@ -271,41 +330,34 @@ class State(Record, tag="monitor", in_files=True):
             "watched. Start a monitor with fewer subgroups."
         )
 
-    def _with_dispersion_checked(self, batch: Batch) -> "State":
-        """Warn if some counts are more dispersed than the test for counts allows."""
-        if self.rules.outcome != "count":
-            return self
-        # Even at three times its prediction, a count should not be so far out.
-        tails = geometric_tail(batch.y, 3 * batch.prediction * batch.exposure + 1)
-        if tails.min() > 1e-12:
-            return self
-        return self._with_warning(
-            "Some counts are far too large for their predictions. If y varies so "
-            "widely, an alarm of 'too high' may be false: cap y, and give bounds."
-        )
+    def _with_note(self, note: str) -> "State":
+        """Add a sentence to the report's notes, unless it is there already."""
+        return self if note in self.notes else replace(self, notes=[*self.notes, note])
 
     def _with_warning(self, note: str) -> "State":
-        """Issue a warning and record it in ``notes``, unless it is there already."""
-        if note in self.notes:
-            return self
-        warn(note)
-        return replace(self, notes=[*self.notes, note])
+        """Warn, once, that the monitor sees less than was asked, and note that."""
+        if note not in self.notes:
+            warn(note)
+        return self._with_note(note)
 
 
-def _why_unwatched(summary: ColumnSummary, n_rows: int) -> str | None:
-    """Return why subgroups="auto" leaves a column out, or None to watch it.
+def _watched(candidate: Candidate) -> MonitoredColumn:
+    """Cut a candidate into groups, by its counts so far."""
+    return MonitoredColumn.of(candidate.key, candidate.label, candidate.summary.counts)
 
-    Unlike in an audit, constant columns are kept, since they may gain categories. Dates
-    are left out, since later batches fall outside the first ranges.
-    """
-    counts = summary.counts
-    if isinstance(counts, NumberCounts):
-        holds_dates = counts.kind == "date"
-    else:
-        holds_dates = look_like_dates(pd.Series(map(str, counts.weights), dtype=object))
-    if holds_dates:
-        return "dates"
-    is_constant = len(counts) + (counts.missing > 0) < 2
-    if is_constant and not summary.is_nested:
-        return None
-    return why_unusable(summary, n_rows)
+
+def _positions(dataset: Dataset, subgroups: Any) -> list[int]:
+    """Return the positions of the subgroups. "auto" skips the weights and exposure."""
+    positions, table = wanted_columns(dataset, subgroups), dataset.columns
+    if not are_auto(subgroups):
+        return positions
+    given = dataset.rows.sample_weight, dataset.rows.exposure
+    names = dataset.weight_name, dataset.exposure_name
+    return [
+        at
+        for at in positions
+        if not any(
+            values is not None and table.label(at) == name and table.holds(at, values)
+            for name, values in zip(names, given, strict=True)
+        )
+    ]

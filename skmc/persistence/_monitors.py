@@ -34,9 +34,12 @@ def build_monitor(
 def _check_state(state: State) -> None:
     """Raise a ValueError unless a loaded monitor's arrays are consistent."""
     wealth = state.wealth
-    require(
-        len(state.log.labels) == len(state.log.digests) == wealth.n_batches, "the log"
-    )
+    log = state.log
+    per_batch = log.labels, log.digests, log.contents, log.designs
+    require({*map(len, per_batch)} == {wealth.n_batches}, "the log")
+    require(log.cells.shape[1:] == (4,), "the log")
+    require(np.isin(log.cells[:, 1], range(wealth.n_batches)).all(), "the log")
+    require(state.history.moments.shape == (4,), "the history")
     require(
         state.keys.shape == (len(wealth.shares), 2 * state.max_depth), "the segments"
     )

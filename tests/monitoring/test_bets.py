@@ -7,7 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skmc._inference._betting import BET_SIZES, shortfall_payoffs
+from skmc._inference._betting import (
+    BET_SIZES,
+    dispersion_range,
+    dispersion_sums,
+    shortfall_payoffs,
+)
 from skmc._inference._wealth import BETS, Wealth, kept_batches, unspent
 from skmc.monitoring._batches import Batch
 from skmc.monitoring._betting_config import BettingConfig
@@ -51,6 +56,33 @@ def test_the_floor_costs_just_what_a_geometric_count_gains(mean):
     counts = np.arange(6000)
     payoffs = shortfall_payoffs(counts, np.full(6000, mean), 1 + mean)
     assert_allclose(np.exp(payoffs) @ stats.nbinom.pmf(counts, 1, 1 / (1 + mean)), 1)
+
+
+@pytest.mark.parametrize("mean", [0.01, 0.7, 12])
+@pytest.mark.parametrize("shape", [0.2, 0.5, 1e6])
+def test_bets_on_counts_gain_nothing_up_to_their_dispersion(mean, shape):
+    counts = np.arange(6000)
+    payoffs = shortfall_payoffs(counts, np.full(6000, mean), 1 + mean, dispersion=5)
+    means = np.exp(payoffs) @ stats.nbinom.pmf(counts, shape, shape / (shape + mean))
+    assert (means <= 1 + 1e-9).all()
+    if shape == 0.2:
+        assert_allclose(means, 1)
+
+
+@pytest.mark.parametrize("ratio", [0.3, 1, 3])
+def test_the_dispersion_is_found_though_predictions_are_off(ratio):
+    rng = np.random.default_rng(0)
+    mean = rng.uniform(1, 5, 200_000)
+    counts = rng.poisson(ratio * mean * rng.gamma(0.25, 4, len(mean)))
+    low, high = dispersion_range(dispersion_sums(counts, mean))
+    assert 3.7 < low < 4 < high < 4.3
+
+
+def test_weighted_bets_are_fair_if_the_weights_undo_sampling_by_outcome():
+    # A risk of 0.1, of whose non-events one in 9 is kept.
+    batch = Batch(np.array([1.0, 0]), np.full(2, 0.1), np.ones(2), np.array([1.0, 9]))
+    terms = BettingConfig("binary", 0, 1, 0, 0, False).terms(batch, max_weight=9)
+    assert_allclose(np.exp(terms[:, : 2 * N_BETS]).mean(axis=0), 1)
 
 
 def test_wealth_is_the_sum_over_all_starting_times():

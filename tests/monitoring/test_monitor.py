@@ -197,12 +197,6 @@ def test_options_cannot_change_once_it_runs():
         fed(fed(Monitor(), [0]).set_params(tolerance=0), [1])
 
 
-def test_amounts_that_pass_for_counts_are_doubted():
-    X, y, p = rows(0)
-    with pytest.warns(UserWarning, match="far too large"):
-        Monitor(outcome="count").update(X, 500 * y, p)
-
-
 def test_frames_may_differ_in_library_and_in_the_order_of_columns():
     X, y, p = rows(1)
     other = pl.from_pandas(X.assign(more=1)[["more", "age", "town"]])
@@ -241,6 +235,12 @@ def test_true_predictions_seldom_raise_an_alarm(world):
     assert sum(monitor_alarms(world, seed, 50) for seed in range(20)) <= 1
 
 
+@pytest.mark.slow
+def test_very_overdispersed_counts_seldom_raise_an_alarm():
+    alarms = [monitor_alarms("counts of shape 0.2", seed, 25) for seed in range(200)]
+    assert np.mean(alarms) <= 0.07
+
+
 @pytest.mark.parametrize("filler", [np.nan, 0])
 def test_numbers_that_come_late_are_cut_into_ranges(filler, tmp_path):
     X, y, p = rows(0)
@@ -251,12 +251,6 @@ def test_numbers_that_come_late_are_cut_into_ranges(filler, tmp_path):
         monitor = skmc.load(tmp_path / "m")
     assert first(monitor)["segment"].startswith("age ≥")
     assert monitor.report().columns == ["town", "age"]
-
-
-def test_scores_that_leave_their_ranges_are_pointed_out():
-    X, y, p = rows(0)
-    with pytest.warns(UserWarning, match="one of the first batch's ranges"):
-        Monitor().update(X, y, p / 10).update(*rows(1))
 
 
 def test_a_repeat_may_be_sorted_and_rounded():
