@@ -81,6 +81,8 @@ class Monitor(Versioned, BaseEstimator):
     'sex = female and region = north'
     """
 
+    _options: dict[str, Any]
+
     def __init__(
         self,
         subgroups: Any = "auto",

@@ -261,7 +261,8 @@ class BatchLog(Record, tag="log", in_files=True):
             return False
         if surprise > _LIKELY:
             return True
-        if len(np.unique(new.batch.prediction)) >= _MANY_SCORES:
+        # The same customers often go a month without any event, so that is no sign.
+        if new.batch.y.any() and len(np.unique(new.batch.prediction)) >= _MANY_SCORES:
             raise ValueError(
                 "These rows equal those of an earlier batch, but with so few events "
                 "they may be new. Give each batch a label (batch= or --batch): a new "
@@ -305,7 +306,7 @@ def _repeated_part(tail: np.ndarray, sequence: np.ndarray) -> slice:
     if found >= 0:
         start = found // sequence.itemsize
         return slice(start, start + len(tail))
-    for start in np.flatnonzero(tail == sequence[0]):
+    for start in np.flatnonzero(tail == sequence[0]).tolist():
         if np.array_equal(tail[start:], sequence[: len(tail) - start]):
             return slice(len(tail) - start)
     return slice(0)

@@ -35,8 +35,9 @@ def _check_state(state: State) -> None:
     """Raise a ValueError unless a loaded monitor's arrays are consistent."""
     wealth = state.wealth
     log = state.log
-    per_batch = log.labels, log.digests, log.contents, log.designs
-    require({*map(len, per_batch)} == {wealth.n_batches}, "the log")
+    require(len(log.labels) == wealth.n_batches, "the log")
+    for hashes in log.digests, log.contents, log.designs:
+        require(hashes.shape == (wealth.n_batches,), "the log")
     require(log.cells.shape[1:] == (4,), "the log")
     require(np.isin(log.cells[:, 1], range(wealth.n_batches)).all(), "the log")
     require(state.history.moments.shape == (4,), "the history")

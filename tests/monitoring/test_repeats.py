@@ -87,8 +87,10 @@ def test_the_same_customers_with_new_outcomes_are_counted(scores, subgroups, ord
     assert monitor.n_batches_ == 15
 
 
-def test_equal_batches_without_events_need_a_label():
-    rows = loans(0).assign(y=False)
+def test_equal_batches_with_one_event_need_a_label_and_those_without_count():
+    rows = loans(0, 25).assign(y=False)
+    assert give(Monitor(), rows, rows).n_batches_ == 2
+    rows.loc[0, "y"] = True
     with pytest.raises(ValueError, match="batch="):
         give(Monitor(), rows, rows)
     assert give(give(Monitor(), rows), rows, batch="June").n_batches_ == 2
