@@ -75,6 +75,33 @@ def pareto_clusters(kind: str, rng: np.random.Generator) -> dict:
     return _with_noise(X, noise, kind, rng) | {"groups": ids}
 
 
+def contests(rng: np.random.Generator, n_contests: int = 100, n_days: int = 25) -> dict:
+    """Both sides of each contest get a chance every day, so their errors cancel."""
+    chance = ndtr(rng.normal(size=n_contests))
+    first_wins = rng.random(n_contests) < chance
+    ids = np.repeat(np.arange(n_contests), 2 * n_days)
+    is_first = np.arange(len(ids)) % 2 == 0
+    X = columns(rng, n_contests, 2).iloc[ids].assign(is_first=is_first)
+    return {
+        "X": X,
+        "y": (first_wins[ids] == is_first).astype(int),
+        "y_pred": np.where(is_first, chance[ids], 1 - chance[ids]),
+        "groups": ids,
+    }
+
+
+def policies(kind: str, rng: np.random.Generator, n_rows: int = N_ROWS) -> dict:
+    """Exposures run from a day to a year. In one group, none is over a month."""
+    X = columns(rng, n_rows)
+    longest = np.where(X["c2"] == "a", 30, 365)
+    exposure = np.ceil(longest ** rng.random(n_rows) - 0.5) / 365
+    rate = rng.lognormal(0, 0.5, n_rows)
+    y = rng.poisson(rate * exposure)
+    if kind == "amounts":  # each claim is a Gamma amount with a mean of 1,000
+        y, rate = rng.gamma(2 * y, 500), 1000 * rate
+    return {"X": X, "y": y, "y_pred": rate, "exposure": exposure}
+
+
 def many_classes(rng: np.random.Generator) -> dict:
     logits = 2 * rng.normal(size=(N_ROWS, 100))
     return {
@@ -93,5 +120,8 @@ HARD_WORLDS: dict[str, Callable[[np.random.Generator], dict]] = {
     "log-normal weights, σ = 2.5, amounts": partial(heavy_weights, "amounts"),
     "Pareto cluster sizes, labels": partial(pareto_clusters, "labels"),
     "Pareto cluster sizes, amounts": partial(pareto_clusters, "amounts"),
+    "clusters whose errors cancel": contests,
+    "exposures from a day to a year, counts": partial(policies, "counts"),
+    "exposures from a day to a year, amounts": partial(policies, "amounts"),
     "100 classes": many_classes,
 }

@@ -35,6 +35,23 @@ def censored(
     return {"X": X, "y": y, "y_pred": risk, "horizon": HORIZON}
 
 
+def short_follow_up(
+    rng: np.random.Generator, is_off: bool = False, n_rows: int = N_ROWS
+) -> dict:
+    """Group "a" of c2 is followed for two years at most, and has its events later.
+
+    ``is_off`` multiplies the hazard by 2.5.
+    """
+    X = columns(rng, n_rows)
+    is_new = (X["c2"] == "a").to_numpy()
+    hazard = 0.3 * rng.lognormal(0, 0.6, n_rows)  # summed up to the horizon
+    true = hazard * np.where(is_off & in_segment(X), 2.5, 1)
+    onset = HORIZON * rng.exponential(1 / true) ** np.where(is_new, 0.5, 1)
+    leaves = np.where(is_new, rng.uniform(0.5, 2, n_rows), rng.uniform(3, 12, n_rows))
+    y = np.column_stack([onset <= leaves, np.minimum(onset, leaves)])
+    return {"X": X, "y": y, "y_pred": -np.expm1(-hazard), "horizon": HORIZON}
+
+
 def quantiles(
     kind: str, share: float, rng: np.random.Generator, is_off: bool = False
 ) -> dict:
@@ -70,6 +87,7 @@ OUTCOME_WORLDS: dict[str, Callable[..., dict]] = {
     "censoring rises with the score": partial(censored, lambda X, risk: 0.55 * risk),
     "a competing event": partial(censored, lambda X, risk: 0.1, competing=0.08),
     "rare events, half censored": partial(censored, lambda X, risk: 0.14, usual=0.015),
+    "one group with short follow-up and a later hazard": short_follow_up,
     **{f"quantile {q}": partial(quantiles, "amounts", q) for q in (0.5, 0.9, 0.99)},
     "median of amounts with many zeros": partial(quantiles, "zeros", 0.5),
     "quantile 0.9 of counts": partial(quantiles, "counts", 0.9),

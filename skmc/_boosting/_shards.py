@@ -62,6 +62,7 @@ class ShardedData(NamedTuple):
     shards: Partitions  # of ``Shard``
     rows: Partitions  # of ``RepairRows``, wherever they are cheapest to reach
     n_unscored: int = 0  # rows with weight that no split could score
+    n_unknown: int = 0  # rows whose outcome could not be imputed
 
 
 class RowReader(NamedTuple):

@@ -167,9 +167,12 @@ class Estimand:
         return Observed(y[None], score)
 
     def complete_audit_rows(
-        self, rows: Partitions, dataset: Dataset, is_rank: bool
+        self, rows: Partitions, dataset: Dataset, audited: list[int], is_rank: bool
     ) -> Partitions:
-        """Return the ``AuditRows``, with any unobserved outcomes imputed."""
+        """Return the ``AuditRows``, with any unobserved outcomes imputed.
+
+        ``audited`` holds the positions in X of the columns in the rows' ``codes``.
+        """
         return rows
 
     def standard_deviation(self, mean: np.ndarray, observed: np.ndarray) -> np.ndarray:
@@ -222,7 +225,7 @@ class Estimand:
         scores: np.ndarray,
         is_rank: bool,
     ) -> np.ndarray:
-        """Return y, with any unobserved outcomes imputed.
+        """Return y, with any unobserved outcomes imputed, or NaN if they cannot be.
 
         ``is_used`` marks the rows of the partition that the other arrays hold.
         """

@@ -10,6 +10,9 @@ competing one, and else Qₖ₊₁. Over the periods that the row starts::
 This is the doubly robust transformation of Rubin and van der Laan (2007): its mean is
 right if the model of censoring is, or if that of the events is. Both read the columns
 and the score. Without censoring, y* is the outcome itself.
+
+That needs some rows of every kind to reach the horizon. In a group whose follow-up ends
+earlier, y* only extrapolates the model of the events, so it is marked as unknown.
 """
 
 from collections.abc import Sequence
@@ -17,6 +20,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import bdtr
 
 from skmc._binning._counts import count_numbers, quantile_starts
 from skmc._dataset._follow_up import FollowUp
@@ -28,6 +32,11 @@ _N_SCORE_RANGES = 8
 _CHUNK = 4096
 # With fewer than this share of its rows left, a group's follow-up counts as ended.
 LEAST_FOLLOWED = 0.05
+# The chance that a group which is followed like the other rows is marked as unknown.
+_LEVEL = 0.001
+# The factor on the weight of an unknown outcome in an audit. It leaves the row no say
+# beside known outcomes. Unlike 0, it keeps the row's own segments in the report.
+UNKNOWN_WEIGHT = 1e-8
 
 
 class PseudoObservations(NamedTuple):
@@ -36,6 +45,7 @@ class PseudoObservations(NamedTuple):
     y: np.ndarray
     inflation: np.ndarray  # the factor by which censoring multiplies the variance
     reach: np.ndarray  # the factor by which it multiplies the size of a jump in y*
+    is_unknown: np.ndarray  # whether the row is in a group whose follow-up ends early
     follow_up: np.ndarray  # a group's sum is negative if too few reach the horizon
 
 
@@ -49,6 +59,11 @@ class _Ends(NamedTuple):
     is_event: np.ndarray
     is_competing: np.ndarray
     is_censored: np.ndarray
+
+    @property
+    def is_followed(self) -> np.ndarray:
+        """Whether each row reaches the horizon without an event."""
+        return ~(self.is_event | self.is_competing | self.is_censored)
 
 
 def pseudo_observations(
@@ -71,8 +86,88 @@ def pseudo_observations(
     weight = weight * weight.sum() / (weight @ weight)
     ends, n_periods = _find_ends(follow_up, event, horizon, weight)
     columns = [*groups, _quantile_bins(score, weight, _N_SCORE_RANGES)[0]]
+    is_unknown = _in_unfollowed_group(ends, n_periods, columns, weight)
+    start = np.ones(len(weight))
+    if is_risk:
+        start = -np.log1p(-score.clip(1e-4, 1 - 1e-4))
+    y = follow_up.has_event(event, horizon).astype(float)
+    inflation, reach = np.ones((2, len(y)))
+    # Each part has its own models, so that the unknown rows do not bend the others'.
+    for part in is_unknown, ~is_unknown:
+        if ends.is_censored[part].any():
+            y[part], inflation[part], reach[part] = _impute(
+                *_find_ends(follow_up.take(part), event, horizon, weight[part]),
+                [column[part] for column in columns],
+                start[part],
+                weight[part],
+            )
+    # So large a variance that a segment of such rows can show no gap.
+    inflation[is_unknown] = 1 / UNKNOWN_WEIGHT
+    shortfall = ends.is_followed - LEAST_FOLLOWED * ends.is_censored
+    return PseudoObservations(y, inflation, reach, is_unknown, shortfall)
+
+
+def _in_unfollowed_group(
+    ends: _Ends, n_periods: int, columns: list[np.ndarray], weight: np.ndarray
+) -> np.ndarray:
+    """Mark the rows of the groups whose follow-up ends before the horizon.
+
+    The groups are those of each column, and of pairs of the columns that bear most on
+    censoring. A pair is judged on the rows that no single column has marked.
+    """
+    at_risk = AtRisk(ends.period + ends.is_censored, ends.is_censored, weight)
+    main = fit_hazards(at_risk, n_periods - 1, columns, np.ones(len(weight)))
+    is_marked = np.zeros(len(weight), bool)
+    # The strongest first: once a new site is marked, a group that is mostly in that
+    # site is judged by its other rows.
+    order = dict.fromkeys([*main.columns, *range(len(columns))])
+    for groups in [columns[at] for at in order] + pairs_of(columns, main.columns):
+        is_marked |= _is_unfollowed(ends, n_periods, groups, ~is_marked)[groups]
+    return is_marked
+
+
+def _is_unfollowed(
+    ends: _Ends, n_periods: int, groups: np.ndarray, is_counted: np.ndarray
+) -> np.ndarray:
+    """Tell for each group whether its follow-up ends early, from the counted rows.
+
+    Three things must hold. Under 5% of its rows without an event reach the horizon.
+    That is significantly fewer than in the other rows, by a binomial test. And it is
+    censoring that removed them, not events: the chance of staying uncensored is under
+    5% by Kaplan and Meier (1958), with half a row added to each number at risk.
+    """
+    n_groups = int(groups.max()) + 1
+    followed, censored = (
+        np.bincount(groups[each & is_counted], minlength=n_groups)
+        for each in (ends.is_followed, ends.is_censored)
+    )
+    free = followed + censored
+    of_others = (followed.sum() - followed) / (free.sum() - free + 1)
+    is_short = followed < LEAST_FOLLOWED * censored
+    is_short &= bdtr(followed, free, of_others) < _LEVEL
+    if not is_short.any():
+        return is_short
+    cells = groups.astype(np.intp) * n_periods + ends.period
+    leaving, lost = (
+        np.bincount(cells[each], minlength=n_groups * n_periods).reshape(n_groups, -1)
+        for each in (is_counted, is_counted & ends.is_censored)
+    )
+    staying = leaving.sum(axis=1, keepdims=True) - leaving.cumsum(axis=1) + 0.5
+    return is_short & ((staying / (staying + lost)).prod(axis=1) < LEAST_FOLLOWED)
+
+
+def _impute(
+    ends: _Ends,
+    n_periods: int,
+    columns: list[np.ndarray],
+    start: np.ndarray,
+    weight: np.ndarray,
+) -> np.ndarray:
+    """Fit the models of events and censoring, and return the result of ``_transform``.
+
+    ``start`` is each row's relative risk of the event, before the columns are read.
+    """
     ones = np.ones(len(weight))
-    start = -np.log1p(-score.clip(1e-4, 1 - 1e-4)) if is_risk else ones
     of_event, of_competing = (
         fit_hazards(AtRisk(ends.period + 1, has, weight), n_periods, columns, risk)
         for has, risk in ((ends.is_event, start), (ends.is_competing, ones))
@@ -88,11 +183,7 @@ def pseudo_observations(
         )
         for rows in (slice(at, at + _CHUNK) for at in range(0, len(weight), _CHUNK))
     ]
-    is_followed = ~(ends.is_event | ends.is_competing | ends.is_censored)
-    y, inflation, reach = np.hstack(parts)
-    return PseudoObservations(
-        y, inflation, reach, is_followed - LEAST_FOLLOWED * ends.is_censored
-    )
+    return np.hstack(parts)
 
 
 def _quantile_bins(

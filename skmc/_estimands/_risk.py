@@ -17,7 +17,8 @@ from skmc._dataset._labels import check_probabilities
 from skmc._dataset._partition import Partition, YReader
 from skmc._dataset._summary import DatasetSummary
 from skmc._estimands._base import Estimand, Observed, RowLosses, own_estimand
-from skmc._estimands._censoring import pseudo_observations
+from skmc._estimands._censoring import UNKNOWN_WEIGHT, pseudo_observations
+from skmc._estimands._covariates import choose_covariates
 from skmc._estimands._target import Target
 from skmc._frames._partitions import Partitions
 from skmc._inference import BinaryNoise, CensoredNoise, Noise
@@ -154,27 +155,31 @@ class Risk(Estimand):
         return Observed(has_event[None].astype(float), score)
 
     def complete_audit_rows(
-        self, rows: Partitions, dataset: Dataset, is_rank: bool
+        self, rows: Partitions, dataset: Dataset, audited: list[int], is_rank: bool
     ) -> Partitions:
-        return rows.zip(dataset.partitions).map(partial(self._impute_censored, is_rank))
+        impute = partial(self._impute_censored, audited, is_rank)
+        return rows.zip(dataset.partitions).map(impute)
 
     def _impute_censored(
-        self, is_rank: bool, pair: tuple[AuditRows, Partition]
+        self, audited: list[int], is_rank: bool, pair: tuple[AuditRows, Partition]
     ) -> AuditRows:
         """Replace one partition's outcomes by pseudo-observations."""
         rows, partition = pair
+        order, named = partition.order(), dict(zip(audited, rows.codes, strict=True))
         found = pseudo_observations(
-            partition.follow_up.take(partition.order()),
+            partition.follow_up.take(order),
             self.event,
             self.horizon,
-            list(rows.codes),
+            choose_covariates(partition, order, named, self.horizon),
             rows.prediction[0],
             not is_rank,
             rows.weight,
         )
         if found is None:
             return rows
-        return replace(rows, y=found.y[None], censoring=np.array(found[1:]))
+        weight = rows.weight * np.where(found.is_unknown, UNKNOWN_WEIGHT, 1)
+        censoring = np.array(found[1:])
+        return replace(rows, y=found.y[None], weight=weight, censoring=censoring)
 
     def standard_deviation(self, mean: np.ndarray, observed: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(mean * (1 - mean), 0))
@@ -188,7 +193,7 @@ class Risk(Estimand):
         return [
             f"{data.n_censored:,} of {data.n_rows:,} rows were censored before the "
             "horizon. Observed risks allow for that, provided that censoring depends "
-            "on nothing that bears on the event, besides the audited columns and the "
+            "on nothing that bears on the event, besides the columns of X and the "
             "score."
         ]
 
@@ -242,10 +247,12 @@ class Risk(Estimand):
         scores: np.ndarray,
         is_rank: bool,
     ) -> np.ndarray:
-        groups = [
-            group_of_bin(coding.group_starts)[bins]
-            for coding, bins in zip(encoder.codings, codes, strict=True)
-        ]
+        features = zip(encoder.positions, encoder.codings, codes, strict=True)
+        named = {
+            position: group_of_bin(coding.group_starts)[bins]
+            for position, coding, bins in features
+        }
+        groups = choose_covariates(partition, is_used, named, self.horizon)
         return self._outcomes(partition, is_used, groups, scores[0], not is_rank)[None]
 
     def _outcomes(
@@ -256,7 +263,10 @@ class Risk(Estimand):
         score: np.ndarray,
         is_risk: bool,
     ) -> np.ndarray:
-        """Return the used rows' pseudo-observations, given their groups and score."""
+        """Return the used rows' pseudo-observations, given their groups and score.
+
+        They are NaN in a group whose follow-up ends before the horizon.
+        """
         follow_up = partition.follow_up.take(is_used)
         weight = partition.weight_or_ones[is_used]
         found = pseudo_observations(
@@ -270,12 +280,15 @@ class Risk(Estimand):
                 f"the longest is {follow_up.time.max():g}. Give an earlier one, in the "
                 "unit of the times."
             )
-        return found.y
+        return np.where(found.is_unknown, np.nan, found.y)
 
 
 def _with_mean_outcome(pair: tuple[AuditRows, AuditRows]) -> AuditRows:
     """Return the first rows, with the mean of both sides' pseudo-observations."""
-    return replace(pair[0], y=(pair[0].y + pair[1].y) / 2)
+    first, second = pair
+    # An outcome that either side cannot know counts for neither.
+    weight = np.minimum(first.weight, second.weight)
+    return replace(first, y=(first.y + second.y) / 2, weight=weight)
 
 
 def _losses_linear_in_y(loss: Loss, rows: AuditRows) -> np.ndarray:

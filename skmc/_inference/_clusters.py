@@ -1,4 +1,9 @@
-"""The correlation of residuals within clusters."""
+"""The correlation of residuals within clusters.
+
+One number does not describe it. The errors of both sides of a contest cancel, while
+those of one side on many days agree. So it is estimated for all pairs of a cluster's
+rows, and again for the pairs that share a segment, or a step of the score.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,8 +11,13 @@ from functools import partial
 import numpy as np
 
 from skmc._frames._partitions import Partitions
-from skmc._inference._totals import Totals
+from skmc._inference._tails import effective_size
+from skmc._inference._totals import ClusterTotals, Totals
+from skmc._inference._uncertainty import cluster_robust_variance
 from skmc._segments import AuditRows
+
+# A design effect within this many standard errors of 1 shows no correlation.
+_MIN_Z = 2.0
 
 
 def correlation_within(
@@ -28,6 +38,35 @@ def correlation_within(
         partial(_pair_terms, totals_of, residual / weight)
     )
     return float(np.clip(products / (max_products + 1e-300), 0, 1).max())
+
+
+def correlation_in_cells(totals: Totals, clusters: ClusterTotals) -> float:
+    """Estimate ρ, from 0 to 1, for two residuals that share a cluster and a cell.
+
+    The cells are disjoint sets of rows, and the arguments have an entry for each. This
+    solves the design effect D = 1 + ρ(m − 1) of Kish (1965) for ρ. D is the cells'
+    cluster-robust variance over that of independent rows, and m is the D of clusters
+    that move as one. Each cell is centred on its own gap, so a gap is no correlation.
+
+    With k degrees of freedom, D has a standard error of about √(2(1 − 1/m)/k) if ρ = 0.
+    The result is 0 if D is within two of them, since large clusters would multiply that
+    noise.
+    """
+    n_clusters = effective_size(totals.weight, clusters.weight2)
+    is_used = n_clusters > 1.5
+    independent = totals.sandwich_variance[is_used].sum()
+    if not independent > 0:
+        return 0.0
+    effect = cluster_robust_variance(totals, clusters)[is_used].sum() / independent
+    size = clusters.comonotone_variance[is_used].sum() / (
+        totals.variance[is_used].sum() + 1e-200
+    )
+    if size <= 1 + 1e-9:
+        return 0.0
+    error = np.sqrt(2 * (1 - 1 / size) / (n_clusters[is_used] - 1).sum())
+    if effect - 1 < _MIN_Z * error:
+        return 0.0
+    return float(min((effect - 1) / (size - 1), 1))
 
 
 def _cluster_weights(rows: AuditRows) -> np.ndarray:

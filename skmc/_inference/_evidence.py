@@ -115,7 +115,7 @@ def judge(
     gaps = _gap_with_interval(measured, tails, level)
     accepted = subject.tolerance.accepted(predicted)
     is_within = (abs(gaps) <= accepted).all(axis=0) & ~(
-        uncertainty.too_small | is_borderline | heavy_tail
+        uncertainty.too_small | is_borderline | heavy_tail | totals.is_incomplete
     )
     has_ratio = (predicted > 0) & subject.sample.has_ratios
     ratios = (1 + gaps / np.where(has_ratio, predicted, np.nan)).clip(0)
@@ -312,15 +312,17 @@ def _violation_bounds(
     # γ is at least any segment's sum, less what the search could draw by chance.
     n_tests = count_tests(int((~uncertainty.too_small).sum()), n_outputs, n_bins)
     z = -ndtri(level / 2 / n_tests)
+    inflation = measured.range_inflation
+    variance = inflation * uncertainty.variance
     by_chance = (
-        bennett_threshold(z, factor * uncertainty.variance, uncertainty.null_jumps)
+        bennett_threshold(z, factor * variance, inflation * uncertainty.null_jumps)
         + unseen
     )
     lower = (measured.largest - by_chance).max(where=~uncertainty.too_small, initial=0)
     # The true worst range is one fixed range, so this side needs no adjustment.
     z = ndtri(1 - level / 2)
     hidden = confidence_distance(
-        z, factor[::-1] * uncertainty.variance, uncertainty.jumps
+        z, factor[::-1] * variance, inflation * uncertainty.jumps
     )
     upper = (measured.largest + hidden + unseen[::-1]).max()
     weight = subject.sample.total_weight

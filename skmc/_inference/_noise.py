@@ -19,6 +19,7 @@ from skmc._segments import AuditRows, BinnedData
 _SPREAD_RANGES = 16
 # Without a floor, one event at a predicted probability of 0 would give a p-value of 0.
 _MIN_VARIANCE = 1e-6
+_SPREAD_POWERS = np.linspace(0, 0.5, 11)
 
 
 class Noise(Protocol):
@@ -89,13 +90,14 @@ class CensoredNoise(BinaryNoise):
     def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         plain = super().of_rows(rows, output)
         assert rows.censoring is not None
-        inflation, reach, follow_up = rows.censoring
+        inflation, reach, is_unknown, follow_up = rows.censoring
         return plain._replace(
             variance=plain.variance * inflation,
             jump=plain.jump * reach,
             spread=rows.y[output],
             expected_spread=rows.prediction[output],
             follow_up=follow_up,
+            is_unknown=is_unknown,
         )
 
     def variance(self, totals: Totals) -> np.ndarray:
@@ -150,6 +152,10 @@ class ContinuousNoise:
     """Noise of a continuous outcome, estimated from the residuals at similar scores.
 
     The first four fields are moments of the residuals, indexed by score bin.
+
+    With an exposure, they are those of a row of the mean exposure. A total is taken to
+    be a sum of independent parts, such as claims, so that its cumulants are
+    proportional to its exposure e. Then its rate has the variance v/e and the jump b/e.
     """
 
     mean: np.ndarray
@@ -158,15 +164,23 @@ class ContinuousNoise:
     jump: np.ndarray
     variation: float  # the coefficient of variation of an absolute residual
     unseen: np.ndarray
+    spread_power: float | None  # from ``_fit_spread_power``; None without an exposure
     is_self_normalised = True
 
     def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         bins = rows.bins[output]
-        return RowNoise(
+        noise = RowNoise(
             variance=self.row_variance[bins],
             jump=self.jump[bins],
             spread=np.abs(rows.y[output] - rows.prediction[output] - self.mean[bins]),
             expected_spread=self.absolute_deviation[bins],
+        )
+        if rows.exposure is None:
+            return noise
+        return noise._replace(
+            variance=noise.variance / rows.exposure,
+            jump=noise.jump / rows.exposure,
+            expected_spread=noise.expected_spread / rows.exposure**self.spread_power,
         )
 
     def variance(self, totals: Totals) -> np.ndarray:
@@ -174,7 +188,10 @@ class ContinuousNoise:
         # low. It borrows the tails of all rows, scaled by its mean absolute residual.
         # It counts as quieter than the rest only beyond 3 standard errors.
         scale = totals.spread / (totals.expected_spread + 1e-300)
-        error = 3 * self.variation / np.sqrt(totals.effective_n)
+        if self.spread_power is None:
+            error = 3 * self.variation / np.sqrt(totals.effective_n)
+        else:  # many short exposures say as little as a few long ones
+            error = 3 * np.sqrt(totals.variance) / (totals.expected_spread + 1e-300)
         at_most = scale / np.maximum(1 - error, 1e-12) + (error >= 1)
         borrowed = totals.variance * np.minimum(np.maximum(scale, 1), at_most) ** 2
         return np.maximum(totals.sandwich_variance, borrowed)
@@ -223,20 +240,48 @@ def _centred_residuals(mean_of_bin: np.ndarray, rows: AuditRows) -> np.ndarray:
     return rows.y[0] - rows.prediction[0] - mean_of_bin[rows.bins[0]]
 
 
+def _centred_totals(mean_of_bin: np.ndarray, rows: AuditRows) -> np.ndarray:
+    """Return each row's centred residual, times its exposure if it has one."""
+    return _centred_residuals(mean_of_bin, rows) * rows.exposure_or_ones
+
+
+def _fit_spread_power(sample: BinnedData, mean_of_bin: np.ndarray) -> float:
+    """Return the γ with which a rate's mean |r| is proportional to exposure^−γ.
+
+    It is near 0 for rare claims, and ½ for normal totals. It is chosen so that the mean
+    log exposure is the same, whether rows count by w|r| or by w·exposure^−γ.
+    """
+    weight, log_exposure = sample.rows.sum(partial(_exposure_moments, mean_of_bin))
+    means = log_exposure / (weight + 1e-300)
+    return float(_SPREAD_POWERS[np.abs(means[1:] - means[0]).round(9).argmin()])
+
+
+def _exposure_moments(mean_of_bin: np.ndarray, rows: AuditRows) -> np.ndarray:
+    """Return Σ a and Σ a·log e, for a = w|r| and then each a = w·e^−γ: (2, 12)."""
+    exposure = rows.exposure_or_ones
+    sizes = [np.abs(_centred_residuals(mean_of_bin, rows))]
+    sizes += [exposure**-power for power in _SPREAD_POWERS]
+    return np.array([rows.weight, rows.weight * np.log(exposure)]) @ np.transpose(sizes)
+
+
 def _residual_moments(
-    range_of: np.ndarray, mean: np.ndarray, rows: AuditRows
+    range_of: np.ndarray, mean: np.ndarray, power: float, rows: AuditRows
 ) -> np.ndarray:
     """Return one partition's moments of the residuals in each range of scores.
 
     ``range_of`` maps score bins to ranges, and r is centred on the ``mean`` of its
-    range. The result has shape (8, n_ranges), with the sums of w, wr, w|r|, w², (wr)²,
-    (wr)²·r, 1 and r².
+    range. With e the exposure or 1, and h = e^−power, the result has shape
+    (10, n_ranges). It holds the sums of w, wr, w|r|, w²/e, (wr)², (wr)²·er, e, (er)²,
+    wh and eh.
     """
     ranges = range_of[rows.bins[0]]
     w = rows.weight
     r = _centred_residuals(mean[range_of], rows)
     square = (w * r) ** 2
-    terms = w, w * r, w * np.abs(r), w * w, square, square * r, np.ones(len(w)), r * r
+    e = rows.exposure_or_ones
+    total, h = e * r, e**-power
+    terms = [w, w * r, w * np.abs(r), w * w / e, square, square * total]
+    terms += [e, total * total, w * h, e * h]
     return np.array([np.bincount(ranges, term, len(mean)) for term in terms], float)
 
 
@@ -248,16 +293,19 @@ def fit_continuous_noise(sample: BinnedData) -> ContinuousNoise:
     n_ranges = int(np.clip(sample.n_rows // 100, 1, _SPREAD_RANGES))
     starts = quantile_starts(sample.scores[0].shares, n_ranges)
     range_of = group_of_bin(starts)
-    raw = sample.rows.sum(partial(_residual_moments, range_of, np.zeros(len(starts))))
+    moments = partial(_residual_moments, range_of)
+    raw = sample.rows.sum(partial(moments, np.zeros(len(starts)), 0))
     mean = raw[1] / (raw[0] + 1e-300)
-    central = sample.rows.sum(partial(_residual_moments, range_of, mean)) + 1e-300
-    weight, _, absolute, weight2, square, cube, n, plain_square = central
-    deviation = absolute / weight
+    power = _fit_spread_power(sample, mean[range_of]) if sample.has_exposure else None
+    central = sample.rows.sum(partial(moments, mean, power or 0)) + 1e-300
+    weight, _, absolute, weight2, square, cube, n, plain_square = central[:8]
+    weighted_size, plain_size = central[8:]
+    deviation = absolute / weighted_size
     # Under uneven weights, the few rows that count may be quiet by chance.
     variance = np.maximum(square / weight2, plain_square / n)
     jump = cube / square * (square > 1e-200)
-    unseen = unseen_sums(sample, partial(_centred_residuals, mean[range_of])) / (
-        deviation @ n
+    unseen = unseen_sums(sample, partial(_centred_totals, mean[range_of])) / (
+        deviation @ plain_size
     )
     pooled = ContinuousNoise(
         mean[range_of],
@@ -266,6 +314,7 @@ def fit_continuous_noise(sample: BinnedData) -> ContinuousNoise:
         jump[range_of],
         1.0,
         unseen,
+        power,
     )
     share = _variance_share_within_groups(sample, pooled)
     ratio = np.average(variance / np.maximum(deviation**2, 1e-300), weights=weight)
@@ -304,7 +353,8 @@ def _spread_by_group(
     (3, n_groups) for each of these columns.
     """
     each = noise.of_rows(rows, 0)
-    terms = rows.weight * np.array([each.spread, each.expected_spread, each.variance])
+    variance = each.variance * rows.exposure_or_ones  # at the mean exposure
+    terms = rows.weight * np.array([each.spread, each.expected_spread, variance])
     return [
         np.array([np.bincount(rows.codes[column], term, size) for term in terms], float)
         for column, size in sizes.items()

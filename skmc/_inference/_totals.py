@@ -6,6 +6,9 @@ import numpy as np
 
 from skmc._inference._tails import effective_size, residual_sum_of_squares
 
+# A smaller share of rows with unknown outcomes hardly moves a segment's mean.
+_MAX_SHARE_UNKNOWN = 0.01
+
 
 class RowNoise(NamedTuple):
     """Each row's variance and other moments under a noise model, at a weight of 1."""
@@ -16,6 +19,7 @@ class RowNoise(NamedTuple):
     expected_spread: np.ndarray  # the mean of ``spread`` if the prediction is true
     is_tied: np.ndarray | float = 0.0  # whether it may count as covered or as not
     follow_up: np.ndarray | float = 0.0  # as in ``PseudoObservations``
+    is_unknown: np.ndarray | float = 0.0  # likewise
 
 
 class Totals(NamedTuple):
@@ -34,9 +38,10 @@ class Totals(NamedTuple):
     cross: np.ndarray  # Σ w·wr
     spread: np.ndarray  # Σ w·spread
     expected_spread: np.ndarray  # Σ w·expected_spread
-    # The last two are zero for most outcomes.
+    # The last three are zero for most outcomes.
     tied: np.ndarray  # Σ w·is_tied: by so much Σ wr may be lower
     follow_up: np.ndarray  # Σ w·follow_up
+    n_unknown: np.ndarray  # Σ is_unknown
 
     @classmethod
     def of_rows(
@@ -65,6 +70,7 @@ class Totals(NamedTuple):
             expected_spread=w * noise.expected_spread,
             tied=w * noise.is_tied,
             follow_up=w * noise.follow_up,
+            n_unknown=np.zeros(len(w)) + noise.is_unknown,
         )
 
     def clip_residuals(self, support: tuple[float, float]) -> "Totals":
@@ -88,6 +94,11 @@ class Totals(NamedTuple):
     def lacks_follow_up(self) -> np.ndarray:
         """Whether too few rows of a censored outcome were followed to the horizon."""
         return self.follow_up < 0
+
+    @property
+    def is_incomplete(self) -> np.ndarray:
+        """Whether the mean outcome is unknown, as some or all rows lack follow-up."""
+        return self.lacks_follow_up | (self.n_unknown > _MAX_SHARE_UNKNOWN * self.n)
 
     @property
     def effective_n(self) -> np.ndarray:

@@ -31,13 +31,16 @@ class Uncertainty(NamedTuple):
 
 
 def estimate_uncertainty(
-    noise: Noise, totals: Totals, clusters: ClusterTotals | None, correlation: float
+    noise: Noise,
+    totals: Totals,
+    clusters: ClusterTotals | None,
+    correlation: np.ndarray | float,
 ) -> Uncertainty:
     """Estimate the variance and jumps of each segment's Σ wr, allowing for clusters.
 
     The noise model is combined with the segment's own residuals. ``correlation`` is the
-    correlation within clusters, estimated from all rows, because a segment's own few
-    clusters may hide it.
+    correlation within clusters, estimated from many segments together, because a
+    segment's own few clusters may hide it.
     """
     null_variance = noise.variance(totals) + 1e-200
     if clusters is None:
@@ -45,17 +48,15 @@ def estimate_uncertainty(
             noise, totals, null_variance, np.ones(totals.n.shape)
         )
     robust = cluster_robust_variance(totals, clusters)
-    # For clusters of m rows, the design effect is 1 + ρ(m − 1) (Kish, 1965).
-    usual = clusters.comonotone_variance / (totals.variance + 1e-200)
     largest = np.sqrt(
         clusters.comonotone_variance2
         / (clusters.comonotone_variance + 1e-200)
         * totals.effective_n
         / (totals.variance + 1e-200)
     )
-    pooled, of_largest = 1 + correlation * np.maximum([usual - 1, largest - 1], 0)
-    own = robust / np.maximum(totals.sandwich_variance, null_variance)
-    result = _apply_design_effect(noise, totals, null_variance, np.maximum(pooled, own))
+    of_largest = 1 + correlation * np.maximum(largest - 1, 0)
+    design_effect = design_effect_of(totals, clusters, correlation)
+    result = _apply_design_effect(noise, totals, null_variance, design_effect)
     return result._replace(
         variance=np.maximum(
             result.null_variance, np.maximum(totals.sandwich_variance, robust)
@@ -65,14 +66,38 @@ def estimate_uncertainty(
     )
 
 
+def design_effect_of(
+    totals: Totals, clusters: ClusterTotals, correlation: np.ndarray | float
+) -> np.ndarray:
+    """Return the factor, at least 1, by which clusters multiply the variance of Σ wr.
+
+    It is the larger of two estimates. One is 1 + ρ(m − 1), for clusters of m rows with
+    the given ``correlation`` (Kish, 1965). The other assumes nothing of the dependence:
+    it is the rows' own cluster-robust variance, over that of independent rows.
+    """
+    size = clusters.comonotone_variance / (totals.variance + 1e-200)
+    pooled = 1 + correlation * np.maximum(size - 1, 0)
+    # The floor is for residuals that are all alike, where both variances are rounding.
+    independent = np.maximum(totals.sandwich_variance, 1e-6 * totals.residual2) + 1e-200
+    return np.maximum(pooled, cluster_robust_variance(totals, clusters) / independent)
+
+
 def uncertainty_of_ranges(
-    noise: Noise, ranges: Totals, segments: Totals, of_segments: Uncertainty
+    noise: Noise,
+    ranges: Totals,
+    segments: Totals,
+    of_segments: Uncertainty,
+    clusters: ClusterTotals | None,
+    correlation: np.ndarray | float,
 ) -> Uncertainty:
     """Estimate the variance and jumps of Σ wr in each segment's ranges of scores.
 
     ``ranges`` holds arrays of shape (5, n_segments). The first range is the whole
     segment, and takes its values from ``of_segments``. A range is at least as noisy as
     its segment, and may hold the segment's largest clusters.
+
+    Errors that cancel in a whole segment need not cancel in a range. So a range also
+    has a design effect of its own, from its ``clusters`` and their ``correlation``.
     """
     design_effect = of_segments.design_effect
     inflation = of_segments.null_variance / design_effect / (segments.variance + 1e-200)
@@ -83,10 +108,15 @@ def uncertainty_of_ranges(
     null_variance += 1e-200
     at_most = of_segments.null_variance / null_variance
     design_effect = np.clip(at_most, design_effect, of_segments.max_design_effect)
+    too_small = of_segments.too_small
+    if clusters is not None:
+        own = design_effect_of(ranges, clusters, correlation)
+        design_effect = np.maximum(design_effect, own)
+        too_small = too_small | (clusters.n < MIN_CLUSTERS)
     result = _apply_design_effect(noise, ranges, null_variance, design_effect)
     for of_ranges, of_whole in zip(result, of_segments, strict=True):
         of_ranges[..., 0, :] = of_whole
-    return result._replace(too_small=result.too_small | of_segments.too_small)
+    return result._replace(too_small=result.too_small | too_small)
 
 
 def _apply_design_effect(

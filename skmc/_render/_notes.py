@@ -125,6 +125,17 @@ def short_follow_up(n_segments: int, groups: list[str]) -> list[str]:
     return [note] if n_segments else []
 
 
+def unknown_outcomes(n_rows: int) -> list[str]:
+    """Say how segments were judged that hold rows whose outcomes cannot be known."""
+    note = (
+        f"{n_rows:,} rows are in groups of X whose follow-up ends before the horizon, "
+        "so their risk cannot be estimated. A segment that holds some of them is "
+        "tested on its other rows. If they are over 1% of it, it has no measures, and "
+        "cannot be within tolerance."
+    )
+    return [note] if n_rows else []
+
+
 def heavy_tails(unseen_gap: float, n_withheld: int) -> list[str]:
     """Return notes on how a heavy tail of y weakens an audit's tests.
 

@@ -51,7 +51,9 @@ def _attempts(attempts: list[Any]) -> list[str]:
     return ["Corrections kept (held-out loss before -> after):", *steps]
 
 
-def reading_notes(left_out: list[str], has_columns: bool, n_unscored: int) -> list[str]:
+def reading_notes(
+    left_out: list[str], has_columns: bool, n_unscored: int, n_unknown: int
+) -> list[str]:
     """Return notes on the columns and rows that a repair's fit could not use."""
     notes = []
     if left_out:
@@ -67,6 +69,11 @@ def reading_notes(left_out: list[str], has_columns: bool, n_unscored: int) -> li
         notes.append(
             f"{n_unscored} rows were never held out by cv, or only with all of their "
             "class, so they trained the wrapped model only."
+        )
+    if n_unknown:
+        notes.append(
+            f"{n_unknown:,} rows are in groups whose follow-up ends too early. Their "
+            "risk cannot be estimated, so the corrections come from the other rows."
         )
     return notes
 

@@ -22,4 +22,5 @@ from skmc._segments._sums import (
     count_shared_rows,
     sum_by_cell,
     sum_by_segment,
+    sum_clusters_in_ranges,
 )

@@ -25,13 +25,19 @@ class AuditRows:
     clusters: np.ndarray | None  # each row's cluster, in ascending order
     # Whether y equals its predicted quantile, or an end of its predicted interval.
     is_tied: np.ndarray | None = None
-    # The fields of ``PseudoObservations`` after y, if any row is censored: (3, n_rows).
+    # The fields of ``PseudoObservations`` after y, if any row is censored: (4, n_rows).
     censoring: np.ndarray | None = None
+    # Each row's exposure over the mean exposure, if y is a total per unit of exposure.
+    exposure: np.ndarray | None = None
 
     @property
     def ties(self) -> np.ndarray | float:
         """``is_tied`` as a factor: the scalar 0 for an outcome that has no ties."""
         return 0.0 if self.is_tied is None else self.is_tied
+
+    @property
+    def exposure_or_ones(self) -> np.ndarray:
+        return np.ones(len(self.weight)) if self.exposure is None else self.exposure
 
     def take(self, chosen: Any) -> "AuditRows":
         """Return the rows that a slice, a mask or an array of indices selects."""
@@ -69,6 +75,7 @@ class BinnedData:
     n_rows: int  # that have a positive weight
     total_weight: float
     n_jobs: int | None
+    has_exposure: bool = False
     n_tied: int = 0  # rows whose y equals their predicted quantile
     n_censored: int = 0  # rows that were censored before the horizon
 

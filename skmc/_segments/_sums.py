@@ -236,6 +236,44 @@ def _sum_clusters(
     ]
 
 
+def sum_clusters_in_ranges(
+    sample: BinnedData,
+    output: int,
+    limits: dict[Columns, np.ndarray],
+    terms: ClusterTerms,
+) -> list[np.ndarray]:
+    """Return the sums for cluster-robust variances, in ranges of scores of each cell.
+
+    ``limits[columns]`` holds the start and stop bin of some ranges for each cell of an
+    intersection, with shape (n_ranges, 2, n_cells). Each intersection gets results of
+    ``sum_by_cluster``, of shape (n_ranges, n_cells, 6).
+    """
+    work = partial(_sum_clusters_in_ranges, sample.sizes, output, limits, terms)
+    return sample.rows.sum(work)
+
+
+def _sum_clusters_in_ranges(
+    sizes: list[int],
+    output: int,
+    limits: dict[Columns, np.ndarray],
+    terms: ClusterTerms,
+    rows: AuditRows,
+) -> list[np.ndarray]:
+    """Return one partition's part of ``sum_clusters_in_ranges``."""
+    values, bins = terms(rows), rows.bins[output]
+    found = []
+    for columns, ranges in limits.items():
+        cells, n_cells = cells_of(rows, columns, sizes), ranges.shape[-1]
+        sums = []
+        for start, stop in ranges:
+            is_inside = (start[cells] <= bins) & (bins < stop[cells])
+            # The rows outside the range go to one more cell, which is thrown away.
+            own = np.where(is_inside, cells, np.uint32(n_cells))
+            sums.append(sum_by_cluster(n_cells + 1, own, rows.clusters, values)[:-1])
+        found.append(np.array(sums))
+    return found
+
+
 def count_shared_rows(
     sample: BinnedData, first: list[Segment], second: list[Segment]
 ) -> np.ndarray:

@@ -186,7 +186,7 @@ class BaseMulticalibrated(
         if not self._trains_model:
             check_scores(checked, repairs[-1], target, self.estimator, data.rows)
         notes = reading_notes(
-            roles.left_out(encoder), bool(roles.wanted), data.n_unscored
+            roles.left_out(encoder), bool(roles.wanted), data.n_unscored, data.n_unknown
         )
         self._install(*(repair.with_notes(notes) for repair in repairs))
 
@@ -304,8 +304,12 @@ class BaseMulticalibrated(
         )
         rows = replace(rows, y=outcomes)
         n_unscored = int((weight > 0).sum() - usable.sum())
+        is_known = ~np.isnan(outcomes[0])
+        if n_unknown := int((~is_known).sum()):
+            rows = rows.take(is_known)
+            own_splits = restrict_splits(own_splits, is_known, self.cv)
         return ShardedData(
-            InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored
+            InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored, n_unknown
         )
 
     def _split_at_random(

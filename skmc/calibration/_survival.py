@@ -184,7 +184,8 @@ class MulticalibratedSurvival(BaseMulticalibrated):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return 1 − the Brier score over that of the best constant.
 
-        This is the index of prediction accuracy of Kattan and Gerds (2018).
+        This is the index of prediction accuracy of Kattan and Gerds (2018). A group
+        whose follow-up ends before the horizon does not count.
 
         Parameters
         ----------
@@ -214,7 +215,8 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         (y,) = self._estimand.complete_repair_outcomes(
             rows.y, rows, is_used, encoder, codes[:, is_used], start, is_rank=False
         )
-        weight = rows.weight_or_ones[is_used]
+        is_known = ~np.isnan(y)
+        y, p, weight = y[is_known], p[is_known], rows.weight_or_ones[is_used][is_known]
         brier, mean = np.average([y * (1 - 2 * p) + p**2, y], 1, weight)
         return float(1 - brier / (mean * (1 - mean))) if 0 < mean < 1 else np.nan
 

@@ -14,7 +14,7 @@ from skmc._inference import Group, group_measures, net_benefit
 from skmc._render import _notes
 from skmc._segments import AuditRows
 from skmc._utils._arrays import as_numbers, refuse_rows
-from skmc._versions import Record
+from skmc._versions import Fields, Record
 from skmc.losses._links import LINKS
 from skmc.metrics._examination import Examination
 
@@ -39,6 +39,11 @@ class GroupedRows(Record, tag="grouped_rows"):
     score: np.ndarray | None  # if it is not the prediction
     weight: np.ndarray | None  # None is equal weights
     clusters: np.ndarray | None
+    is_incomplete: np.ndarray  # whether each group has outcomes that cannot be known
+
+    @staticmethod
+    def _upgrade_from_2(stored: Fields) -> Fields:
+        return {"is_incomplete": np.zeros(len(stored["names"]), bool)} | stored
 
     def measures(self) -> pd.DataFrame:
         """Return the table of ``AuditReport.measures``."""
@@ -60,6 +65,7 @@ class GroupedRows(Record, tag="grouped_rows"):
                 }
             )
         table = pd.DataFrame(rows, self.names)
+        table.loc[self.is_incomplete, "ratio":] = np.nan
         if self.score is not None:
             # A rank was mapped to the outcomes of all rows, so these hold by design.
             table.loc["all", "ratio":"slope_high"] = np.nan
@@ -80,7 +86,9 @@ class GroupedRows(Record, tag="grouped_rows"):
             else np.full(len(columns), np.nan)
             for group in self._groups()
         ]
-        return pd.DataFrame(rows, self.names, columns)
+        table = pd.DataFrame(rows, self.names, columns)
+        table.loc[self.is_incomplete] = np.nan
+        return table
 
     def _groups(self) -> Iterator[Group]:
         """Yield all rows, and then the rows of each group, as in ``names``."""
@@ -141,6 +149,7 @@ def keep_rows(
         score=rows.prediction[1] if sample.is_rank else None,
         weight=rows.weight if np.ptp(rows.weight) else None,
         clusters=rows.clusters,
+        is_incomplete=found.measured[-1].totals.is_incomplete[at],
     )
     notes = _notes.sampled_measures(len(rows.weight)) if share < 1 else []
     if kept.kind in ("binary", "count"):
@@ -171,7 +180,9 @@ def _subsample(share: float, rows: AuditRows) -> list[tuple[AuditRows]]:
 
 def _concatenate(parts: tuple[AuditRows, ...]) -> AuditRows:
     """Concatenate partitions into arrays that share no memory with the user's."""
-    *arrays, clusters, _, _ = zip(*(vars(each).values() for each in parts), strict=True)
+    *arrays, clusters, _, _, _ = zip(
+        *(vars(each).values() for each in parts), strict=True
+    )
     ids = None
     if clusters[0] is not None:
         ids = np.concatenate([own * len(parts) + at for at, own in enumerate(clusters)])

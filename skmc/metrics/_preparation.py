@@ -61,13 +61,18 @@ def prepare_sample(
     rows = partitions.map(
         partial(_encode, observe, read_scores, chosen, scores, unit, n_jobs)
     )
-    rows = estimand.complete_audit_rows(rows, dataset, is_rank)
+    if dataset.has_exposure:
+        mean_exposure = partitions.sum(_sum_exposure) / n_rows
+        rows = rows.map(partial(_with_relative_exposure, mean_exposure))
+    rows = estimand.complete_audit_rows(
+        rows, dataset, chosen.encoder.positions, is_rank
+    )
     by_bin = rows.sum(_sum_by_score)
     if is_rank:
         outcomes = np.clip(list(map(_rank_outcomes, scores, by_bin)), *estimand.support)
         rows = rows.map(partial(_map_ranks, outcomes))
     weight, total = by_bin.sum(axis=2).T
-    squares, n_negative, n_tied, n_censored = rows.sum(
+    squares, weight_of_squares, n_negative, n_tied, n_censored = rows.sum(
         partial(_deviations, total / weight)
     )
     if not (squares < _WIDEST**2 * weight).all():
@@ -88,8 +93,11 @@ def prepare_sample(
         has_clusters=dataset.has_clusters,
         n_rows=n_rows,
         n_weightless=summary.n_rows - n_rows,
-        total_weight=summary.total_weight / unit,
-        y_std=estimand.standard_deviation(total / weight, np.sqrt(squares / weight)),
+        total_weight=float(weight[0]),
+        y_std=estimand.standard_deviation(
+            total / weight, np.sqrt(squares / weight_of_squares)
+        ),
+        has_exposure=dataset.has_exposure,
         has_ratios=not n_negative or estimand.support[0] == 0,
         n_jobs=n_jobs,
         wording=wording,
@@ -174,7 +182,18 @@ def _encode(
     weight = np.ones(n_rows) if partition.weight is None else partition.weight / unit
     y, prediction, is_tied = observe(partition, score)
     rows = AuditRows(codes, bins, y, prediction, weight, partition.clusters, is_tied)
-    return rows.take(partition.order())
+    return replace(rows, exposure=partition.exposure).take(partition.order())
+
+
+def _sum_exposure(partition: Partition) -> float:
+    """Return the total exposure of the rows that have a weight."""
+    assert partition.exposure is not None
+    return float(partition.exposure[partition.weight_or_ones > 0].sum())
+
+
+def _with_relative_exposure(mean_exposure: float, rows: AuditRows) -> AuditRows:
+    """Divide the rows' exposures by the mean exposure."""
+    return replace(rows, exposure=rows.exposure_or_ones / mean_exposure)
 
 
 def _sum_by_score(rows: AuditRows) -> np.ndarray:
@@ -188,12 +207,17 @@ def _sum_by_score(rows: AuditRows) -> np.ndarray:
 
 
 def _deviations(means: np.ndarray, rows: AuditRows) -> list[Any]:
-    """Return each output's Σ w(y − mean)², and count negative, tied and censored y."""
+    """Return each output's Σ we(y − mean)² and Σ we; count negative, tied, censored y.
+
+    e is the exposure, or 1. Without it, the huge rate of one claim on a policy of one
+    day would decide the standard deviation.
+    """
+    weight = rows.weight * rows.exposure_or_ones
     deviations = rows.y - means[:, None]
-    squares = np.einsum("on,on,n->o", deviations, deviations, rows.weight)
+    squares = np.einsum("on,on,n->o", deviations, deviations, weight)
     n_tied = int(np.count_nonzero(rows.ties))
     n_censored = 0 if rows.censoring is None else int((rows.censoring[-1] < 0).sum())
-    return [squares, np.count_nonzero(rows.y < 0), n_tied, n_censored]
+    return [squares, weight.sum(), np.count_nonzero(rows.y < 0), n_tied, n_censored]
 
 
 def _rank_outcomes(bins: ScoreBins, sums: np.ndarray) -> np.ndarray:

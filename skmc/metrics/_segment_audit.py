@@ -117,7 +117,7 @@ def _why_inconclusive(found: Examination) -> list[str]:
     # A tail is worth a note where it at least doubles the uncertainty of the mean.
     is_heavy = unseen > (evidence.gap_high - evidence.gap_low)[0] / 3
     is_uneven = evidence.too_small & (evidence.n >= 2 * _inference.MIN_EFFECTIVE_N)
-    n_uneven = (is_uneven & ~totals.lacks_follow_up).sum()
+    n_uneven = (is_uneven & ~totals.is_incomplete).sum()
     unfollowed = [
         each.describe(found.sample.codings)
         for each, lacks_follow_up in zip(
@@ -131,4 +131,5 @@ def _why_inconclusive(found: Examination) -> list[str]:
             found.sample.n_rows, evidence.effective_n[0], n_uneven
         )
         + _notes.short_follow_up(totals.lacks_follow_up.sum(), unfollowed)
+        + _notes.unknown_outcomes(round(totals.n_unknown[0]))
     )
