@@ -52,7 +52,11 @@ def _attempts(attempts: list[Any]) -> list[str]:
 
 
 def reading_notes(
-    left_out: list[str], repeats: dict[str, str], has_columns: bool, n_unscored: int
+    left_out: list[str],
+    repeats: dict[str, str],
+    has_columns: bool,
+    n_unscored: int,
+    n_unknown: int,
 ) -> list[str]:
     """Return notes on the columns and rows that a repair's fit could not use.
 
@@ -72,6 +76,11 @@ def reading_notes(
         notes.append(
             f"{n_unscored} rows were never held out by cv, or only with all of their "
             "class, so they trained the wrapped model only."
+        )
+    if n_unknown:
+        notes.append(
+            f"{n_unknown:,} rows are in groups whose follow-up ends too early. Their "
+            "risk cannot be estimated, so the corrections come from the other rows."
         )
     return notes
 

@@ -214,6 +214,7 @@ class BaseMulticalibrated(
             {table.label(at): repeated for at, repeated in repeats.items()},
             bool(roles.wanted),
             data.n_unscored,
+            data.n_unknown,
         )
         if dataset.groups_name == INFERRED_GROUPS:
             notes.append(REPEATED_OUTCOMES)
@@ -353,8 +354,12 @@ class BaseMulticalibrated(
         )
         rows = replace(rows, y=outcomes)
         n_unscored = int((weight > 0).sum() - usable.sum())
+        is_known = ~np.isnan(outcomes[0])
+        if n_unknown := int((~is_known).sum()):
+            rows = rows.take(is_known)
+            own_splits = restrict_splits(own_splits, is_known, self.cv)
         return ShardedData(
-            InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored
+            InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored, n_unknown
         )
 
     def _split_at_random(

@@ -146,7 +146,6 @@ _MONITOR: list[Any] = [
     ),
     ("--label", "the outcome: 0/1, yes/no, a count or an amount", _COLUMN),
     ("--score", "the prediction", _COLUMN | {"nargs": 1}),
-    ("--negative", "more labels that mean no", _COLUMNS | {"metavar": "LABEL"}),
     ("--weight", "survey weights, or the like", _COLUMN),
     ("--batch", "a label for this file, such as its date", {"metavar": "LABEL"}),
     (

@@ -20,11 +20,12 @@ from skmc.persistence._files import save_with_settings
 
 # The flags that say how to read a file. The first run stores them for the others.
 _READING = (
-    *("label", "score", "positive", "negative", "weight", "exposure", "skip_missing"),
+    *("label", "score", "positive", "negative_labels", "weight", "exposure"),
+    *("skip_missing", "first_year", "time_zone"),
     *("text", "missing", "delimiter", "decimal", "date_order", "encoding", "sheet"),
 )
 # The flags whose later values add to the stored ones.
-_LISTS = "negative", "text", "missing"
+_LISTS = "negative_labels", "text", "missing"
 _OF_AUDITS = dict.fromkeys(["groups", "time", "horizon", "scheduler"])
 _PARAMETERS = [name for name in Monitor().get_params() if name != "pos_label"]
 
@@ -62,8 +63,9 @@ def _only_load(state: Path, options: Namespace) -> Monitor:
     for name in *_READING, *_PARAMETERS, "batch":
         value = getattr(options, name)
         if value is not None and value is not False and value != []:
+            flag = name.removesuffix("_labels").replace("_", "-")
             raise ValueError(
-                f"--{name.replace('_', '-')} needs a file of outcomes. To see only the "
+                f"--{flag} needs a file of outcomes. To see only the "
                 "report, leave it out."
             )
     return monitor
@@ -130,19 +132,21 @@ def _with_stored_flags(options: Namespace, stored: dict[str, Any]) -> dict[str, 
     Flags given now take precedence, or add to a list. Return the merged flags, to be
     stored again.
     """
-    options.negative = [*map(label_key, options.negative)]
+    negative = [*map(label_key, options.negative_labels)]
     given = {name: value for name in _READING if (value := getattr(options, name))}
     positive = stored.get("positive", options.positive)
     if given.get("positive", positive) != positive:
         raise ValueError(
             "--positive differs from the first run's. Start a new monitor."
         )
-    if options.negative and (not positive or label_key(positive) in options.negative):
-        raise ValueError("--negative needs --positive, and must name other labels.")
+    if positive and label_key(positive) in negative:
+        raise ValueError("--negative must name other labels than --positive.")
     for name in _LISTS:
         if name in given:
             given[name] = [*dict.fromkeys([*stored.get(name, []), *given[name]])]
     vars(options).update(reading := stored | given)
+    # The labels that have meant no so far, or that were said to.
+    options.negative = [*dict.fromkeys([*stored.get("negative", []), *negative])]
     if not (options.label and options.score):
         raise ValueError(
             "The first run needs --label and --score. Later ones keep them."
