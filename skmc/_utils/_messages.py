@@ -37,11 +37,3 @@ class Wording(NamedTuple):
 
 
 USUAL_WORDING = Wording()
-
-
-class DoubtfulInput(UserWarning):
-    """A warning that the input may have been read differently from how it was meant.
-
-    The command line makes it an error under ``--fail-on-violation`` and in ``monitor``,
-    so that a check cannot pass on misread data.
-    """

@@ -49,7 +49,11 @@ class _Scorer:
     def __init__(self, options: Namespace) -> None:
         self.options = options
         self.model = model = load_unattached(options.model)[0]
-        options.missing = [*options.missing, *settings_of(model).markers]
+        stored = settings_of(model)
+        options.missing = [*options.missing, *stored.markers]
+        for name in "first_year", "time_zone":
+            if getattr(options, name) is None:
+                setattr(options, name, stored.flags.get(name))
         if model.score_column is None or model._names is None:
             raise ValueError("This repair has no score column, so it needs Python.")
         self.codings = {model._names[p]: c for p, c in model._repair.columns().items()}

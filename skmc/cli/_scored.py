@@ -58,6 +58,8 @@ class Scored:
         signed = getattr(options, "monotonic_cst", [])
         self.signs = {find(name)[0]: sign for name, sign in signed}
         self.text = find(*options.text)
+        # Columns that form no groups, but are read for the model of censoring.
+        self.covariates: list[str] = []
         self.is_default = chosen is None
         others = [
             t for t in sheet.header if normalize_text(t) not in ["", *self.needed]
@@ -118,9 +120,14 @@ class Scored:
         return read_labels(cells, self.has_classes)
 
     @property
+    def columns(self) -> list[str]:
+        """The names of the columns of X: the chosen ones, and any ``covariates``."""
+        return self.chosen + self.covariates
+
+    @property
     def used(self) -> list[str]:
         """The names of all columns that must be read from the file."""
-        return list(dict.fromkeys(self.needed + self.chosen + self.repair_groups))
+        return list(dict.fromkeys(self.needed + self.columns + self.repair_groups))
 
     @property
     def scores(self) -> list[str]:
@@ -142,7 +149,7 @@ class Scored:
     ) -> Dataset:
         """Return the rows with one of the predictions: for compare, 0 is --before."""
         score = _one_or_all(self.predictions[prediction])
-        X = self.frame[self.chosen] if self.chosen else None
+        X = self.frame[self.columns] if self.columns else None
         y, y_pred = self.y(self.frame), self.frame[score]
         given = self.row_arguments(self.frame)
         return Dataset.of_predictions(
@@ -232,6 +239,20 @@ class CensoredScored(Scored):
             )
         if self.time in self.chosen + self.repair_groups:
             raise ValueError(f"{self.time!r} is the time, so it cannot form groups.")
+        titles = [*map(normalize_text, sheet.header)]
+        self.covariates = [
+            name
+            for name in map(normalize_text, self.unread)
+            if titles.count(name) == 1 and name not in self.repair_groups
+        ]
+
+    def read(self, cells: Cells) -> Any:
+        try:
+            return super().read(cells)
+        except ValueError:
+            if cells.name not in self.covariates:
+                raise
+            return cells.categorical()  # nobody asked for it, so it is no error
 
     @property
     def _is_recoded(self) -> bool:

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from skmc._dataset._checked_input import CheckedInput
-from skmc._dataset._dataset import Dataset
+from skmc._dataset._dataset import Dataset, are_auto
 from skmc._dataset._diagnostics import Use, run_diagnostics
 from skmc._estimands._base import Estimand
 from skmc._estimands._choice import AMOUNTS, ESTIMANDS
@@ -23,6 +23,7 @@ from skmc.monitoring._betting_config import BettingConfig
 from skmc.monitoring._repeats import Fingerprint
 from skmc.monitoring._report import MonitorReport, make_report
 from skmc.monitoring._state import State
+from skmc.monitoring._warmup import FIRST_ROWS
 
 # Once so many outcomes other than 0 have passed for counts, all later ones do.
 _ROWS_TO_TELL_COUNTS = 10
@@ -155,8 +156,8 @@ class Monitor(Versioned, BaseEstimator):
 
     def _update(self, dataset: Dataset, label: Any, pos_label: Any) -> None:
         """Count one batch, unless it duplicates an earlier one."""
-        run_diagnostics(CheckedInput(dataset, dataset.summarize([], None)), [Use.ROWS])
         state = self._state_for(dataset)
+        self._diagnose(dataset, state)
         rules, table = state.rules, dataset.columns
         batch, neg_label = read_batch(
             dataset, rules.estimand, rules.bounds, pos_label, state.neg_label
@@ -177,6 +178,16 @@ class Monitor(Versioned, BaseEstimator):
             fingerprint = Fingerprint.of(batch, table, state.hashed_columns)
         log = state.log.with_batch(label, fingerprint)
         self._install(replace(state, log=log, neg_label=neg_label))
+
+    def _diagnose(self, dataset: Dataset, state: State) -> None:
+        """Run the input diagnostics. Columns are checked only as they are chosen."""
+        chosen = []
+        if are_auto(self.subgroups) and state.n_rows < FIRST_ROWS:
+            chosen = dataset.default_columns()
+            repeats = dataset.columns_not_to_learn(chosen)
+            chosen = [position for position in chosen if position not in repeats]
+        checked = CheckedInput(dataset, dataset.summarize([], None), chosen)
+        run_diagnostics(checked, [Use.ROWS])
 
     def _install(self, state: State) -> None:
         """Set the fitted attributes, from a state that was updated or loaded."""

@@ -8,7 +8,7 @@ class CommandSettings(NamedTuple):
     """The file-reading options of ``skmc fit`` or ``skmc monitor``, for later runs."""
 
     markers: tuple[str, ...]  # of a repair: the texts that were read as missing
-    flags: dict[str, Any]  # of a monitor: its flags for reading a file
+    flags: dict[str, Any]  # other flags for reading a file
 
 
 # Kept while the loaded object lives, so that saving it again in Python loses nothing.

@@ -100,6 +100,7 @@ def save_with_settings(
         parts = monitor_parts(model) | {"reading": settings.flags}
     else:
         parts = _repair_parts(model) | {"markers": list(settings.markers)}
+        parts |= {"reading": settings.flags} if settings.flags else {}
     options = model.get_params(deep=False)
     options.pop("estimator", None)
     try:
