@@ -12,6 +12,7 @@ from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
 from skmc._boosting._monotone import TiltedRound
 from skmc._boosting._repair import Repair
 from skmc._boosting._stages import Round
+from skmc._frames._categories import ISO_DATE
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
@@ -89,8 +90,8 @@ def _score_names(model: BaseMulticalibrated, score_name: str | None) -> list[str
 def category_bins(coding: CategoryCoding) -> tuple[dict[Any, int], int, int]:
     """Return {category: bin}, the bin of missing values, and that of all others.
 
-    The dict also lists equivalent forms: both Unicode normal forms of a string, and the
-    float32 rounding of a float.
+    The dict also lists equivalent forms: both Unicode normal forms of a string, a date
+    as databases write it, and the float32 rounding of a float.
     """
     bins = dict.fromkeys(coding.pooled, len(coding.categories))
     bins |= {category: code for code, category in enumerate(coding.categories)}
@@ -98,6 +99,9 @@ def category_bins(coding: CategoryCoding) -> tuple[dict[Any, int], int, int]:
     for category, code in list(bins.items()):
         if isinstance(category, str):
             variants: Any = [unicodedata.normalize(f, category) for f in ("NFC", "NFD")]
+            if ISO_DATE.fullmatch(category):
+                day, time = category[:10], category[11:] or "00:00:00"
+                variants += [day, f"{day} {time}"]
         elif isinstance(category, float):
             variants = [float(np.float32(category))]
         else:

@@ -111,8 +111,10 @@ def to_onnx(model: Any, *, score_name: str | None = None) -> Any:
     """Return a repair, or a size-regularised network, as an ONNX model.
 
     Each column that is read is an input of shape (n, 1), named as the column.
-    Categories are strings, with "" for a missing one. All else is doubles, with NaN
-    where it is missing; dates and durations are in seconds, dates since 1970 in UTC.
+    Categories are strings. A missing one is "<NA>" or "", whichever is no category of
+    its column; the model's metadata has that string for each input, under "missing".
+    All else is doubles, with NaN where it is missing; dates and durations are in
+    seconds, dates since 1970 in UTC.
 
     Parameters
     ----------
@@ -126,8 +128,9 @@ def to_onnx(model: Any, *, score_name: str | None = None) -> Any:
     -------
     model : onnx.ModelProto
         Its one output is "prediction", of shape (n, 1), or "probabilities", of shape
-        (n, n_classes). A network with a margin loss gives its "margin". A row that
-        ``predict`` would refuse gets NaN.
+        (n, n_classes). A network with a margin loss gives its "margin". If an input
+        has that name, the output's ends in "_". A row that ``predict`` would refuse
+        gets NaN.
 
     Examples
     --------
@@ -158,4 +161,4 @@ def _with_inputs(deployed: Deployed) -> Deployed:
 def _require(package: str) -> None:
     """Raise ImportError, with the command to install it, if a package is missing."""
     if find_spec(package) is None:
-        raise ImportError(f"This export needs {package}: pip install 'skmc[export]'")
+        raise ImportError(f"This export needs {package}: pip install {package}")

@@ -34,13 +34,16 @@ class Formula:
     def inputs(self) -> tuple[list[Term], list[Term]]:
         """Read the inputs; return a term for each score, and each column's bins."""
         language, codings = self.language, self.repair.features.codings
-        scores = [language.number(name) for name in self.deployed.score_names]
+        scores = [language.score(name) for name in self.deployed.score_names]
         bins, trees, number = {}, {}, None
         for at, coding in enumerate(codings):
             if isinstance(coding, CategoryCoding):
                 bins[at] = language.category(coding.name, coding)
                 continue
-            number = language.number(coding.name, coding.kind)
+            kind = coding.kind
+            if kind == "number" and coding.exact and {*coding.lows} <= {0, 1}:
+                kind = "binary"
+            number = language.number(coding.name, kind)
             known = staircase(number, coding.edges, np.arange(len(coding.edges) + 1))
             trees[at] = TreeSplit(
                 number, "known", None, known, float(coding.missing_bin)
@@ -60,6 +63,13 @@ class Formula:
                 miss = combine("Add", [score.clip(0, 1) for score in scores]) - 1
                 most = allowed_sum_error(len(scores))
                 conditions += [miss >= -most, miss <= most]
+        elif not self.repair.start.rank_maps:
+            # A bound clips a huge score, and so does the logarithm before corrections.
+            if self.objective.low == -np.inf:
+                low = -self.language.largest_score
+            takes_log = self.link.name == "log" and self.repair.chains[0]
+            if self.objective.high == np.inf and not takes_log:
+                high = self.language.largest_score
         for score in scores:
             conditions += [score >= low, score <= high]
         if self.deployed.refuses_unknown:

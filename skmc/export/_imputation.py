@@ -20,6 +20,7 @@ from skmc.export._language import Language, Term, TreeSplit, combine, lookup, st
 
 # Limits the argument of exp(): some engines raise an error on overflow or underflow.
 _SAFE_LOG = 50.0
+_BLOCK = 14  # about the square root of the most columns that SQL takes
 
 
 class Imputations:
@@ -45,14 +46,24 @@ class Imputations:
             ]
         )
 
-    def _n_combinations(self, first_column: int) -> Term:
-        """Count each row's combinations of candidates, from ``first_column`` on."""
-        logs = self._log_sizes[first_column:] or [self.bins[0] * 0.0]
-        return (combine("Add", logs).clip(high=_SAFE_LOG).exp() + 0.5).floor()
+    def _log_sizes_from_each(self) -> list[Term]:
+        """Return, for each column, the sum of ``_log_sizes`` from that column on.
+
+        Sums of whole blocks of columns are shared, or the work would be quadratic.
+        """
+        logs = self._log_sizes
+        blocks = [logs[at : at + _BLOCK] for at in range(0, len(logs), _BLOCK)]
+        totals = self.language.materialize([combine("Add", b) for b in blocks[1:]])
+        return [
+            combine("Add", block[at:] + totals[number:])
+            for number, block in enumerate(blocks)
+            for at in range(len(block))
+        ]
 
     def count(self) -> Term:
         """Return the number of imputations of each row; 1 if nothing is unknown."""
-        (n_all,) = self.language.materialize([self._n_combinations(0)])
+        log_size = combine("Add", self._log_sizes)
+        (n_all,) = self.language.materialize([_count_from_log(log_size)])
         return (n_all <= MAX_IMPUTATIONS).choose(n_all, N_SAMPLED)
 
     def chosen(self, choice: Term) -> tuple[list[Term], Term]:
@@ -62,7 +73,7 @@ class Imputations:
         """
         language = self.language
         n_all, *strides = language.materialize(
-            [self._n_combinations(at) for at in range(len(self.bins) + 1)]
+            [*map(_count_from_log, [*self._log_sizes_from_each(), choice * 0.0])]
         )
         is_exhaustive = n_all <= MAX_IMPUTATIONS
         positions = language.materialize(
@@ -105,6 +116,11 @@ class Imputations:
         cuts = np.flatnonzero(np.diff(positions)) + 1
         tree = staircase(_modulo(step, N_SAMPLED), cuts, positions[[0, *cuts]])
         return self.language.evaluate_trees([tree], step)[0]
+
+
+def _count_from_log(log: Term) -> Term:
+    """Return the whole number whose logarithm is ``log``."""
+    return (log.clip(high=_SAFE_LOG).exp() + 0.5).floor()
 
 
 def _modulo(term: Term, divisor: int) -> Term:

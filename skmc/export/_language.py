@@ -121,9 +121,20 @@ def lookup(index: Term, values: np.ndarray) -> Tree:
 class Language(ABC):
     """An export target, which records operations on terms as its own code."""
 
+    # The largest score on which the language can do arithmetic without an error.
+    largest_score = float(np.finfo(float).max)
+
     @abstractmethod
     def number(self, name: str, kind: str = "number") -> Term:
-        """Read an input column of numbers. Dates and durations become seconds."""
+        """Read an input column of numbers. Dates and durations become seconds.
+
+        ``kind`` is "number", "date", "duration", or "binary" for a column that held
+        only 0 and 1, and so may be stored as booleans.
+        """
+
+    def score(self, name: str) -> Term:
+        """Read an input column of scores."""
+        return self.number(name)
 
     @abstractmethod
     def category(self, name: str, coding: CategoryCoding) -> Term:

@@ -1,6 +1,6 @@
 """The ONNX export language: terms are tensors of shape (n_rows, width)."""
 
-import warnings
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ class Onnx(Language):
     def __init__(self, input_names: list[str]) -> None:
         self.nodes: list[Any] = []
         self._inputs: dict[str, Any] = {}
+        self._missing: dict[str, str] = {}  # each input's string for a missing value
         self._constants: list[Any] = []
         self._n_names = 0
         if not all(input_names) or len({*input_names}) < len(input_names):
@@ -38,11 +39,13 @@ class Onnx(Language):
 
     def category(self, name: str, coding: CategoryCoding) -> Term:
         bins, missing, other = category_bins(coding)
-        if "" in bins:
-            warnings.warn(
-                f'"" is a category of {name!r}, so give "<NA>" for a missing one.',
-                stacklevel=2,
+        free = [marker for marker in ("<NA>", "") if marker not in bins]
+        if not free:
+            raise ValueError(
+                f'Column {name!r} has both "" and "<NA>" as categories, so no string '
+                "is left for a missing value. Rename one of them, and fit again."
             )
+        self._missing[name] = free[0]
         keys = dict.fromkeys(_MISSING, missing)
         for category, code in bins.items():
             keys |= dict.fromkeys(spellings(category), code)
@@ -160,7 +163,7 @@ class Onnx(Language):
         model = helper.make_model_gen_version(
             graph, opset_imports=_OPSETS, producer_name="skmc", producer_version=RELEASE
         )
-        helper.set_model_props(model, metadata)
+        helper.set_model_props(model, metadata | {"missing": json.dumps(self._missing)})
         return model
 
 
@@ -201,7 +204,17 @@ class _TreeEnsemble:
         """Add a tree that reads column ``chain`` and adds to output ``target``."""
         if not isinstance(tree, TreeSplit):  # a root must be a split
             tree = TreeSplit(self.like, "below", 0.0, tree, tree)
-        self.roots.append(self._add(tree, chain, target).number)
+        root = self._add(tree, chain, target).number
+        self.roots.append(root)
+        # ONNX Runtime 1.21 to 1.23 take a root for a leaf if its children have the same
+        # number, though one is a leaf and one a split. A copy of the leaf has another.
+        # See https://github.com/microsoft/onnxruntime/issues/24679.
+        split = self.splits[root]
+        if split.yes.number == split.no.number:
+            copy = _NodeReference(len(self.leaves), is_leaf=True)
+            self.leaves.append(self.leaves[split.yes.number])
+            side = "yes" if split.yes.is_leaf else "no"
+            self.splits[root] = split._replace(**{side: copy})
 
     def _add(self, tree: Tree, chain: int, target: int) -> _NodeReference:
         """Store a subtree's splits and leaves, and return a reference to its root."""

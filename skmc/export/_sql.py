@@ -2,7 +2,8 @@
 
 The query takes the table's distinct combinations of scores and bins, predicts for them
 in common table expressions with generated column names, and joins the result back. So
-the table may have any other columns, and needs no key.
+the table may have any other columns, and needs no key. Its columns never share a
+SELECT with generated ones, so that the names of the two cannot clash.
 """
 
 from collections import Counter
@@ -16,11 +17,12 @@ from skmc.export._deployed import Deployed
 from skmc.export._formula import Formula
 from skmc.export._imputation import Imputations
 from skmc.export._language import Term, combine
-from skmc.export._sql_language import SOURCE, Sql, quoted
+from skmc.export._sql_language import Sql
+from skmc.export._sql_values import SOURCE, quoted
 
-# A step has up to six values for each input column, and PostgreSQL allows 1,664.
+# A step has several values for each input column, and PostgreSQL allows 1,664.
 MAX_COLUMNS = 200
-_ROW, _RESULT = "skmc_row", "skmc_result"
+_NUMBERED, _ROW, _RESULT = "skmc_numbered", "skmc_row", "skmc_result"
 
 
 def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str) -> str:
@@ -28,17 +30,19 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
     names = _output_names(deployed, name, dialect)
     identifiers = map(quoted, reversed(parts))
     table = exp.Table(**dict(zip(("this", "db", "catalog"), identifiers, strict=False)))
-    sql = Sql(dialect)
+    sql = Sql(dialect, parts[-1])
     formula = Formula(sql, deployed)
     scores, bins = formula.inputs()
     cells, checks = scores + bins, sql.requirements
 
     columns, keys = sql.name_columns(cells)
     distinct = exp.Select(expressions=columns, distinct=exp.Distinct())
-    sql.add_step(distinct.from_(table.as_(SOURCE), copy=False))
+    sql.steps.add(distinct.from_(table.as_(SOURCE), copy=False))
     scores, bins = keys[: len(scores)], keys[len(scores) :]
     if needed := formula.requirements(scores, bins):
-        sql.add_step(exp.select("*").where(combine("And", needed).value[0], copy=False))
+        sql.steps.add(
+            exp.select("*").where(combine("And", needed).value[0], copy=False)
+        )
 
     means = formula.start(scores, keys[0])
     if deployed.repair.chains[0] and bins:
@@ -48,7 +52,8 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
         )
     elif deployed.repair.chains[0]:
         means = formula.corrected(means, bins)
-    outputs = zip(sql.materialize(formula.finish(means)), names, strict=True)
+    results = sql.materialize(formula.finish(means))
+    outputs = zip(results, names, strict=True)
     added = [exp.alias_(_result_column(term), quoted(title)) for term, title in outputs]
 
     same = [
@@ -56,9 +61,8 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
         for key, column in zip(keys, columns, strict=True)
     ]
     query = _join_to_table(sql, table, added, combine("And", same + checks).value[0])
-    for step in sql.steps:
-        query = query.with_(step.alias, step.this, materialized=True, copy=False)
-    return str(query.sql(dialect, copy=False))
+    read = {term.value[0].name for term in keys + results}
+    return str(sql.steps.attach_to(query, read, dialect).sql(dialect, copy=False))
 
 
 def _output_names(deployed: Deployed, name: str, dialect: str) -> list[str]:
@@ -103,18 +107,18 @@ def _expand_imputations(
     """
     imputations = Imputations(sql, deployed.repair.features, bins)
     (count,) = sql.materialize([imputations.count()])
-    rows, n_choices = sql.last_step, count.value[0].name
+    rows, n_choices = sql.steps.last, count.value[0].name
     # Two base-32 digits number the imputations, without a recursive query.
     digits = " UNION ALL ".join(f"SELECT {digit} AS digit" for digit in range(32))
     assert MAX_IMPUTATIONS == 32 * 32
-    sql.add_step(parse_one(digits))
     choice = "32 * high.digit + low.digit"
-    sql.add_step(
+    sql.steps.add(
         parse_one(
+            f"WITH digits AS MATERIALIZED ({digits}) "
             f"SELECT *, 0 AS choice FROM {rows} UNION ALL "
             f"SELECT own.*, {choice} FROM (SELECT * FROM {rows} WHERE {n_choices} > 1) "
-            f"AS own CROSS JOIN {sql.last_step} AS high CROSS JOIN {sql.last_step} AS "
-            f"low WHERE {choice} > 0 AND {choice} < {n_choices}"
+            f"AS own CROSS JOIN digits AS high CROSS JOIN digits AS low "
+            f"WHERE {choice} > 0 AND {choice} < {n_choices}"
         )
     )
     return imputations.chosen(Term(sql, [exp.column("choice")]))
@@ -126,7 +130,9 @@ def _sum_by_keys(sql: Sql, terms: list[Term], keys: list[Term]) -> list[Term]:
         [Term(sql, [exp.Sum(this=t.value[0])]) for t in terms]
     )
     groups = [key.value[0] for key in keys]
-    sql.add_step(exp.Select(expressions=groups + columns).group_by(*groups, copy=False))
+    sql.steps.add(
+        exp.Select(expressions=groups + columns).group_by(*groups, copy=False)
+    )
     return sums
 
 
@@ -141,10 +147,13 @@ def _join_to_table(sql: Sql, table: Any, added: list[Any], on: Any) -> Any:
     It keeps all of the table's columns, and appends the columns ``added``.
     """
     query = exp.select(f"{SOURCE}.*")
+    source = table.as_(SOURCE)
     if sql.dialect == "duckdb":  # whose joins lose the order of the rows
-        numbered = exp.select("*", f"ROW_NUMBER() OVER () AS {_ROW}").from_(table)
-        query = exp.select(f"{SOURCE}.* EXCLUDE ({_ROW})", dialect="duckdb")
-        query, table = query.order_by(f"{SOURCE}.{_ROW}"), numbered.subquery()
-    query = query.select(*added).from_(table.as_(SOURCE))
-    result = f"{sql.last_step} AS {_RESULT}"
+        # In a struct, none of the table's columns can clash with the row's number.
+        packed = exp.Anonymous(this="STRUCT_PACK", expressions=[exp.var("*COLUMNS(*)")])
+        numbered = exp.select(packed.as_(SOURCE), f"ROW_NUMBER() OVER () AS {_ROW}")
+        source = numbered.from_(table).subquery(_NUMBERED)
+        query = query.order_by(f"{_NUMBERED}.{_ROW}")
+    query = query.select(*added).from_(source)
+    result = f"{sql.steps.last} AS {_RESULT}"
     return query.join(result, on=on, join_type="left", copy=False)

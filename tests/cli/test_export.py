@@ -68,5 +68,5 @@ def test_wrong_flags_are_named(flags, message, rows, skmc):
 def test_a_missing_extra_is_named(rows, skmc, monkeypatch):
     monkeypatch.setattr("skmc.export._exports.find_spec", lambda name: None)
     code, _, error = skmc("export repair.skmc --to onnx -o repair.onnx")
-    assert code == 2 and error.endswith("pip install 'skmc[export]'\n")
+    assert code == 2 and error.endswith("pip install onnx\n")
     assert not Path("repair.onnx").exists()

@@ -128,5 +128,5 @@ def test_what_cannot_be_exported_is_named(monkeypatch):
     with pytest.raises(ValueError, match="not fitted"):
         export.to_onnx(repair("amount"))
     monkeypatch.setattr("skmc.export._exports.find_spec", lambda name: None)
-    with pytest.raises(ImportError, match=r"sqlglot.*skmc\[export\]"):
+    with pytest.raises(ImportError, match=r"pip install sqlglot"):
         export.to_sql(fitted("no rounds"), "rows")
