@@ -66,9 +66,9 @@ def to_sql(
     dialect : {"duckdb", "postgres", "sqlite"}, default="duckdb"
         The engine that is to run the query.
     name : str, default="repaired"
-        The new column. With two classes it holds the probability of the second. With
-        more, there is a column ``name_class`` for each. A row that ``predict`` would
-        refuse gets NULL.
+        The new column, which the table must not have. With two classes it holds the
+        probability of the second. With more, there is a column ``name_class`` for
+        each. A row that ``predict`` would refuse gets NULL.
     score_name : str, default=None
         For a repair that wraps a model: the column that holds that model's score.
         None is "score", or "model_score" if a feature has that name. With more than

@@ -13,6 +13,9 @@ from skmc.export._imputation import Imputations
 from skmc.export._language import Term, combine
 from skmc.export._onnx_language import Onnx
 
+# Imputations are corrected in batches of this many, or of as many as there are rows.
+_MIN_BATCH = 2048
+
 
 def write_repair(deployed: Deployed) -> ModelProto:
     """Return the ONNX model of a repair. Rows that ``predict`` refuses get NaN."""
@@ -48,34 +51,39 @@ def _average_over_imputations(
 ) -> list[Term]:
     """Return the corrected predictions, averaged over each row's imputations.
 
-    Rows with unknown values are repeated, corrected, and summed with their weights. If
-    no row has an unknown value, If nodes skip the repeating and the summing.
+    Rows with unknown values are repeated, corrected, and summed with their weights. A
+    loop does so in batches, to bound the memory. If no row has an unknown value, it
+    runs once, and If nodes skip the repeating and the summing.
     """
     n_means, start, codes = len(means), graph.join(means), graph.join(bins)
     has_unknown = graph.node("ReduceMax", codes, keepdims=0) >= UNKNOWN_BIN
-    branches: list[Any] = []
-    with graph.branch(branches) as outputs:
-        outputs += _expand_imputations(graph, formula, means, bins)
-    with graph.branch(branches) as outputs:
-        outputs += [start, codes, start, start]  # the last two are placeholders
-    widths = [n_means, len(bins), 1, 1]
-    repeated, codes, rows, weight = _if_else(graph, has_unknown, branches, widths)
 
-    means = formula.corrected(
-        graph.split(repeated, [1] * n_means), graph.split(codes, [1] * len(bins))
-    )
-    each, branches = graph.join(means), []
-    with graph.branch(branches) as outputs:
-        zeros = graph.node("Expand", np.zeros(1), graph.node("Shape", start))
-        places = graph.node("Cast", rows, to=TensorProto.INT64)
-        outputs.append(
-            graph.node("ScatterND", zeros, places, each * weight, reduction="add")
+    def add_batch(n_done: Term, total: Term) -> list[Term]:
+        branches: list[Any] = []
+        with graph.branch(branches) as outputs:
+            outputs += _expand_imputations(graph, formula, start, bins, n_done)
+        with graph.branch(branches) as outputs:
+            outputs += [start, codes, start, start, n_done, n_done]  # 4 placeholders
+        widths = [n_means, len(bins), 1, 1, 1, 1]
+        repeated, imputed, rows, weight, n_done, n_left = _if_else(
+            graph, has_unknown, branches, widths
         )
-    with graph.branch(branches) as outputs:
-        outputs.append(each)
-    return graph.split(
-        _if_else(graph, has_unknown, branches, [n_means])[0], [1] * n_means
-    )
+        corrected = formula.corrected(
+            graph.split(repeated, [1] * n_means), graph.split(imputed, [1] * len(bins))
+        )
+        each, branches = graph.join(corrected), []
+        with graph.branch(branches) as outputs:
+            places = graph.node("Cast", rows, to=TensorProto.INT64)
+            outputs.append(
+                graph.node("ScatterND", total, places, each * weight, reduction="add")
+            )
+        with graph.branch(branches) as outputs:
+            outputs.append(each)
+        return [n_left >= 1, n_done, *_if_else(graph, has_unknown, branches, [n_means])]
+
+    zeros = graph.node("Expand", np.zeros(1), graph.node("Shape", start), width=n_means)
+    _, total = graph.loop(add_batch, [graph.node("Identity", 0.0), zeros])
+    return graph.split(total, [1] * n_means)
 
 
 def _if_else(graph: Onnx, test: Term, branches: Any, widths: list[int]) -> list[Term]:
@@ -87,25 +95,39 @@ def _if_else(graph: Onnx, test: Term, branches: Any, widths: list[int]) -> list[
 
 
 def _expand_imputations(
-    graph: Onnx, formula: Formula, means: list[Term], bins: list[Term]
+    graph: Onnx, formula: Formula, start: Term, bins: list[Term], n_done: Term
 ) -> list[Term]:
-    """Repeat each row once for each of its imputations.
+    """Repeat each row for a batch of its imputations, after the first ``n_done``.
 
-    Return four terms over the repeated rows: the uncorrected prediction, the imputed
-    bins, the index of the original row, and the imputation's weight.
+    Return four terms over the repeated rows: the uncorrected prediction ``start``, the
+    imputed bins, the index of the original row, and the imputation's weight. Then come
+    two numbers: how many imputations a row has had now, and the most that one has left.
     """
     features = formula.repair.features
     count = Imputations(graph, features, bins).count()
     most = graph.node("ReduceMax", count, keepdims=0)
-    is_needed = graph.node("Less", graph.node("Range", 0.0, most, 1.0), count)
-    pairs = graph.node("Transpose", graph.node("NonZero", is_needed), width=2)
-    rows, choice = graph.split(pairs, [1, 1])
-    start, *bins = (
-        graph.node("GatherND", each, rows, width=each.width)
-        for each in [graph.join(means), *bins]
+    unfinished, _ = _true_cells(graph, graph.node("Less", n_done, count))
+    n_rows, n_unfinished = (
+        graph.as_double(graph.node("Size", each)) for each in (count, unfinished)
     )
-    known, weight = Imputations(graph, features, bins).chosen(graph.as_double(choice))
-    return [start, graph.join(known), graph.as_double(rows), weight]
+    n_each = (n_rows.clip(low=_MIN_BATCH) / n_unfinished).floor()
+    stop = graph.apply("Min", n_done + n_each, most)
+    choices = graph.node("Range", n_done, stop, 1.0)
+    is_needed = graph.node("Less", choices, graph.node("GatherND", count, unfinished))
+    places, offsets = _true_cells(graph, is_needed)
+    rows = graph.node("GatherND", unfinished, places)
+    start, *bins = (
+        graph.node("GatherND", each, rows, width=each.width) for each in [start, *bins]
+    )
+    choice = graph.as_double(offsets) + n_done
+    known, weight = Imputations(graph, features, bins).chosen(choice)
+    return [start, graph.join(known), graph.as_double(rows), weight, stop, most - stop]
+
+
+def _true_cells(graph: Onnx, mask: Term) -> list[Term]:
+    """Return the row numbers and the column numbers of a matrix's true cells."""
+    pairs = graph.node("Transpose", graph.node("NonZero", mask), width=2)
+    return graph.split(pairs, [1, 1])
 
 
 def write_network(model: Any) -> ModelProto:

@@ -1,7 +1,7 @@
 """The ONNX export language: terms are tensors of shape (n_rows, width)."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -139,15 +139,40 @@ class Onnx(Language):
         The block adds the subgraph's outputs to the yielded list. On exit, the subgraph
         is appended to ``graphs``.
         """
-        outer, self.nodes = self.nodes, []
+        outer = self.nodes, self._constants
+        self.nodes, self._constants = [], []
         outputs: list[Term] = []
         yield outputs
         names = [self.node("Identity", each).value for each in outputs]
-        infos = [
-            helper.make_tensor_value_info(n, TensorProto.DOUBLE, None) for n in names
-        ]
-        graphs.append(helper.make_graph(self.nodes, self._new_name(), [], infos))
-        self.nodes = outer
+        infos = [_info(name, TensorProto.DOUBLE) for name in names]
+        graphs.append(
+            helper.make_graph(self.nodes, self._new_name(), [], infos, self._constants)
+        )
+        self.nodes, self._constants = outer
+
+    def loop(self, body: Callable[..., list[Term]], first: list[Term]) -> list[Term]:
+        """Add a loop that runs at least once, and return its last state.
+
+        ``body`` takes the terms of the state, which starts as ``first``. It returns a
+        condition on which to run again, and then the terms of the next state.
+        """
+        state = [Term(self, self._new_name(), each.width) for each in first]
+        graphs: list[Any] = []
+        with self.branch(graphs) as outputs:
+            outputs += body(*state)
+        (graph,) = graphs
+        graph.output[0].type.tensor_type.elem_type = TensorProto.BOOL
+        graph.input.extend(
+            [
+                _info(self._new_name(), TensorProto.INT64, []),  # the pass's number
+                _info(self._new_name(), TensorProto.BOOL, []),
+                *(_info(each.value, TensorProto.DOUBLE) for each in state),
+            ]
+        )
+        no_limit, widths = Term(self, ""), [each.width for each in first]
+        return self.multi_output_node(
+            "Loop", [no_limit, True, *first], widths, body=graph
+        )
 
     def model(
         self, output: Term, name: str, metadata: dict[str, str]
@@ -165,6 +190,11 @@ class Onnx(Language):
         )
         helper.set_model_props(model, metadata | {"missing": json.dumps(self._missing)})
         return model
+
+
+def _info(name: str, kind: int, shape: list[int] | None = None) -> Any:
+    """Describe an input or output of a subgraph. By default its shape is unknown."""
+    return helper.make_tensor_value_info(name, kind, shape)
 
 
 def _tensor(values: Any, kind: type = float) -> Any:

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -106,12 +108,56 @@ def test_a_network_equals_its_export(task, options):
     assert np.isnan(run(model, X.assign(age=np.inf))).all()
 
 
-def test_an_empty_level_is_no_missing_value():
+def test_an_empty_category_is_no_missing_value():
     X = pd.DataFrame({"g": ["", "a", None] * 200, "s": 1.0})
     y = np.random.default_rng(0).normal([1, 2, 3] * 200)
     model = MulticalibratedRegressor(score_column="s").fit(X, y)
-    with pytest.warns(UserWarning, match="<NA>"):
-        exported = to_onnx(model).SerializeToString()
+    exported = to_onnx(model).SerializeToString()
+    session = onnxruntime.InferenceSession(exported)
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["missing"]) == {"g": "<NA>"}
     rows = {"g": np.array([[""], ["a"], ["<NA>"]], object), "s": np.ones((3, 1))}
-    (found,) = onnxruntime.InferenceSession(exported).run(None, rows)
+    (found,) = session.run(None, rows)
     assert_allclose(found[:, 0], model.predict(X[:3]))
+    with pytest.raises(ValueError, match="no string is left for a missing value"):
+        to_onnx(model.fit(X.replace("a", "<NA>"), y))
+
+
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
+def test_the_children_of_a_root_have_different_numbers():
+    """ONNX Runtime 1.21 to 1.23 would take such a root for a leaf."""
+    nodes = nodes_of(to_onnx(fitted("binary trees")).graph)
+    ensembles = [node for node in nodes if node.op_type == "TreeEnsemble"]
+    assert ensembles
+    for node in ensembles:
+        ints = {each.name: np.array(each.ints) for each in node.attribute}
+        differ = ints["nodes_truenodeids"] != ints["nodes_falsenodeids"]
+        assert differ[ints["tree_roots"]].all()
+
+
+def test_imputations_may_take_many_batches(monkeypatch):
+    monkeypatch.setattr("skmc.export._onnx._MIN_BATCH", 1)
+    assert_predicts(fitted("classes segments"), strange_rows("classes segments")[:12])
+
+
+def test_no_rows_give_no_predictions():
+    X = strange_rows("binary trees")[:0]
+    assert run(fitted("binary trees"), X).shape == (0, 2)
+
+
+def test_columns_may_have_the_names_of_the_graph(rng):
+    names = ["prediction", "prediction_", "v1_", *(f"v{k}" for k in range(1, 30))]
+    X = pd.DataFrame(rng.integers(3, size=(600, 32)) * 1.0, columns=names)
+    y = rng.normal(X.prediction + 3 * (X.v7 == 1))
+    model = MulticalibratedRegressor(score_column="prediction", cv=2, random_state=0)
+    model.fit(X, y)
+    X.loc[0, ["v2", "v7"]] = X.loc[1, ["v7", "v20", "v29"]] = np.nan
+    X.loc[2, names[1:]] = np.nan
+    assert_predicts(model, X[:9])
+    assert to_onnx(model).graph.output[0].name == "prediction__"
