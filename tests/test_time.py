@@ -1,9 +1,13 @@
 """What was special about the last days of a fit does not reach later days."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from onnxruntime import InferenceSession
 
 import skmc
 
@@ -56,3 +60,24 @@ def test_a_network_reads_later_days_as_a_typical_one(name):
     errors = model.fit(X[day < 20], y[day < 20]).predict(X) - mean
     assert abs(errors[day == 19].mean()) < 1.2
     assert abs(errors[day >= 20].mean()) < 0.5
+
+
+def test_exports_stop_at_the_last_day_too():
+    X, y, _, day = sales("day")
+    X["day"] = X["day"].astype(float)
+    repair = skmc.MulticalibratedRegressor(
+        score_column="forecast", auditors="segments", random_state=0
+    )
+    network = skmc.SizeRegularizedMLP(sizes=[1], max_epochs=3, random_state=0)
+    inputs = {name: X[[name]].to_numpy() for name in X}
+    for model in repair, network:
+        model.fit(X[day < 20], y[day < 20])
+        session = InferenceSession(skmc.export.to_onnx(model).SerializeToString())
+        assert_allclose(session.run(None, inputs)[0][:, 0], model.predict(X), 1e-5)
+    with closing(sqlite3.connect(":memory:")) as database:
+        X[:200].to_sql("sales", database, index=False)
+        query = skmc.export.to_sql(repair, "sales", dialect="sqlite")
+        found = pd.read_sql(query, database).sort_values("forecast")
+    assert_allclose(found["repaired"], repair.predict(found[list(X)]))
+    table = skmc.export.to_table(repair)
+    assert set(table.loc[table["kind"] == "skip", "condition"]) == {"day ≥ 19.5"}

@@ -123,9 +123,10 @@ def imputed_bins(coding: Coding) -> tuple[np.ndarray, np.ndarray]:
     """
     shares = coding.shares
     if isinstance(coding, RangeCoding):
-        starts = quantile_starts(shares, _MAX_IMPUTED_BINS)
-        bins = (starts + np.append(starts[1:], len(shares))) // 2
-        shares = np.add.reduceat(shares, starts)
+        filled = np.flatnonzero(shares)  # all but the bin of later times
+        starts = quantile_starts(shares[filled], _MAX_IMPUTED_BINS)
+        bins = filled[(starts + np.append(starts[1:], len(filled))) // 2]
+        shares = np.add.reduceat(shares[filled], starts)
     else:
         bins = np.sort(np.argsort(-shares.round(12), kind="stable")[:_MAX_IMPUTED_BINS])
         shares = shares[bins]

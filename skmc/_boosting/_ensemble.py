@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from skmc._boosting._loop import Fold, Learner, Schedule, boost
 from skmc._boosting._monotone import CurveLearner, TiltLearner, knots_of
 from skmc._boosting._stages import (
     DirectLineLearner,
-    Line,
     LineLearner,
     PastOnly,
     ResidualScale,
@@ -33,8 +33,8 @@ LEAST_LATER_GAIN = 4.0  # to keep the curve or a later round
 _LEAST_STEP_GAIN = 1.0  # for a step to reset the patience
 _CLEAR_LOSS = 3.0  # a step that is this much worse than the best fails twice
 # With n informative rows, a stage must gain a further _FEW_ROWS / n units.
-_FEW_ROWS = 160
-# The global line is shrunk if those units are over this share of its gain.
+_FEW_ROWS = 200
+# A stage is shrunk if those units are over this share of its gain.
 _LEAST_SHRINKAGE = 0.1
 # A first round that gains more than this share of the loss is always followed up.
 _SLIGHT_SHARE = 0.03
@@ -168,32 +168,11 @@ class Ensemble:
             least_step_gain=0.1 * scale.dispersion,
             least_gain=least_gain,
         )
-        raws = [fold.raw for fold in self.folds]
-        before, after = self._boost(
+        return self._boost(
             lambda index: learner(self.folds[index], fit_slope),
             schedule,
             has_kernel=False,
         )
-        gain = (before - after) * self.held_out_weight
-        doubtful_gain = least_gain - _LEAST_GAIN * scale.dispersion
-        if gain > 0 and doubtful_gain > _LEAST_SHRINKAGE * gain:
-            return before, self._shrink_line(raws, 1 - doubtful_gain / gain)
-        return before, after
-
-    def _shrink_line(self, raws: list[np.ndarray], share: float) -> float:
-        """Keep only a ``share`` of the line just added; return the held-out loss.
-
-        A line that barely passed on few rows is largely chance, so it is shrunk as in
-        the estimator of James and Stein (1961). ``raws`` are the predictions before it.
-        """
-        for fold, raw in zip(self.folds, raws, strict=True):
-            line = fold.stages[-1]
-            assert isinstance(line, Line)
-            fold.stages[-1] = line.damped(share)
-            fold.raw = fold.stages[-1](raw, fold.codes)
-        self._update_scale()
-        losses = (fold.held_out_loss(self.objective, fold.raw) for fold in self.folds)
-        return sum(losses) / self.held_out_weight
 
     def add_curve(self) -> tuple[float, float]:
         """Try a global, non-decreasing, piecewise linear map of the raw predictions.
@@ -354,12 +333,31 @@ class Ensemble:
         """
         uses_threads = has_kernel or len(self.folds[0].weight) >= MANY_ROWS
         threads = self.threads if uses_threads else Threads(1)
+        raws = [fold.raw for fold in self.folds]
         before, after = boost(
             self.folds, self.objective, make_learner, schedule, threads, self.on_step
         )
         if after != before:
+            by_chance = self._least_gain(0, self.scale)
+            is_doubtful = (
+                _LEAST_SHRINKAGE * (before - after) < by_chance < before - after
+            )
+            if is_doubtful and hasattr(self.folds[0].stages[-1], "damped"):
+                after = self._shrink(raws, 1 - by_chance / (before - after))
             self._update_scale()
         return before / self.held_out_weight, after / self.held_out_weight
+
+    def _shrink(self, raws: list[np.ndarray], share: float) -> float:
+        """Keep only a ``share`` of the stage just added; return the held-out loss.
+
+        A stage that barely passed on few rows is largely chance, so it is shrunk as in
+        the estimator of James and Stein (1961). ``raws`` are the predictions before it.
+        """
+        for fold, raw in zip(self.folds, raws, strict=True):
+            stage: Any = fold.stages[-1]
+            fold.stages[-1] = stage.damped(share)
+            fold.raw = fold.stages[-1](raw, fold.codes)
+        return sum(fold.held_out_loss(self.objective, fold.raw) for fold in self.folds)
 
     def _update_scale(self) -> None:
         """Adapt the Hessian and the residuals' scale to the current predictions."""

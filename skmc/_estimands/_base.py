@@ -1,6 +1,6 @@
 """``Estimand``: all that depends on what is predicted.
 
-Other packages call its methods, and never test which estimand they have. The defaults
+Other packages call its methods, in place of testing which one they have. The defaults
 here suit the mean of a real-valued y; each subclass overrides what differs.
 """
 

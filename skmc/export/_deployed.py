@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
 from skmc._boosting._monotone import TiltedRound
 from skmc._boosting._repair import Repair
-from skmc._boosting._stages import Round
+from skmc._boosting._stages import PastOnly, Round
 from skmc._frames._categories import ISO_DATE
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
@@ -36,6 +36,8 @@ class Deployed:
     def corrections(self) -> Iterator[Any]:
         """Yield the fitted corrections of the first fold model, in order."""
         for stage in self.repair.chains[0]:
+            if isinstance(stage, PastOnly):
+                stage = stage.stage
             if isinstance(stage, Round):
                 yield from stage.corrections
             elif isinstance(stage, TiltedRound):

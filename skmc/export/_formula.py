@@ -7,7 +7,7 @@ import numpy as np
 from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
 from skmc._binning._ranks import RankMap
 from skmc._boosting._monotone import MAX_STRETCH, STRETCH_UNIT, Curve, TiltedRound
-from skmc._boosting._stages import Line
+from skmc._boosting._stages import Line, PastOnly
 from skmc._dataset._labels import PROBABILITY_ROUNDING, allowed_sum_error
 from skmc.export._corrections import CorrectionWriter
 from skmc.export._deployed import Deployed
@@ -108,8 +108,20 @@ class Formula:
             [self._to_raw(mean.clip(low, high)) for mean in means]
         )
         writer = CorrectionWriter(language, self.repair.features.codings, bins)
+        stages: Any
         for stages in zip(*self.repair.chains, strict=True):
-            raw = language.materialize(self._apply_stage(stages, raw, writer))
+            first = stages[0]
+            if isinstance(first, PastOnly):
+                inner = [stage.stage for stage in stages]
+                pairs = zip(self._apply_stage(inner, raw, writer), raw, strict=True)
+                time = bins[first.column]
+                is_later = combine(
+                    "And", [time >= first.later_bin, time <= first.later_bin]
+                )
+                raw = [is_later.choose(old, new) for new, old in pairs]
+            else:
+                raw = self._apply_stage(stages, raw, writer)
+            raw = language.materialize(raw)
         return self._bound(self._to_mean([*map(language.mean, raw)]))
 
     def finish(self, means: list[Term]) -> list[Term]:

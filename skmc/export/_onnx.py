@@ -164,7 +164,10 @@ def _network_inputs(graph: Onnx, inputs: Any) -> Term:
     numbers = {at: graph.number(inputs.labels[at]) for at in inputs.kinds}
     parts = []
     if numbers:
-        given = graph.join([*numbers.values()])
+        read = dict(numbers)
+        for at, (last, typical) in inputs.later.items():
+            read[at] = graph.apply("Less", last, read[at]).choose(typical, read[at])
+        given = graph.join([*read.values()])
         fills = np.array([inputs.fills.get(at, np.nan) for at in numbers])
         parts.append(graph.apply("IsNaN", given).choose(fills, given))
     if inputs.gapped:

@@ -11,7 +11,7 @@ from skmc._binning._coding import CategoryCoding, Coding, RangeCoding
 from skmc._binning._encoder import imputed_bins
 from skmc._boosting._monotone import STRETCH_UNIT, Curve, TiltedRound
 from skmc._boosting._repair import Repair
-from skmc._boosting._stages import Line
+from skmc._boosting._stages import Line, PastOnly
 from skmc._segments import Condition, Segment
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._patches import Patches
@@ -150,7 +150,12 @@ class _StageWriter:
 
     def rows(self, stage: Any) -> Iterator[Row]:
         """Yield the table rows of one stage, as dicts from column name to cell."""
-        if isinstance(stage, Line):
+        if isinstance(stage, PastOnly):
+            later = stage.later_bin
+            condition = _describe(self.codings[stage.column], later, later + 1)
+            yield {"kind": "skip", "condition": condition}
+            yield from self.rows(stage.stage)
+        elif isinstance(stage, Line):
             for label, (offset,) in zip(self.classes, stage.intercepts, strict=True):
                 yield {
                     "kind": "line",

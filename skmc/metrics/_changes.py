@@ -87,7 +87,7 @@ def loss_change(
     )
     if loss == "auto":
         loss = estimand.default_loss
-    name = _LOSS_NAMES[loss] if isinstance(loss, str) else f"loss {loss!r}"
+    name = _LOSS_NAMES.get(loss, loss) if isinstance(loss, str) else f"loss {loss!r}"
     return name, paired_change(first, second, losses, level)
 
 

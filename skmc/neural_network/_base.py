@@ -187,8 +187,9 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             If X held numbers with none missing, the inputs are its columns. In any
             case ``inputs`` gives the ``column`` and the ``kind`` of each: "number",
             "date" (seconds since 1970, UTC) or "duration" (seconds), with the
-            ``fill`` for a missing value; "missing", which is 1 for a missing value;
-            or "levels", which is 1 for any of its ``levels``. A None among those stands
+            ``fill`` for a missing value and, for time, ``later``, which replaces
+            any above ``last``; "missing", which is 1 for a missing value; or
+            "levels", which is 1 for any of its ``levels``. A None among those stands
             for every category that no input lists.
         """
         check_is_fitted(self)
