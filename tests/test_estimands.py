@@ -35,7 +35,7 @@ REFUSED = {
     ("survival", "audit on Dask"): lambda: skmc.audit(
         ON_DASK, ON_DASK.p, ON_DASK.p, horizon=1
     ),
-    ("multiclass", "monitor"): lambda: skmc.Monitor().update(X, X.p > 0.5, THIRDS),
+    ("multiclass", "monitor"): lambda: skmc.Monitor([]).update(X, X.p > 0.5, THIRDS),
     ("interval", "repair on Dask"): lambda: INTERVALS.fit(ON_DASK, ON_DASK.p),
     ("interval", "export"): lambda: skmc.export.to_table(INTERVALS),
     ("interval", "learned audit"): lambda: skmc.MCAuditor(

@@ -286,7 +286,7 @@ def test_a_read_only_install_with_no_home_predicts_the_same_bits(gap, tmp_path):
     [
         (lambda text: text[:-30], "cut short"),
         (lambda text: "", "not a file from skmc.save"),
-        (lambda text: text.replace('"version": 1', '"version": 3'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "newer.*Upgrade"),
         (lambda text: text.replace("classification", "regression"), "checksum"),
     ],
 )
@@ -297,7 +297,7 @@ def test_a_damaged_file_is_refused(damage, message, path):
 
 
 def test_a_newer_pickle_is_refused():
-    state = MulticalibratedRegressor().__getstate__() | {"_skmc_state_version": 3}
+    state = MulticalibratedRegressor().__getstate__() | {"_skmc_state_version": 99}
     with pytest.raises(ValueError, match="Upgrade"):
         MulticalibratedRegressor().__setstate__(state)
 

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 from numpydoc.docscrape import NumpyDocString
 
-ROOMS = [
+PACKAGES = [
     "",
     ".datasets",
+    ".exceptions",
     ".export",
     ".losses",
     ".metrics",
@@ -19,7 +20,7 @@ ROOMS = [
 ]
 PUBLIC = {
     name: getattr(module, name)
-    for module in (importlib.import_module(f"skmc{room}") for room in ROOMS)
+    for module in (importlib.import_module(f"skmc{name}") for name in PACKAGES)
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
 }

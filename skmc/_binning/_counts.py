@@ -60,6 +60,9 @@ class CategoryCounts(Record, tag="counts", in_files=True):
     """Weighted value counts of a categorical column, which ``+`` merges.
 
     ``missing`` is the weight of the rows with no value.
+
+    ``+`` keeps the ``SKETCH_SIZE`` commonest categories, and pools the rest under the
+    key None.
     """
 
     weights: dict[Any, float]

@@ -33,9 +33,10 @@ LEAST_LATER_GAIN = 4.0  # to keep the curve or a later round
 _LEAST_STEP_GAIN = 1.0  # for a step to reset the patience
 _CLEAR_LOSS = 3.0  # a step that is this much worse than the best fails twice
 # With n informative rows, a stage must gain a further _FEW_ROWS / n units.
-_FEW_ROWS = 200
-# A stage is shrunk if those units are over this share of its gain.
-_LEAST_SHRINKAGE = 0.1
+_FEW_ROWS = 160
+# A stage is shrunk by this many times those units' share of its gain, within limits.
+_SHRINKAGE = 1.5
+_LEAST_SHRINKAGE, _MOST_SHRINKAGE = 0.1, 0.9
 # A first round that gains more than this share of the loss is always followed up.
 _SLIGHT_SHARE = 0.03
 # The relative rise in loss that is accepted for the sake of matching the total.
@@ -153,7 +154,9 @@ class Ensemble:
     def add_line(self, fit_slope: bool, max_slope: float) -> tuple[float, float]:
         """Try a global slope and intercept for the raw predictions.
 
-        Return the mean held-out loss before and after.
+        Return the mean held-out loss before and after. Without ``fit_slope``, only the
+        intercept is fitted. ``max_slope`` applies only to a loss that is not
+        differentiable.
         """
         scale = self.scale
         least_gain = self._least_gain(_LEAST_GAIN, scale)
@@ -338,13 +341,14 @@ class Ensemble:
             self.folds, self.objective, make_learner, schedule, threads, self.on_step
         )
         if after != before:
-            by_chance = self._least_gain(0, self.scale)
-            is_doubtful = (
-                _LEAST_SHRINKAGE * (before - after) < by_chance < before - after
-            )
-            if is_doubtful and hasattr(self.folds[0].stages[-1], "damped"):
-                after = self._shrink(raws, 1 - by_chance / (before - after))
             self._update_scale()
+            # With the scale after the stage, a gross error is not taken for noise.
+            by_chance = _SHRINKAGE * self._least_gain(0, self.scale) / (before - after)
+            if by_chance > _LEAST_SHRINKAGE and hasattr(
+                self.folds[0].stages[-1], "damped"
+            ):
+                after = self._shrink(raws, 1 - min(by_chance, _MOST_SHRINKAGE))
+                self._update_scale()
         return before / self.held_out_weight, after / self.held_out_weight
 
     def _shrink(self, raws: list[np.ndarray], share: float) -> float:

@@ -132,6 +132,8 @@ def y_and_score_swapped(data: CheckedInput) -> str | None:
 
 def score_in_another_unit(data: CheckedInput) -> str | None:
     """Detect predictions whose size cannot belong to y, as thousands beside units."""
+    if data.summary.n_weighted < _MANY_OUTCOMES:
+        return None
     y, score = data.spreads
     if not score.mean or abs(y.mean - score.mean) <= 5 * y.standard_error:
         return None

@@ -202,7 +202,11 @@ class Dataset:
         return name if self.columns.holds(position, exposure) else None
 
     def default_columns(self) -> list[int]:
-        """Return the positions of the columns to use if the user names none."""
+        """Return the positions of the columns to use if the user names none.
+
+        They are all but those named as weights, exposure or ids. A wide sparse matrix
+        has none.
+        """
         positions = self.columns.default_positions()
         return [position for position in positions if position not in self.reserved]
 

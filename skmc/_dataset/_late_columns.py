@@ -107,7 +107,7 @@ def _labels(
     """Return the binary labels that a late column would settle, each with its rows.
 
     They are an event by the horizon, the commonest classes, or "y is not 0". Amounts
-    that are rarely 0 have none.
+    that are mostly not 0 have none.
     """
     y = partition.y
     everyone = np.ones(len(y), bool)
@@ -119,7 +119,7 @@ def _labels(
     if y.dtype.kind in "biuf" and n_scores <= 2:
         is_zero = y == 0
         if is_zero.any():
-            is_label = is_zero.mean() > 0.1 or y.max() == 1
+            is_label = is_zero.mean() > 0.5 or y.max() == 1
             return [(~is_zero, everyone)] if is_label else []
         if len(pd.unique(y[:1000])) > 2:
             return []

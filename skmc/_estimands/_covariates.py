@@ -123,7 +123,10 @@ class _Endings:
                 self.early.append((is_early, _cumulative_hazard(time, is_early)))
 
     def is_event(self, groups: np.ndarray) -> bool:
-        """Tell whether a row's group decides whether it had an event."""
+        """Tell whether a column restates the event: each group has only events or none.
+
+        ``groups`` holds each row's group in that column.
+        """
         share = np.bincount(groups, self.has_event) / np.bincount(groups).clip(1)
         return not (share % 1).any()
 

@@ -133,7 +133,10 @@ class Settings:
         )
 
     def prepare(self, dataset: Dataset) -> Sample:
-        """Bin the dataset's columns and scores, as these options ask."""
+        """Return the dataset as a binned ``Sample``.
+
+        A relative tolerance is refused if y has negative values.
+        """
         sample = prepare_sample(
             dataset,
             self.estimand,

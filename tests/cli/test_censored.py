@@ -97,7 +97,7 @@ def test_a_column_that_marks_censoring(skmc, rows):
     _, expected, _ = skmc(f"audit {FLAGS} --positive died --json")
     rows.assign(CNSR=1 - rows.pop("status")).to_csv("c.csv", index=False)
     flags = FLAGS.replace("status", "CNSR")
-    assert "read as the event" in skmc(f"audit {flags}")[2]
+    assert "If 1 marks censoring" in skmc(f"audit {flags}")[2]
     _, report, notes = skmc(f"audit {flags} --positive 0 --json")
     assert report["violation"] == expected["violation"]
     assert not notes

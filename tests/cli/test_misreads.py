@@ -146,13 +146,13 @@ def test_a_row_of_totals_is_left_out(word, scale, table, found):
 @pytest.mark.parametrize(
     ("odd", "flags", "cause"), [(-9, "", "also -9"), (37, "", "also 37")]
 )
-def test_no_gate_passes_a_doubtful_label(odd, flags, cause, table, skmc):
+def test_a_marker_among_labels_is_refused(odd, flags, cause, table, skmc):
     table.loc[[5, 600], "outcome"] = odd
     table.to_csv("in.csv", index=False)
     command = f"audit in.csv {COLUMNS} {flags}"
-    for gate, expected in ("", 0), (GATE, 2):
+    for gate in "", GATE:
         code, _, error = skmc(f"{command} {gate}")
-        assert code == expected and cause in error
+        assert code == 2 and cause in error
     assert skmc(f"{command} {GATE} --missing={odd} --skip-missing")[0] == 0
 
 

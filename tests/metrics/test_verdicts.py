@@ -49,9 +49,8 @@ def test_three_times_the_expected_defaults_is_violated(grades):
 def test_a_ratio_beyond_the_band_by_its_own_interval_does_not_pass(grades):
     X, y, p = grades
     y[:20_000] = with_events(20_000, 66)
-    row = row_of(
-        audit(X.assign(part=np.arange(60_000) % 20), y, p, level=0.05), "grade = A"
-    )
+    X = X.assign(part=np.arange(60_000) % 20)
+    row = row_of(audit(X, y, p, subgroups=list(X)), "grade = A")
     assert row["ratio_low"] > 1.25 and row["status"] != "within_tolerance"
 
 
@@ -148,7 +147,12 @@ def test_a_heavy_tail_is_inconclusive_and_says_so():
     assert report.verdict == "inconclusive" and report.segments["heavy_tail"].any()
     assert "heavy tail" in words(report) and "tail too heavy" in words(report)
     # Under-prediction needs no assumption on the tail.
-    assert audit(**world | {"y_pred": world["y_pred"] / 20}).verdict == "violated"
+    assert (
+        audit(
+            **world | {"y_pred": world["y_pred"] / 20, "outcome": "continuous"}
+        ).verdict
+        == "violated"
+    )
 
 
 def test_a_heavy_lower_tail_is_the_mirror_of_an_upper_one(rng):
