@@ -62,6 +62,7 @@ class Dataset:
     weight_name: str | None  # a column's name, or "given"; None without weights
     exposure_name: str | None
     groups_name: str | None
+    trials_name: str | None
     y_title: str  # of the first column of y, if y has several
     score_titles: list[Any]  # of the columns of the predictions
     reordered: list[str]  # from ``_find_reordered``
@@ -79,12 +80,18 @@ class Dataset:
         *,
         read_y: YReader,
         exposure: Any = None,
+        trials: Any = None,
         subgroups: Any = "auto",
     ) -> "Dataset":
         """Read rows that come with predictions. On Dask, read only ``subgroups``."""
         if X is None and is_partitioned(y):
             X = y  # it gives the partitions, and a copy of y is never a subgroup
-        given = RawArguments(X, y, y_pred, sample_weight, exposure, groups)
+        if trials is not None and exposure is not None:
+            raise ValueError(
+                "Give only one of trials and exposure. Trials count cases, each of "
+                "which is an event or not; exposure is a time or the like."
+            )
+        given = RawArguments(X, y, y_pred, sample_weight, exposure, groups, trials)
         read = partial(read_for_audit, read_y, wording)
         if not any(map(is_partitioned, given)):
             partition = read(list(given))
@@ -160,6 +167,7 @@ class Dataset:
             weight_name=_name_for_report(given.sample_weight),
             exposure_name=_name_for_report(given.exposure),
             groups_name=_name_for_report(given.groups),
+            trials_name=_name_for_report(given.trials),
             y_title=first_title(given.y),
             score_titles=score_titles,
             reordered=_find_reordered(given),
@@ -184,6 +192,10 @@ class Dataset:
     @property
     def has_exposure(self) -> bool:
         return self.exposure_name is not None
+
+    @property
+    def has_trials(self) -> bool:
+        return self.trials_name is not None
 
     @property
     def has_clusters(self) -> bool:
@@ -231,7 +243,7 @@ class Dataset:
 
         See ``find_repeated_outcomes``. Rows on Dask, or with groups, stay as they are.
         """
-        if not self.in_memory or self.has_clusters:
+        if not self.in_memory or self.has_clusters or self.has_trials:
             return self
         score = self.rows.scores[-1] if self.n_scores else None
         if score_position is not None:
@@ -285,8 +297,8 @@ def are_auto(subgroups: Any) -> bool:
 
 
 def _optional(given: RawArguments) -> dict[str, Any]:
-    """Return the three arguments that may name a column of X, by their names."""
-    names = "sample_weight", "exposure", "groups"
+    """Return the arguments that may name a column of X, by their names."""
+    names = "sample_weight", "exposure", "groups", "trials"
     return {name: getattr(given, name) for name in names}
 
 

@@ -20,6 +20,7 @@ from skmc._utils._arrays import (
     as_rates,
     as_vector,
     check_weights,
+    refuse_rows,
     to_plain_array,
 )
 from skmc._utils._messages import USUAL_WORDING, Wording
@@ -31,7 +32,7 @@ YReader = Callable[[Any, int, str], tuple[np.ndarray, np.ndarray | None]]
 class RawArguments(NamedTuple):
     """The arguments that have one value for each row, as the user gave them.
 
-    The last three may also be None, or the name of a column of X.
+    The last four may also be None, or the name of a column of X.
     """
 
     X: Any
@@ -40,6 +41,7 @@ class RawArguments(NamedTuple):
     sample_weight: Any
     exposure: Any
     groups: Any
+    trials: Any = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,9 @@ class Partition:
     exposure: np.ndarray | None
     weight: np.ndarray | None  # sample_weight times exposure
     groups: np.ndarray | None
+    # In a table of totals, each row's number of cases. y is then the share of events
+    # among them, and ``weight`` is that of all of them.
+    trials: np.ndarray | None = None
 
     @property
     def weight_or_ones(self) -> np.ndarray:
@@ -73,7 +78,26 @@ class Partition:
         return FollowUp(self.y, self.time)
 
     def order(self) -> np.ndarray | slice:
-        """Return an index that drops rows of zero weight and sorts by cluster."""
+        """Return an index that drops rows of zero weight and sorts by cluster.
+
+        With trials, a row is listed once for its events and once for its other cases.
+        """
+        return self._order() if self.trials is None else self.cases()[0]
+
+    def cases(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Split each row of totals into its events and its other cases.
+
+        Return, for each part that is not empty, its row, its y and its number of cases.
+        """
+        assert self.trials is not None
+        rows = np.arange(len(self.y))[self._order()]
+        events = self.totals[rows]
+        counts = np.column_stack([events, self.trials[rows] - events]).ravel()
+        y, is_filled = np.tile([1.0, 0.0], len(rows)), counts > 0
+        return rows.repeat(2)[is_filled], y[is_filled], counts[is_filled]
+
+    def _order(self) -> np.ndarray | slice:
+        """Return ``order`` as it is without trials."""
         if self.clusters is not None:
             order = np.argsort(self.clusters, kind="stable")
             return order if self.weight is None else order[self.weight[order] > 0]
@@ -99,6 +123,7 @@ class Partition:
             exposure=cut(self.exposure),
             weight=cut(self.weight),
             groups=cut(self.groups),
+            trials=cut(self.trials),
         )
 
     def random_keys(self, seed: int, index: int) -> np.ndarray:
@@ -160,9 +185,35 @@ def _with_weights_and_groups(
     if given.groups is not None:
         groups = column_or_values(table, given.groups, "groups")
         groups = as_vector(groups, n_rows, "groups")
+    trials = None
+    if given.trials is not None:
+        trials = column_or_values(table, given.trials, "trials")
+        totals, trials = _check_trials(y, trials, wording)
+        y, weight = as_rates(totals, sample_weight, trials, wording.y)
     return Partition(
-        given.X, table, y, totals, time, scores, sample_weight, exposure, weight, groups
+        given.X,
+        table,
+        y,
+        totals,
+        time,
+        scores,
+        sample_weight,
+        exposure,
+        weight,
+        groups,
+        trials,
     )
+
+
+def _check_trials(y: np.ndarray, trials: Any, wording: Wording) -> list[np.ndarray]:
+    """Return the numbers of events and of cases, once they are whole and consistent."""
+    y = as_numbers(y, wording.y)
+    trials = as_numbers(as_vector(trials, len(y), "trials"), "trials")
+    advice = "It must be a whole number of cases, and not negative."
+    refuse_rows(trials, (trials < 0) | (trials % 1 > 0), "trials", advice)
+    advice = "With trials, it is the number of events: whole, and from 0 to the trials."
+    refuse_rows(y, (y < 0) | (y > trials) | (y % 1 > 0), wording.y, advice)
+    return [y, trials]
 
 
 def is_column_name(value: Any) -> bool:

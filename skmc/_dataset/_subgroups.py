@@ -22,6 +22,7 @@ class Subgroups:
     encoder: ColumnEncoder
     left_out: dict[str, list[str]] = field(default_factory=dict)  # names, by reason
     found_none: bool = False  # whether "auto" had no columns to choose from
+    is_too_wide: bool = False  # whether that is because X is a wide sparse matrix
 
 
 def wanted_columns(dataset: Dataset, subgroups: Any) -> list[int]:
@@ -39,7 +40,9 @@ def choose_subgroups(table: Table, summary: DatasetSummary, is_auto: bool) -> Su
     for position, column in summary.columns.items():
         name = table.label(position)
         coding = group_coding(name, column.counts, max_categories)
-        reason = why_unusable(column, summary.n_rows) if is_auto else None
+        reason = None
+        if is_auto:
+            reason = why_unusable(column, summary.n_rows, summary.n_cases)
         if reason is None and coding.is_all_pooled:
             reason = f"over {max_categories:,} categories of one size"
         if reason:
@@ -51,11 +54,15 @@ def choose_subgroups(table: Table, summary: DatasetSummary, is_auto: bool) -> Su
         else:
             codings[position] = coding
     encoder = ColumnEncoder.of(list(codings), list(codings.values()))
-    return Subgroups(encoder, left_out, is_auto and not table.default_positions())
+    found_none = is_auto and not table.default_positions()
+    return Subgroups(encoder, left_out, found_none, found_none and bool(table.names))
 
 
-def why_unusable(column: ColumnSummary, n_rows: int) -> str | None:
-    """Return the reason why a column cannot form groups, or None if it can."""
+def why_unusable(column: ColumnSummary, n_rows: int, n_cases: int = 0) -> str | None:
+    """Return the reason why a column cannot form groups, or None if it can.
+
+    In a table of totals, the rows stand for ``n_cases`` cases.
+    """
     counts = column.counts
     if column.is_nested:
         return "nested values"
@@ -65,6 +72,6 @@ def why_unusable(column: ColumnSummary, n_rows: int) -> str | None:
         return "a copy of the score"
     if len(counts) + (counts.missing > 0) < 2:
         return "constant"
-    if looks_like_ids(counts, n_rows):
+    if looks_like_ids(counts, max(n_rows, n_cases)):
         return "ids or free text"
     return None

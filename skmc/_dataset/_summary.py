@@ -64,6 +64,7 @@ class DatasetSummary:
 
     n_rows: int
     n_weighted: int  # rows with a positive weight
+    n_cases: int  # the same, or with trials, the cases in those rows
     total_weight: float
     labels: ValueCounts  # of y
     scores: ScoreRange
@@ -92,10 +93,11 @@ def summarize(
     """Summarize y, the weights, the scores and the columns at ``positions``."""
     count = partial(_count, positions, partitions.in_memory, n_jobs)
     sizes, labels, scores, totals, moments, columns, repeats = partitions.sum(count)
-    n_rows, n_weighted, total_weight = sizes
+    n_rows, n_weighted, total_weight, n_cases = sizes
     return DatasetSummary(
         n_rows,
         n_weighted,
+        n_cases,
         total_weight,
         labels,
         ScoreRange(*scores),
@@ -127,6 +129,11 @@ def _count(
         sizes = [len(y), int(np.count_nonzero(weight)), float(weight.sum())]
         if not is_exact:
             label_weight = np.maximum(weight, _TINY_WEIGHT)
+    trials = partition.trials
+    if trials is None:
+        sizes.append(sizes[1])
+    else:
+        sizes.append(int(trials[partition.weight_or_ones > 0].sum()))
     columns = summarize_columns(positions, is_exact, n_jobs, partition)
     return [
         sizes,
@@ -145,6 +152,12 @@ def summarize_columns(
     """Summarize some columns of a partition. Unless ``is_exact``, thin the counts."""
     table = partition.table
     outcomes = [each for each in (partition.y, partition.time) if each is not None]
+    if partition.trials is not None:
+        outcomes += [
+            partition.totals,
+            partition.trials,
+            partition.trials - partition.totals,
+        ]
 
     def summarize_column(position: int) -> ColumnSummary:
         column = table.column(position)

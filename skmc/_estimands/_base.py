@@ -185,6 +185,10 @@ class Estimand:
         """Return the standard deviation of y, given its sample mean and deviation."""
         return observed
 
+    def typical_mean(self, observed: float) -> float:
+        """Return the mean of y from which the automatic tolerance is worked out."""
+        return observed
+
     def fit_noise(self, data: BinnedData) -> Noise:
         """Return the model of how residuals vary when the predictions are right."""
         return fit_continuous_noise(data)

@@ -63,6 +63,14 @@ class UnresolvedMean(Estimand):
         self, dataset: Dataset, summary: DatasetSummary, is_rank: bool
     ) -> Estimand:
         outcome = self.outcome
+        if dataset.has_trials:
+            is_binary = outcome in ("auto", Binary.name) and dataset.n_scores <= 2
+            if not is_binary or self.pos_label is not None:
+                raise ValueError(
+                    "With trials, y counts the events of one kind, and the prediction "
+                    "is the chance of one. Leave out outcome and pos_label."
+                )
+            return Binary()
         if dataset.has_exposure:
             outcome = self._outcome_with_exposure(dataset, summary)
         names_classes = self.classes is not None or self.pos_label is not None

@@ -33,7 +33,14 @@ class Coverage(Estimand):
     # A quantile may rise steeply with a nearly constant score. A line that followed it
     # would magnify how the final model differs from those of the folds.
     max_slope = 4.0
-    excluded_options = ("outcome", "classes", "pos_label", "score_scale", "exposure")
+    excluded_options = (
+        "outcome",
+        "classes",
+        "pos_label",
+        "score_scale",
+        "exposure",
+        "trials",
+    )
     n_columns: ClassVar[int]
     columns_in_words: ClassVar[str]
 
@@ -73,6 +80,9 @@ class Coverage(Estimand):
 
     def standard_deviation(self, mean: np.ndarray, observed: np.ndarray) -> np.ndarray:
         return np.sqrt([self.share * (1 - self.share)])
+
+    def typical_mean(self, observed: float) -> float:
+        return self.share
 
     def fit_noise(self, data: BinnedData) -> Noise:
         return BinaryNoise()

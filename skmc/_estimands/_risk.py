@@ -50,7 +50,7 @@ class Risk(Estimand):
     has_classes = True
     has_net_benefit = True
     has_falling_models = True  # some predict the time of the event
-    excluded_options = ("outcome", "classes", "exposure")
+    excluded_options = ("outcome", "classes", "exposure", "trials")
 
     @property
     def options(self) -> dict[str, float]:

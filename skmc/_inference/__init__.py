@@ -12,6 +12,7 @@ order:
 7. ``_tails`` and ``_range_tests``: p-values and bounds, adjusted for multiple testing.
 8. ``_tolerance`` and ``_evidence``: statuses and intervals.
 9. ``_redundancy``: which segments only repeat another's finding.
+10. ``_passing``: what must be shown for a pass, and how many rows that takes.
 
 Terms that are used throughout:
 
@@ -59,6 +60,7 @@ from skmc._inference._noise import (
 )
 from skmc._inference._paired import PairedChange, paired_change
 from skmc._inference._paired_violations import violation_is_smaller
+from skmc._inference._passing import Check, list_checks, times_the_rows_needed
 from skmc._inference._redundancy import find_repeats
 from skmc._inference._squared_gap import mean_squared_gap
 from skmc._inference._tolerance import RATIO_BAND, Tolerance

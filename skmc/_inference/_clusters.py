@@ -72,7 +72,9 @@ def correlation_in_cells(totals: Totals, clusters: ClusterTotals) -> float:
 def _cluster_weights(rows: AuditRows) -> np.ndarray:
     """Return two weights for each cluster of m rows, 1 and 1/m: (2, n_clusters)."""
     assert rows.clusters is not None
-    return np.maximum(np.bincount(rows.clusters), 1) ** np.array([[0.0], [-1.0]])
+    return np.maximum(np.bincount(rows.clusters, rows.counts), 1) ** np.array(
+        [[0.0], [-1.0]]
+    )
 
 
 def _cluster_sums(rows: AuditRows, *terms: np.ndarray) -> list[np.ndarray]:
@@ -108,12 +110,12 @@ def _pair_terms(
 
     def pairs(values: np.ndarray) -> np.ndarray:
         """Return Σ xᵢxⱼ over the pairs i ≠ j of each cluster."""
-        total, squares = _cluster_sums(rows, values, values**2)
+        total, squares = _cluster_sums(rows, values, values**2 / rows.counts_or_ones)
         return total**2 - squares
 
     terms = totals_of(rows)
     products = np.array([pairs(terms.residual - mean * terms.weight) for mean in means])
-    max_products = pairs(np.sqrt(terms.variance))
+    max_products = pairs(np.sqrt(terms.variance * terms.n))
     cluster_weights = _cluster_weights(rows)
     return np.array(
         [(cluster_weights * products).sum(axis=1), cluster_weights @ max_products]

@@ -18,6 +18,8 @@ from skmc._inference._range_tests import (
 )
 from skmc._inference._scan import MOST_SIGNIFICANT, WHOLE
 from skmc._inference._tails import bennett_threshold, confidence_distance
+from skmc._inference._totals import Totals
+from skmc._inference._uncertainty import Uncertainty
 
 VIOLATED = "violated"
 WITHIN = "within_tolerance"
@@ -51,6 +53,7 @@ class Evidence(NamedTuple):
     tolerance: np.ndarray
     shared: np.ndarray
     heavy_tail: np.ndarray
+    gap_at_most: np.ndarray
 
 
 class Strength(NamedTuple):
@@ -114,9 +117,10 @@ def judge(
     predicted = totals.predicted / totals.weight
     gaps = _gap_with_interval(measured, tails, level)
     accepted = subject.tolerance.accepted(predicted)
-    is_within = (abs(gaps) <= accepted).all(axis=0) & ~(
-        uncertainty.too_small | is_borderline | heavy_tail | totals.is_incomplete
-    )
+    # Two one-sided tests at the level make an interval at twice the level.
+    gap_at_most = abs(_gap_with_interval(measured, tails, 2 * level)).max(axis=0)
+    gap_at_most[uncertainty.too_small | totals.is_incomplete] = np.inf
+    is_within = (gap_at_most <= accepted) & ~(is_borderline | heavy_tail)
     has_ratio = (predicted > 0) & subject.sample.has_ratios
     ratios = (1 + gaps / np.where(has_ratio, predicted, np.nan)).clip(0)
     bins = subject.sample.scores[subject.output]
@@ -145,6 +149,7 @@ def judge(
         tolerance=accepted,
         shared=shared & is_significant,
         heavy_tail=heavy_tail,
+        gap_at_most=gap_at_most,
     )
     sign = 1 - 2 * direction
     strength = Strength(
@@ -180,6 +185,7 @@ def worst_over_outputs(outputs: Sequence[Judgement], n_in_violation: int) -> Jud
     is_undecided = (evidence.status == WITHIN) & (every.status != WITHIN).any(axis=0)
     return Judgement(
         evidence._replace(
+            gap_at_most=every.gap_at_most.max(axis=0),
             violation=every.violation[:n_in_violation].max(axis=0),
             status=np.where(is_undecided, INCONCLUSIVE, evidence.status),
         ),
@@ -259,24 +265,37 @@ def _gap_with_interval(
     The rows are the gap, the lower limit and the upper limit. The interval is not
     adjusted for multiple testing.
     """
-    totals = measured.totals
-    uncertainty = measured.uncertainty
+    unseen, factor = (each[:, WHOLE] for each in tails)
+    support = measured.subject.sample.support
+    return gap_interval(
+        measured.totals, measured.uncertainty, unseen, factor, support, level
+    )
+
+
+def gap_interval(
+    totals: Totals,
+    uncertainty: Uncertainty,
+    unseen: np.ndarray,
+    factor: np.ndarray,
+    support: tuple[float, float],
+    level: float,
+) -> np.ndarray:
+    """Return the gaps of some sets of rows, and their lower and upper limits: (3, n).
+
+    ``unseen`` and ``factor`` are those of a ``HeavyTailCorrection``, of shape (2, n).
+    """
     # Reverse the directions: the unseen large values that could explain a downward
     # gap also raise the upper limit.
-    unseen, factor = (each[::-1, WHOLE] for each in tails)
     z = ndtri(1 - level / 2)
-    distance = (
-        confidence_distance(z, factor * uncertainty.variance, uncertainty.jumps)
-        + unseen
-    )
+    variance = factor[::-1] * uncertainty.variance
+    distance = confidence_distance(z, variance, uncertainty.jumps) + unseen[::-1]
     above, below = distance / totals.weight
     predicted = totals.predicted / totals.weight
-    lowest, highest = measured.subject.sample.support
     return np.array(
         [
             totals.gap,
-            np.maximum(totals.gap - below, lowest - predicted),
-            np.minimum(totals.gap + above, highest - predicted),
+            np.maximum(totals.gap - below, support[0] - predicted),
+            np.minimum(totals.gap + above, support[1] - predicted),
         ]
     )
 

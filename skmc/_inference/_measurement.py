@@ -60,7 +60,7 @@ class AuditedOutput(NamedTuple):
 class Measurement(NamedTuple):
     """The sums and variances of every segment of one output, before any test.
 
-    The last axis of the arrays is the segment, except in the last three fields. The
+    The last axis of the arrays is the segment, except where a comment says so. The
     first segment is all rows.
     """
 
@@ -76,6 +76,8 @@ class Measurement(NamedTuple):
     curves: dict[Segment, CurveTotals]  # sums along the score, of the plotted segments
     curve_starts: np.ndarray  # the first score bin of each point of the curves
     residual_by_bin: np.ndarray  # Σ wr of all rows: (n_bins, 1), or 2 with ties
+    by_step: Totals  # of all rows, in each step of the score
+    clusters: ClusterTotals | None  # of each segment
 
 
 class _IntersectionResult(NamedTuple):
@@ -110,7 +112,8 @@ class _RowTerms:
         prediction = rows.prediction[self.output]
         noise = self.noise.of_rows(rows, self.output)
         residuals = rows.y[self.output] - prediction
-        return Totals.of_rows(rows.weight, prediction, residuals, noise)
+        totals = Totals.of_rows(rows.weight, prediction, residuals, noise)
+        return totals if rows.counts is None else totals.of_cases(rows.counts)
 
     def of_rows(self, rows: AuditRows) -> tuple[np.ndarray, np.ndarray]:
         """Return the terms to sum by score bin, and the terms to sum by step."""
@@ -252,6 +255,8 @@ def measure(
         curves,
         starts,
         by_bin,
+        Totals(*steps_of_all.T),
+        clusters,
     )
 
 

@@ -4,9 +4,10 @@ A noise model gives each row a variance and a jump, which ``RowNoise`` defines. 
 segment's own residuals may then raise the variance that its rows add up to.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import nnls
@@ -16,32 +17,42 @@ from skmc._inference._heavy_tails import unseen_sums
 from skmc._inference._totals import RowNoise, Totals
 from skmc._segments import AuditRows, BinnedData
 
+_MIN_ROWS_FOR_DISPERSION = 50
+_LARGE_COUNT = 10
 _SPREAD_RANGES = 16
 # Without a floor, one event at a predicted probability of 0 would give a p-value of 0.
 _MIN_VARIANCE = 1e-6
 _SPREAD_POWERS = np.linspace(0, 0.5, 11)
 
 
-class Noise(Protocol):
+class Noise(ABC):
     """A model of how much the residuals vary by chance if the predictions are true."""
 
-    @property
-    def is_self_normalised(self) -> bool:
-        """Whether ``variance`` already allows for jumps, as a t-statistic's does."""
+    # Whether ``variance`` already allows for jumps, as a t-statistic's does.
+    is_self_normalised: ClassVar[bool]
+    # The bias that an unseen tail may give Σ wr, per unit of Σ w·expected_spread. It
+    # has shape (2,), by direction. It is None if the outcome is bounded.
+    unseen: np.ndarray | None
 
-    @property
-    def unseen(self) -> np.ndarray | None:
-        """The bias that an unseen tail may give Σ wr, per unit of Σ w·expected_spread.
-
-        It has shape (2,), by direction. It is None if the outcome is bounded.
-        """
-
+    @abstractmethod
     def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
         """Return each row's variance and jump, if its prediction is true."""
 
+    @abstractmethod
     def variance(self, totals: Totals) -> np.ndarray:
         """Return the variance of each segment's Σ wr, if the predictions are true."""
 
+    def interval_variance(
+        self, null_variance: np.ndarray, totals: Totals
+    ) -> np.ndarray:
+        """Return the variance of Σ wr whatever the truth is, for intervals."""
+        return np.maximum(null_variance, totals.sandwich_variance)
+
+    def effective_n(self, totals: Totals) -> np.ndarray:
+        """Return how many independent observations each segment is worth."""
+        return totals.effective_n
+
+    @abstractmethod
     def min_jumps(self, totals: Totals) -> np.ndarray | float:
         """Return a floor for each segment's jumps in confidence intervals.
 
@@ -50,7 +61,7 @@ class Noise(Protocol):
         """
 
 
-class BinaryNoise:
+class BinaryNoise(Noise):
     """Noise of a 0/1 outcome of probability p: variance p(1 − p), and jump 1 − 2p."""
 
     is_self_normalised = False
@@ -112,7 +123,7 @@ class CensoredNoise(BinaryNoise):
 
 
 @dataclass(frozen=True)
-class CountNoise:
+class CountNoise(Noise):
     """Noise of overdispersed counts: a count of mean μ has the variance μφ.
 
     With φ = 1 + linear + quadratic·μ, this spans the Poisson and both negative binomial
@@ -124,6 +135,8 @@ class CountNoise:
     quadratic: float
     dispersion: float  # φ at a typical μ
     unseen: np.ndarray
+    # Whether the rows are a few large totals, and so are taken to be Poisson counts.
+    are_totals: bool = False
     is_self_normalised = False
 
     def of_rows(self, rows: AuditRows, output: int) -> RowNoise:
@@ -138,17 +151,31 @@ class CountNoise:
         )
 
     def variance(self, totals: Totals) -> np.ndarray:
+        if self.are_totals:
+            return totals.variance
         # More events than predicted vary more, which is no sign of more dispersion.
         larger = np.maximum(totals.spread, totals.expected_spread)
         share = totals.expected_spread / (larger + 1e-300)
         return np.maximum(totals.variance, totals.sandwich_variance * share)
+
+    def interval_variance(
+        self, null_variance: np.ndarray, totals: Totals
+    ) -> np.ndarray:
+        if self.are_totals:  # a Poisson total's variance is its mean
+            return np.maximum(null_variance, totals.spread)
+        return super().interval_variance(null_variance, totals)
+
+    def effective_n(self, totals: Totals) -> np.ndarray:
+        # A row with much exposure is as much evidence as its events: (Σ μ)² / Σ μφ.
+        n_events = totals.predicted**2 / (totals.variance + 1e-200)
+        return np.maximum(totals.effective_n, n_events)
 
     def min_jumps(self, totals: Totals) -> float:
         return 0.0
 
 
 @dataclass(frozen=True)
-class ContinuousNoise:
+class ContinuousNoise(Noise):
     """Noise of a continuous outcome, estimated from the residuals at similar scores.
 
     The first four fields are moments of the residuals, indexed by score bin.
@@ -223,6 +250,9 @@ def fit_count_noise(sample: BinnedData) -> CountNoise:
     if not m1 > 0:
         return CountNoise(0.0, 0.0, 1.0, np.zeros(2))
     typical = m2 / m1
+    if sample.n_rows < _MIN_ROWS_FOR_DISPERSION and m1 >= _LARGE_COUNT * sample.n_rows:
+        # Each row is then a group, and what looks like dispersion is its own gap.
+        return CountNoise(0.0, 0.0, 1.0, np.zeros(2), are_totals=True)
     root = np.linalg.cholesky([[1, 1], [1, m3 / m2 / typical + 1e-6]])
     target = np.linalg.solve(root, [excess / m1, excess_by_mean / m2])
     linear, quadratic = nnls(root.T, target)[0].tolist()

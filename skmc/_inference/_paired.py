@@ -62,6 +62,7 @@ def _loss_sums(
     weight = pair[0].weight
     before, after = (weight * losses(rows) for rows in pair)
     change = after - before
+    change, weight = pair[0].for_squares(np.array([change, weight]))
     if pair[0].clusters is not None:
         change = np.bincount(pair[0].clusters, change)
         weight = np.bincount(pair[0].clusters, weight)

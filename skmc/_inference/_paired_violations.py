@@ -158,7 +158,8 @@ def _sums_by_cell(
         (a, b), (tied_a, tied_b) = residuals * is_inside, tied * is_inside
         # Ties may count either way, so the larger of the two variances is taken.
         changes = np.array([a - b, a - b, a - tied_a - (b - tied_b)])
-        squares = sum_by_cluster(n_cells, cells, units, changes)[:, [0, 3]].max(axis=1)
+        squares = sum_by_cluster(n_cells, cells, units, first.for_squares(changes))
+        squares = squares[:, [0, 3]].max(axis=1)
         sums = sum_by_cell(np.array([a, b, tied_a, tied_b]), cells, n_cells)
         found.append(np.array([*sums, squares]))
     return found

@@ -98,7 +98,9 @@ def _best_ranges(
     if noise.is_self_normalised:
         terms[..., 3] = steps.residual2
     terms[..., 4] = steps.weight
-    terms[..., 5] = steps.weight2
+    # A row may be worth more than one observation.
+    worth = noise.effective_n(segments) / segments.effective_n
+    terms[..., 5] = steps.weight2 / worth[:, None]
     found = []
     for sums in signed, signed - accepted * steps.weight:
         for direction in range(2):

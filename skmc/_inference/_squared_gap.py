@@ -97,7 +97,7 @@ def _sums_by_cell(
             n_ranges = int(of_bin[-1]) + 1
             cells = groups * n_ranges + of_row
             n_cells = count_cells(columns, sizes) * n_ranges
-            squares = sum_by_cluster(n_cells, cells, units, terms)
+            squares = sum_by_cluster(n_cells, cells, units, rows.for_squares(terms))
             sums = sum_by_cell(terms, cells, n_cells)
             found.append(np.array([*sums, *squares.T[[0, 2, 3]]]))
     return found

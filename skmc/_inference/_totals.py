@@ -73,6 +73,21 @@ class Totals(NamedTuple):
             n_unknown=np.zeros(len(w)) + noise.is_unknown,
         )
 
+    def of_cases(self, counts: np.ndarray) -> "Totals":
+        """Correct the terms of ``of_rows`` for rows that stand for several cases.
+
+        A row's weight w is that of ``counts`` cases. A term of degree k in w is then
+        counts · (w / counts)ᵏ.
+        """
+        degrees = dict.fromkeys(["weight2", "variance", "residual2", "cross"], 2)
+        degrees |= {"n": 0, "residual3": 3, "upward_jumps": 4, "downward_jumps": 4}
+        return self._replace(
+            **{
+                name: getattr(self, name) * counts ** (1.0 - degree)
+                for name, degree in degrees.items()
+            }
+        )
+
     def clip_residuals(self, support: tuple[float, float]) -> "Totals":
         """Shrink Σ wr towards 0 by the tied weight, and clip it to the outcome's range.
 
@@ -128,7 +143,7 @@ class Totals(NamedTuple):
 
     def cluster_terms(self) -> np.ndarray:
         """Return each row's wr, w and w√v, from which ``ClusterTotals`` are summed."""
-        return np.array([self.residual, self.weight, np.sqrt(self.variance)])
+        return np.array([self.residual, self.weight, np.sqrt(self.variance * self.n)])
 
 
 class ClusterTotals(NamedTuple):

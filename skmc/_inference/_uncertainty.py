@@ -44,7 +44,7 @@ def estimate_uncertainty(
     """
     null_variance = noise.variance(totals) + 1e-200
     if clusters is None:
-        return _apply_design_effect(
+        return apply_design_effect(
             noise, totals, null_variance, np.ones(totals.n.shape)
         )
     robust = cluster_robust_variance(totals, clusters)
@@ -56,7 +56,7 @@ def estimate_uncertainty(
     )
     of_largest = 1 + correlation * np.maximum(largest - 1, 0)
     design_effect = design_effect_of(totals, clusters, correlation)
-    result = _apply_design_effect(noise, totals, null_variance, design_effect)
+    result = apply_design_effect(noise, totals, null_variance, design_effect)
     return result._replace(
         variance=np.maximum(
             result.null_variance, np.maximum(totals.sandwich_variance, robust)
@@ -113,13 +113,13 @@ def uncertainty_of_ranges(
         own = design_effect_of(ranges, clusters, correlation)
         design_effect = np.maximum(design_effect, own)
         too_small = too_small | (clusters.n < MIN_CLUSTERS)
-    result = _apply_design_effect(noise, ranges, null_variance, design_effect)
+    result = apply_design_effect(noise, ranges, null_variance, design_effect)
     for of_ranges, of_whole in zip(result, of_segments, strict=True):
         of_ranges[..., 0, :] = of_whole
     return result._replace(too_small=result.too_small | too_small)
 
 
-def _apply_design_effect(
+def apply_design_effect(
     noise: Noise, totals: Totals, null_variance: np.ndarray, design_effect: np.ndarray
 ) -> Uncertainty:
     """Build an ``Uncertainty`` from the variance that independent rows would have.
@@ -134,11 +134,11 @@ def _apply_design_effect(
         null_jumps = np.zeros_like(jumps)
     else:
         null_jumps = jumps * design_effect
-    effective_n = totals.effective_n / design_effect
+    effective_n = noise.effective_n(totals) / design_effect
     return Uncertainty(
         null_variance=null_variance * design_effect,
         null_jumps=null_jumps,
-        variance=np.maximum(null_variance, totals.sandwich_variance) * design_effect,
+        variance=noise.interval_variance(null_variance, totals) * design_effect,
         jumps=np.maximum(jumps, noise.min_jumps(totals)) * design_effect,
         effective_n=effective_n,
         too_small=(effective_n < MIN_EFFECTIVE_N - 1e-6) | totals.lacks_follow_up,

@@ -88,21 +88,27 @@ def skipped_intersections(
     return []
 
 
-def assumptions(
-    is_rank: bool, dispersion: float | None, has_clusters: bool, tolerances: Any
-) -> list[str]:
-    """Return notes on an audit's assumptions about ranks, counts and clusters.
+def count_noise(dispersion: float, are_totals: bool) -> str:
+    """Return a note on how much counts were taken to vary by chance."""
+    if are_totals:
+        return (
+            "The rows are a few large totals, which cannot show their own dispersion. "
+            "Events were taken to be independent, as Poisson counts are."
+        )
+    return (
+        "Outcomes were read as events over exposure, with a dispersion of "
+        f"{dispersion:.2f}, where Poisson counts have 1."
+    )
+
+
+def assumptions(is_rank: bool, has_clusters: bool, tolerances: Any) -> list[str]:
+    """Return notes on an audit's assumptions about ranks, clusters and classes.
 
     ``tolerances`` holds each output's automatic tolerance, and is empty if one was set.
     """
     notes = []
     if is_rank:
         notes.append(RANK_NOTE)
-    if dispersion is not None:
-        notes.append(
-            "Outcomes were read as events over exposure, with a dispersion of "
-            f"{dispersion:.2f}, where Poisson counts have 1."
-        )
     if has_clusters:
         notes.append(
             "Rows that share an id in `groups` were not taken to be independent."

@@ -7,7 +7,14 @@ import pandas as pd
 
 from skmc._estimands._choice import ESTIMANDS
 from skmc._estimands._classes import PREDICTED_CLASS
-from skmc._render._words import class_name, mean, number, ratio, rounded_down
+from skmc._render._words import (
+    class_name,
+    mean,
+    number,
+    ratio,
+    rounded_down,
+    score_span,
+)
 
 
 def confidence(report: Any) -> str:
@@ -133,11 +140,7 @@ def estimate(row: Any, scale: float) -> str:
 
 def score_range(row: Any) -> str:
     """Format a finding's range of scores, such as "0.2 to 0.4"."""
-    low, high = (
-        f"{v:,.0f}" if abs(v) >= 1000 else f"{v:.3g}"
-        for v in (row["score_low"], row["score_high"])
-    )
-    return low if low == high else f"{low} to {high}"
+    return score_span(row["score_low"], row["score_high"])
 
 
 def tolerance_words(report: Any) -> str:

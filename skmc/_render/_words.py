@@ -85,3 +85,11 @@ def printable(text: str) -> str:
 def paragraph(text: str, indent: str = "") -> str:
     """Escape and wrap text to 88 columns. Lines after the first get ``indent``."""
     return textwrap.fill(printable(text), 88, subsequent_indent=indent)
+
+
+def score_span(lowest: float, highest: float) -> str:
+    """Format a range of scores, such as "0.2 to 0.4"."""
+    low, high = (
+        f"{v:,.0f}" if abs(v) >= 1000 else f"{v:.3g}" for v in (lowest, highest)
+    )
+    return low if low == high else f"{low} to {high}"

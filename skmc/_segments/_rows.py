@@ -1,6 +1,6 @@
 """The binned rows that every statistic of an audit reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,30 @@ class AuditRows:
     censoring: np.ndarray | None = None
     # Each row's exposure over the mean exposure, if y is a total per unit of exposure.
     exposure: np.ndarray | None = None
+    # For a table of totals: how many identical, independent cases each row stands for.
+    # ``weight`` is then that of all of them, so sums of w·x need no change. But a sum
+    # of squares over cases is Σ (w·x)² / counts.
+    counts: np.ndarray | None = None
+
+    @property
+    def counts_or_ones(self) -> np.ndarray:
+        return np.ones(len(self.weight)) if self.counts is None else self.counts
+
+    def for_squares(self, terms: np.ndarray) -> np.ndarray:
+        """Scale weighted terms so that their squares add up over independent units.
+
+        A unit is a cluster, whose terms must be summed first, or else a case.
+        """
+        if self.counts is None or self.clusters is not None:
+            return terms
+        return terms / np.sqrt(self.counts)
+
+    def expanded(self) -> "AuditRows":
+        """Return one row for each case."""
+        if self.counts is None:
+            return self
+        rows = replace(self, weight=self.weight / self.counts, counts=None)
+        return rows.take(np.arange(len(self.weight)).repeat(self.counts.astype(int)))
 
     @property
     def ties(self) -> np.ndarray | float:
@@ -72,7 +96,7 @@ class BinnedData:
     support: tuple[float, float]  # the range in which a mean outcome lies
     has_ratios: bool  # whether y is never negative
     has_clusters: bool
-    n_rows: int  # that have a positive weight
+    n_rows: int  # that have a positive weight; in a table of totals, their cases
     total_weight: float
     n_jobs: int | None
     has_exposure: bool = False

@@ -287,14 +287,29 @@ def count_shared_rows(
 def _count_shared(
     first: list[Segment], second: list[Segment], rows: AuditRows
 ) -> np.ndarray:
-    """Count the rows of one partition in each pair of segments, using bit sets."""
+    """Count the rows or cases of one partition in each pair of segments."""
+    if rows.counts is None:
+        return _count_marked(first, second, rows, np.ones(len(rows.weight), bool))
+    # A number of cases is a sum of powers of two, each of which marks some rows.
+    cases = rows.counts.astype(np.int64)
+    counts = np.zeros((len(first), len(second)), int)
+    for power in range(int(cases.max(initial=0)).bit_length()):
+        has_power = (cases >> power) % 2 == 1
+        counts += 2**power * _count_marked(first, second, rows, has_power)
+    return counts
+
+
+def _count_marked(
+    first: list[Segment], second: list[Segment], rows: AuditRows, is_marked: np.ndarray
+) -> np.ndarray:
+    """Count the marked rows in each pair of segments, using bit sets."""
 
     def pack(mask: np.ndarray) -> np.ndarray:
         return np.packbits(np.pad(mask, (0, -len(mask) % 64))).view(np.uint64)
 
     conditions = {each for segment in first + second for each in segment.conditions}
     bits = {each: pack(each.rows(rows.codes)) for each in conditions}
-    everyone = pack(np.ones(len(rows.weight), bool))
+    everyone = pack(is_marked)
 
     def members(segment: Segment, block: slice) -> np.ndarray:
         """Return the bit set of a segment's rows, in one block of 64-bit words."""

@@ -65,6 +65,7 @@ def _settings(scored: Scored, is_rank: bool) -> Settings:
         tolerance="auto" if options.tolerance is None else options.tolerance,
         relative_tolerance=options.relative_tolerance,
         test_against=options.test_against,
+        min_share=options.min_share,
         title=options.title,
         classes=scored.classes,
         **scored.estimand_options,

@@ -81,6 +81,7 @@ _SCORES: list[Any] = [
     ),
 ]
 _AUDIT: list[Any] = [
+    ("--trials", "the cases in each row of totals; the label counts events", _COLUMN),
     ("--subgroups", "the columns to look at (default: all but ids)", _CHOSEN),
     ("--tolerance", "the gap you accept (default: label's sd / 10)", {"type": float}),
     (
@@ -92,6 +93,11 @@ _AUDIT: list[Any] = [
         "--test-against",
         "what a gap must be shown to exceed (default: zero)",
         {"choices": ["zero", "tolerance"], "default": "zero"},
+    ),
+    (
+        "--min-share",
+        "groups of this share must each be within the tolerance (default: 0.05)",
+        {"type": float, "default": 0.05, "metavar": "SHARE"},
     ),
     ("--title", "the heading of the report", {"metavar": "TEXT"}),
     ("--max-depth", "the most columns in a segment (default: up to 3)", {"type": int}),

@@ -42,7 +42,7 @@ class Scored:
         self.label, self.weight, self.exposure, self.groups = find(
             options.label, options.weight, options.exposure, options.groups
         )
-        (self.time,) = find(options.time)
+        self.time, self.trials = find(options.time, getattr(options, "trials", None))
         # The columns of each prediction, in the order of the classes once read.
         self.predictions = [find(*names) for names in _score_flags(options).values()]
         named = [
@@ -51,6 +51,7 @@ class Scored:
             self.weight,
             self.exposure,
             self.groups,
+            self.trials,
             *self.scores,
         ]
         self.needed = [name for name in named if name]  # which no row may lack
@@ -71,13 +72,15 @@ class Scored:
         if len(set(self.needed)) < len(self.needed):
             flags = ", ".join(_score_flags(options))
             raise ValueError(
-                f"--label, {flags}, --time, --weight, --exposure and --groups must all "
-                "differ."
+                f"--label, {flags}, --time, --weight, --exposure, --groups and "
+                "--trials must all differ."
             )
         if self.label in self.chosen + self.repair_groups:
             raise ValueError(f"{self.label!r} is the label, so it cannot form groups.")
         if self.has_classes + bool(options.positive) + bool(options.outcome) > 1:
             raise ValueError("Give only one of --positive, --outcome and many scores.")
+        if self.trials and (options.positive or options.time or options.outcome):
+            raise ValueError("--trials takes none of --positive, --time and --outcome.")
         if options.classes and not self.has_classes:
             raise ValueError("--classes needs a score column for each class.")
         if options.negative_labels and (self.has_classes or options.time):
@@ -117,6 +120,8 @@ class Scored:
 
     def _read_label(self, cells: Cells) -> Any:
         """Parse the cells of the --label column."""
+        if self.trials:
+            return cells.numbers()
         return read_labels(cells, self.has_classes)
 
     @property
@@ -152,6 +157,7 @@ class Scored:
         X = self.frame[self.columns] if self.columns else None
         y, y_pred = self.y(self.frame), self.frame[score]
         given = self.row_arguments(self.frame)
+        given["trials"] = self.trials and self.frame[self.trials]
         return Dataset.of_predictions(
             X, y, y_pred, wording=wording, read_y=read_y, **given
         )
@@ -167,7 +173,8 @@ class Scored:
 
     def leave_out_ids(self, columns: Any) -> None:
         """Drop id-like columns from ``chosen``, unless the user named them."""
-        unnamed = self.chosen if self.is_default else []
+        # In a table of totals, each group may well have one row.
+        unnamed = self.chosen if self.is_default and not self.trials else []
         if self.options.command == "monitor":
             # It judges text itself, as rows add up: one small file can mislead.
             unnamed = [
@@ -184,7 +191,13 @@ class Scored:
         if cells.name == self.label:
             y = self._read_label(cells)
             return np.where(cells.is_blank, 0.0, y) if self.blank_means_no else y
-        if cells.name in (*self.scores, self.time, self.weight, self.exposure):
+        if cells.name in (
+            *self.scores,
+            self.time,
+            self.weight,
+            self.exposure,
+            self.trials,
+        ):
             return cells.numbers()
         if cells.name in self.codings:
             return cells.parse_like(self.codings[cells.name])

@@ -29,6 +29,7 @@ def audit(
     subgroups: Any = "auto",
     sample_weight: Any = None,
     exposure: Any = None,
+    trials: Any = None,
     groups: Any = None,
     horizon: float | None = None,
     quantile: float | None = None,
@@ -43,6 +44,7 @@ def audit(
     tolerance: float | str = "auto",
     relative_tolerance: float | None = None,
     test_against: str = "zero",
+    min_share: float = 0.05,
     level: float = 0.05,
     title: str | None = None,
     n_jobs: int | None = None,
@@ -67,6 +69,9 @@ def audit(
         Survey weights, of which only the ratios matter. For rates, their exposure.
     exposure : array-like of shape (n_samples,) or column, default=None
         With it, y holds counts or totals, and ``y_pred`` and the report hold rates.
+    trials : array-like of shape (n_samples,) or column, default=None
+        For a table of totals: the number of cases in each row, of which y counts the
+        events. The report equals that of the cases, each in a row of its own.
     groups : array-like of shape (n_samples,) or column, default=None
         Ids that mark rows which are not independent, such as one patient's visits.
     horizon : float, default=None
@@ -98,7 +103,8 @@ def audit(
         over 20,000 segments; the report then says what was left out.
     tolerance : float or "auto", default="auto"
         The gap that you can accept. "auto" is a tenth of the standard deviation of y,
-        provided that observed over expected is not shown to leave 0.8 to 1.25.
+        and at most a quarter of its mean; with exposure, a tenth of the mean rate.
+        Observed over expected must then also not be shown to leave 0.8 to 1.25.
     relative_tolerance : float, default=None
         The gap that you can accept, as a share of the mean prediction; for
         probabilities, of the smaller of p and 1 − p. It replaces the automatic
@@ -106,6 +112,9 @@ def audit(
     test_against : {"zero", "tolerance"}, default="zero"
         With "zero", a segment is violated if its gap is beyond chance and its estimate
         exceeds the tolerance. With "tolerance", it must be shown to exceed it.
+    min_share : float, default=0.05
+        For a pass, each group with at least this share of the weight must be shown to
+        lie within the tolerance. A column's smaller groups are judged together.
     level : float, default=0.05
         The chance of a false alarm that you can accept.
     title : str, default=None
@@ -145,12 +154,15 @@ def audit(
         tolerance=tolerance,
         relative_tolerance=relative_tolerance,
         test_against=test_against,
+        min_share=min_share,
         level=level,
         title=title,
         n_jobs=n_jobs,
         random_state=random_state,
     )
-    dataset = settings.read(X, y, y_pred, sample_weight, groups, exposure=exposure)
+    dataset = settings.read(
+        X, y, y_pred, sample_weight, groups, exposure=exposure, trials=trials
+    )
     return run_audit(dataset.with_repeats_as_groups(), settings)
 
 
@@ -195,8 +207,20 @@ class AuditReport(Result, Versioned):
     p_value : float
         For "perfectly multicalibrated", adjusted for all that was searched.
     verdict : {"violated", "within_tolerance", "inconclusive"}
-        "violated" if any segment is. "within_tolerance" if none is, and every
-        one-column group is within the tolerance.
+        "violated" if any segment is. "within_tolerance" if none is, and every row of
+        ``checks`` is shown to lie within the tolerance.
+    gap_at_most : float or None
+        The largest upper bound in ``checks``: the smallest absolute tolerance that
+        these rows can show. None for learned auditors.
+    rows_needed : int or None
+        How many rows like these it takes for true predictions to pass 80% of the time.
+        None if no number of rows would do, and for learned auditors.
+    checks : DataFrame or None
+        What a pass needs: all rows, each third of the scores, each group of at least
+        ``min_share``, and each column's smaller groups together. Each has its ``gap``,
+        the upper bound ``gap_at_most``, its ``tolerance``, and whether it ``is_shown``.
+    small_groups : list of str
+        The groups under ``min_share`` that were not shown to lie within the tolerance.
     segments : DataFrame
         One row for each finding, strongest evidence first. ``gap`` is observed
         minus predicted, with the interval ``gap_low`` to ``gap_high``. Scores from
@@ -287,9 +311,16 @@ class AuditReport(Result, Versioned):
     options: dict[str, Any] = field(default_factory=dict)
     version: str | None = None
     _rows: GroupedRows | None = None
+    gap_at_most: float | None = None
+    rows_needed: int | None = None
+    checks: pd.DataFrame | None = None
+    small_groups: list[str] = field(default_factory=list)
 
     def _upgrade_from_1(self) -> None:
         vars(self).update(columns=[], options={})
+
+    def _upgrade_from_2(self) -> None:
+        vars(self).update(small_groups=[])
 
     def __repr__(self) -> str:
         return _text.report_text(self)

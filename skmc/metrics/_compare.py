@@ -114,6 +114,7 @@ def compare(
     *,
     sample_weight: Any = None,
     exposure: Any = None,
+    trials: Any = None,
     groups: Any = None,
     score_scale: str | tuple[str, str] = "outcome",
     loss: str | Loss = "auto",
@@ -137,6 +138,9 @@ def compare(
         See :func:`audit`.
     exposure : array-like of shape (n_samples,) or column, default=None
         See :func:`audit`.
+    trials : array-like of shape (n_samples,) or column, default=None
+        For a table of totals: the number of cases in each row, of which y counts the
+        events. The report equals that of the cases, each in a row of its own.
     groups : array-like of shape (n_samples,) or column, default=None
         See :func:`audit`.
     score_scale : str or pair of str, default="outcome"
@@ -171,7 +175,14 @@ def compare(
     settings = [Settings(score_scale=scale, **options) for scale in scales]
     datasets = [
         settings[0].read(
-            X, y, y_pred, sample_weight, groups, wording, exposure=exposure
+            X,
+            y,
+            y_pred,
+            sample_weight,
+            groups,
+            wording,
+            exposure=exposure,
+            trials=trials,
         )
         for y_pred, wording in zip((before, after), _WORDINGS, strict=True)
     ]

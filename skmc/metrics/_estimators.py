@@ -43,7 +43,13 @@ def _means_of(
         # Labels of 0 and 1 do not oblige a regressor to predict a probability.
         is_open = options.get("outcome", "auto") == "auto" and all(
             options.get(name) is None
-            for name in ("pos_label", "classes", "exposure", "exposure_column")
+            for name in (
+                "pos_label",
+                "classes",
+                "exposure",
+                "exposure_column",
+                "trials",
+            )
         )
         if is_open and (np.min(y_pred) < 0 or np.max(y_pred) > 1):
             return y_pred, options | {"outcome": "continuous"}

@@ -180,11 +180,11 @@ def _subsample(share: float, rows: AuditRows) -> list[tuple[AuditRows]]:
 
 def _concatenate(parts: tuple[AuditRows, ...]) -> AuditRows:
     """Concatenate partitions into arrays that share no memory with the user's."""
-    *arrays, clusters, _, _, _ = zip(
-        *(vars(each).values() for each in parts), strict=True
-    )
+    fields = zip(*(vars(each).values() for each in parts), strict=True)
+    *arrays, clusters, _, _, _, counts = fields
     ids = None
     if clusters[0] is not None:
         ids = np.concatenate([own * len(parts) + at for at, own in enumerate(clusters)])
     codes, bins, y, prediction, weight = (np.concatenate(a, axis=-1) for a in arrays)
-    return AuditRows(codes, bins, y, prediction, weight, ids)
+    cases = None if counts[0] is None else np.concatenate(counts)
+    return AuditRows(codes, bins, y, prediction, weight, ids, counts=cases)

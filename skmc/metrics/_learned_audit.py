@@ -30,6 +30,7 @@ from skmc.metrics._segment_audit import report_fields
 from skmc.metrics._settings import Settings
 
 MIN_ROWS = 20
+_MAX_CASES = 5_000_000
 _ROWS_FOR_IMPORTANCE = 3000
 
 
@@ -88,6 +89,12 @@ def audit_by_halves(
     """
     seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
     rows = replace(only_partition(sample.rows), codes=learner.codes)
+    if rows.counts is not None and sample.n_rows > _MAX_CASES:
+        raise ValueError(
+            f"A learned auditor splits the cases, and takes at most {_MAX_CASES:,} "
+            "from a table of totals. Use auditors='segments'."
+        )
+    rows = rows.expanded()
     halves = _halves(rows, seed)
     auditors = [
         [learner.find(half, output, seed) for half in halves]
@@ -107,6 +114,10 @@ def audit_by_halves(
         "violation": test.violation,
         "lower_bound": test.lower_bound,
         "upper_bound": None,
+        "gap_at_most": None,
+        "rows_needed": None,
+        "checks": None,
+        "small_groups": [],
         "p_value": test.p_value,
         "verdict": _inference.VIOLATED if is_violated else _inference.INCONCLUSIVE,
         "searched": _notes.searched_by_halves(

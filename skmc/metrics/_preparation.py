@@ -51,7 +51,7 @@ def prepare_sample(
     summary = dataset.summarize(wanted_columns(dataset, subgroups), n_jobs)
     estimand = estimand.resolve(dataset, summary, is_rank)
     chosen = choose_subgroups(dataset.columns, summary, are_auto(subgroups))
-    is_checked = are_auto(subgroups) and not trusts_columns
+    is_checked = are_auto(subgroups) and not trusts_columns and not dataset.has_trials
     scored_rows = None
     if not estimand.has_classes:
         scored_rows = partitions.map(partial(_scored_rows, wording))
@@ -69,7 +69,7 @@ def prepare_sample(
     read_scores = partial(estimand.read_scores, is_rank=is_rank, wording=wording)
     counts = partitions.sum(partial(_count_scores, read_scores, partitions.in_memory))
     scores = [_score_bins(each) for each in counts]
-    n_rows = summary.n_weighted
+    n_rows = summary.n_cases
     # Exposure has units of its own. Other weights are ratios.
     unit = 1.0 if estimand.has_exposure else summary.total_weight / n_rows
     observe = partial(estimand.observe, wording=wording)
@@ -113,11 +113,15 @@ def prepare_sample(
         is_rank=is_rank,
         has_clusters=dataset.has_clusters,
         n_rows=n_rows,
-        n_weightless=summary.n_rows - n_rows,
+        n_weightless=summary.n_rows - summary.n_weighted,
         total_weight=float(weight[0]),
         y_std=estimand.standard_deviation(
             total / weight, np.sqrt(squares / weight_of_squares)
         ),
+        y_mean=total / weight,
+        # Weights of counts are their exposure too.
+        has_rates=dataset.has_exposure
+        or (estimand.has_exposure and bool(dataset.weight_name)),
         has_exposure=dataset.has_exposure,
         has_ratios=not n_negative or estimand.support[0] == 0,
         n_jobs=n_jobs,
@@ -145,6 +149,7 @@ def confidence_sample(sample: Sample) -> Sample:
         rows=rows,
         estimand=Binary((None, PREDICTED_CLASS)),
         scores=[bins],
+        y_mean=accuracy,
         y_std=np.sqrt(np.maximum(accuracy * (1 - accuracy), 0)),
     )
 
@@ -207,6 +212,13 @@ def _encode(
         [find_bins(p, s.edges, 0) for p, s in zip(score, scores, strict=True)]
     )
     weight = np.ones(n_rows) if partition.weight is None else partition.weight / unit
+    if partition.trials is not None:
+        order, y, counts = partition.cases()
+        rows = AuditRows(codes, bins, score, score, weight, partition.clusters).take(
+            order
+        )
+        weight = rows.weight * counts / partition.trials[order]
+        return replace(rows, y=y[None], weight=weight, counts=counts)
     y, prediction, is_tied = observe(partition, score)
     rows = AuditRows(codes, bins, y, prediction, weight, partition.clusters, is_tied)
     return replace(rows, exposure=partition.exposure).take(partition.order())

@@ -40,6 +40,9 @@ class MCAuditor(Versioned, BaseEstimator):
     exposure_column : column, default=None
         The column of X that holds the exposure. Then y holds counts or totals, and
         the estimator predicts rates.
+    trials : column, default=None
+        For a table of totals: the column of X with each row's number of cases, of which
+        y counts the events.
     groups : column, default=None
         The column of X whose ids mark rows that are not independent.
     horizon : float, default=None
@@ -69,6 +72,8 @@ class MCAuditor(Versioned, BaseEstimator):
     relative_tolerance : float, default=None
         See :func:`audit`. It bears on ``report``, not on the score.
     test_against : {"zero", "tolerance"}, default="zero"
+        See :func:`audit`. It bears on ``report``, not on the score.
+    min_share : float, default=0.05
         See :func:`audit`. It bears on ``report``, not on the score.
     level : float, default=0.05
         See :func:`audit`. It bears on ``report``, not on the score.
@@ -100,6 +105,7 @@ class MCAuditor(Versioned, BaseEstimator):
         statistic: str = "violation",
         weight_column: Any = None,
         exposure_column: Any = None,
+        trials: Any = None,
         groups: Any = None,
         horizon: float | None = None,
         quantile: float | None = None,
@@ -114,6 +120,7 @@ class MCAuditor(Versioned, BaseEstimator):
         tolerance: float | str = "auto",
         relative_tolerance: float | None = None,
         test_against: str = "zero",
+        min_share: float = 0.05,
         level: float = 0.05,
         title: str | None = None,
         n_jobs: int | None = None,
@@ -123,6 +130,7 @@ class MCAuditor(Versioned, BaseEstimator):
         self.statistic = statistic
         self.weight_column = weight_column
         self.exposure_column = exposure_column
+        self.trials = trials
         self.groups = groups
         self.horizon = horizon
         self.quantile = quantile
@@ -137,6 +145,7 @@ class MCAuditor(Versioned, BaseEstimator):
         self.tolerance = tolerance
         self.relative_tolerance = relative_tolerance
         self.test_against = test_against
+        self.min_share = min_share
         self.level = level
         self.title = title
         self.n_jobs = n_jobs
@@ -221,7 +230,7 @@ class MCAuditor(Versioned, BaseEstimator):
     def _settings(self, **changes: Any) -> Settings:
         """Validate the parameters, and return them as an audit's ``Settings``."""
         options = self.get_params(deep=False) | changes
-        for name in "statistic", "weight_column", "exposure_column", "groups":
+        for name in "statistic", "weight_column", "exposure_column", "trials", "groups":
             del options[name]
         settings = Settings(**options, trusts_columns=True)
         check_option(self.statistic, "statistic", tuple(_STATISTICS))
@@ -236,6 +245,9 @@ class MCAuditor(Versioned, BaseEstimator):
         self.relative_tolerance = self.title = self.exposure_column = None
         self.horizon = self.quantile = self.coverage = None
 
+    def _upgrade_from_2(self) -> None:
+        self.trials, self.min_share = None, 0.05
+
     def _read(
         self, estimator: Any, X: Any, y: Any, weight: Any, groups: Any
     ) -> tuple[Dataset, Settings]:
@@ -245,12 +257,12 @@ class MCAuditor(Versioned, BaseEstimator):
             self._check_weight_column(X, weight)
             weight = self.weight_column
         exposure = self.exposure_column
-        if weight is None and exposure is None:
+        if weight is None and exposure is None and self.trials is None:
             way_out = "set exposure_column"
             exposure = exposure_for_scoring(estimator, X, y, y_pred, way_out)
         settings = self._settings(**options)
         rows = X, y, y_pred, weight, self.groups if groups is None else groups
-        return settings.read(*rows, exposure=exposure), settings
+        return settings.read(*rows, exposure=exposure, trials=self.trials), settings
 
     def _check_weight_column(self, X: Any, weight: Any) -> None:
         """Raise a ValueError if a given ``weight`` differs from the weight column."""

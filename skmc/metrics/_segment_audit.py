@@ -2,18 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 from skmc import _inference
 from skmc._dataset._dataset import Dataset
 from skmc._estimands._sample import Sample
-from skmc._inference import INCONCLUSIVE, VIOLATED, WITHIN
+from skmc._inference import INCONCLUSIVE
 from skmc._render import _notes
-from skmc._segments import Segment
 from skmc._versions import RELEASE
 from skmc.metrics._examination import Examination
 from skmc.metrics._settings import Settings
 from skmc.metrics._tables import class_table, page_curves, segment_tables
+from skmc.metrics._verdict import verdict_fields
 
 
 def report_fields(found: Examination, settings: Settings) -> dict[str, Any]:
@@ -26,7 +24,7 @@ def report_fields(found: Examination, settings: Settings) -> dict[str, Any]:
         "lower_bound": found.judged.lower_bound,
         "upper_bound": found.judged.upper_bound,
         "p_value": float(min(each.evidence.p_value.min() for each in found.by_output)),
-        "verdict": _verdict(found.segments, evidence.status),
+        **verdict_fields(found, settings),
         "segments": findings,
         "folded": folded,
         "by_class": class_table(found),
@@ -63,6 +61,7 @@ def record_fields(
         "ratio_band": list(_inference.RATIO_BAND) if has_band else None,
         "sample_weight": dataset.weight_name,
         "exposure": dataset.exposure_name,
+        "trials": dataset.trials_name,
         "groups": dataset.groups_name,
     }
     return {
@@ -71,18 +70,6 @@ def record_fields(
         "options": settings.recorded() | given,
         "version": RELEASE,
     }
-
-
-def _verdict(segments: list[Segment], status: np.ndarray) -> str:
-    """Return an audit's overall verdict from the status of each segment.
-
-    One violated segment makes it violated. It is within tolerance if all segments of at
-    most one column are, and otherwise inconclusive.
-    """
-    if (status == VIOLATED).any():
-        return VIOLATED
-    is_group = [segment.depth < 2 for segment in segments]
-    return WITHIN if (status[is_group] == WITHIN).all() else INCONCLUSIVE
 
 
 def _notes_of(found: Examination, settings: Settings) -> list[str]:
@@ -96,9 +83,10 @@ def _notes_of(found: Examination, settings: Settings) -> list[str]:
         )
     tolerances = [each.subject.tolerance.absolute for each in found.measured]
     notes += sample.estimand.notes(sample)
+    if isinstance(noise, _inference.CountNoise):
+        notes.append(_notes.count_noise(noise.dispersion, noise.are_totals))
     return notes + _notes.assumptions(
         sample.is_rank,
-        noise.dispersion if isinstance(noise, _inference.CountNoise) else None,
         sample.has_clusters,
         tolerances if settings.has_automatic_tolerance else [],
     )

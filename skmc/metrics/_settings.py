@@ -46,6 +46,7 @@ class Settings:
     horizon: float | None = None
     quantile: float | None = None
     coverage: float | None = None
+    min_share: float = 0.05
     # Whether X is a model's own input, so that none of it comes after the outcome.
     trusts_columns: bool = False
 
@@ -55,6 +56,8 @@ class Settings:
         check_option(self.outcome, "outcome", ("auto", *MEANS))
         check_option(self.score_scale, "score_scale", ("outcome", "rank"))
         check_between(self.level, "level", 0, 1)
+        if self.min_share != 0:
+            check_between(self.min_share, "min_share, unless it is 0,", 0, 1)
         check_n_jobs(self.n_jobs)
         if self.subgroups is None:
             raise ValueError(
@@ -114,10 +117,13 @@ class Settings:
         wording: Wording = USUAL_WORDING,
         *,
         exposure: Any = None,
+        trials: Any = None,
     ) -> Dataset:
         """Validate the data arguments of ``audit``, and return a ``Dataset``."""
         estimand = self.estimand
-        estimand.refuse_options(exposure=exposure is not None)
+        estimand.refuse_options(
+            exposure=exposure is not None, trials=trials is not None
+        )
         if any(map(is_partitioned, (X, y, y_pred))):
             estimand.require("audit on Dask")
         return Dataset.of_predictions(
@@ -129,6 +135,7 @@ class Settings:
             wording,
             read_y=estimand.y_reader("audit"),
             exposure=exposure,
+            trials=trials,
             subgroups=self.subgroups,
         )
 
@@ -167,7 +174,7 @@ class Settings:
         """Return the gap that is accepted for one output."""
         absolute = 0.0 if self.tolerance == "auto" else self.tolerance
         if self.has_automatic_tolerance:
-            absolute = sample.y_std[output] / 10
+            absolute = sample.automatic_tolerance(output)
         return Tolerance(
             float(absolute),
             float(self.relative_tolerance or 0),

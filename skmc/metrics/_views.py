@@ -24,6 +24,7 @@ _MAX_SIDE = 60
 _OPTIONS = {
     "sample_weight",
     "exposure",
+    "trials",
     "groups",
     "horizon",
     "quantile",
@@ -56,7 +57,8 @@ class View:
             )
         options = dict(options)
         rows = {
-            k: options.pop(k, None) for k in ("sample_weight", "exposure", "groups")
+            k: options.pop(k, None)
+            for k in ("sample_weight", "exposure", "trials", "groups")
         }
         settings = Settings(**options, **chosen)
         sample = settings.prepare(settings.read(X, y, y_pred, **rows))

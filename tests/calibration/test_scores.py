@@ -191,10 +191,7 @@ def test_exposure_reaches_every_kind_of_audit(policies):
         compare(X, claims, X["tariff"], model.predict(X), exposure="years").before,
         MCAuditor(exposure_column="years").report(model._uncorrected(), X, claims),
     ):
-        columns = expected.segments.columns.drop("tolerance")
-        pd.testing.assert_frame_equal(
-            report.segments[columns], expected.segments[columns]
-        )
+        pd.testing.assert_frame_equal(report.segments, expected.segments)
         assert (report.outcome, report.options["exposure"]) == ("count", "years")
     assert audit(X, 900 * claims, 900 * X["tariff"], exposure=years).outcome != "count"
 
