@@ -205,6 +205,14 @@ def test_totals_weights_and_groups(rows):
     )
 
 
+def test_a_late_column_is_found_in_rows_that_are_sorted_by_the_label(rows):
+    rows = rows.sort_values("y", ignore_index=True)
+    rows["paid"] = rows["y"] * (1.0 + rows["person"])
+    frame = dd.concat([lazy(rows[rows["y"] == label]) for label in (0, 1)])
+    with pytest.raises(ValueError, match="'paid' alone removes"):
+        audit(frame[["sex", "paid"]], frame["y"], frame["score"])
+
+
 def test_a_frozen_model_with_text_labels_predicts_lazily(rows):
     rows = rows.assign(y=np.where(rows["y"], "yes", "no"))
     frame, frozen = (

@@ -34,7 +34,9 @@ def test_the_docstring_has_every_argument_and_an_example(name):
         entry.name.lstrip("*")
         for entry in sections["Parameters"] or sections["Attributes"]
     ]
-    arguments = [p for p in inspect.signature(PUBLIC[name]).parameters if p[0] != "_"]
+    is_warning = inspect.isclass(PUBLIC[name]) and issubclass(PUBLIC[name], Warning)
+    parameters = [] if is_warning else inspect.signature(PUBLIC[name]).parameters
+    arguments = [p for p in parameters if p[0] != "_"]
     assert described == arguments
     assert any(">>>" in line for line in sections["Examples"])
 

@@ -13,10 +13,12 @@ from typing import NamedTuple
 from skmc._dataset import _amount_checks, _follow_up_checks
 from skmc._dataset._checked_input import CheckedInput
 from skmc._dataset._late_columns import find_late_columns
+from skmc._dataset._sampling import sample_rows
 from skmc._utils._messages import short_list
 from skmc._utils._warnings import warn
 
 _FEW_IDS = 20
+_SAMPLED_ROWS = 200_000  # of rows on Dask
 
 
 class Use(Enum):
@@ -50,8 +52,9 @@ def column_known_only_afterwards(data: CheckedInput) -> str | None:
     if not data.chosen_columns:
         return None
     dataset, wording = data.dataset, data.dataset.wording
+    rows = sample_rows(dataset.partitions, _SAMPLED_ROWS / data.summary.n_rows)
     found = find_late_columns(
-        dataset.partitions, data.chosen_columns, data.score_columns, data.horizon
+        rows, data.chosen_columns, data.score_columns, data.horizon
     )
     if not found:
         return None

@@ -14,7 +14,7 @@ import pandas as pd
 from skmc._dataset._duplicates import find_duplicates
 from skmc._dataset._partition import Partition
 from skmc._frames._columns import Column, NumericColumn
-from skmc._frames._partitions import Partitions, hash_ids
+from skmc._frames._partitions import hash_ids
 
 _ROWS_PER_CLASS = 1000
 _MIN_ROWS_PER_CLASS = 20
@@ -30,19 +30,19 @@ _MIN_GAIN = 15.0
 
 
 def find_late_columns(
-    partitions: Partitions,
+    partition: Partition,
     positions: Sequence[int],
     score_positions: Sequence[int],
     horizon: float,
 ) -> dict[int, float]:
     """Return, for each suspect column, the share of the score's loss that it removes.
 
-    The scores are the partitions' own, or else the columns at ``score_positions``.
+    The scores are the partition's own, or else the columns at ``score_positions``.
     """
     measure = partial(_losses, positions, score_positions, horizon)
-    found = _suspects(positions, partitions.sum(partial(measure, False)))
+    found = _suspects(positions, measure(False, partition))
     if found:  # duplicate rows in different folds give the label away too
-        found = _suspects(positions, partitions.sum(partial(measure, True)))
+        found = _suspects(positions, measure(True, partition))
     return found
 
 
@@ -70,7 +70,7 @@ def _losses(
     joins_duplicates: bool,
     partition: Partition,
 ) -> np.ndarray:
-    """Return one partition's held-out losses, of shape (3, 2, 2 + n_columns).
+    """Return the held-out losses, of shape (3, 2, 2 + n_columns).
 
     The axes are: the label; weighted back to all rows, or summed over the sample; and
     the predictor, which is a constant, the score, and then each column.
@@ -107,9 +107,11 @@ def _labels(
     """Return the binary labels that a late column would settle, each with its rows.
 
     They are an event by the horizon, the commonest classes, or "y is not 0". Amounts
-    that are mostly not 0 have none.
+    that are mostly not 0 have none, and nor do totals.
     """
     y = partition.y
+    if partition.trials is not None and partition.trials.max() > 1:
+        return []
     everyone = np.ones(len(y), bool)
     if partition.time is not None:
         # A column that only sets the length of follow-up may settle one of these two.
