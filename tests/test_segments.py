@@ -107,12 +107,15 @@ def test_audits_and_repairs_agree_on_what_is_an_id(rng):
     assert "as ids or free text: 'name'." in audit(X, y, np.zeros(100)).notes[0]
 
 
-def test_shared_rows_are_those_in_both_segments(rng):
+@pytest.mark.parametrize("has_cases", [False, True])
+def test_shared_rows_are_those_in_both_segments(has_cases, rng):
     codes = rng.integers(7, size=(3, 140_001), dtype=np.uint8)
     segments = [Segment(), *(Segment(random_segment(rng).conditions) for _ in range(9))]
-    rows = InMemory(SimpleNamespace(codes=codes, weight=np.ones(codes.shape[1])))
+    weight = np.ones(codes.shape[1])
+    cases = rng.integers(1, 100, len(weight)) if has_cases else None
+    rows = InMemory(SimpleNamespace(codes=codes, weight=weight, counts=cases))
     inside = np.array(
         [each.rows(codes, np.zeros(codes.shape[1])) for each in segments], int
     )
     counts = count_shared_rows(SimpleNamespace(rows=rows), segments[:4], segments)
-    assert_array_equal(counts, inside[:4] @ inside.T)
+    assert_array_equal(counts, inside[:4] * (cases if has_cases else 1) @ inside.T)

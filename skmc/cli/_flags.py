@@ -83,7 +83,7 @@ _SCORES: list[Any] = [
 _AUDIT: list[Any] = [
     ("--trials", "the cases in each row of totals; the label counts events", _COLUMN),
     ("--subgroups", "the columns to look at (default: all but ids)", _CHOSEN),
-    ("--tolerance", "the gap you accept (default: label's sd / 10)", {"type": float}),
+    ("--tolerance", "the gap you accept (default: about sd / 10)", {"type": float}),
     (
         "--relative-tolerance",
         "the gap you accept, as a share of the prediction, such as 0.1",

@@ -144,8 +144,8 @@ def test_a_tiny_group_is_too_small_to_judge():
         "inconclusive",
         True,
     ]
-    assert (report.verdict, report.n_unjudged) == ("inconclusive", 1)
-    assert "too small to judge" in str(report)
+    assert (report.small_groups, report.n_unjudged) == (["g = c"], 1)
+    assert "g = c" in str(report)
 
 
 def test_a_small_group_that_is_far_off_is_violated(rng):
