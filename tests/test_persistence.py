@@ -85,7 +85,8 @@ def assert_holds(found, stored):
         if name in ("before", "after"):
             assert_holds(found[name], value)
         elif name == "measures":  # which are computed anew
-            assert found[name] == [pytest.approx(row) for row in value]
+            for new, old in zip(found[name], value, strict=True):
+                assert {key: new[key] for key in old} == pytest.approx(old)
         else:
             assert found[name] == value
 

@@ -181,6 +181,10 @@ class Estimand:
         """
         return rows
 
+    def events(self, rows: AuditRows, partition: Partition) -> np.ndarray | None:
+        """Return the events seen in each of ``rows``, or None for amounts."""
+        return rows.y[0] * rows.counts_or_ones if self.has_classes else None
+
     def standard_deviation(self, mean: np.ndarray, observed: np.ndarray) -> np.ndarray:
         """Return the standard deviation of y, given its sample mean and deviation."""
         return observed

@@ -18,7 +18,7 @@ from skmc._inference._betting import (
     dispersion_sums,
     shortfall_payoffs,
 )
-from skmc._segments import BinnedData
+from skmc._segments import AuditRows, BinnedData
 from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._utils._messages import Wording
 from skmc._utils._models import final_model
@@ -40,6 +40,11 @@ class Rate(Estimand):
     @property
     def units(self) -> str:
         return "events per unit of exposure"
+
+    def events(self, rows: AuditRows, partition: Partition) -> np.ndarray:
+        if partition.exposure is None:  # y holds rates, and the weights are exposure
+            return rows.y[0] * rows.weight
+        return as_numbers(partition.totals, "y")[partition.order()]
 
     def fit_noise(self, data: BinnedData) -> Noise:
         return fit_count_noise(data)

@@ -158,6 +158,11 @@ class Risk(Estimand):
         censoring = np.array(found[1:])
         return replace(rows, y=found.y[None], weight=weight, censoring=censoring)
 
+    def events(self, rows: AuditRows, partition: Partition) -> np.ndarray:
+        return partition.follow_up.has_event(self.event, self.horizon)[
+            partition.order()
+        ]
+
     def standard_deviation(self, mean: np.ndarray, observed: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(mean * (1 - mean), 0))
 

@@ -62,6 +62,7 @@ from skmc._inference._paired import PairedChange, paired_change
 from skmc._inference._paired_violations import violation_is_smaller
 from skmc._inference._passing import Check, list_checks, times_the_rows_needed
 from skmc._inference._redundancy import find_repeats
+from skmc._inference._smooth_curve import fit_smooth_curve
 from skmc._inference._squared_gap import mean_squared_gap
 from skmc._inference._tolerance import RATIO_BAND, Tolerance
 from skmc._inference._uncertainty import MIN_EFFECTIVE_N

@@ -14,7 +14,7 @@ from skmc._inference._uncertainty import MIN_EFFECTIVE_N
 from skmc.losses._links import Link
 
 # A prediction at the very end of its range has no link value.
-_EPSILON = 1e-15
+EPSILON = 1e-15
 _MAX_STEPS = 100
 
 
@@ -26,6 +26,40 @@ class Group(NamedTuple):
     score: np.ndarray  # which orders the rows; the prediction, unless it is a rank
     weight: np.ndarray
     clusters: np.ndarray | None
+    # In a table of totals, each row's number of cases. ``weight`` is that of them all.
+    counts: np.ndarray | None = None
+
+    @property
+    def cases(self) -> np.ndarray | float:
+        """``counts`` as a factor: the scalar 1 if each row is one case."""
+        return 1.0 if self.counts is None else self.counts
+
+    @property
+    def effective_cases(self) -> float:
+        """The effective number of cases under their weights, (Σ w)² / Σ w²."""
+        squares = (self.weight**2 / self.cases).sum()
+        return float(effective_size(self.weight.sum(), squares))
+
+    @property
+    def case_weight(self) -> float:
+        """The largest weight of one case."""
+        return float((self.weight / self.cases).max())
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether the cases are independent, and of equal weight up to rounding."""
+        spread = np.ptp(self.weight / self.cases)
+        return self.clusters is None and bool(spread <= 1e-12 * self.case_weight)
+
+    def by_unit(self, terms: np.ndarray) -> np.ndarray:
+        """Turn terms of shape (n_terms, n_rows) into those of independent units.
+
+        Their squares then add up to those of the clusters, or else of the cases.
+        """
+        if self.clusters is None:
+            return terms / np.sqrt(self.cases)
+        _, units = np.unique(self.clusters, return_inverse=True)
+        return np.array([np.bincount(units, each) for each in terms])
 
 
 def group_measures(
@@ -42,9 +76,7 @@ def group_measures(
     def with_interval(value: float, error: float) -> np.ndarray:
         return np.array([value, value - z * error, value + z * error])
 
-    offset = link.to_raw(
-        group.prediction.clip(link.low + _EPSILON, link.high - _EPSILON)
-    )
+    offset = link.to_raw(group.prediction.clip(link.low + EPSILON, link.high - EPSILON))
     centred = offset - np.average(offset, weights=group.weight)
     ones = np.ones(len(offset))
     intercept = _last_coefficient(group, link, has_labels, offset, ones[None])
@@ -78,20 +110,21 @@ def net_benefit(group: Group, threshold: float, level: float) -> list[float]:
     return [benefit, benefit - half_width, benefit + half_width, float(of_all)]
 
 
-def _standard_error(group: Group, influence: np.ndarray) -> float:
-    """Return the standard error of an estimate, from each row's ``influence`` on it.
+def standard_covariance(group: Group, influence: np.ndarray) -> np.ndarray:
+    """Return the covariance of estimates, from each row's ``influence`` on each.
 
-    It is √(Σ I² · m/(m − 1)) over m rows or clusters, of influence I each. With an
+    It is Σ I·Iᵀ · m/(m − 1) over m cases or clusters, of influence I each. With an
     effective m below 10 it would be far too small, and so is NaN.
     """
-    weight = group.weight
-    if group.clusters is not None:
-        _, units = np.unique(group.clusters, return_inverse=True)
-        influence, weight = np.bincount(units, influence), np.bincount(units, weight)
-    m = effective_size(weight.sum(), weight @ weight)
-    if m >= MIN_EFFECTIVE_N - 1e-6:
-        return float(np.sqrt(influence @ influence * m / (m - 1)))
-    return np.nan
+    units = group.by_unit(np.vstack([influence, group.weight]))
+    m = effective_size(group.weight.sum(), units[-1] @ units[-1])
+    factor = m / (m - 1) if m >= MIN_EFFECTIVE_N - 1e-6 else np.nan
+    return units[:-1] @ units[:-1].T * factor
+
+
+def _standard_error(group: Group, influence: np.ndarray) -> float:
+    """Return the standard error of one estimate, as in ``standard_covariance``."""
+    return float(np.sqrt(standard_covariance(group, influence)[0, 0]))
 
 
 def _mean_with_error(group: Group, values: np.ndarray) -> tuple[float, float]:
@@ -102,15 +135,22 @@ def _mean_with_error(group: Group, values: np.ndarray) -> tuple[float, float]:
 
 
 def _auc(group: Group) -> tuple[float, float]:
-    """Return the AUC, and its standard error by DeLong et al. (1988).
+    """Return the AUC, and its standard error by DeLong et al. (1988)."""
+    auc, influence = _auc_with_influence(group)
+    return auc, _auc_error(group, influence)
+
+
+def _auc_with_influence(group: Group) -> tuple[float, np.ndarray]:
+    """Return the AUC, and each row's influence on it; NaN where the rows give none.
 
     A row's placement is the share of the other class that it is rightly ranked
     against, with ties as halves. The AUC is the mean placement in either class. A
     pseudo-observation y belongs to the classes by 1 − y and y.
     """
     members = np.array([1 - group.y, group.y])
+    unknown = np.full(len(group.y), np.nan)
     if not (members @ group.weight > 0).all():
-        return np.nan, np.nan
+        return np.nan, unknown
     _, rank = np.unique(group.score, return_inverse=True)
     shares = members * group.weight / (members @ group.weight)[:, None]
     others, events = (np.bincount(rank, each) for each in shares)
@@ -118,14 +158,18 @@ def _auc(group: Group) -> tuple[float, float]:
         [1 - events.cumsum() + events / 2, others.cumsum() - others / 2]
     )[:, rank]
     auc = float(shares[1] @ placements[1])
-    concentration = (shares**2).sum(axis=1, keepdims=True)
-    if members.sum(axis=1).min() < 2 or concentration.max() >= 1:
-        return auc, np.nan
+    concentration = (shares**2 / group.cases).sum(axis=1, keepdims=True)
+    if (members * group.cases).sum(axis=1).min() < 2 or concentration.max() >= 1:
+        return auc, unknown
     # Each class's variance has its own n − 1.
-    influence = (shares / np.sqrt(1 - concentration) * (placements - auc)).sum(axis=0)
+    return auc, (shares / np.sqrt(1 - concentration) * (placements - auc)).sum(axis=0)
+
+
+def _auc_error(group: Group, influence: np.ndarray) -> float:
+    """Return the standard error of an AUC, or of a difference between two."""
     if group.clusters is None:
-        return auc, float(np.sqrt(influence @ influence))
-    return auc, _standard_error(group, influence)
+        return float(np.sqrt((influence**2 / group.cases).sum()))
+    return _standard_error(group, influence)
 
 
 def _last_coefficient(
@@ -144,18 +188,18 @@ def _last_coefficient(
     if link.name == "identity":  # so that neither a shift nor the units cost digits
         unit = np.abs(y - offset).max() or 1.0
         y, offset = (y - offset) / unit, 0 * offset
-    coefficients = _maximise_likelihood(link, y, weight, offset, design)
+    coefficients = maximise_likelihood(link, y, weight, offset, design)
     if coefficients is None:
         return np.nan, np.nan
     mean = link.to_mean(offset + coefficients @ design)
     inverse = np.linalg.inv((design * weight * link.slope(mean)) @ design.T)
-    if has_labels and group.clusters is None and not np.ptp(weight):
-        return coefficients[-1], np.sqrt(inverse[-1, -1] * weight[0])
+    if has_labels and group.is_simple:
+        return coefficients[-1], np.sqrt(inverse[-1, -1] * group.case_weight)
     influence = inverse[-1] @ design * weight * (y - mean)
     return unit * coefficients[-1], unit * _standard_error(group, influence)
 
 
-def _maximise_likelihood(
+def maximise_likelihood(
     link: Link,
     y: np.ndarray,
     weight: np.ndarray,

@@ -331,7 +331,9 @@ class AuditReport(Result, Versioned):
 
         The columns are ``n``, ``ratio``, ``intercept`` (with the slope held at 1) and
         ``slope`` on the link's scale, and for risks ``brier`` and ``auc``.
-        All but ``n`` have an interval, from ``_low`` to ``_high``. With several
+        All but ``n`` have an interval, from ``_low`` to ``_high``. ``events`` and
+        ``exposure`` are totals, where the outcome has them. ``ici`` is the mean
+        distance between a smooth calibration curve and the diagonal. With several
         classes, they are of the confidence in the predicted class. The table is empty
         for quantiles and intervals, and if the report holds no rows.
         """

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from skmc._dataset._dataset import Dataset
+from skmc._dataset._partition import Partition
+from skmc._estimands._base import Estimand
 from skmc._estimands._choice import ESTIMANDS
-from skmc._inference import Group, group_measures, net_benefit
+from skmc._inference import Group, fit_smooth_curve, group_measures, net_benefit
 from skmc._render import _notes
 from skmc._segments import AuditRows
 from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._versions import Fields, Record
-from skmc.losses._links import LINKS
+from skmc.losses._links import LINKS, Link
 from skmc.metrics._examination import Examination
 
 # Of partitioned rows, about this many are brought together.
@@ -37,24 +39,36 @@ class GroupedRows(Record, tag="grouped_rows"):
     y: np.ndarray
     prediction: np.ndarray
     score: np.ndarray | None  # if it is not the prediction
-    weight: np.ndarray | None  # None is equal weights
+    weight: np.ndarray | None  # None is equal weights, without ``cases``
     clusters: np.ndarray | None
     is_incomplete: np.ndarray  # whether each group has outcomes that cannot be known
+    cases: np.ndarray | None = None  # of each row, in a table of totals
+    # Of each group in the audit, without sample weights. None if there are none.
+    events: np.ndarray | None = None
+    exposure: np.ndarray | None = None
 
     @staticmethod
     def _upgrade_from_2(stored: Fields) -> Fields:
-        return {"is_incomplete": np.zeros(len(stored["names"]), bool)} | stored
+        added = dict.fromkeys(["cases", "events", "exposure"])
+        return added | {"is_incomplete": np.zeros(len(stored["names"]), bool)} | stored
+
+    @property
+    def link(self) -> Link:
+        """The link on whose scale the slope and the curve are fitted."""
+        return LINKS[ESTIMANDS[self.kind].link_name]
 
     def measures(self) -> pd.DataFrame:
         """Return the table of ``AuditReport.measures``."""
-        link = LINKS[ESTIMANDS[self.kind].link_name]
-        rows = []
+        link, rows, indices = self.link, [], []
         for n, ratio, group in zip(
             self.counts, self.ratios, self._groups(), strict=True
         ):
             found = {"ratio": ratio}
             if len(group.y):
                 found |= group_measures(group, link, self.kind == "binary", self.level)
+            indices.append(
+                fit_smooth_curve(group, link).ici if len(group.y) else np.nan
+            )
             cells = (zip(_ENDS, each, strict=True) for each in found.values())
             rows.append(
                 {"n": n}
@@ -64,12 +78,37 @@ class GroupedRows(Record, tag="grouped_rows"):
                     for end, v in own
                 }
             )
-        table = pd.DataFrame(rows, self.names)
+        table = pd.DataFrame(rows, self.names).assign(ici=indices)
         table.loc[self.is_incomplete, "ratio":] = np.nan
+        for name, totals in ("exposure", self.exposure), ("events", self.events):
+            if totals is not None:
+                table.insert(1, name, np.where(self.is_incomplete, np.nan, totals))
         if self.score is not None:
             # A rank was mapped to the outcomes of all rows, so these hold by design.
             table.loc["all", "ratio":"slope_high"] = np.nan
+            table.loc["all", "ici"] = np.nan
         return table
+
+    def curve(self) -> pd.DataFrame:
+        """Return the smooth calibration curve of all rows, with a pointwise band.
+
+        The columns are predicted (ascending, over the range of the predictions),
+        observed, low and high. The band is NaN without events, or with under 10
+        independent rows. There are no rows if the outcomes cannot be known.
+        """
+        columns = ["predicted", "observed", "low", "high"]
+        if self.is_incomplete[0]:
+            return pd.DataFrame(columns=columns, dtype=float)
+        group = self.everyone()
+        curve = fit_smooth_curve(group, self.link)
+        grid = curve.grid()
+        low, high = curve.band(group, self.kind == "binary", grid, self.level)
+        return pd.DataFrame(np.c_[grid, curve(grid), low, high], columns=columns)
+
+    def histogram(self, edges: Any) -> np.ndarray:
+        """Return the share of all weight whose prediction lies in each bin."""
+        weight = self.everyone().weight
+        return np.histogram(self.prediction, edges, weights=weight)[0] / weight.sum()
 
     def net_benefit(self, thresholds: Any) -> pd.DataFrame:
         """Return the table of ``AuditReport.net_benefit``, with its details."""
@@ -90,13 +129,16 @@ class GroupedRows(Record, tag="grouped_rows"):
         table.loc[self.is_incomplete] = np.nan
         return table
 
-    def _groups(self) -> Iterator[Group]:
-        """Yield all rows, and then the rows of each group, as in ``names``."""
+    def everyone(self) -> Group:
+        """Return all rows as one group."""
         score = self.prediction if self.score is None else self.score
         weight = np.ones(len(self.y)) if self.weight is None else self.weight
-        everyone = Group(
-            self.y.astype(float), self.prediction, score, weight, self.clusters
-        )
+        y = self.y.astype(float)
+        return Group(y, self.prediction, score, weight, self.clusters, self.cases)
+
+    def _groups(self) -> Iterator[Group]:
+        """Yield all rows, and then the rows of each group, as in ``names``."""
+        everyone = self.everyone()
         yield everyone
         for column in np.unique(self.places[:, 0]):
             # One sort for a column, and not a pass over the rows for each group.
@@ -121,8 +163,14 @@ def keep_rows(
     sample = found.samples[-1]
     if len(sample.scores) > 1 or not sample.estimand.has_measures:
         return None, []
-    share = 1.0 if sample.rows.in_memory else min(_MAX_GATHERED / sample.n_rows, 1)
+    at = [index for index, each in enumerate(found.segments) if each.depth < 2]
+    groups = [found.segments[index] for index in at[1:]]
+    places = np.array([each.conditions[0][:2] for each in groups], int).reshape(-1, 2)
     partitions = sample.rows
+    n_stored, events, exposure = partitions.zip(dataset.partitions).sum(
+        partial(_group_totals, sample.estimand, sample.has_rates, sample.sizes, places)
+    )
+    share = 1.0 if partitions.in_memory else min(_MAX_GATHERED / n_stored, 1)
     if sample.is_rank:
         read = partial(
             sample.estimand.read_scores, is_rank=True, wording=sample.wording
@@ -130,8 +178,6 @@ def keep_rows(
         partitions = partitions.zip(dataset.partitions).map(partial(_with_scores, read))
     (parts,) = partitions.sum(partial(_subsample, share))
     rows = _concatenate(parts)
-    at = [index for index, each in enumerate(found.segments) if each.depth < 2]
-    groups = [found.segments[index] for index in at[1:]]
     evidence = found.by_output[-1].evidence
     is_binary = sample.estimand.has_classes and not sample.n_censored
     kept = GroupedRows(
@@ -140,22 +186,63 @@ def keep_rows(
         names=["all", *(each.describe(sample.codings) for each in groups)],
         counts=evidence.n[at],
         ratios=np.c_[evidence.ratio, evidence.ratio_low, evidence.ratio_high][at],
-        places=np.array([each.conditions[0][:2] for each in groups], int).reshape(
-            -1, 2
-        ),
+        places=places,
         codes=rows.codes,
         y=rows.y[0].astype(bool) if is_binary else rows.y[0],
         prediction=rows.prediction[0],
         score=rows.prediction[1] if sample.is_rank else None,
-        weight=rows.weight if np.ptp(rows.weight) else None,
+        weight=rows.weight if np.ptp(rows.weight) or dataset.has_trials else None,
         clusters=rows.clusters,
         is_incomplete=found.measured[-1].totals.is_incomplete[at],
+        cases=rows.counts,
+        events=events if len(events) else None,
+        exposure=exposure if len(exposure) else None,
     )
     notes = _notes.sampled_measures(len(rows.weight)) if share < 1 else []
     if kept.kind in ("binary", "count"):
         is_certain = np.isin(kept.prediction, sample.estimand.support)
-        notes += _notes.wrongly_certain((kept.y != kept.prediction)[is_certain].sum())
+        is_wrong = is_certain & (kept.y != kept.prediction)
+        notes += _notes.wrongly_certain(int(rows.counts_or_ones[is_wrong].sum()))
     return kept, notes
+
+
+def _group_totals(
+    estimand: Estimand,
+    has_rates: bool,
+    sizes: list[int],
+    places: np.ndarray,
+    pair: tuple[AuditRows, Partition],
+) -> list[Any]:
+    """Return a partition's number of rows, and each group's events and exposure.
+
+    An array is empty if the outcome has no such thing.
+    """
+    rows, partition = pair
+    exposure = None
+    if has_rates:
+        given = (
+            partition.weight_or_ones
+            if partition.exposure is None
+            else partition.exposure
+        )
+        exposure = given[partition.order()]
+
+    def by_group(values: np.ndarray | None) -> np.ndarray:
+        if values is None:
+            return np.zeros(0)
+        filled = np.flatnonzero(values)
+        values = values[filled]
+        sums = [
+            np.bincount(codes[filled], values, size)
+            for codes, size in zip(rows.codes, sizes, strict=True)
+        ]
+        return np.array([values.sum(), *(sums[c][code] for c, code in places)], float)
+
+    return [
+        len(rows.weight),
+        by_group(estimand.events(rows, partition)),
+        by_group(exposure),
+    ]
 
 
 def _with_scores(read: Any, pair: tuple[AuditRows, Any]) -> AuditRows:
