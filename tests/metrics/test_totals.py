@@ -35,7 +35,7 @@ def table(rng):
             "loans": rng.geometric(0.02, n) - 1,
         }
     )
-    chance = table["score"] + 0.06 * (table["grade"] == "B")
+    chance = table["score"] + 0.1 * (table["grade"] == "B")
     return table.assign(defaults=rng.binomial(table["loans"], chance), true=chance)
 
 
