@@ -1,6 +1,7 @@
 """Fit the auditor of a learned audit, which predicts the model's residuals."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from skmc._boosting._ensemble import Ensemble, make_folds
 from skmc._dataset._splits import random_folds, splits_from_folds
 from skmc._segments import AuditRows
 from skmc._utils._threads import Threads
-from skmc.auditors._protocol import Bins, Family, Layout
+from skmc._versions import Record
+from skmc.auditors._protocol import Bins, Correction, Family, Layout
 from skmc.losses import SquaredError
 from skmc.losses._objective import Objective
 
@@ -20,6 +22,28 @@ from skmc.losses._objective import Objective
 Auditor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _N_FOLDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _SingleStep(Record, tag="single_step_auditor"):
+    """An ``Auditor`` that is one correction, with the edges of its score bins."""
+
+    correction: Correction
+    edges: np.ndarray
+
+    def __call__(self, codes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return self.correction(Bins(codes, find_bins(mean, self.edges, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class _MeanChange(Record, tag="mean_change_auditor"):
+    """An ``Auditor`` that is the fold models' mean change to the predictions."""
+
+    stages: list[Callable[[np.ndarray, np.ndarray], np.ndarray]]
+
+    def __call__(self, codes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        changes = [stage(mean[None], codes)[0] - mean for stage in self.stages]
+        return np.mean(changes, axis=0) if changes else np.zeros(len(mean))
 
 
 def find_auditor(
@@ -42,15 +66,11 @@ def find_auditor(
     columns = list(range(len(codings)))
     if family.is_single:
         score = score_coding(count_numbers(mean[0], rows.weight), 254)
-
-        def bins(codes: np.ndarray, mean: np.ndarray) -> Bins:
-            return Bins(codes, find_bins(mean, score.edges, 0))
-
+        bins = Bins(rows.codes, find_bins(mean[0], score.edges, 0))
         layout = Layout(codings, columns, score if by_score else None)
-        search = family.search(bins(rows.codes, mean[0]), layout, seed)
+        search = family.search(bins, layout, seed)
         search.step(rows.weight * (y - mean)[0], rows.weight)
-        correction = search.correction(1)
-        return lambda codes, mean: correction(bins(codes, mean))
+        return _SingleStep(search.correction(1), score.edges)
 
     strata = np.zeros(len(rows.weight), int)
     splits = splits_from_folds(random_folds(_N_FOLDS, strata, rows.clusters, seed))
@@ -60,11 +80,4 @@ def find_auditor(
         # Keep the round even without a held-out gain: the audit tests it on new rows.
         ensemble = Ensemble(folds, codings, objective, seed, threads)
         ensemble.add_round(family, columns, by_score, least_gain=-np.inf)
-    stages = [stage for fold in folds for stage in fold.stages]
-
-    def change(codes: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """Return the fold models' mean change to the predictions."""
-        changes = [stage(mean[None], codes)[0] - mean for stage in stages]
-        return np.mean(changes, axis=0) if changes else np.zeros(len(mean))
-
-    return change
+    return _MeanChange([stage for fold in folds for stage in fold.stages])

@@ -66,4 +66,10 @@ from skmc._inference._smooth_curve import fit_smooth_curve
 from skmc._inference._squared_gap import mean_squared_gap
 from skmc._inference._tolerance import RATIO_BAND, Tolerance
 from skmc._inference._uncertainty import MIN_EFFECTIVE_N
-from skmc._inference._validation import Group, group_measures, net_benefit
+from skmc._inference._validation import (
+    Group,
+    auc_change,
+    error_rates,
+    group_measures,
+    net_benefit,
+)

@@ -1,4 +1,4 @@
-"""The measures of a validation study, for one group of rows, with Wald intervals.
+"""The measures of a validation study, for one group of rows, with their intervals.
 
 Van Calster et al. (2016) define the calibration intercept and slope, and Vickers and
 Elkin (2006) net benefit. Each interval is of one measure, with no adjustment.
@@ -108,6 +108,69 @@ def net_benefit(group: Group, threshold: float, level: float) -> list[float]:
     half_width = ndtri(1 - level / 2) * error
     of_all = np.average(gain, weights=group.weight)
     return [benefit, benefit - half_width, benefit + half_width, float(of_all)]
+
+
+def error_rates(
+    group: Group, is_selected: np.ndarray, level: float
+) -> dict[str, np.ndarray]:
+    """Return [estimate, low, high] of each rate; NaN where its denominator is zero.
+
+    A pseudo-observation y counts as y events and 1 − y others.
+    """
+    y, chosen = group.y, is_selected.astype(float)
+    parts_and_wholes = {
+        "selected": (chosen, np.ones(len(y))),
+        "tpr": (chosen * y, y),
+        "fpr": (chosen * (1 - y), 1 - y),
+        "precision": (chosen * y, chosen),
+        "npv": ((1 - chosen) * (1 - y), 1 - chosen),
+    }
+    return {name: _rate(group, *pair, level) for name, pair in parts_and_wholes.items()}
+
+
+def _rate(
+    group: Group, part: np.ndarray, whole: np.ndarray, level: float
+) -> np.ndarray:
+    """Return p = Σ w·part / Σ w·whole, with its interval at an effective size.
+
+    The size is p(1 − p) / Var p (Korn and Graubard, 1998), and at most Kish's for the
+    cases. Where the variance cannot be estimated, each cluster counts as one case.
+    """
+    total = group.weight @ whole
+    if not total > 0:
+        return np.full(3, np.nan)
+    p = group.weight @ part / total
+    shares = np.array([whole, part - p * whole]) * group.weight / total
+    concentration, variance = (group.by_unit(shares) ** 2).sum(axis=1)
+    p, size = float(np.clip(p, 0, 1)), 1 / concentration
+    if size >= MIN_EFFECTIVE_N - 1e-6 and p * (1 - p) > 1e-12:
+        if group.clusters is not None:
+            variance /= 1 - concentration  # the factor m/(m − 1), for m clusters
+        of_cases = 1 / (shares[0] ** 2 / group.cases).sum()
+        size = p * (1 - p) / max(variance, p * (1 - p) / of_cases)
+    return np.array([p, *_wilson_interval(p, size, level)])
+
+
+def _wilson_interval(p: float, n: float, level: float) -> tuple[float, float]:
+    """Return the π with (p − π)² = z²·π(1 − π)/n (Wilson, 1927)."""
+    k = ndtri(1 - level / 2) ** 2 / n
+    centre, half = p + k / 2, np.sqrt(k * p * (1 - p) + k * k / 4)
+    low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
+    return float(np.clip(low, 0, p)), float(np.clip(high, p, 1))
+
+
+def auc_change(first: Group, second: Group, level: float) -> list[float]:
+    """Compare the AUCs of two scores of the same rows, as DeLong et al. (1988) do.
+
+    Return both AUCs, the second minus the first, and the ends of its interval.
+    """
+    (old, old_influence), (new, new_influence) = map(
+        _auc_with_influence, (first, second)
+    )
+    reach = ndtri(1 - level / 2) * _auc_error(first, new_influence - old_influence)
+    old, new = np.clip([old, new], 0, 1)  # pseudo-observations can leave that range
+    change = new - old
+    return [old, new, change, *np.clip([change - reach, change + reach], -1, 1)]
 
 
 def standard_covariance(group: Group, influence: np.ndarray) -> np.ndarray:

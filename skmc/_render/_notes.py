@@ -10,6 +10,7 @@ from skmc._render._words import count, number
 from skmc._segments import AUTO_DEPTH, Columns
 from skmc._utils._messages import Wording, short_list
 
+REGION_COLUMN = "auditor's view"
 REGIONS = ["too high", "about right", "too low"]
 RANK_NOTE = (
     "The score was read as a rank: its prediction is the outcome of all rows with that "

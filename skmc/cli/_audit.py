@@ -9,6 +9,7 @@ from skmc._utils._files import check_output
 from skmc._utils._messages import short_list
 from skmc.cli._scored import Scored, opened_scores
 from skmc.cli.io._messages import WORDING, recorded_notes
+from skmc.cli.io._writers import text_ending, write_table
 from skmc.metrics import AuditReport, Comparison
 from skmc.metrics._audit import run_audit
 from skmc.metrics._compare import run_comparison
@@ -48,8 +49,11 @@ def compare(options: Namespace) -> int:
 @contextmanager
 def _opened(options: Namespace) -> Iterator[tuple[Scored, list[str]]]:
     """Open the input file; yield its rows, and the list of notes printed meanwhile."""
-    if options.html is not None:
-        check_output(options.html, options.file)
+    outputs = [path for path in (options.html, options.csv) if path is not None]
+    if len({check_output(path, options.file) for path in outputs}) < len(outputs):
+        raise ValueError("--html and --csv name the same file. Give each its own.")
+    if options.csv is not None:
+        text_ending(options.csv)  # so that a wrong name is refused before the audit
     with recorded_notes() as notes, opened_scores(options, options.subgroups) as scored:
         yield scored, notes
 
@@ -94,8 +98,10 @@ def _with_file(
 
 
 def _show(result: AuditReport | Comparison, verdict: str, options: Namespace) -> int:
-    """Print the result, write any HTML page, and return the exit code."""
+    """Print the result, write any page or table, and return the exit code."""
     if options.html is not None:
         result.to_html(options.html)
+    if options.csv is not None:
+        write_table(options.csv, result.segments)
     print(result.to_json() if options.json else result)
     return int(options.fail_on_violation and verdict == "violated")

@@ -102,6 +102,7 @@ _AUDIT: list[Any] = [
     ("--title", "the heading of the report", {"metavar": "TEXT"}),
     ("--max-depth", "the most columns in a segment (default: up to 3)", {"type": int}),
     ("--html", "also write the report as a page", _PATH),
+    ("--csv", "also write the table of segments", _PATH),
     ("--json", "print the whole report as JSON", _SWITCH),
     ("--fail-on-violation", "exit with 1 if the verdict is 'violated'", _SWITCH),
 ]

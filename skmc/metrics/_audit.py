@@ -17,6 +17,7 @@ from skmc.metrics._estimators import Display
 from skmc.metrics._examination import Examination, examine
 from skmc.metrics._grouped_rows import GroupedRows, keep_rows
 from skmc.metrics._learned_audit import audit_family
+from skmc.metrics._masks import SegmentMasks
 from skmc.metrics._segment_audit import record_fields, report_fields
 from skmc.metrics._settings import Settings
 
@@ -174,14 +175,16 @@ def run_audit(
 ) -> "AuditReport":
     """Audit a dataset, which may have been prepared and examined already."""
     sample = sample or settings.prepare(dataset)
+    regions = None
     if settings.is_learned:
-        fields = audit_family(dataset, sample, settings)
+        fields, regions = audit_family(dataset, sample, settings)
         found = examine(sample, replace(settings, auditors="segments", max_depth=1))
     else:
         found = found or examine(sample, settings)
         fields = report_fields(found, settings)
     rows, notes = keep_rows(dataset, found, settings.level)
     fields |= record_fields(dataset, sample, settings)
+    fields["_masks"] = SegmentMasks.of(dataset, found, settings.min_share, regions)
     return AuditReport(**fields | {"notes": fields["notes"] + notes}, _rows=rows)
 
 
@@ -192,8 +195,8 @@ class AuditReport(Result, Versioned):
     An audit can show that predictions are off. It cannot show that they are fair.
 
     The report keeps a copy of the outcomes, predictions and groups, from which
-    ``measures`` and ``net_benefit`` are computed. So its pickle holds them, and its
-    page and JSON do not.
+    ``measures``, ``net_benefit`` and ``error_rates`` are computed. So its pickle holds
+    them, and its page and JSON do not.
 
     Attributes
     ----------
@@ -315,12 +318,13 @@ class AuditReport(Result, Versioned):
     rows_needed: int | None = None
     checks: pd.DataFrame | None = None
     small_groups: list[str] = field(default_factory=list)
+    _masks: SegmentMasks | None = None
 
     def _upgrade_from_1(self) -> None:
         vars(self).update(columns=[], options={})
 
     def _upgrade_from_2(self) -> None:
-        vars(self).update(small_groups=[])
+        vars(self).update(small_groups=[], _masks=None)
 
     def __repr__(self) -> str:
         return _text.report_text(self)
@@ -365,17 +369,81 @@ class AuditReport(Result, Versioned):
              0.5   0.8
         all  0.25  0.25
         """
+        table = self._rows_of_risks("Net benefit").net_benefit(thresholds)
+        return table if details else table.xs("net_benefit", axis=1, level=1)
+
+    def error_rates(self, threshold: float) -> pd.DataFrame:
+        """Return each group's rates when rows at or above a threshold are selected.
+
+        Parameters
+        ----------
+        threshold : float
+            A risk. With ``score_scale="rank"`` it is a value of your own score; if that
+            falls as the risk rises, the rows at or below it are selected.
+
+        Returns
+        -------
+        error_rates : DataFrame
+            With the index of ``measures``. The columns are the share ``selected``,
+            ``tpr``, ``fpr``, ``precision`` and ``npv``, each with a Wilson interval
+            from ``_low`` to ``_high``.
+
+        Examples
+        --------
+        >>> from skmc import audit
+        >>> report = audit(None, [0, 0, 1, 1], [0.1, 0.6, 0.7, 0.9])
+        >>> report.error_rates(0.5)[["selected", "tpr", "fpr"]]
+             selected  tpr  fpr
+        all      0.75  1.0  0.5
+        """
+        return self._rows_of_risks("error_rates").error_rates(threshold)
+
+    def mask(self, segment: Any, X: Any, *, y_pred: Any = None) -> Any:
+        """Mark the rows of any X that belong to a segment.
+
+        Parameters
+        ----------
+        segment : str, int or Series
+            A name from the report's tables, a row of one of them, or an index label of
+            ``segments``. For a learned audit, also "too high" or "too low".
+        X : frame or array-like of shape (n_samples, n_features)
+            Any rows. Frames match by column name, and arrays by position.
+        y_pred : array-like, default=None
+            These rows' predictions, which only a learned auditor reads. None takes
+            them from X, if the audited X held them too. Failing that, the mask is the
+            part of X in which the auditor's region is typical.
+
+        Returns
+        -------
+        mask : ndarray of bool, of shape (n_samples,)
+            A lazy Dask array if X is on Dask.
+
+        Examples
+        --------
+        >>> from skmc import audit
+        >>> report = audit(["a", "b"] * 20, [0, 0, 1, 1] * 10, [0.5] * 40)
+        >>> report.mask("x0 = b", ["b", "a", "c"])
+        array([ True, False, False])
+        """
+        if self._masks is None:
+            raise ValueError(
+                "This report does not hold its segments' definitions, as it comes from "
+                "an earlier release or a network's fit. Audit again, and use that one."
+            )
+        return self._masks.mask(self.segments, segment, X, y_pred)
+
+    def _rows_of_risks(self, wanted: str) -> GroupedRows:
+        """Return the rows for a measure of decisions, or say why there are none."""
         if not ESTIMANDS[self.outcome].has_net_benefit:
             raise ValueError(
-                f"Net benefit needs a binary outcome, and this one is {self.outcome}. "
+                f"{wanted} needs a binary outcome, and this one is {self.outcome}. "
                 "To take one of several classes, audit with pos_label."
             )
         if self._rows is None:
             raise ValueError(
                 "This report holds no rows. Call audit to get one that does."
             )
-        table = self._rows.net_benefit(thresholds)
-        return table if details else table.xs("net_benefit", axis=1, level=1)
+        return self._rows
 
     def plot(self, *, n_segments: int = 10, ax: Any = None) -> "SegmentDisplay":
         """Draw the leading segments with their intervals.

@@ -7,13 +7,28 @@ import numpy as np
 import pandas as pd
 
 from skmc._dataset._dataset import Dataset
+from skmc._estimands._choice import ESTIMANDS
 from skmc._estimands._sample import Sample
 from skmc._frames._partitions import InMemory
-from skmc._inference import VIOLATED, PairedChange, paired_change, violation_is_smaller
+from skmc._inference import (
+    VIOLATED,
+    PairedChange,
+    auc_change,
+    paired_change,
+    violation_is_smaller,
+)
 from skmc.losses import Loss
+from skmc.metrics._audit import AuditReport
 from skmc.metrics._examination import Examination
 from skmc.metrics._settings import Settings
 
+AUC_FIELDS = (
+    "auc_before",
+    "auc_after",
+    "auc_change",
+    "auc_change_low",
+    "auc_change_high",
+)
 RANK_BEFORE = "pass score_scale=('rank', 'outcome'), for before and after"
 _PAIRED = ["gap", "gap_low", "gap_high", "violation", "status", "tolerance"]
 _PAIRED += ["range_gap", "score_low", "score_high"]
@@ -162,3 +177,23 @@ def _side_by_side(
             )
             table[f"{name}_{side}"] = values[outputs, at]
     return pd.DataFrame(table)
+
+
+def auc_fields(before: AuditReport, after: AuditReport) -> dict[str, float | None]:
+    """Return the fields of a ``Comparison`` on the AUC; None where there is none.
+
+    Both reports keep the same rows. A rank that was read in reverse is turned round.
+    """
+    groups = []
+    for report in before, after:
+        rows = report._rows
+        has_event = ESTIMANDS[report.outcome].has_net_benefit
+        if rows is None or not has_event or rows.is_incomplete[0]:
+            return dict.fromkeys(AUC_FIELDS)
+        group = rows.everyone()
+        groups.append(group._replace(score=-group.score) if rows.is_reversed else group)
+    found = auc_change(groups[0], groups[1], after.level)
+    return {
+        name: None if np.isnan(value) else float(value)
+        for name, value in zip(AUC_FIELDS, found, strict=True)
+    }

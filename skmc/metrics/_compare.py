@@ -14,7 +14,9 @@ from skmc._versions import Versioned
 from skmc.losses import Loss
 from skmc.metrics._audit import AuditReport, run_audit
 from skmc.metrics._changes import (
+    AUC_FIELDS,
     RANK_BEFORE,
+    auc_fields,
     loss_change,
     no_segment_changes,
     prepare_pair,
@@ -59,6 +61,17 @@ class Comparison(Result, Versioned):
         adjusted for the search, shows that their violation has shrunk.
     worsened : DataFrame
         The findings that are violated now, and that have grown by the same test.
+    auc_before : float or None
+        The AUC of the first predictions. This and the next four are None unless the
+        outcome is one event, and some rows have it and some do not.
+    auc_after : float or None
+        The AUC of the second.
+    auc_change : float or None
+        After minus before, so that positive is better.
+    auc_change_low : float or None
+        The lower end of its paired confidence interval, by DeLong's method.
+    auc_change_high : float or None
+        The upper end.
 
     Examples
     --------
@@ -81,6 +94,14 @@ class Comparison(Result, Versioned):
     segments: pd.DataFrame
     repaired: pd.DataFrame
     worsened: pd.DataFrame
+    auc_before: float | None = None
+    auc_after: float | None = None
+    auc_change: float | None = None
+    auc_change_low: float | None = None
+    auc_change_high: float | None = None
+
+    def _upgrade_from_2(self) -> None:
+        vars(self).update(dict.fromkeys(AUC_FIELDS))
 
     def __repr__(self) -> str:
         return _text.comparison_text(self)
@@ -202,10 +223,12 @@ def run_comparison(
     name, losses = loss_change(datasets, samples, loss, level)
     if settings[0].is_learned:
         old, new = map(run_audit, datasets, settings, samples)
-        return Comparison(old, new, name, *losses, *no_segment_changes())
-    first, second = map(examine, samples, settings)
-    old, new = map(run_audit, datasets, settings, samples, (first, second))
-    return Comparison(old, new, name, *losses, *segment_changes(first, second, level))
+        tables = no_segment_changes()
+    else:
+        first, second = map(examine, samples, settings)
+        old, new = map(run_audit, datasets, settings, samples, (first, second))
+        tables = segment_changes(first, second, level)
+    return Comparison(old, new, name, *losses, *tables, **auc_fields(old, new))
 
 
 class ComparisonDisplay(Display):

@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from skmc._binning._ranks import REVERSED_RANK
 from skmc._dataset._dataset import Dataset
 from skmc._dataset._partition import Partition
 from skmc._estimands._base import Estimand
 from skmc._estimands._choice import ESTIMANDS
-from skmc._inference import Group, fit_smooth_curve, group_measures, net_benefit
+from skmc._inference import (
+    Group,
+    error_rates,
+    fit_smooth_curve,
+    group_measures,
+    net_benefit,
+)
 from skmc._render import _notes
 from skmc._segments import AuditRows
 from skmc._utils._arrays import as_numbers, refuse_rows
@@ -46,10 +54,11 @@ class GroupedRows(Record, tag="grouped_rows"):
     # Of each group in the audit, without sample weights. None if there are none.
     events: np.ndarray | None = None
     exposure: np.ndarray | None = None
+    is_reversed: bool = False  # whether ``score`` falls as the outcome rises
 
     @staticmethod
     def _upgrade_from_2(stored: Fields) -> Fields:
-        added = dict.fromkeys(["cases", "events", "exposure"])
+        added = {"cases": None, "events": None, "exposure": None, "is_reversed": False}
         return added | {"is_incomplete": np.zeros(len(stored["names"]), bool)} | stored
 
     @property
@@ -129,6 +138,23 @@ class GroupedRows(Record, tag="grouped_rows"):
         table.loc[self.is_incomplete] = np.nan
         return table
 
+    def error_rates(self, threshold: Any) -> pd.DataFrame:
+        """Return the table of ``AuditReport.error_rates``."""
+        if not isinstance(threshold, Real) or not np.isfinite(float(threshold)):
+            raise ValueError(f"threshold must be one finite number; got {threshold!r}.")
+        cut = float(threshold)
+        if self.score is None and not 0 <= cut <= 1:
+            raise ValueError(f"threshold must be a risk from 0 to 1; got {threshold}.")
+        sign = -1 if self.is_reversed else 1
+        rows = []
+        for group in self._groups():
+            rates = error_rates(group, sign * group.score >= sign * cut, self.level)
+            rows.append(np.concatenate(list(rates.values())))
+        columns = [name + end for name in rates for end in _ENDS]
+        table = pd.DataFrame(rows, self.names, columns)
+        table.loc[self.is_incomplete] = np.nan
+        return table
+
     def everyone(self) -> Group:
         """Return all rows as one group."""
         score = self.prediction if self.score is None else self.score
@@ -197,6 +223,7 @@ def keep_rows(
         cases=rows.counts,
         events=events if len(events) else None,
         exposure=exposure if len(exposure) else None,
+        is_reversed=REVERSED_RANK in sample.reading_notes,
     )
     notes = _notes.sampled_measures(len(rows.weight)) if share < 1 else []
     if kept.kind in ("binary", "count"):

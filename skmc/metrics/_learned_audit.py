@@ -26,6 +26,7 @@ from skmc._segments import AuditRows
 from skmc._utils._threads import Threads
 from skmc.auditors._families import resolve_family
 from skmc.metrics._examination import examine
+from skmc.metrics._regions import Regions, clear_limit, region_codes
 from skmc.metrics._segment_audit import report_fields
 from skmc.metrics._settings import Settings
 
@@ -48,10 +49,10 @@ class AuditorFinder:
 
 def audit_family(
     dataset: Dataset, sample: Sample, settings: Settings
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Regions]:
     """Audit with the learned auditors that ``settings`` names, such as trees.
 
-    Return the fields of an ``AuditReport``.
+    Return the fields of an ``AuditReport``, and the regions that its table names.
     """
     if not sample.rows.in_memory:
         raise ValueError(
@@ -77,15 +78,17 @@ def audit_family(
                 find_auditor, family, features.codings, settings.by_score, threads
             ),
         )
-        return audit_by_halves(learner, sample, settings)
+        fields, reported = audit_by_halves(learner, sample, settings)
+    return fields, Regions.of(dataset, sample, features, settings.by_score, *reported)
 
 
 def audit_by_halves(
     learner: AuditorFinder, sample: Sample, settings: Settings
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], tuple[Auditor, int, AuditRows]]:
     """Train an auditor on each half of the rows, and test it on the other half.
 
-    Return the fields of an ``AuditReport``.
+    Return the fields of an ``AuditReport``; and the auditor, the output and the rows
+    that its table describes.
     """
     seed = int(check_random_state(settings.random_state).randint(2**31 - 1))
     rows = replace(only_partition(sample.rows), codes=learner.codes)
@@ -110,7 +113,7 @@ def audit_by_halves(
     is_violated = test.p_value < settings.level
     if settings.test_against == "tolerance":
         is_violated = regions["verdict"] == _inference.VIOLATED
-    return regions | {
+    fields = regions | {
         "violation": test.violation,
         "lower_bound": test.lower_bound,
         "upper_bound": None,
@@ -131,6 +134,7 @@ def audit_by_halves(
         ],
         "leans_on": _importance(auditor, test.output, learner, halves[1], seed),
     }
+    return fields, (auditor, test.output, halves[1])
 
 
 def _halves(rows: AuditRows, seed: int) -> list[AuditRows]:
@@ -165,9 +169,8 @@ def _test_on_other_halves(
 
 def _by_region(sample: Sample, rows: AuditRows, values: np.ndarray) -> Sample:
     """Group rows by the auditor's verdict: "too high", "right" and "too low"."""
-    is_clear = np.abs(values) > 0.25 * np.quantile(np.abs(values), 0.99)
-    regions = (1 + np.sign(values) * is_clear).astype(np.int16)
-    coding = CategoryCoding("auditor's view", _notes.REGIONS, [], np.full(3, 1 / 3))
+    regions = region_codes(values, clear_limit(values))
+    coding = CategoryCoding(_notes.REGION_COLUMN, _notes.REGIONS, [], np.full(3, 1 / 3))
     return replace(
         sample,
         rows=InMemory(replace(rows, codes=regions[None])),

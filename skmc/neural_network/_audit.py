@@ -103,7 +103,8 @@ def closing_audit(
         by_score=True,
         find=find,
     )
-    return AuditReport(**audit_by_halves(learner, settings.prepare(dataset), settings))
+    fields, _ = audit_by_halves(learner, settings.prepare(dataset), settings)
+    return AuditReport(**fields)
 
 
 def _named_columns(inputs: Inputs) -> tuple[list[str], np.ndarray]:

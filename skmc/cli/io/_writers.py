@@ -41,6 +41,23 @@ def open_writer(path: Path, sheet: Sheet, names: list[str]) -> Iterator[Any]:
         yield write
 
 
+def text_ending(path: Path) -> str:
+    """Return the ending that decides how a text table is written; ".csv" by default."""
+    ending = next((e for e in _WRITERS if path.name.lower().endswith(e)), ".csv")
+    if _WRITERS[ending] is not _text_writer:
+        raise ValueError(f"--csv writes text. Name a .csv file, not {path.name!r}.")
+    return ending
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write a table of results as text, in which no cell can act as a formula."""
+    with (
+        atomic_write(path) as file,
+        _text_writer(file, Sheet(list(table.columns)), [], text_ending(path)) as write,
+    ):
+        write(table, np.empty((len(table), 0)), ".")
+
+
 class _LineEndingWriter(io.TextIOWrapper):
     """A text stream that replaces the CRLF at the end of each row by ``ending``.
 
