@@ -286,7 +286,8 @@ def maximise_likelihood(
         mean = link.to_mean(offset + found @ design)
         hessian = (design * weight * link.slope(mean)) @ design.T
         # Where the classes are separated, the curvature dies away.
-        if np.linalg.eigvalsh(hessian)[0] < 1e-10 * weight.mean():
+        curvatures = np.linalg.eigvalsh(hessian)
+        if curvatures[0] < max(1e-10 * weight.mean(), 1e-14 * curvatures[-1]):
             return None
         step = np.linalg.solve(hessian, design @ (weight * (y - mean)))
         if np.abs(step).max() <= 1e-8 * (1 + np.abs(found).max()):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -179,7 +180,7 @@ def _side_by_side(
     return pd.DataFrame(table)
 
 
-def auc_fields(before: AuditReport, after: AuditReport) -> dict[str, float | None]:
+def auc_fields(before: AuditReport, after: AuditReport) -> dict[str, Any]:
     """Return the fields of a ``Comparison`` on the AUC; None where there is none.
 
     Both reports keep the same rows. A rank that was read in reverse is turned round.
