@@ -4,12 +4,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
 
 from skmc._utils._arrays import as_numbers, check_length, refuse_rows
 from skmc._utils._messages import Wording, short_list
 from skmc._utils._names import match_names, names_by_word
 
 PROBABILITY_ROUNDING = 1e-6
+
+# 9, 99 and -1 often mean unknown
+# If an order of the scores is right, another makes the outcomes e**10 times as likely
+# with a chance of at most e**-10 (Markov's inequality).
+_CLEAR_LOG_LIKELIHOOD_RATIO = 10
 
 
 def sorted_labels(labels: Any) -> np.ndarray:
@@ -140,3 +146,12 @@ def check_probabilities(scores: np.ndarray, wording: Wording) -> np.ndarray:
         advice = f"The classes' probabilities must sum to 1. {remedy}"
         refuse_rows(total, wrong, f"{wording.y_pred}, summed over classes,", advice)
     return scores
+
+
+def another_order_is_likelier(log_likelihoods: np.ndarray) -> bool:
+    """Tell whether the scores fit the classes far better in another order.
+
+    ``log_likelihoods[i, j]`` sums the log of score j over the rows of class i.
+    """
+    best = log_likelihoods[linear_sum_assignment(log_likelihoods, maximize=True)].sum()
+    return bool(best - np.trace(log_likelihoods) > _CLEAR_LOG_LIKELIHOOD_RATIO)

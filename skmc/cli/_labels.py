@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
+from skmc._dataset._labels import another_order_is_likelier
 from skmc._utils._messages import short_list
 from skmc._utils._names import match_names, names_by_word
 from skmc.cli.io._cells import Cells
@@ -33,10 +33,7 @@ _COMPETING = re.compile(
     r"(other[ _-])?(death|dead|died|deceased)([ _,-].*)?|competing.*"
     r"|relapsed?|recurrence|progression|transplant(ed)?"
 )
-_EVENT_CODE = re.compile("[1-8]")  # 9, 99 and -1 often mean unknown
-# If an order of the scores is right, another makes the outcomes e**10 times as likely
-# with a chance of at most e**-10 (Markov's inequality).
-_CLEAR_LOG_LIKELIHOOD_RATIO = 10
+_EVENT_CODE = re.compile("[1-8]")
 
 
 def read_labels(cells: Cells, has_classes: bool) -> Any:
@@ -249,5 +246,4 @@ def _fits_another_order(classes: list[Any], scores: Any, y: Any) -> bool:
     table = sums.loc[classes].to_numpy(float)
     if lowest.min() < 0 or table.max() > 0:
         return False
-    best = table[linear_sum_assignment(table, maximize=True)].sum()
-    return bool(best - np.trace(table) > _CLEAR_LOG_LIKELIHOOD_RATIO)
+    return another_order_is_likelier(table)
