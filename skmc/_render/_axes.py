@@ -4,12 +4,16 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from skmc._render._words import printable
 
 # Users' names are text, even when they hold dollar signs.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 # Colours that people with colour blindness can tell apart.
 RED, BLUE, GREY, PALE = "#c0392b", "#0072b2", "#6b6b6b", "#e3eef7"
+ORANGE = "#d55e00"
 GROUP_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
 
 
@@ -31,11 +35,11 @@ def _grid(n_panels: int) -> tuple[int, int]:
 
 def panels_height(n_panels: int) -> float:
     """Return the figure height, in inches, for a grid of ``n_panels`` subplots."""
-    return 0.6 + 2 * _grid(n_panels)[0]
+    return 0.6 + 2.2 * _grid(n_panels)[0]
 
 
 def panels(ax: Any, n_panels: int) -> list[Any]:
-    """Divide ``ax`` into a grid of inset axes with shared scales, and return them.
+    """Divide ``ax`` into a grid of inset axes, and return them.
 
     If ``n_panels`` is 1, return ``[ax]``.
     """
@@ -51,10 +55,8 @@ def panels(ax: Any, n_panels: int) -> list[Any]:
     for index in range(n_panels):
         row, column = divmod(index, n_across)
         corner = column / n_across, 1 - (row + 1) / n_down
-        shared = dict.fromkeys(["sharex", "sharey"], found[0] if found else None)
-        panel = ax.inset_axes([*corner, 0.93 / n_across, 0.78 / n_down], **shared)
-        is_lowest = index + n_across >= n_panels
-        panel.tick_params(labelsize=8, labelleft=not column, labelbottom=is_lowest)
+        panel = ax.inset_axes([*corner, 0.78 / n_across, 0.7 / n_down])
+        panel.tick_params(labelsize=8)
         found.append(axes(panel))
     return found
 
@@ -69,26 +71,102 @@ def list_height(n_rows: int) -> float:
     return 1.5 + 0.42 * n_rows
 
 
-def list_axes(ax: Any, names: Sequence[str], tolerance: Any, units: str) -> Any:
-    """Set up axes with a row for each segment name, and the tolerance as a band."""
+def list_axes(ax: Any, names: Sequence[str], units: str, as_ratios: bool) -> Any:
+    """Set up axes with a row for each name, and a line where predictions are right."""
     ax = axes(ax, list_height(len(names)))
-    lines = range(len(names))
     ax.use_sticky_edges = False
-    ax.barh(
-        lines, 2 * tolerance, 1, -tolerance, color=PALE, label="tolerance", zorder=0
-    )
-    ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
-    ax.set_yticks(lines, [label(name) for name in names], fontsize=9, **AS_TEXT)
+    ax.axvline(int(as_ratios), color=GREY, linewidth=0.8, zorder=1)
+    ax.set_yticks(range(len(names)), names, fontsize=9, **AS_TEXT)
     ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.set_xlabel(f"Observed minus predicted\n({label(units, 50)})", **AS_TEXT)
+    measure = "Observed over predicted" if as_ratios else "Observed minus predicted"
+    ax.set_xlabel(f"{measure}\n({label(units, 50, 2)})", **AS_TEXT)
+    format_ticks(ax.xaxis, as_percent=False)
     return ax
+
+
+def limit_to(ax: Any, points: np.ndarray, ends: np.ndarray) -> None:
+    """Show all ``points`` on the x axis, and ``ends`` as far as they leave room.
+
+    One long interval would otherwise squeeze everything else into a corner.
+    """
+    points, ends = (each[np.isfinite(each)] for each in (points, ends))
+    low, high = points.min(), points.max()
+    reach = max(high - low, np.median(abs(ends - points.mean())) if len(ends) else 0)
+    low = max(ends.min(initial=low), low - reach)
+    high = min(ends.max(initial=high), high + reach)
+    margin = 0.05 * ((high - low) or abs(high) or 1)
+    ax.set_xlim(low - margin, high + margin)
+
+
+def format_ticks(axis: Any, as_percent: bool) -> None:
+    """Give an axis a few ticks, labelled as plain numbers or as percentages."""
+    from matplotlib import ticker
+
+    def text(value: float, position: int) -> str:
+        return f"{100 * value:z.6g}%" if as_percent else f"{value:z,.6g}"
+
+    if axis.get_scale() == "log":
+        low, high = axis.get_view_interval()
+        steps = (1, 3) if high < 300 * low else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
+        axis.set_minor_locator(ticker.NullLocator())
+    else:
+        axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(text)
+
+
+def frame_curve(ax: Any, points: pd.DataFrame, as_percent: bool) -> str:
+    """Fit the axes to a calibration curve, and draw where true predictions lie.
+
+    Return the column of ``points`` that goes across. Predictions that crowd near zero,
+    such as those of rare events and of skewed amounts, get logarithmic axes.
+    """
+    style = {"color": GREY, "linestyle": ":", "label": "true predictions"}
+    # A quantile or an interval predicts a constant coverage, so x is the score.
+    if "score" in points:
+        ax.axhline(points["predicted"].mean(), **style)
+        format_ticks(ax.yaxis, as_percent=True)
+        return "score"
+    predicted, observed = points["predicted"], points["observed"]
+    least, most = predicted.min(), predicted.max()
+    if least > 0 and most > 20 * least and predicted.median() < most / 6:
+        ax.set(xscale="log", yscale="log")
+        low = max(min(least, observed.min()), least / 5) / 1.2
+        high = max(most, observed.max()) * 1.2
+    else:
+        low, high = min(least, observed.min()), max(most, observed.max())
+        # With a single prediction, it is the band that gives the scale.
+        reach = max(high - low, 5 * (points["high"] - points["low"]).median())
+        margin = 0.06 * (reach or abs(high) or 1) * (1 if least < most else 4)
+        low, high = max(low - margin, 0 if low >= 0 else -np.inf), high + margin
+    high = min(high, 1.01) if as_percent else high
+    ax.plot([low, high], [low, high], **style)
+    ax.set(xlim=(low, high), ylim=(low, high))
+    for axis in ax.xaxis, ax.yaxis:
+        format_ticks(axis, as_percent)
+    return "predicted"
+
+
+def curve(
+    ax: Any, points: pd.DataFrame, across: str, colour: str, name: str | None = None
+) -> None:
+    """Draw a calibration curve with its band. A few points are marked one by one."""
+    floor = ax.get_ylim()[0] if ax.get_yscale() == "log" else -np.inf
+    x = points[across].to_numpy()
+    y, low, high = points[["observed", "low", "high"]].to_numpy().T.clip(floor)
+    ax.plot(x, y, "o-" if len(x) <= 20 else "-", markersize=3, color=colour, label=name)
+    if len(x) > 1:
+        ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+    else:
+        ax.vlines(x, low, high, color=colour, alpha=0.5)
 
 
 def intervals(ax: Any, at: Any, gap: Any, low: Any, high: Any, **style: Any) -> None:
     """Draw each gap with a horizontal error bar from low to high, at height ``at``."""
+    gap, low, high = (np.asarray(each, float) for each in (gap, low, high))
     ax.errorbar(
         gap,
-        at,
+        np.asarray(at),
         xerr=[(gap - low).clip(0), (high - gap).clip(0)],
         linestyle="",
         markersize=5,
@@ -96,11 +174,10 @@ def intervals(ax: Any, at: Any, gap: Any, low: Any, high: Any, **style: Any) -> 
     )
 
 
-def legend(ax: Any, above: bool = False) -> None:
+def legend(ax: Any, above: bool = False, **place: Any) -> None:
     """Add a legend, inside or above the axes, whose labels are never parsed as math."""
-    place: dict[str, Any] = {}
     if above:
-        place.update(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
+        place.update(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False)
     for text in ax.legend(fontsize=8, **place).get_texts():
         text.set(**AS_TEXT)
 

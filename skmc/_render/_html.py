@@ -10,7 +10,18 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from skmc._render import _axes, _monitoring, _pictures, _text, _verdicts
+from skmc._estimands._choice import ESTIMANDS
+from skmc._render import (
+    _axes,
+    _calibration,
+    _comparisons,
+    _findings,
+    _monitoring,
+    _pictures,
+    _text,
+    _verdicts,
+)
+from skmc._render._notes import RANK_NOTE, ROUTINE_NOTES
 
 _N_DRAWN = 10
 _N_LISTED = 15
@@ -56,35 +67,94 @@ def _svg_url(draw: Callable[[Any], Any], width: float, height: float) -> str:
 
 def report_page(report: Any, whole: bool) -> str:
     """Render an audit as HTML: a ``whole`` page, or a fragment for a notebook."""
-    ranked = _verdicts.violated_first(report.segments)
+    found = _findings.leading_findings(report, _N_DRAWN)
+    ranked = _findings.violated_first(report.segments)
     leading, rest = ranked.iloc[:_N_LISTED], ranked.iloc[_N_LISTED:]
     # The other one-column groups, so that a reader can look up any category by name.
-    more = rest[rest["depth"] <= 1].sort_values("segment")
-    height = _axes.list_height(min(len(leading), _N_DRAWN))
+    more = rest[rest["depth"] <= 1].sort_values("segment").head(_MAX_TABLE_ROWS)
     by_class = report.segments.head(0) if report.by_class is None else report.by_class
     # Measures take passes over the rows, which a notebook should not wait for.
     measures = report.measures.head(_MAX_TABLE_ROWS) if whole else pd.DataFrame()
+    checks = _text.check_cells(report)
+    draw = partial(_pictures.segments, report, _N_DRAWN)
     return _template("report.html").render(
+        _top({"observed": report}, _verdicts.statement(report)),
         whole=whole,
         title=report.title or "Multicalibration audit",
-        tone=report.verdict,
-        sentence=_verdicts.verdict_sentence(report),
-        next_step=_verdicts.next_step(report),
-        facts=_text.facts(report),
-        record=_text.method_facts(report) | _provenance(report),
-        notes=report.notes,
+        facts=_text.key_facts(report, measures),
+        record=_text.facts(report) | _text.method_facts(report) | _provenance(report),
         confidence=_verdicts.confidence(report),
-        picture=_svg_url(partial(_pictures.segments, report, _N_DRAWN), 7, height),
-        rows=_text.segment_cells(leading, report),
+        definitions=_text.DEFINITIONS,
+        left_means=ESTIMANDS[report.outcome].describe_gap(False),
+        as_ratios=_findings.are_ratios(found, report),
+        picture=_svg_url(draw, 7, _axes.list_height(len(found))),
+        findings=_text.finding_cells(found, report),
+        open_checks=checks[False] if report.verdict == "inconclusive" else [],
+        passed_checks=checks[True] if report.verdict == "within_tolerance" else [],
+        columns=_column_urls(report) if whole else {},
+        decision=whole and _decision_url(report),
+        rows=_text.segment_cells(pd.concat([leading, more]), report),
         by_class=_text.segment_cells(by_class.head(_MAX_TABLE_ROWS), report),
         measures=_text.measure_cells(measures),
-        more=_text.segment_cells(more.head(_MAX_TABLE_ROWS), report),
-        n_unlisted=len(rest) - min(len(more), _MAX_TABLE_ROWS),
+        n_unlisted=len(rest) - len(more),
         n_folded=len(report.folded),
         curves={
-            title: _reliability_url(curves) for title, curves in report._curves.items()
+            title: _reliability_url(curves)
+            for title, curves in report._curves.items()
+            if title != "all rows"
         },
     )
+
+
+def _top(reports: dict[str, Any], said: _verdicts.Statement) -> dict[str, Any]:
+    """Return what the first screen shows: the last report's verdict, and all curves."""
+    report = [*reports.values()][-1]
+    notes = list(dict.fromkeys(n for each in reports.values() for n in each.notes))
+    curves = {name: _calibration.overall_curve(r) for name, r in reports.items()}
+    known = {name: curve for name, curve in curves.items() if curve is not None}
+    draw = partial(_calibration.calibration, known, report)
+    caption = f"All rows, with a {_verdicts.confidence(report)} band."
+    if report.by_class is not None and report._rows is not None:
+        caption += " Confidence in the predicted class, against how often it is right."
+    elif report.by_class is not None:
+        caption += f" Of class {report.classes[-1]}."
+    if RANK_NOTE in notes:
+        caption += " A rank follows the diagonal by design."
+    elif report.verdict == "violated":
+        caption += " Faults of groups can cancel here."
+    return {
+        "tone": report.verdict,
+        "sentence": said.headline,
+        "points": said.points,
+        "next_step": said.next_step,
+        "notes": notes,
+        "cautions": [note for note in notes if not note.startswith(ROUTINE_NOTES)],
+        "calibration": known and _svg_url(draw, 4.4, 4.8),
+        "caption": caption,
+    }
+
+
+def _column_urls(report: Any) -> dict[str, str]:
+    """Draw the group means of each column, and return SVG data URLs by title."""
+    as_percent = _findings.is_probability(report)
+    return {
+        title: _svg_url(
+            partial(_calibration.group_means, means, as_percent),
+            4.4,
+            0.8 + 0.27 * len(means),
+        )
+        for title, means in (report._group_means or {}).items()
+    }
+
+
+def _decision_url(report: Any) -> str:
+    """Draw the decision curve as an SVG data URL; "" if the report can have none."""
+    if report._rows is None or not ESTIMANDS[report.outcome].has_net_benefit:
+        return ""
+    table = _calibration.decision_table(report)
+    if table["net_benefit"].isna().all():
+        return ""
+    return _svg_url(partial(_calibration.decision_curve, table), 5.5, 3.4)
 
 
 def _reliability_url(curves: pd.DataFrame) -> str:
@@ -121,24 +191,27 @@ def comparison_page(comparison: Any, whole: bool) -> str:
     n_drawn = min(len(comparison.segments), _N_DRAWN)
     old, new = comparison.before.options, comparison.after.options
     changed = {name: value for name, value in old.items() if value != new[name]}
-    record = {"Searched": comparison.after.searched} | _provenance(comparison.after)
+    record = {
+        "Tolerance": _verdicts.tolerance_words(comparison.after),
+        "Searched": comparison.after.searched,
+    } | _provenance(comparison.after)
     if changed:
         record["Options that differed before"] = _options(changed)
+    reports = {"before": comparison.before, "after": comparison.after}
+    said = _comparisons.comparison_statement(comparison)
     draw = partial(_pictures.changes, comparison, _N_DRAWN)
     return _template("comparison.html").render(
+        _top(reports, said._replace(headline=f"After: {said.headline}")),
         whole=whole,
         title=comparison.after.title or "Before and after",
-        tone=comparison.after.verdict,
-        sentence=_text.comparison_sentence(comparison),
-        next_step=_verdicts.next_step(comparison.after),
-        facts=_text.comparison_facts(comparison),
+        facts=_comparisons.comparison_facts(comparison),
+        changes=_comparisons.change_points(comparison),
         record=record,
-        notes=list(dict.fromkeys(comparison.before.notes + comparison.after.notes)),
         picture=n_drawn and _svg_url(draw, 7, _axes.list_height(n_drawn)),
-        repaired=_text.change_cells(
+        repaired=_comparisons.change_cells(
             comparison.repaired.head(_N_LISTED), scale, "before"
         ),
-        worsened=_text.change_cells(
+        worsened=_comparisons.change_cells(
             comparison.worsened.head(_N_LISTED), scale, "after"
         ),
     )

@@ -15,6 +15,12 @@ RANK_NOTE = (
     "The score was read as a rank: its prediction is the outcome of all rows with that "
     "score."
 )
+# How the notes start that only record a detail. The short report leaves them out.
+ROUTINE_NOTES = (
+    "Outcomes were read as events over exposure",
+    "Each class has its own tolerance",
+    "The table groups one half",
+)
 ABOUT_REGIONS = (
     "The table groups one half of the rows by what the auditor says of them."
 )

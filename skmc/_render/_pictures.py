@@ -1,13 +1,15 @@
 """Draw an audit's tables. Each function returns the axes that it drew on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from skmc._render import _axes as draw
-from skmc._render._verdicts import violated_first
-from skmc._render._words import class_name, number
+from skmc._render._comparisons import finding_on_side
+from skmc._render._findings import Finding, are_ratios, leading_findings
+from skmc._render._words import number
 
 MAX_PANELS = 12
 _SQUARE = np.array([[-1, 1, 1, -1], [-1, -1, 1, 1]])
@@ -19,37 +21,57 @@ _STYLES = {
 
 
 def segments(report: Any, n_segments: int, ax: Any) -> Any:
-    """Plot the gaps of an audit's leading segments with intervals, violated first."""
-    rows = violated_first(report.segments).head(n_segments).reset_index(drop=True)
-    names = rows["segment"]
-    if "class" in rows:
-        names = names + " (" + rows["class"].map(class_name) + ")"
-    ax = draw.list_axes(
-        ax, list(names), rows.get("tolerance", report.tolerance), report.units
-    )
+    """Plot an audit's leading findings, each against its own tolerance."""
+    found = leading_findings(report, n_segments)
+    as_ratios = are_ratios(found, report)
+    names = [_label(each) for each in found]
+    ax = draw.list_axes(ax, names, report.units, as_ratios)
+    table = _positions(found, as_ratios)
+    _tolerance_bands(ax, table, 0.8, "tolerance")
     for status, (colour, marker) in _STYLES.items():
-        if len(part := rows[rows["status"] == status]):
-            limits = part["gap"], part["gap_low"], part["gap_high"]
-            draw.intervals(
-                ax,
-                part.index,
-                *limits,
-                color=colour,
-                marker=marker,
-                label=status.replace("_", " "),
-            )
-    # A segment can be right on average and wrong at some scores.
-    off = rows[(rows["status"] == "violated") & (rows["range_gap"] != rows["gap"])]
-    if len(off):
-        ax.plot(
-            off["range_gap"],
-            off.index,
-            "x",
-            color=draw.RED,
-            label="at its worst scores",
-        )
+        part = table[[each.status == status for each in found]]
+        _points(ax, part, colour, marker, status.replace("_", " "))
+    _limit(ax, table)
     draw.legend(ax, above=True)
     return ax
+
+
+def _label(found: Finding) -> str:
+    """Name a finding in at most three lines, of which its range of scores keeps one."""
+    name = draw.label(found._replace(scores="").name, n_lines=2 if found.scores else 3)
+    return f"{name}\n{found.at_scores.strip()}".strip()
+
+
+def _positions(found: Sequence[Finding], as_ratios: bool) -> pd.DataFrame:
+    """Return where each finding's gap, interval and tolerance lie on the x axis."""
+    table = pd.DataFrame(found)
+    gaps = table[["gap", "gap_low", "gap_high", "accepted_low", "accepted_high"]]
+    return (1 + gaps.div(table["predicted"], axis=0)).clip(0) if as_ratios else gaps
+
+
+def _tolerance_bands(
+    ax: Any, table: pd.DataFrame, height: float, name: str | None
+) -> None:
+    """Draw the accepted gaps of each row of ``_positions``, at the row's index."""
+    table = table.dropna(subset="accepted_low")
+    low, high = table["accepted_low"].to_numpy(), table["accepted_high"].to_numpy()
+    at = table.index.to_numpy()
+    ax.barh(at, high - low, height, low, color=draw.PALE, label=name, zorder=0)
+
+
+def _points(ax: Any, table: pd.DataFrame, colour: str, marker: str, name: str) -> None:
+    """Draw the gap and interval of each row of ``_positions``, at the row's index."""
+    if len(table):
+        limits = table["gap"], table["gap_low"], table["gap_high"]
+        draw.intervals(
+            ax, table.index, *limits, color=colour, marker=marker, label=name
+        )
+
+
+def _limit(ax: Any, table: pd.DataFrame) -> None:
+    """Fit the x axis to the gaps and tolerances of ``_positions``."""
+    points = table[["gap", "accepted_low", "accepted_high"]].to_numpy()
+    draw.limit_to(ax, points, table[["gap_low", "gap_high"]].to_numpy())
 
 
 def changes(result: Any, n_segments: int, ax: Any) -> Any:
@@ -68,25 +90,24 @@ def changes(result: Any, n_segments: int, ax: Any) -> Any:
     rows = result.segments.iloc[
         np.argsort(~worse.to_numpy(), kind="stable")[:n_segments]
     ]
-    ax = draw.list_axes(
-        ax,
-        list(rows["segment"]),
-        rows.get("tolerance_before", result.before.tolerance),
-        result.before.units,
+    records = rows.to_dict("records")
+    old, new = (
+        [finding_on_side(row, side, result) for row in records]
+        for side in ("before", "after")
     )
-    for side, shift, colour, marker in (
-        ("before", -0.14, draw.RED, "o"),
-        ("after", 0.14, draw.BLUE, "s"),
+    as_ratios = are_ratios(old + new, result.after)
+    names = [draw.label(each._replace(scores="").name) for each in old]
+    ax = draw.list_axes(ax, names, result.before.units, as_ratios)
+    for side, found, shift, colour, marker, band in (
+        ("before", old, -0.2, draw.ORANGE, "o", "tolerance"),
+        ("after", new, 0.2, draw.BLUE, "s", None),
     ):
-        limits = (rows[f"{name}_{side}"] for name in ("gap", "gap_low", "gap_high"))
-        draw.intervals(
-            ax,
-            np.arange(len(rows)) + shift,
-            *limits,
-            color=colour,
-            marker=marker,
-            label=side,
-        )
+        table = _positions(found, as_ratios).set_axis(np.arange(len(found)) + shift)
+        _tolerance_bands(ax, table, 0.4, band)
+        is_range = np.array([bool(each.scores) for each in found])
+        _points(ax, table[~is_range], colour, marker, side)
+        _points(ax, table[is_range], colour, "X", f"{side}, at its worst scores")
+    _limit(ax, _positions(old + new, as_ratios))
     draw.legend(ax, above=True)
     return ax
 
@@ -98,15 +119,9 @@ def reliability(curves: pd.DataFrame, ax: Any) -> tuple[Any, list[Any]]:
     groups = shown.groupby("group", sort=False)
     ax = draw.axes(ax, max(draw.panels_height(len(groups)), 3))
     panels = draw.panels(ax, len(groups))
-    # A quantile or an interval predicts a constant coverage, so x is the score.
-    across = "score" if "score" in curves else "predicted"
-    ends = shown.iloc[[shown[across].argmin(), shown[across].argmax()]]
     for (name, curve), panel in zip(groups, panels, strict=True):
-        x = curve[across]
-        panel.plot(ends[across], ends["predicted"], ":", color=draw.GREY)
-        panel.plot(x, curve["observed"], "o-", markersize=3, color=draw.BLUE)
-        band = panel.fill_between if len(curve) > 1 else panel.vlines
-        band(x, curve["low"], curve["high"], color=draw.BLUE, alpha=0.25)
+        across = draw.frame_curve(panel, curve, as_percent=False)
+        draw.curve(panel, curve, across, draw.BLUE)
         panel.set_title(draw.label(name, 26, 2), fontsize=9, **draw.AS_TEXT)
     xlabel = across.title()
     if len(groups) < len(shares):

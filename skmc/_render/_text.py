@@ -1,48 +1,63 @@
-"""Format audits and comparisons as text, for the terminal and for HTML pages."""
+"""Format audits as text, for the terminal and for HTML pages."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skmc._render._notes import RANK_NOTE
-from skmc._render._verdicts import (
-    confidence,
+from skmc._render._findings import (
+    Finding,
+    are_ratios,
     covers_all_scores,
-    estimate,
     is_probability,
-    leading_row,
-    next_step,
-    scale_of,
-    score_range,
-    tolerance_words,
-    verdict_sentence,
+    is_rate,
     violated_first,
 )
+from skmc._render._notes import RANK_NOTE, ROUTINE_NOTES
+from skmc._render._verdicts import (
+    confidence,
+    leaning,
+    scale_of,
+    scope_words,
+    statement,
+    short_tolerance,
+    tolerance_words,
+    widest_first,
+)
 from skmc._render._words import (
-    count,
     mean,
     number,
     p_value,
     paragraph,
     ratio,
     rounded_down,
+    score_span,
     text_table,
 )
 
+DEFINITIONS = (
+    "A segment is a group of rows, or an intersection of groups. Its gap is observed "
+    "minus predicted, so a negative gap means that predictions are too high. Its ratio "
+    "is observed over predicted."
+)
 _N_PRINTED = 8
+_MAX_CHECKS = 100
 _MEASURES = {
     "ratio": "ratio",
     "intercept": "intercept",
     "slope": "slope",
     "brier": "Brier score",
     "auc": "AUC",
+    "ici": "ICI",
 }
 
 
 def status(row: Any) -> str:
     """Return the text of a segment's status cell, such as "too small to judge"."""
+    if row.get("short_follow_up") and row["status"] != "violated":
+        return "short follow-up"
     if row["too_small"]:
         return "too small to judge"
     if row.get("heavy_tail"):
@@ -51,19 +66,30 @@ def status(row: Any) -> str:
     return "as all rows" if is_shared else row["status"].replace("_", " ")
 
 
+def key_facts(report: Any, measures: pd.DataFrame) -> dict[str, str]:
+    """Return the rows, events and main measures for the top of a page."""
+    found = {"Cases" if report.options.get("trials") else "Rows": f"{report.n_rows:,}"}
+    overall = measure_cells(measures.head(1))[0] if len(measures) else {}
+    if "events" in overall:
+        title = "Events" if report.by_class is None else "Classified rightly"
+        found[title] = overall["events"]
+    if report._exposure is not None:
+        found["Exposure"] = number(report._exposure)
+    found["Predictions"] = report.units
+    found["Tolerance"] = short_tolerance(report)
+    titles = {"ratio": "Observed / predicted", "slope": "Calibration slope"}
+    if report.by_class is None:
+        titles["AUC"] = "AUC"
+    return found | {v: overall[k] for k, v in titles.items() if k in overall}
+
+
 def facts(report: Any) -> dict[str, str]:
     """Return an audit's main figures, such as its p-value, as {title: text}."""
-    found = {}
-    if report.verdict == "violated" and report.leans_on is None:
-        found["Estimate there"] = estimate(leading_row(report), scale_of(report))
-    found["Tolerance"] = tolerance_words(report)
+    found = {"Tolerance": tolerance_words(report)}
     found["p-value"] = f"{p_value(report.p_value)}, adjusted for all that was searched"
     found["Segments"] = _status_counts(report)
     if report.leans_on is not None:
-        leading = report.leans_on[report.leans_on >= 0.05].items()
-        found["The auditor leans on"] = (
-            ", ".join(f"{k} ({v:.0%})" for k, v in leading) or "no column"
-        )
+        found["The auditor leans on"] = leaning(report)
     return found
 
 
@@ -79,7 +105,10 @@ def _status_counts(report: Any) -> str:
         f"{counts.get('within_tolerance', 0):,} within the tolerance, and "
         f"{report.n_unjudged:,} inconclusive"
     )
-    n_small = every["too_small"].sum()
+    small = every[every["too_small"]]
+    n_small = sum(
+        status(row) == "too small to judge" for row in small.to_dict("records")
+    )
     return words + (f", of which {n_small:,} too small to judge" if n_small else "")
 
 
@@ -118,7 +147,7 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
 
     def worst_range(row: Any) -> str:
         # Every segment has a worst range of scores. Show it only if it is significant.
-        return _range_words(row, scale) if row["p_value"] < report.level else ""
+        return range_words(row, scale) if row["p_value"] < report.level else ""
 
     def signed(value: float) -> str:
         return number(value, scale, "+")
@@ -145,6 +174,44 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
     return without_empty_columns([cells(row) for row in segments.to_dict("records")])
 
 
+def range_words(row: Any, scale: float) -> str:
+    """Format the gap in a segment's worst range of scores, and name that range."""
+    scores = f"at {score_span(row['score_low'], row['score_high'])}"
+    where = "overall" if covers_all_scores(row) else scores
+    return f"{number(row['range_gap'], scale, '+')} {where}"
+
+
+def finding_cells(findings: Sequence[Finding], report: Any) -> list[dict[str, str]]:
+    """Format findings as table rows, each beside its own tolerance; rates as ratios."""
+
+    def cells(found: Finding) -> dict[str, str]:
+        scale = min(found.accepted_high, -found.accepted_low)
+        scale = scale if scale > 0 else scale_of(report)
+
+        def size(gap: float) -> str:
+            if as_ratios:
+                return ratio(max(1 + gap / found.predicted, 0))
+            return number(gap, scale, "+")
+
+        def span(low: float, high: float) -> str:
+            return "" if math.isnan(low) else f"{size(low)} to {size(high)}"
+
+        is_known = not math.isnan(found.predicted)
+        return {
+            "segment": found.name,
+            "rows": f"{found.n:,.0f}" if is_known else "",
+            "predicted": mean(found.predicted, scale) if is_known else "",
+            "observed": mean(found.observed, scale) if is_known else "",
+            "ratio" if as_ratios else "gap": size(found.gap),
+            "interval": span(found.gap_low, found.gap_high),
+            "accepted": span(found.accepted_low, found.accepted_high),
+            "status": found.status.replace("_", " "),
+        }
+
+    as_ratios = are_ratios(findings, report)
+    return without_empty_columns([cells(found) for found in findings])
+
+
 def measure_cells(measures: pd.DataFrame) -> list[dict[str, str]]:
     """Format each group's measures, such as AUC, with intervals, as table rows."""
 
@@ -160,10 +227,16 @@ def measure_cells(measures: pd.DataFrame) -> list[dict[str, str]]:
     return without_empty_columns(
         [
             {"group": str(group), "rows": f"{row['n']:,.0f}"}
+            | {"events": events_words(row.get("events", math.nan))}
             | {title: cell(row, name) for name, title in _MEASURES.items()}
             for group, row in measures.iterrows()
         ]
     )
+
+
+def events_words(n_events: float) -> str:
+    """Format a number of events. NaN becomes ""."""
+    return "" if math.isnan(n_events) else f"{n_events:,.0f}"
 
 
 def without_empty_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
@@ -172,106 +245,79 @@ def without_empty_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
     return [{k: cell for k, cell in row.items() if k in used} for row in rows]
 
 
+def check_cells(report: Any) -> dict[bool, list[dict[str, str]]]:
+    """Format what a pass needs as table rows, keyed by whether it was shown."""
+    if report.checks is None:
+        return {False: [], True: []}
+
+    def cells(row: Any) -> dict[str, str]:
+        scale, bound = row["tolerance"], row["gap_at_most"]
+        sign = "" if row["kind"] == "small groups" else "+"
+        return {
+            "check": row["check"],
+            "class": str(row.get("class", "")),
+            "rows": f"{row['n']:,}",
+            "gap": "" if math.isnan(row["gap"]) else number(row["gap"], scale, sign),
+            "at most": number(bound, scale) if bound < math.inf else "unknown",
+            "tolerance": number(scale),
+        }
+
+    ordered = widest_first(report.checks)
+    tables = {key: ordered[ordered["is_shown"] == key] for key in (False, True)}
+    return {
+        key: without_empty_columns(
+            [cells(row) for row in table.head(_MAX_CHECKS).to_dict("records")]
+        )
+        for key, table in tables.items()
+    }
+
+
+def bullets(points: Sequence[str]) -> str:
+    """Format sentences as a list with dashes."""
+    return "\n".join(paragraph(f"- {point}", "  ") for point in points)
+
+
+def note_lines(notes: Sequence[str]) -> str:
+    """Format the notes that change how a result must be read."""
+    kept = (note for note in notes if not note.startswith(ROUTINE_NOTES))
+    return "\n".join(paragraph(f"Note: {note}", "  ") for note in kept)
+
+
 def report_text(report: Any) -> str:
-    """Return an audit's whole report as plain text."""
-    rows = segment_cells(violated_first(report.segments).head(_N_PRINTED), report)
-    titles = ["segment", "class", "rows", "effective rows", "predicted", "observed"]
-    if report.options.get("relative_tolerance") is not None:
-        titles.append("ratio")
-    titles += ["status", "gap at worst scores"]
-    details = facts(report) | method_facts(report)
-    lines = [f"{title}: {text}" for title, text in details.items()] + report.notes
+    """Return an audit's verdict, main findings and next step as plain text."""
+    said = statement(report)
     parts = [
         paragraph(report.title or ""),
-        paragraph(f"{verdict_sentence(report)} {next_step(report)}"),
-        text_table(rows, titles),
-        "\n".join(paragraph(line, "  ") for line in lines),
+        "\n".join(filter(None, [paragraph(said.headline), bullets(said.points)])),
+        paragraph(f"Next: {said.next_step}"),
+        "\n".join(
+            filter(None, [paragraph(scope_words(report)), note_lines(report.notes)])
+        )
+        + "\nThe table of segments and the details are in summary(), and on the page.",
     ]
     return "\n\n".join(filter(None, parts))
 
 
-def comparison_sentence(comparison: Any) -> str:
-    """Say how the loss changed, and how many segments were repaired or got worse."""
-    low, high = comparison.loss_change_low, comparison.loss_change_high
-    if high < 0:
-        moved = "fell"
-    elif low > 0:
-        moved = "rose"
-    else:
-        moved = "did not clearly change, going"
-    counts = (
-        f"{count(len(comparison.repaired), 'segment')} repaired, "
-        f"{len(comparison.worsened):,} worse."
-    )
-    before, after = (report.verdict for report in (comparison.before, comparison.after))
-    if before == "violated" and after != "violated" and not len(comparison.repaired):
-        counts += " No violation is left, but these rows cannot prove that one shrank."
-    if comparison.after.leans_on is not None:
-        counts = "Learned auditors have no segments in common, so none are compared."
-    return (
-        f"The {comparison.loss} {moved} from {comparison.loss_before:.5g} to "
-        f"{comparison.loss_after:.5g} "
-        f"(change {number(comparison.loss_change, high - low, '+')}, interval "
-        f"{number(low, high - low, '+')} to {number(high, high - low, '+')}). {counts}"
-    )
-
-
-def comparison_facts(comparison: Any) -> dict[str, str]:
-    """Return a comparison's two verdicts and its tolerance, as {title: text}."""
-    return {
-        "Before": verdict_sentence(comparison.before),
-        "After": verdict_sentence(comparison.after),
-        "Tolerance": tolerance_words(comparison.after),
-    }
-
-
-def change_cells(
-    changes: pd.DataFrame, scale: float, side: str
-) -> list[dict[str, str]]:
-    """Format the gaps and statuses of segments, before and after, as table rows.
-
-    ``side`` is "before" or "after": the audit whose worst range of scores is shown.
-    ``scale`` is a typical gap, which sets the number of decimals.
-    """
-
-    def cells(row: Any) -> dict[str, str]:
-        own = {name.removesuffix(f"_{side}"): value for name, value in row.items()}
-        has_range = "range_gap" in own and not covers_all_scores(own)
-        return {
-            "segment": row["segment"],
-            "class": str(row.get("class", "")),
-            "rows": f"{row['n']:,}",
-            "gap before": number(row["gap_before"], scale, "+"),
-            "gap after": number(row["gap_after"], scale, "+"),
-            f"at worst scores {side}": _range_words(own, scale) if has_range else "",
-            "status before": row["status_before"].replace("_", " "),
-            "status after": row["status_after"].replace("_", " "),
-        }
-
-    return without_empty_columns([cells(row) for row in changes.to_dict("records")])
-
-
-def _range_words(row: Any, scale: float) -> str:
-    """Format the gap in a segment's worst range of scores, and name that range."""
-    scores = "overall" if covers_all_scores(row) else f"at {score_range(row)}"
-    return f"{number(row['range_gap'], scale, '+')} {scores}"
-
-
-def comparison_text(comparison: Any) -> str:
-    """Return a whole comparison of two audits as plain text."""
-    parts = [paragraph(title)] if (title := comparison.after.title) else []
-    parts.append(paragraph(comparison_sentence(comparison)))
-    lines = (f"{title}: {text}" for title, text in comparison_facts(comparison).items())
-    parts.append("\n".join(paragraph(line, "  ") for line in lines))
-    for title, changes, side in (
-        ("Repaired", comparison.repaired, "before"),
-        ("Worse", comparison.worsened, "after"),
-    ):
-        if len(changes):
-            scale = scale_of(comparison.before)
-            rows = change_cells(changes.head(_N_PRINTED), scale, side)
-            titles = [
-                name for name in rows[0] if not name.startswith(("rows", "status"))
-            ]
-            parts.append(f"{title}:\n{text_table(rows, titles)}")
-    return "\n\n".join(parts)
+def report_summary(report: Any) -> str:
+    """Return an audit's tables, definitions and notes as plain text."""
+    said = statement(report)
+    rows = segment_cells(violated_first(report.segments).head(_N_PRINTED), report)
+    titles = ["segment", "class", "rows", "effective rows", "predicted", "observed"]
+    if is_rate(report) or report.options.get("relative_tolerance") is not None:
+        titles.append("ratio")
+    titles += ["status", "gap at worst scores"]
+    open_checks = check_cells(report)[False]
+    details = facts(report) | method_facts(report)
+    lines = [f"{title}: {text}" for title, text in details.items()] + report.notes
+    parts = [
+        paragraph(report.title or ""),
+        "\n".join(filter(None, [paragraph(said.headline), bullets(said.points)])),
+        paragraph(f"Next: {said.next_step}"),
+        text_table(rows, titles),
+    ]
+    if open_checks:
+        columns = ["check", "class", "rows", "gap", "at most", "tolerance"]
+        table = text_table(open_checks[:_N_PRINTED], columns)
+        parts.append(f"Not shown to lie within the tolerance:\n{table}")
+    parts.append("\n".join(paragraph(line, "  ") for line in [DEFINITIONS, *lines]))
+    return "\n\n".join(filter(None, parts))

@@ -1,160 +1,311 @@
 """A report's verdict in words. Each sentence claims only what was shown."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from skmc._estimands._choice import ESTIMANDS
-from skmc._estimands._classes import PREDICTED_CLASS
-from skmc._render._words import (
-    class_name,
-    mean,
-    number,
-    ratio,
-    rounded_down,
-    score_span,
+from skmc._render._findings import (
+    fault_words,
+    finding_words,
+    gap_words,
+    is_probability,
+    is_rate,
+    means_words,
+    rows_words,
+    segment_row,
+    violations,
+    whole_segment,
+    worst_part,
 )
+from skmc._render._words import class_name, count, number
+
+_N_POINTS = 3
+_N_NAMED = 5
 
 
-def confidence(report: Any) -> str:
-    """Return a report's confidence as text, such as "95%"."""
-    return f"{100 * (1 - report.level):g}%"
+class Statement(NamedTuple):
+    """What a reader must know of an audit, in plain sentences."""
+
+    headline: str
+    points: list[str]  # the few findings, or checks, behind the headline
+    next_step: str
 
 
-def is_probability(report: Any) -> bool:
-    """Tell whether a report's predictions are probabilities or proportions."""
-    return ESTIMANDS[report.outcome].support == (0, 1)
-
-
-def scale_of(report: Any) -> float:
-    """Return the size of a gap that matters, used to choose the decimals to print."""
-    own = report.segments.get("tolerance", pd.Series([0.0])).median()
-    return own or report.tolerance or report.smallest_gap
-
-
-def violated_first(segments: pd.DataFrame) -> pd.DataFrame:
-    """Move the violated segments to the top of a table, keeping the order otherwise."""
-    return segments.sort_values("status", key=lambda s: s != "violated", kind="stable")
-
-
-def leading_row(report: Any) -> Any:
-    """Return the table row of the finding that the verdict sentence names.
-
-    That is the top-label confidence if it is violated, else the first violated segment.
-    """
-    if report.by_class is not None:
-        for row in report.by_class.to_dict("records"):
-            if (row["class"], row["status"]) == (PREDICTED_CLASS, "violated"):
-                return row
-    return violated_first(report.segments).iloc[0]
-
-
-def verdict_sentence(report: Any) -> str:
-    """Say what the audit found in one sentence."""
+def statement(report: Any) -> Statement:
+    """Say what an audit found, and what to do about it."""
     if report.leans_on is not None:
-        if report.verdict == "violated":
-            return (
-                "Violated: an auditor trained on half of the rows found errors in the "
-                "other half."
-            )
-        shown = "error" if report.p_value >= report.level else "gap above the tolerance"
-        return f"Inconclusive: on held-out rows, the auditor showed no {shown}."
+        return _of_learned_auditor(report)
     if report.verdict == "violated":
-        violated = report.segments[report.segments["status"] == "violated"]
-        n_own = len(violated) - np.sum(violated.get("shared", 0))
-        others = f", one of {n_own:,} distinct violations" if n_own > 1 else ""
-        return f"Violated: {finding(leading_row(report), report.outcome)}{others}."
+        return _of_violation(report)
     if report.verdict == "within_tolerance":
-        return (
-            "Within tolerance: each group's mean gap was shown to lie within it, and "
-            "no segment is violated."
+        return _of_pass(report)
+    return _of_open_question(report)
+
+
+def _of_violation(report: Any) -> Statement:
+    """Name the strongest violations."""
+    rows = violations(report)
+    found = [worst_part(row, report) for row in rows[:_N_POINTS]]
+    points = [finding_words(each, report) for each in found]
+    if len(rows) > _N_POINTS:
+        points.append(f"And {count(len(rows) - _N_POINTS, 'more violation')}.")
+    if rows[0]["depth"] == 0:
+        advice = "Do not use these predictions as they are. Recalibrate the model"
+    else:
+        advice = (
+            "Do not rely on the predictions for these groups. Check their data, repair "
+            "the model"
         )
-    return (
-        "Inconclusive: no segment is violated, but not every group was shown to lie "
-        "within the tolerance."
+    return Statement(
+        f"Violated: {fault_words(found[0], report)}.",
+        points,
+        f"{advice}, and audit the result on other rows.",
     )
 
 
-def next_step(report: Any) -> str:
-    """Say what to do about the verdict."""
-    if report.verdict == "violated":
-        is_overall = report.leans_on is None and leading_row(report)["depth"] == 0
-        repair = (
-            "Recalibrate" if is_overall else "Check the data of these groups, repair"
+def _of_pass(report: Any) -> Statement:
+    """Say what a pass covers, and what it does not."""
+    if report.checks is None:
+        points = ["The pass covers the mean gap of each one-column group."]
+    else:
+        points = [f"The pass covers {_covered(report)}.", *_not_covered(report)]
+    bound = ""
+    if report.gap_at_most is not None:
+        bound = (
+            f", and the gaps checked are at most {_bound(report.gap_at_most, report)}"
         )
-        return f"{repair} the model, and audit the result on other rows."
-    if report.leans_on is not None:
-        return "This is no pass: a stronger auditor, or more rows, might show one."
-    advice = "Audit again when the model or the population changes."
-    if report.verdict == "inconclusive":
-        advice = (
-            "This is no pass: add rows, or join the smallest groups, and audit again."
+    return Statement(
+        f"Within tolerance: no violation was found{bound}.",
+        points + _real_fault(report),
+        "The predictions can be taken at face value for what the pass covers. Audit "
+        "again when the model or the population changes.",
+    )
+
+
+def _covered(report: Any) -> str:
+    """List the kinds of checks that a pass rests on."""
+    checks = report.checks.drop_duplicates("check")
+    counts = checks["kind"].value_counts()
+    parts = ["all rows"]
+    if n_ranges := counts.get("scores", 0):
+        parts.append(
+            "each third of the scores" if n_ranges == 3 else "low and high scores"
         )
-    if report.p_value < report.level:
-        row = report.segments.iloc[0]
-        is_small = row["status"] == "within_tolerance" and covers_all_scores(row)
-        faults = "Smaller faults" if is_small else "Some faults"
-        found = finding(row, report.outcome)
-        real = f"{faults} are real, so decide whether they matter: {found}."
-        advice = f"{real} {advice}"
-    return advice
+    if n_groups := counts.get("segment", 1) - 1:
+        share = f"{100 * report.options['min_share']:g}%"
+        parts.append(f"the {count(n_groups, 'group')} with a share of {share} or more")
+    if counts.get("small groups", 0):
+        pooled = checks.loc[checks["kind"] == "small groups", "check"]
+        names = _listed([name.removeprefix("the small groups of ") for name in pooled])
+        parts.append(f"the smaller groups of {names} taken together")
+    each_class = ", for every class" if "class" in checks else ""
+    return _listed(parts) + each_class
 
 
-def finding(row: Any, outcome: str) -> str:
-    """Describe in words the miscalibration in one row of a table of segments.
-
-    The size given is a lower bound, which holds for all searched segments at once.
-    """
-    is_low = row["range_gap"] > 0
-    subject = ESTIMANDS[outcome].describe_gap(is_low)
-    if row.get("class") == PREDICTED_CLASS:
-        side = "under" if is_low else "over"
-        subject = f"the model is {side}confident in the predicted class"
-    elif "class" in row:
-        subject = subject.replace(" are", f" of {class_name(row['class'])} are", 1)
-    least = row.get("gap_at_least")
-    size = f" by at least {rounded_down(least)}" if least else ""
-    scores = "" if covers_all_scores(row) else f" at scores {score_range(row)}"
-    return f"{subject}{scores}{size} for {row['segment']}"
+def _not_covered(report: Any) -> list[str]:
+    """List the small groups that a pass does not vouch for one by one."""
+    table = pd.concat([report.segments, report.folded])
+    unfollowed = set(table.loc[table["short_follow_up"], "segment"])
+    small = [name for name in report.small_groups if name not in unfollowed]
+    short = [name for name in report.small_groups if name in unfollowed]
+    reasons = {"Too small to show": small, "Followed too briefly to show": short}
+    return [f"{why}: {_listed(names)}." for why, names in reasons.items() if names]
 
 
-def covers_all_scores(row: Any) -> bool:
-    """Tell whether a finding covers its whole segment, and not one range of scores."""
-    return abs(row["range_gap"] - row["gap"]) <= 1e-9 * abs(row["gap"])
+def _real_fault(report: Any) -> list[str]:
+    """Name the strongest gap that is beyond chance, although it is no violation."""
+    if report.p_value >= report.level:
+        return []
+    row = report.segments.iloc[0]
+    found = worst_part(row, report)
+    is_small = found.accepted_low <= found.gap <= found.accepted_high
+    return [
+        f"{'Smaller' if is_small else 'Some'} faults are real: "
+        f"{fault_words(found, report)} ({means_words(found, report)})."
+    ]
 
 
-def estimate(row: Any, scale: float) -> str:
-    """Describe a finding's predicted and observed means in words.
+def _of_open_question(report: Any) -> Statement:
+    """Say how large a gap could still be, what stands in the way, and what settles it."""
+    start = "Inconclusive: no violation was found, but"
+    if report.checks is None:
+        return Statement(
+            f"{start} not every group was shown to lie within the tolerance.",
+            _real_fault(report),
+            "This is no pass. Audit again to learn how many rows would settle it.",
+        )
+    checks = widest_first(report.checks[~report.checks["is_shown"]])
+    points = [_obstacle(c, report) for c in checks.head(_N_POINTS).to_dict("records")]
+    if len(checks) > _N_POINTS:
+        points.append(
+            f"In all, {len(checks):,} of the {len(report.checks):,} checks for a pass "
+            "are open."
+        )
+    if _is_unbounded(report.gap_at_most, report):
+        headline = f"{start} these rows cannot bound every gap."
+    else:
+        largest = _bound(report.gap_at_most, report)
+        headline = f"{start} a gap could still be as large as {largest}."
+    advice = _how_to_settle(checks, report)
+    return Statement(
+        headline, points + _real_fault(report), f"This is no pass. {advice}"
+    )
 
-    The gap is a little overstated, since the finding was selected for its size.
-    """
-    predicted, observed = (mean(row[key], scale) for key in ("predicted", "observed"))
-    words = f"{predicted} predicted and {observed} observed"
-    if of_means := ratio(row.get("ratio", float("nan"))):
-        words += f", a ratio of {of_means}"
-    if covers_all_scores(row):
-        return words
-    return f"a gap of {number(row['range_gap'], sign='+')}; over all scores, {words}"
+
+def widest_first(checks: pd.DataFrame) -> pd.DataFrame:
+    """Sort checks by their upper bound over their tolerance, the largest first."""
+    excess = (checks["gap_at_most"] / checks["tolerance"]).round(9)
+    return checks.loc[excess.sort_values(ascending=False, kind="stable").index]
 
 
-def score_range(row: Any) -> str:
-    """Format a finding's range of scores, such as "0.2 to 0.4"."""
-    return score_span(row["score_low"], row["score_high"])
+def _obstacle(check: dict[str, Any], report: Any) -> str:
+    """Say why one check for a pass is still open."""
+    if check["kind"] == "columns":
+        return "None of the columns of X could be read, so no group was checked."
+    label, rows = check.get("class"), rows_words(check["n"], report)
+    name = check["check"] + ("" if label is None else f" ({class_name(label)})")
+    row = segment_row(report, check["check"]) or {}
+    if row.get("short_follow_up"):
+        return f"{name}: follow-up ends too early to judge its {rows}."
+    if not math.isfinite(check["gap_at_most"]):
+        why = "are too few" if row.get("too_small") else "hold too little information"
+        return f"{name}: its {rows} {why} to judge."
+    if row and row.get("class") == label:
+        seen = means_words(whole_segment(row, report), report)
+    elif check["kind"] == "small groups":
+        seen = f"a typical gap of {gap_words(check['gap'], report)}, in {rows}"
+    else:
+        seen = f"a gap of {gap_words(check['gap'], report, '+')}, in {rows}"
+    if check["gap_at_most"] <= check["tolerance"]:
+        why = (
+            "its tail is too heavy"
+            if row.get("heavy_tail")
+            else "it is near a violation"
+        )
+        return f"{name}: {seen}; {why}."
+    bound = f"it could be off by {_bound(check['gap_at_most'], report)}"
+    if label is not None or report.options.get("relative_tolerance") is not None:
+        bound += f", where {gap_words(check['tolerance'], report)} would pass"
+    return f"{name}: {seen}; {bound}."
+
+
+def _how_to_settle(open_checks: pd.DataFrame, report: Any) -> str:
+    """Say what would turn an inconclusive audit into a verdict."""
+    if (open_checks["kind"] == "columns").any():
+        return "Give columns of categories or numbers, and audit again."
+    if report.rows_needed is None:
+        remedy = "Choose a wider tolerance"
+        if report.segments["short_follow_up"].any():
+            remedy = "Audit at an earlier horizon, or wait for longer follow-up"
+        return f"More rows like these would not settle it. {remedy}."
+    needed = rows_words(report.rows_needed, report)
+    if report.rows_needed <= report.n_rows:
+        return (
+            f"True predictions would usually pass on {needed}, so it is the estimated "
+            "gaps that are near or over the tolerance. Repair the model, or decide "
+            "whether gaps of this size are acceptable."
+        )
+    advice = f"Audit about {needed}, on which true predictions pass 4 times in 5"
+    is_over = (open_checks["gap_at_most"] > open_checks["tolerance"]).all()
+    if is_over and not _is_unbounded(report.gap_at_most, report):
+        largest = _bound(report.gap_at_most, report)
+        advice += f"; or use the model only if a gap of {largest} is acceptable"
+    return advice + "."
+
+
+def _of_learned_auditor(report: Any) -> Statement:
+    """Say what an auditor that was trained on half of the rows found in the rest."""
+    if report.verdict != "violated":
+        shown = "error" if report.p_value >= report.level else "gap above the tolerance"
+        return Statement(
+            f"Inconclusive: on held-out rows, the auditor showed no {shown}.",
+            [],
+            "This is no pass: a learned auditor can only find faults. To bound the "
+            "gaps of named groups, audit their segments.",
+        )
+    points = []
+    for side in "too high", "too low":
+        if row := segment_row(report, f"auditor's view = {side}"):
+            found = whole_segment(row, report)
+            found = found._replace(segment=f"Where it expects predictions to be {side}")
+            points.append(finding_words(found, report))
+    return Statement(
+        "Violated: an auditor trained on half of the rows found errors in the other "
+        "half.",
+        [*points, f"The auditor leans on {leaning(report)}."],
+        "Check the data of these columns, repair the model, and audit the result on "
+        "other rows.",
+    )
+
+
+def leaning(report: Any) -> str:
+    """List the columns that a learned auditor uses most, with their shares."""
+    leading = report.leans_on[report.leans_on >= 0.05].items()
+    return ", ".join(f"{k} ({v:.0%})" for k, v in leading) or "no column"
+
+
+def _is_unbounded(gap: float, report: Any) -> bool:
+    """Tell whether an upper bound on a gap says nothing."""
+    return not gap < (1 if is_probability(report) else math.inf)
+
+
+def _bound(gap: float, report: Any) -> str:
+    """Format an upper bound on a gap, rounded up so that it is still a bound."""
+    if gap > 1e-300:
+        unit = 10.0 ** min(math.floor(math.log10(gap)) - 1, 0)
+        gap = math.ceil(gap / unit - 1e-9) * unit
+    return gap_words(gap, report)
+
+
+def _listed(names: Sequence[str]) -> str:
+    """Join names as in a sentence. Of many, name the first few and count the rest."""
+    if len(names) > _N_NAMED + 1:
+        names = [*names[:_N_NAMED], f"{len(names) - _N_NAMED:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def scope_words(report: Any) -> str:
+    """Say which rows and columns were audited, of what, and with which tolerance."""
+    by = f" by {_listed(report.columns)}" if report.columns else ""
+    return (
+        f"Audited {rows_words(report.n_rows, report)}{by}, in {report.units}. "
+        f"Tolerance: {short_tolerance(report)}."
+    )
+
+
+def short_tolerance(report: Any) -> str:
+    """Say in a few words which gaps were accepted."""
+    options = report.options
+    if report.leans_on is not None and options.get("test_against") != "tolerance":
+        return "none, since a learned auditor counts any real error"
+    words = gap_words(report.tolerance, report).replace("points", "percentage points")
+    if options.get("relative_tolerance") is not None:
+        relative = _relative_tolerance(report)
+        return f"{words} or {relative}, if more" if report.tolerance else relative
+    if options.get("tolerance") == "auto" and report.by_class is not None:
+        words = f"each class's own, up to {words}"
+    if band := options.get("ratio_band"):
+        words += f", and no ratio clearly outside {band[0]} to {band[1]}"
+    return words
+
+
+def _relative_tolerance(report: Any) -> str:
+    """Say of what the relative tolerance is a share."""
+    base = "the mean prediction"
+    if is_probability(report):
+        base = "the smaller of p and 1 − p"
+    return f"{100 * report.options['relative_tolerance']:g}% of {base}"
 
 
 def tolerance_words(report: Any) -> str:
-    """Say which gaps were accepted, and how that was tested."""
+    """Say which gaps were accepted, why, and how that was tested."""
     options = report.options
     is_automatic = options.get("tolerance") == "auto"
     words = f"a gap of {number(report.tolerance)}"
-    if (share := options.get("relative_tolerance")) is not None:
-        base = (
-            "the smaller of p and 1 − p"
-            if is_probability(report)
-            else "the mean prediction"
-        )
-        relative = f"{100 * share:g}% of {base}"
+    if options.get("relative_tolerance") is not None:
+        relative = _relative_tolerance(report)
         words = (
             f"a gap of {relative}"
             if is_automatic
@@ -162,9 +313,8 @@ def tolerance_words(report: Any) -> str:
         )
     elif is_automatic:
         if report.outcome == "multiclass":
-            words = "for each class, a gap of a tenth of its standard deviation"
-        else:
-            words += " (a tenth of the outcome's standard deviation)"
+            words = f"for each class its own gap, of up to {number(report.tolerance)}"
+        words += f" ({_automatic_rule(report)})"
         if band := options["ratio_band"]:
             words += (
                 f", unless observed over predicted is shown to lie "
@@ -176,3 +326,28 @@ def tolerance_words(report: Any) -> str:
     elif report.leans_on is not None:
         return f"{words}. That is for the table: the verdict counts any real error"
     return f"{words}. A segment is violated if its gap {rule}"
+
+
+def _automatic_rule(report: Any) -> str:
+    """Say how the automatic tolerance was chosen."""
+    rule = "a tenth of the outcome's standard deviation"
+    # Earlier releases, which did not record min_share, had no other rule.
+    if "min_share" not in report.options or not report.options["ratio_band"]:
+        return rule
+    if is_rate(report):
+        return "a tenth of the mean rate"
+    base = (
+        "the smaller of its mean and 1 − mean" if is_probability(report) else "its mean"
+    )
+    return f"{rule}, and at most a quarter of {base}"
+
+
+def confidence(report: Any) -> str:
+    """Return a report's confidence as text, such as "95%"."""
+    return f"{100 * (1 - report.level):g}%"
+
+
+def scale_of(report: Any) -> float:
+    """Return the size of a gap that matters, used to choose the decimals to print."""
+    own = report.segments.get("tolerance", pd.Series([0.0])).median()
+    return own or report.tolerance or report.smallest_gap

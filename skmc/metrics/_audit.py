@@ -19,6 +19,7 @@ from skmc.metrics._grouped_rows import GroupedRows, keep_rows
 from skmc.metrics._learned_audit import audit_family
 from skmc.metrics._segment_audit import record_fields, report_fields
 from skmc.metrics._settings import Settings
+from skmc.metrics._tables import page_fields
 
 
 def audit(
@@ -182,6 +183,7 @@ def run_audit(
         fields = report_fields(found, settings)
     rows, notes = keep_rows(dataset, found, settings.level)
     fields |= record_fields(dataset, sample, settings)
+    fields |= page_fields(found, settings.level)
     return AuditReport(**fields | {"notes": fields["notes"] + notes}, _rows=rows)
 
 
@@ -315,6 +317,10 @@ class AuditReport(Result, Versioned):
     rows_needed: int | None = None
     checks: pd.DataFrame | None = None
     small_groups: list[str] = field(default_factory=list)
+    # For the page: the total exposure, the binned curve of all rows, and group means.
+    _exposure: float | None = None
+    _overall_curve: pd.DataFrame | None = None
+    _group_means: dict[str, pd.DataFrame] | None = None
 
     def _upgrade_from_1(self) -> None:
         vars(self).update(columns=[], options={})
@@ -324,6 +330,17 @@ class AuditReport(Result, Versioned):
 
     def __repr__(self) -> str:
         return _text.report_text(self)
+
+    def summary(self) -> str:
+        """Say in full what the audit searched, found and assumed.
+
+        Returns
+        -------
+        text : str
+            The verdict, the table of the leading segments, the open checks, the
+            definitions, γ with its bounds, and every note.
+        """
+        return _text.report_summary(self)
 
     @cached_property
     def measures(self) -> pd.DataFrame:
@@ -376,7 +393,7 @@ class AuditReport(Result, Versioned):
         return table if details else table.xs("net_benefit", axis=1, level=1)
 
     def plot(self, *, n_segments: int = 10, ax: Any = None) -> "SegmentDisplay":
-        """Draw the leading segments with their intervals.
+        """Draw the leading findings, each against its own tolerance; rates as ratios.
 
         Parameters
         ----------

@@ -6,7 +6,7 @@ from typing import Any, Self
 import pandas as pd
 
 from skmc._dataset._dataset import Dataset
-from skmc._render import _html, _pictures, _text
+from skmc._render import _comparisons, _html, _pictures
 from skmc._render._result import Result
 from skmc._utils._messages import Wording
 from skmc._utils._options import check_integer
@@ -83,7 +83,7 @@ class Comparison(Result, Versioned):
     worsened: pd.DataFrame
 
     def __repr__(self) -> str:
-        return _text.comparison_text(self)
+        return _comparisons.comparison_text(self)
 
     def plot(self, *, n_segments: int = 10, ax: Any = None) -> "ComparisonDisplay":
         """Draw the leading segments' gaps, before and after.
