@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skmc._inference import net_benefit
 from skmc._render import _axes as draw
 from skmc._render._findings import is_probability
 
+_TRIMMED = 0.002
 _N_BARS = 40
 _N_THRESHOLDS = 30
 
@@ -15,9 +17,12 @@ _N_THRESHOLDS = 30
 def overall_curve(report: Any) -> pd.DataFrame | None:
     """Return the calibration curve of all rows: smooth if the report kept its rows."""
     if report._rows is not None:
-        curve = report._rows.curve().dropna()
+        curve = report._rows.curve().dropna(subset="observed")
+        # A few extreme predictions would take most of the room, and show only noise.
+        ends = np.quantile(report._rows.prediction, [_TRIMMED, 1 - _TRIMMED])
+        first, last = np.searchsorted(curve["predicted"], ends)
         if len(curve):
-            return curve
+            return curve.iloc[max(first - 1, 0) : last + 1]
     if report._overall_curve is not None:
         return report._overall_curve
     return report._curves.get("all rows")  # where earlier releases kept it
@@ -84,10 +89,11 @@ def group_means(means: pd.DataFrame, as_percent: bool, ax: Any) -> Any:
 
 def decision_table(report: Any) -> pd.DataFrame:
     """Return the net benefit of all rows, at thresholds that span the predictions."""
-    top = np.quantile(report._rows.prediction, 0.99)
-    top = min(max(top, 2 * np.mean(report._rows.prediction)), 0.95)
-    thresholds = np.linspace(0, top or 0.5, _N_THRESHOLDS)
-    return report._rows.without_groups().net_benefit(thresholds).loc["all"].unstack()
+    rows = report._rows.everyone()
+    top = max(np.quantile(rows.prediction, 0.99), 2 * rows.prediction.mean())
+    thresholds = np.linspace(0, min(top, 0.95) or 0.5, _N_THRESHOLDS)
+    values = [net_benefit(rows, each, report.level) for each in thresholds]
+    return pd.DataFrame(values, thresholds, ["net_benefit", "low", "high", "treat_all"])
 
 
 def decision_curve(table: pd.DataFrame, ax: Any) -> Any:

@@ -151,9 +151,9 @@ def _decision_url(report: Any) -> str:
     """Draw the decision curve as an SVG data URL; "" if the report can have none."""
     if report._rows is None or not ESTIMANDS[report.outcome].has_net_benefit:
         return ""
-    table = _calibration.decision_table(report)
-    if table["net_benefit"].isna().all():
+    if report._rows.is_incomplete[0]:
         return ""
+    table = _calibration.decision_table(report)
     return _svg_url(partial(_calibration.decision_curve, table), 5.5, 3.4)
 
 

@@ -73,8 +73,8 @@ def key_facts(report: Any, measures: pd.DataFrame) -> dict[str, str]:
     if "events" in overall:
         title = "Events" if report.by_class is None else "Classified rightly"
         found[title] = overall["events"]
-    if report._exposure is not None:
-        found["Exposure"] = number(report._exposure)
+    if "exposure" in measures:
+        found["Exposure"] = number(measures["exposure"].iloc[0])
     found["Predictions"] = report.units
     found["Tolerance"] = short_tolerance(report)
     titles = {"ratio": "Observed / predicted", "slope": "Calibration slope"}
@@ -154,7 +154,7 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
 
     def cells(row: Any) -> dict[str, str]:
         least = row.get("gap_at_least")
-        return {
+        found = {
             "segment": row["segment"],
             "class": str(row.get("class", "")),
             "rows": f"{row['n']:,}",
@@ -169,6 +169,9 @@ def segment_cells(segments: pd.DataFrame, report: Any) -> list[dict[str, str]]:
             "p-value": p_value(row["p_value"]),
             "status": status(row),
         }
+        if found["status"] == "short follow-up":
+            found |= dict.fromkeys(["observed", "gap", "interval", "ratio"], "")
+        return found
 
     is_weighted = bool((segments["effective_n"] < 0.99 * segments["n"]).any())
     return without_empty_columns([cells(row) for row in segments.to_dict("records")])

@@ -147,6 +147,8 @@ def _of_open_question(report: Any) -> Statement:
         headline = f"{start} these rows cannot bound every gap."
     else:
         largest = _bound(report.gap_at_most, report)
+        if _has_one_tolerance(report) and report.gap_at_most > report.tolerance:
+            largest += f", where {gap_words(report.tolerance, report)} would pass"
         headline = f"{start} a gap could still be as large as {largest}."
     advice = _how_to_settle(checks, report)
     return Statement(
@@ -155,9 +157,17 @@ def _of_open_question(report: Any) -> Statement:
 
 
 def widest_first(checks: pd.DataFrame) -> pd.DataFrame:
-    """Sort checks by their upper bound over their tolerance, the largest first."""
-    excess = (checks["gap_at_most"] / checks["tolerance"]).round(9)
-    return checks.loc[excess.sort_values(ascending=False, kind="stable").index]
+    """Sort checks by their upper bound over their tolerance, the largest first.
+
+    Of those without a bound, named groups come first: they are the cause of the others.
+    """
+    keys = pd.DataFrame(
+        {
+            "excess": (checks["gap_at_most"] / checks["tolerance"]).round(9),
+            "is_group": (checks["kind"] == "segment") & (checks["check"] != "all rows"),
+        }
+    )
+    return checks.loc[keys.sort_values(list(keys), ascending=False).index]
 
 
 def _obstacle(check: dict[str, Any], report: Any) -> str:
@@ -186,7 +196,7 @@ def _obstacle(check: dict[str, Any], report: Any) -> str:
         )
         return f"{name}: {seen}; {why}."
     bound = f"it could be off by {_bound(check['gap_at_most'], report)}"
-    if label is not None or report.options.get("relative_tolerance") is not None:
+    if not _has_one_tolerance(report):
         bound += f", where {gap_words(check['tolerance'], report)} would pass"
     return f"{name}: {seen}; {bound}."
 
@@ -196,10 +206,14 @@ def _how_to_settle(open_checks: pd.DataFrame, report: Any) -> str:
     if (open_checks["kind"] == "columns").any():
         return "Give columns of categories or numbers, and audit again."
     if report.rows_needed is None:
-        remedy = "Choose a wider tolerance"
         if report.segments["short_follow_up"].any():
-            remedy = "Audit at an earlier horizon, or wait for longer follow-up"
-        return f"More rows like these would not settle it. {remedy}."
+            return "Audit at an earlier horizon, or wait for longer follow-up."
+        if not report.tolerance and not report.options["relative_tolerance"]:
+            return "No rows can show a tolerance of zero. Set a wider one."
+        return (
+            "These rows cannot tell how many more would settle it. Set a wider "
+            "tolerance, or, for amounts with a heavy tail, audit capped ones."
+        )
     needed = rows_words(report.rows_needed, report)
     if report.rows_needed <= report.n_rows:
         return (
@@ -226,8 +240,9 @@ def _of_learned_auditor(report: Any) -> Statement:
             "gaps of named groups, audit their segments.",
         )
     points = []
-    for side in "too high", "too low":
-        if row := segment_row(report, f"auditor's view = {side}"):
+    for side, sign in ("too high", -1), ("too low", 1):
+        row = segment_row(report, f"auditor's view = {side}")
+        if row and sign * row["gap"] > 0:
             found = whole_segment(row, report)
             found = found._replace(segment=f"Where it expects predictions to be {side}")
             points.append(finding_words(found, report))
@@ -244,6 +259,11 @@ def leaning(report: Any) -> str:
     """List the columns that a learned auditor uses most, with their shares."""
     leading = report.leans_on[report.leans_on >= 0.05].items()
     return ", ".join(f"{k} ({v:.0%})" for k, v in leading) or "no column"
+
+
+def _has_one_tolerance(report: Any) -> bool:
+    """Tell whether the same gap is accepted in all of a report's checks."""
+    return bool((report.checks["tolerance"] == report.tolerance).all())
 
 
 def _is_unbounded(gap: float, report: Any) -> bool:
@@ -285,7 +305,8 @@ def short_tolerance(report: Any) -> str:
         relative = _relative_tolerance(report)
         return f"{words} or {relative}, if more" if report.tolerance else relative
     if options.get("tolerance") == "auto" and report.by_class is not None:
-        words = f"each class's own, up to {words}"
+        largest = gap_words(report.by_class["tolerance"].max(), report)
+        words = f"each class's own, of at most {largest}"
     if band := options.get("ratio_band"):
         words += f", and no ratio clearly outside {band[0]} to {band[1]}"
     return words
@@ -313,7 +334,7 @@ def tolerance_words(report: Any) -> str:
         )
     elif is_automatic:
         if report.outcome == "multiclass":
-            words = f"for each class its own gap, of up to {number(report.tolerance)}"
+            words = "for each class, a gap of its own"
         words += f" ({_automatic_rule(report)})"
         if band := options["ratio_band"]:
             words += (

@@ -317,8 +317,7 @@ class AuditReport(Result, Versioned):
     rows_needed: int | None = None
     checks: pd.DataFrame | None = None
     small_groups: list[str] = field(default_factory=list)
-    # For the page: the total exposure, the binned curve of all rows, and group means.
-    _exposure: float | None = None
+    # For the page: the binned curve of all rows, and each column's group means.
     _overall_curve: pd.DataFrame | None = None
     _group_means: dict[str, pd.DataFrame] | None = None
 

@@ -133,12 +133,7 @@ def page_fields(found: Examination, level: float) -> dict[str, Any]:
     overall = reliability_table(
         found.samples[-1], found.measured[-1], (), _POINTS_OVERALL, level
     )
-    sample = found.sample
-    return {
-        "_exposure": sample.total_weight if sample.has_rates else None,
-        "_overall_curve": overall,
-        "_group_means": _group_means(found),
-    }
+    return {"_overall_curve": overall, "_group_means": _group_means(found)}
 
 
 def _group_means(found: Examination) -> dict[str, pd.DataFrame]:
