@@ -9,7 +9,6 @@ repair it, and audit it again on rows that neither step has seen.
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -43,15 +42,11 @@ result = compare(
 
 print("== The logistic regression ==", result.before, sep="\n")
 print("\n== The repair ==", repaired.summary(), sep="\n")
-print("\n== The repaired model ==", result.after, sep="\n")
-print(f"\nOn {len(y_test):,} held-out rows   before    after")
-print(
-    f"log loss                  {log_loss(y_test, before):.4f}   "
-    f"{log_loss(y_test, after):.4f}"
-)
-print(
-    f"violation                 {result.before.violation:.4f}   "
-    f"{result.after.violation:.4f}"
-)
+print("\n== Before and after, on rows that neither has seen ==", result, sep="\n")
+
+if result.loss_change_high < 0 and result.after.verdict == "within_tolerance":
+    print("\nUse the repaired model: it passes the audit, and its log loss is lower.")
+else:
+    print("\nDo not use the repaired model yet: take the next step above.")
 
 result.plot()

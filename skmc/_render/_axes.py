@@ -98,7 +98,7 @@ def limit_to(ax: Any, points: np.ndarray, ends: np.ndarray) -> None:
     ax.set_xlim(low - margin, high + margin)
 
 
-def format_ticks(axis: Any, as_percent: bool) -> None:
+def format_ticks(axis: Any, as_percent: bool, n_ticks: int = 6) -> None:
     """Give an axis a few ticks, labelled as plain numbers or as percentages."""
     from matplotlib import ticker
 
@@ -107,15 +107,23 @@ def format_ticks(axis: Any, as_percent: bool) -> None:
 
     if axis.get_scale() == "log":
         low, high = axis.get_view_interval()
-        steps = (1, 3) if high < 300 * low else (1,)
-        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
+        steps = (1, 3) if high < 50 * n_ticks * low and n_ticks > 4 else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=n_ticks))
         axis.set_minor_locator(ticker.NullLocator())
     else:
-        axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10]))
+        axis.set_major_locator(ticker.MaxNLocator(n_ticks, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(text)
 
 
-def frame_curve(ax: Any, points: pd.DataFrame, as_percent: bool) -> str:
+def crowds_near_zero(values: np.ndarray) -> bool:
+    """Tell whether positive values would fill only a corner of a linear axis."""
+    least, middle, most = np.quantile(values, [0, 0.5, 1])
+    return bool(0 < least < most / 20 and middle < most / 6)
+
+
+def frame_curve(
+    ax: Any, points: pd.DataFrame, as_percent: bool, n_ticks: int = 6
+) -> str:
     """Fit the axes to a calibration curve, and draw where true predictions lie.
 
     Return the column of ``points`` that goes across. Predictions that crowd near zero,
@@ -125,25 +133,30 @@ def frame_curve(ax: Any, points: pd.DataFrame, as_percent: bool) -> str:
     # A quantile or an interval predicts a constant coverage, so x is the score.
     if "score" in points:
         ax.axhline(points["predicted"].mean(), **style)
-        format_ticks(ax.yaxis, as_percent=True)
+        if crowds_near_zero(points["score"].to_numpy()):
+            ax.set_xscale("log")
+            ax.set_xlim(points["score"].min() / 1.2, points["score"].max() * 1.2)
+        format_ticks(ax.xaxis, False, n_ticks)
+        format_ticks(ax.yaxis, True, n_ticks)
         return "score"
     predicted, observed = points["predicted"], points["observed"]
     least, most = predicted.min(), predicted.max()
-    if least > 0 and most > 20 * least and predicted.median() < most / 6:
+    if crowds_near_zero(predicted.to_numpy()):
         ax.set(xscale="log", yscale="log")
         low = max(min(least, observed.min()), least / 5) / 1.2
         high = max(most, observed.max()) * 1.2
     else:
         low, high = min(least, observed.min()), max(most, observed.max())
         # With a single prediction, it is the band that gives the scale.
-        reach = max(high - low, 5 * (points["high"] - points["low"]).median())
+        width = np.nan_to_num((points["high"] - points["low"]).to_numpy())
+        reach = max(high - low, 5 * np.median(width))
         margin = 0.06 * (reach or abs(high) or 1) * (1 if least < most else 4)
         low, high = max(low - margin, 0 if low >= 0 else -np.inf), high + margin
     high = min(high, 1.01) if as_percent else high
     ax.plot([low, high], [low, high], **style)
     ax.set(xlim=(low, high), ylim=(low, high))
     for axis in ax.xaxis, ax.yaxis:
-        format_ticks(axis, as_percent)
+        format_ticks(axis, as_percent, n_ticks)
     return "predicted"
 
 
@@ -174,8 +187,9 @@ def intervals(ax: Any, at: Any, gap: Any, low: Any, high: Any, **style: Any) -> 
     )
 
 
-def legend(ax: Any, above: bool = False, **place: Any) -> None:
+def legend(ax: Any, above: bool = False) -> None:
     """Add a legend, inside or above the axes, whose labels are never parsed as math."""
+    place: dict[str, Any] = {}
     if above:
         place.update(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False)
     for text in ax.legend(fontsize=8, **place).get_texts():

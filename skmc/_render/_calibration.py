@@ -1,5 +1,6 @@
 """The page's plots of observed against predicted, and its decision curve."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,12 @@ _N_THRESHOLDS = 30
 def overall_curve(report: Any) -> pd.DataFrame | None:
     """Return the calibration curve of all rows: smooth if the report kept its rows."""
     if report._rows is not None:
-        curve = report._rows.curve().dropna(subset="observed")
+        curve = _on_plotted_scale(report._rows).curve().dropna(subset="observed").copy()
+        if is_probability(report):
+            # Where all outcomes agree, a Wald band on the logit scale spans everything.
+            is_at_end = abs(curve["observed"] - 0.5) > 0.495
+            is_void = is_at_end & (curve["high"] - curve["low"] > 0.1)
+            curve.loc[is_void, ["low", "high"]] = np.nan
         # A few extreme predictions would take most of the room, and show only noise.
         ends = np.quantile(report._rows.prediction, [_TRIMMED, 1 - _TRIMMED])
         first, last = np.searchsorted(curve["predicted"], ends)
@@ -26,6 +32,16 @@ def overall_curve(report: Any) -> pd.DataFrame | None:
     if report._overall_curve is not None:
         return report._overall_curve
     return report._curves.get("all rows")  # where earlier releases kept it
+
+
+def _on_plotted_scale(rows: Any) -> Any:
+    """Return the rows so that skewed amounts are smoothed on the log scale, as counts.
+
+    By least squares, their few largest values would bend the curve everywhere.
+    """
+    is_amount = rows.kind == "continuous" and rows.y.min() >= 0
+    is_skewed = is_amount and draw.crowds_near_zero(rows.prediction)
+    return replace(rows, kind="count") if is_skewed else rows
 
 
 def calibration(curves: dict[str, pd.DataFrame], report: Any, ax: Any) -> Any:
@@ -44,7 +60,7 @@ def calibration(curves: dict[str, pd.DataFrame], report: Any, ax: Any) -> Any:
         _histogram(ax, report._rows)
     ax.set_xlabel(across.title())
     ax.set_ylabel("Share covered" if across == "score" else "Observed")
-    draw.legend(ax, loc="upper left")
+    draw.legend(ax)
     return ax
 
 

@@ -14,6 +14,7 @@ from skmc._render._findings import (
     worst_part,
 )
 from skmc._render._text import (
+    blocks,
     bullets,
     key_facts,
     note_lines,
@@ -134,7 +135,7 @@ def comparison_text(comparison: Any) -> str:
     """Return what changed between two audits, and the next step, as plain text."""
     said = comparison_statement(comparison)
     notes = list(dict.fromkeys(comparison.before.notes + comparison.after.notes))
-    blocks = [
+    return blocks(
         [paragraph(comparison.after.title or "")],
         [
             paragraph(comparison_sentence(comparison)),
@@ -145,7 +146,6 @@ def comparison_text(comparison: Any) -> str:
             paragraph(f"After: {said.headline}", "  "),
             bullets(said.points),
         ],
-        [paragraph(f"Next: {said.next_step}")],
         [paragraph(scope_words(comparison.after)), note_lines(notes)],
-    ]
-    return "\n\n".join(filter(None, ("\n".join(filter(None, b)) for b in blocks)))
+        [paragraph(f"Next: {said.next_step}")],
+    )

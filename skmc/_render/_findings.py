@@ -185,7 +185,10 @@ def leading_findings(report: Any, n_findings: int) -> list[Finding]:
     """Return the distinct violations, and then the segments with most evidence."""
     rows = violations(report)[:n_findings]
     named = {(row["segment"], row.get("class")) for row in rows}
-    others = violated_first(report.segments).head(2 * n_findings).to_dict("records")
+    # The gap of a segment that cannot be judged is noise, and would set the scale.
+    judged = report.segments[~report.segments["too_small"]]
+    table = judged if len(judged) else report.segments
+    others = violated_first(table).head(2 * n_findings).to_dict("records")
     rows += [row for row in others if (row["segment"], row.get("class")) not in named]
     return [finding_of(row, report) for row in rows[:n_findings]]
 

@@ -120,7 +120,7 @@ def reliability(curves: pd.DataFrame, ax: Any) -> tuple[Any, list[Any]]:
     ax = draw.axes(ax, max(draw.panels_height(len(groups)), 3))
     panels = draw.panels(ax, len(groups))
     for (name, curve), panel in zip(groups, panels, strict=True):
-        across = draw.frame_curve(panel, curve, as_percent=False)
+        across = draw.frame_curve(panel, curve, as_percent=False, n_ticks=4)
         draw.curve(panel, curve, across, draw.BLUE)
         panel.set_title(draw.label(name, 26, 2), fontsize=9, **draw.AS_TEXT)
     xlabel = across.title()

@@ -286,19 +286,22 @@ def note_lines(notes: Sequence[str]) -> str:
     return "\n".join(paragraph(f"Note: {note}", "  ") for note in kept)
 
 
+def blocks(*groups: Sequence[str]) -> str:
+    """Join groups of lines, with a blank line between groups. Skip what is empty."""
+    joined = ("\n".join(filter(None, lines)) for lines in groups)
+    return "\n\n".join(filter(None, joined))
+
+
 def report_text(report: Any) -> str:
     """Return an audit's verdict, main findings and next step as plain text."""
     said = statement(report)
-    parts = [
-        paragraph(report.title or ""),
-        "\n".join(filter(None, [paragraph(said.headline), bullets(said.points)])),
-        paragraph(f"Next: {said.next_step}"),
-        "\n".join(
-            filter(None, [paragraph(scope_words(report)), note_lines(report.notes)])
-        )
-        + "\nThe table of segments and the details are in summary(), and on the page.",
-    ]
-    return "\n\n".join(filter(None, parts))
+    more = "The table of segments is in summary(), and on the page."
+    return blocks(
+        [paragraph(report.title or "")],
+        [paragraph(said.headline), bullets(said.points)],
+        [paragraph(f"{scope_words(report)} {more}"), note_lines(report.notes)],
+        [paragraph(f"Next: {said.next_step}")],
+    )
 
 
 def report_summary(report: Any) -> str:
@@ -312,15 +315,16 @@ def report_summary(report: Any) -> str:
     open_checks = check_cells(report)[False]
     details = facts(report) | method_facts(report)
     lines = [f"{title}: {text}" for title, text in details.items()] + report.notes
-    parts = [
-        paragraph(report.title or ""),
-        "\n".join(filter(None, [paragraph(said.headline), bullets(said.points)])),
-        paragraph(f"Next: {said.next_step}"),
-        text_table(rows, titles),
-    ]
+    obstacles = []
     if open_checks:
         columns = ["check", "class", "rows", "gap", "at most", "tolerance"]
         table = text_table(open_checks[:_N_PRINTED], columns)
-        parts.append(f"Not shown to lie within the tolerance:\n{table}")
-    parts.append("\n".join(paragraph(line, "  ") for line in [DEFINITIONS, *lines]))
-    return "\n\n".join(filter(None, parts))
+        obstacles = ["Not shown to lie within the tolerance:", table]
+    return blocks(
+        [paragraph(report.title or "")],
+        [paragraph(said.headline), bullets(said.points)],
+        [paragraph(f"Next: {said.next_step}")],
+        [text_table(rows, titles)],
+        obstacles,
+        [paragraph(line, "  ") for line in [DEFINITIONS, *lines]],
+    )

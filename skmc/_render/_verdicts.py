@@ -99,19 +99,30 @@ def _covered(report: Any) -> str:
     if counts.get("small groups", 0):
         pooled = checks.loc[checks["kind"] == "small groups", "check"]
         names = _listed([name.removeprefix("the small groups of ") for name in pooled])
-        parts.append(f"the smaller groups of {names} taken together")
+        parts.append(f"the smaller groups taken together (of {names})")
     each_class = ", for every class" if "class" in checks else ""
     return _listed(parts) + each_class
 
 
 def _not_covered(report: Any) -> list[str]:
     """List the small groups that a pass does not vouch for one by one."""
-    table = pd.concat([report.segments, report.folded])
-    unfollowed = set(table.loc[table["short_follow_up"], "segment"])
+    unfollowed = _unfollowed(report)
     small = [name for name in report.small_groups if name not in unfollowed]
-    short = [name for name in report.small_groups if name in unfollowed]
-    reasons = {"Too small to show": small, "Followed too briefly to show": short}
-    return [f"{why}: {_listed(names)}." for why, names in reasons.items() if names]
+    reasons = {"Too small to show": small, "Followed too briefly to show": unfollowed}
+    return [
+        f"{why}: {_listed(names, '; ')}." for why, names in reasons.items() if names
+    ]
+
+
+def _unfollowed(report: Any) -> list[str]:
+    """Return the groups whose follow-up ends too early for them to be judged.
+
+    Groups that only hold some rows of these are named if there is no other.
+    """
+    table = pd.concat([report.segments, report.folded]).query("depth < 2")
+    table = table[table["short_follow_up"].astype(bool)]
+    causes = table[table["too_small"].astype(bool)]
+    return list((causes if len(causes) else table)["segment"])
 
 
 def _real_fault(report: Any) -> list[str]:
@@ -137,8 +148,14 @@ def _of_open_question(report: Any) -> Statement:
             "This is no pass. Audit again to learn how many rows would settle it.",
         )
     checks = widest_first(report.checks[~report.checks["is_shown"]])
-    points = [_obstacle(c, report) for c in checks.head(_N_POINTS).to_dict("records")]
-    if len(checks) > _N_POINTS:
+    named, points = checks, []
+    if unfollowed := _unfollowed(report):
+        # That is why other checks have no bound, so it is said once, and first.
+        named = checks[checks["gap_at_most"] < math.inf]
+        points = [f"Follow-up ends too early to judge {_listed(unfollowed, '; ')}."]
+    records = named.head(_N_POINTS - len(points)).to_dict("records")
+    points += [_obstacle(check, report) for check in records]
+    if len(checks) > len(records):
         points.append(
             f"In all, {len(checks):,} of the {len(report.checks):,} checks for a pass "
             "are open."
@@ -157,17 +174,9 @@ def _of_open_question(report: Any) -> Statement:
 
 
 def widest_first(checks: pd.DataFrame) -> pd.DataFrame:
-    """Sort checks by their upper bound over their tolerance, the largest first.
-
-    Of those without a bound, named groups come first: they are the cause of the others.
-    """
-    keys = pd.DataFrame(
-        {
-            "excess": (checks["gap_at_most"] / checks["tolerance"]).round(9),
-            "is_group": (checks["kind"] == "segment") & (checks["check"] != "all rows"),
-        }
-    )
-    return checks.loc[keys.sort_values(list(keys), ascending=False).index]
+    """Sort checks by their upper bound over their tolerance, the largest first."""
+    excess = (checks["gap_at_most"] / checks["tolerance"]).round(9)
+    return checks.loc[excess.sort_values(ascending=False, kind="stable").index]
 
 
 def _obstacle(check: dict[str, Any], report: Any) -> str:
@@ -177,15 +186,14 @@ def _obstacle(check: dict[str, Any], report: Any) -> str:
     label, rows = check.get("class"), rows_words(check["n"], report)
     name = check["check"] + ("" if label is None else f" ({class_name(label)})")
     row = segment_row(report, check["check"]) or {}
-    if row.get("short_follow_up"):
-        return f"{name}: follow-up ends too early to judge its {rows}."
     if not math.isfinite(check["gap_at_most"]):
         why = "are too few" if row.get("too_small") else "hold too little information"
         return f"{name}: its {rows} {why} to judge."
     if row and row.get("class") == label:
         seen = means_words(whole_segment(row, report), report)
     elif check["kind"] == "small groups":
-        seen = f"a typical gap of {gap_words(check['gap'], report)}, in {rows}"
+        size = f"a typical gap of {gap_words(check['gap'], report)}"
+        seen = f"{size if check['gap'] else 'no gap beyond chance'}, in {rows}"
     else:
         seen = f"a gap of {gap_words(check['gap'], report, '+')}, in {rows}"
     if check["gap_at_most"] <= check["tolerance"]:
@@ -279,10 +287,15 @@ def _bound(gap: float, report: Any) -> str:
     return gap_words(gap, report)
 
 
-def _listed(names: Sequence[str]) -> str:
-    """Join names as in a sentence. Of many, name the first few and count the rest."""
+def _listed(names: Sequence[str], separator: str | None = None) -> str:
+    """Join names as in a sentence. Of many, name the first few and count the rest.
+
+    Groups take a ``separator``, since "and" would read as their intersection.
+    """
     if len(names) > _N_NAMED + 1:
         names = [*names[:_N_NAMED], f"{len(names) - _N_NAMED:,} more"]
+    if separator:
+        return separator.join(names)
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
@@ -300,7 +313,8 @@ def short_tolerance(report: Any) -> str:
     options = report.options
     if report.leans_on is not None and options.get("test_against") != "tolerance":
         return "none, since a learned auditor counts any real error"
-    words = gap_words(report.tolerance, report).replace("points", "percentage points")
+    size = gap_words(report.tolerance, report).replace("points", "percentage points")
+    words = f"a gap of {size}"
     if options.get("relative_tolerance") is not None:
         relative = _relative_tolerance(report)
         return f"{words} or {relative}, if more" if report.tolerance else relative

@@ -84,7 +84,9 @@ def printable(text: str) -> str:
 
 def paragraph(text: str, indent: str = "") -> str:
     """Escape and wrap text to 88 columns. Lines after the first get ``indent``."""
-    return textwrap.fill(printable(text), 88, subsequent_indent=indent)
+    return textwrap.fill(
+        printable(text), 88, subsequent_indent=indent, break_on_hyphens=False
+    )
 
 
 def score_span(lowest: float, highest: float) -> str:
