@@ -28,14 +28,7 @@ _N_POINTS = 2
 
 
 def comparison_sentence(comparison: Any) -> str:
-    """Say how the loss changed, and how many segments were repaired or got worse."""
-    low, high = comparison.loss_change_low, comparison.loss_change_high
-    if high < 0:
-        moved = "fell"
-    elif low > 0:
-        moved = "rose"
-    else:
-        moved = "did not clearly change, going"
+    """Say how the loss and the AUC changed, and how many segments did."""
     counts = (
         f"{count(len(comparison.repaired), 'segment')} repaired, "
         f"{len(comparison.worsened):,} worse."
@@ -45,12 +38,29 @@ def comparison_sentence(comparison: Any) -> str:
         counts += " No violation is left, but these rows cannot prove that one shrank."
     if comparison.after.leans_on is not None:
         counts = "Learned auditors have no segments in common, so none are compared."
-    return (
-        f"The {comparison.loss} {moved} from {comparison.loss_before:.5g} to "
-        f"{comparison.loss_after:.5g} "
-        f"(change {number(comparison.loss_change, high - low, '+')}, interval "
-        f"{number(low, high - low, '+')} to {number(high, high - low, '+')}). {counts}"
+    changes = [_change_words(comparison, "loss", comparison.loss, ".5g")]
+    if comparison.auc_change is not None:
+        changes.append(_change_words(comparison, "auc", "AUC", ".4f"))
+    return " ".join([*changes, counts])
+
+
+def _change_words(comparison: Any, field: str, name: str, style: str) -> str:
+    """Say how the measure whose fields start with ``field`` moved, with an interval."""
+    before, after, change, low, high = (
+        getattr(comparison, f"{field}_{end}")
+        for end in ("before", "after", "change", "change_low", "change_high")
     )
+    if high < 0:
+        moved = "fell"
+    elif low > 0:
+        moved = "rose"
+    else:
+        moved = "did not clearly change, going"
+    words = f"The {name} {moved} from {before:{style}} to {after:{style}}"
+    if not high > low:
+        return f"{words}."
+    change, low, high = (number(each, high - low, "+") for each in (change, low, high))
+    return f"{words} (change {change}, interval {low} to {high})."
 
 
 def side_of(row: dict[str, Any], side: str, comparison: Any) -> dict[str, Any]:
@@ -97,12 +107,20 @@ def comparison_statement(comparison: Any) -> Statement:
     return after._replace(next_step=f"{choice} {after.next_step}")
 
 
-def comparison_facts(comparison: Any) -> dict[str, str]:
+def comparison_facts(comparison: Any, with_measures: bool) -> dict[str, str]:
     """Return what changed, and on which rows, as {title: text}."""
-    return {
+    reports = comparison.before, comparison.after
+    old, new = (each.measures if with_measures else pd.DataFrame() for each in reports)
+    found = {
         "Before": statement(comparison.before).headline,
         "Change": comparison_sentence(comparison),
-    } | key_facts(comparison.after, pd.DataFrame())
+    }
+    if "ici" in old and "ici" in new:
+        first, second = old["ici"].iloc[0], new["ici"].iloc[0]
+        if first + second > 0:
+            sizes = (gap_words(each, comparison.after) for each in (first, second))
+            found["Calibration index"] = "{} before, and {} after".format(*sizes)
+    return found | key_facts(comparison.after, new.filter(["n", "events", "exposure"]))
 
 
 def change_cells(

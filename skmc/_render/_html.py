@@ -204,7 +204,7 @@ def comparison_page(comparison: Any, whole: bool) -> str:
         _top(reports, said._replace(headline=f"After: {said.headline}")),
         whole=whole,
         title=comparison.after.title or "Before and after",
-        facts=_comparisons.comparison_facts(comparison),
+        facts=_comparisons.comparison_facts(comparison, whole),
         changes=_comparisons.change_points(comparison),
         record=record,
         picture=n_drawn and _svg_url(draw, 7, _axes.list_height(n_drawn)),

@@ -21,8 +21,8 @@ from skmc._render._verdicts import (
     leaning,
     scale_of,
     scope_words,
-    statement,
     short_tolerance,
+    statement,
     tolerance_words,
     widest_first,
 )

@@ -139,7 +139,7 @@ def _real_fault(report: Any) -> list[str]:
 
 
 def _of_open_question(report: Any) -> Statement:
-    """Say how large a gap could still be, what stands in the way, and what settles it."""
+    """Say how large a gap could still be, why, and what would settle it."""
     start = "Inconclusive: no violation was found, but"
     if report.checks is None:
         return Statement(

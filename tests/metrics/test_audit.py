@@ -145,7 +145,7 @@ def test_a_tiny_group_is_too_small_to_judge():
         True,
     ]
     assert (report.verdict, report.n_unjudged) == ("inconclusive", 1)
-    assert "too small to judge" in str(report)
+    assert "too small to judge" in report.summary()
 
 
 def test_a_small_group_that_is_far_off_is_violated(rng):

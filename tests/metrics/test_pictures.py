@@ -103,7 +103,7 @@ MEASURE = """
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-@pytest.mark.parametrize("width", [360, 1200])
+@pytest.mark.parametrize("width", [360, 920])
 def test_the_page_in_a_browser(width, hostile, gap, tmp_path):
     audit(hostile, gap.target, hostile["score"]).to_html(tmp_path / "report.html")
     (tmp_path / "frame.html").write_text(MEASURE.format(width=width))
@@ -119,7 +119,7 @@ def test_the_page_in_a_browser(width, hostile, gap, tmp_path):
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = ["chromium", *flags, "--dump-dom", (tmp_path / "frame.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert '["Multicalibration audit",true,0,true,4]' in shown
+    assert '["Multicalibration audit",true,0,true,9]' in shown
 
 
 def test_compare_gives_the_paired_interval_and_both_kinds_of_change(fresh):

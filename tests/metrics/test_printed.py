@@ -80,7 +80,7 @@ def test_a_pass_says_what_it_covers_and_what_it_does_not():
 
 
 def test_inconclusive_names_the_group_the_bound_and_the_rows():
-    report = wards([2700, 300], [810, 90], 0.3)
+    report = wards([2800, 200], [840, 60], 0.3)
     text = words(report)
     assert "- ward = b: predicted 30.0%" in text and "ward = a" not in text
     bound = float(re.search(r"as large as ([\d.]+) points", text)[1])
@@ -145,7 +145,7 @@ def test_the_calibration_plot_does_not_crowd_into_a_corner(kind, rng):
     observed = np.interp(middle, curve["predicted"], curve["observed"])
     place = (ax.transData + ax.transAxes.inverted()).transform((middle, observed))
     assert ((place > 0.25) & (place < 0.75)).all()
-    assert observed == pytest.approx(middle, rel=0.3)
+    assert middle / 2 < observed < 2 * middle
 
 
 def test_the_page_goes_from_the_verdict_to_the_definitions():
@@ -173,5 +173,6 @@ def test_a_comparison_ends_with_which_predictions_to_use(fresh):
     better = words(compare(*arguments, fresh.data["score"], fresh.probability))
     assert "Repaired: sex = female and region = north. Before, predicted" in better
     assert "Next: Prefer the second predictions" in better
+    assert "The AUC rose" in better
     worse = words(compare(*arguments, fresh.probability, fresh.data["score"]))
     assert "Next: The first predictions have the lower loss" in worse

@@ -91,11 +91,11 @@ def test_a_harmless_wide_gap_hides_no_narrow_one(band, narrow):
     assert not bound_fails(report, pd.DataFrame(index=rank), p, gap)
 
 
-def test_the_headline_quotes_the_bound(fresh):
+def test_the_page_quotes_the_bound(fresh):
     report = audit(fresh.data, fresh.target, fresh.data["score"])
     least = report.segments.loc[0, "gap_at_least"]
     assert 0.15 < least < 0.2
-    assert f"too high by at least {int(least * 100) / 100:.2f} for" in words(report)
+    assert f'"at least">{int(least * 100) / 100:.2f}<' in report._repr_html_()
     table = pd.concat([report.segments, report.folded])
     assert ((table["gap_at_least"] > 0) == (table["p_value"] < 0.05)).all()
 
@@ -145,7 +145,7 @@ def test_a_heavy_tail_is_inconclusive_and_says_so():
     world = worlds.pareto(1.2, np.random.default_rng(0))
     report = audit(**world | {"y_pred": 1.5 * world["y_pred"]})
     assert report.verdict == "inconclusive" and report.segments["heavy_tail"].any()
-    assert "heavy tail" in words(report) and "tail too heavy" in words(report)
+    assert "heavy tail" in words(report) and "tail too heavy" in report.summary()
     # Under-prediction needs no assumption on the tail.
     assert (
         audit(
