@@ -55,7 +55,7 @@ def panels(ax: Any, n_panels: int) -> list[Any]:
     for index in range(n_panels):
         row, column = divmod(index, n_across)
         corner = column / n_across, 1 - (row + 1) / n_down
-        panel = ax.inset_axes([*corner, 0.78 / n_across, 0.7 / n_down])
+        panel = ax.inset_axes([*corner, 0.74 / n_across, 0.7 / n_down])
         panel.tick_params(labelsize=8)
         found.append(axes(panel))
     return found
@@ -108,7 +108,7 @@ def format_ticks(axis: Any, as_percent: bool, n_ticks: int = 6) -> None:
     if axis.get_scale() == "log":
         low, high = axis.get_view_interval()
         steps = (1, 3) if high < 50 * n_ticks * low and n_ticks > 4 else (1,)
-        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=n_ticks))
+        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=n_ticks - 1))
         axis.set_minor_locator(ticker.NullLocator())
     else:
         axis.set_major_locator(ticker.MaxNLocator(n_ticks, steps=[1, 2, 5, 10]))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skmc._inference import net_benefit
 from skmc._render import _axes as draw
 from skmc._render._findings import is_probability
 
@@ -67,7 +66,8 @@ def calibration(curves: dict[str, pd.DataFrame], report: Any, ax: Any) -> Any:
 def _histogram(ax: Any, rows: Any) -> None:
     """Draw the distribution of the scores in a strip under the axes."""
     spaced = np.geomspace if ax.get_xscale() == "log" else np.linspace
-    edges = spaced(*ax.get_xlim(), _N_BARS + 1)
+    low, high = ax.get_xlim()
+    edges = spaced(low, high, _N_BARS + 1)
     heights = np.asarray(rows.histogram(edges), float)
     ax.bar(
         edges[:-1],
@@ -105,11 +105,10 @@ def group_means(means: pd.DataFrame, as_percent: bool, ax: Any) -> Any:
 
 def decision_table(report: Any) -> pd.DataFrame:
     """Return the net benefit of all rows, at thresholds that span the predictions."""
-    rows = report._rows.everyone()
+    rows = report._rows.without_groups()
     top = max(np.quantile(rows.prediction, 0.99), 2 * rows.prediction.mean())
     thresholds = np.linspace(0, min(top, 0.95) or 0.5, _N_THRESHOLDS)
-    values = [net_benefit(rows, each, report.level) for each in thresholds]
-    return pd.DataFrame(values, thresholds, ["net_benefit", "low", "high", "treat_all"])
+    return rows.net_benefit(thresholds).loc["all"].unstack()
 
 
 def decision_curve(table: pd.DataFrame, ax: Any) -> Any:

@@ -110,7 +110,12 @@ def comparison_statement(comparison: Any) -> Statement:
 def comparison_facts(comparison: Any, with_measures: bool) -> dict[str, str]:
     """Return what changed, and on which rows, as {title: text}."""
     reports = comparison.before, comparison.after
-    old, new = (each.measures if with_measures else pd.DataFrame() for each in reports)
+    old, new = (
+        each._rows.without_groups().measures()
+        if with_measures and each._rows is not None
+        else pd.DataFrame()
+        for each in reports
+    )
     found = {
         "Before": statement(comparison.before).headline,
         "Change": comparison_sentence(comparison),

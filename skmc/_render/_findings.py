@@ -4,12 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from skmc._estimands._choice import ESTIMANDS
 from skmc._estimands._classes import PREDICTED_CLASS
-from skmc._inference import Tolerance
 from skmc._render._words import class_name, count, mean, number, score_span
 
 
@@ -139,12 +137,17 @@ def _accepted(row: Any, predicted: float, report: Any) -> tuple[float, float]:
     own = row.get("tolerance", report.tolerance)
     if math.isnan(predicted):
         return -own, own
-    relative = report.options.get("relative_tolerance") or 0.0
-    has_band = row["status"] == "violated" and bool(report.options.get("ratio_band"))
-    absolute = report.tolerance if relative else own
-    tolerance = Tolerance(absolute, relative, has_band, is_probability(report))
-    above, below = tolerance.accepted_within_band(np.array(predicted))
-    return -float(below), float(above)
+    # For a probability, shares apply to the event and to its absence alike.
+    absent = 1 - predicted if is_probability(report) else math.inf
+    if share := report.options.get("relative_tolerance"):
+        own = max(report.tolerance, share * min(predicted, absent))
+    band = report.options.get("ratio_band")
+    if not band or row["status"] != "violated":
+        return -own, own
+    down, up = 1 - band[0], band[1] - 1
+    below = min(own, down * predicted, up * absent)
+    above = min(own, up * predicted, down * absent)
+    return -max(below, 0), max(above, 0)
 
 
 def _never_accepted(found: Finding) -> Finding:

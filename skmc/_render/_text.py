@@ -77,7 +77,10 @@ def key_facts(report: Any, measures: pd.DataFrame) -> dict[str, str]:
         found["Exposure"] = number(measures["exposure"].iloc[0])
     found["Predictions"] = report.units
     found["Tolerance"] = short_tolerance(report)
-    titles = {"ratio": "Observed / predicted", "slope": "Calibration slope"}
+    titles = {"ratio": "Observed / predicted"}
+    # The least-squares slope of amounts can rest on a few large ones.
+    if is_probability(report) or is_rate(report):
+        titles["slope"] = "Calibration slope"
     if report.by_class is None:
         titles["AUC"] = "AUC"
     return found | {v: overall[k] for k, v in titles.items() if k in overall}
@@ -223,7 +226,7 @@ def measure_cells(measures: pd.DataFrame) -> list[dict[str, str]]:
             row.get(name + end, math.nan) for end in ("", "_low", "_high")
         )
         if math.isnan(high - low):
-            return "" if math.isnan(value) else f"{value:.3g}"
+            return "" if math.isnan(value) else number(value, value / 10)
         value, low, high = (number(each, high - low) for each in (value, low, high))
         return f"{value} ({low} to {high})"
 

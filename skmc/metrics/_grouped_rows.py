@@ -155,6 +155,13 @@ class GroupedRows(Record, tag="grouped_rows"):
         table.loc[self.is_incomplete] = np.nan
         return table
 
+    def without_groups(self) -> "GroupedRows":
+        """Return the same rows with no group but "all", whose tables come quickly."""
+        by_group = "names", "counts", "ratios", "is_incomplete", "events", "exposure"
+        own = {name: getattr(self, name) for name in by_group}
+        first = {name: each[:1] for name, each in own.items() if each is not None}
+        return replace(self, places=self.places[:0], **first)
+
     def everyone(self) -> Group:
         """Return all rows as one group."""
         score = self.prediction if self.score is None else self.score

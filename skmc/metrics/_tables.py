@@ -26,7 +26,8 @@ def evidence_table(
     Each field of ``Evidence`` becomes a column, and a few more describe the range.
     """
     segments = [found.segments[index] for index in at]
-    columns = {"segment": [each.describe(found.sample.codings) for each in segments]}
+    names = [each.describe(found.sample.codings) for each in segments]
+    columns: dict[str, Any] = {"segment": names}
     if len(found.labels) > 1:
         columns["class"] = np.array(found.labels, object)[judged.output[at]]
     columns |= {name: each[at] for name, each in judged.evidence._asdict().items()}
