@@ -12,7 +12,6 @@ from skmc._utils._names import match_names, names_by_word
 
 PROBABILITY_ROUNDING = 1e-6
 
-# 9, 99 and -1 often mean unknown
 # If an order of the scores is right, another makes the outcomes e**10 times as likely
 # with a chance of at most e**-10 (Markov's inequality).
 _CLEAR_LOG_LIKELIHOOD_RATIO = 10

@@ -52,6 +52,8 @@ def list_checks(
     totals, evidence = measured.totals, judged.evidence
     unseen, factor = (each[:, WHOLE] for each in heavy_tail_correction(measured))
     is_large = totals.weight >= min_share * totals.weight[0] * (1 - 1e-9)
+    # Rows whose outcomes cannot be known have next to no weight, so they are counted.
+    is_large |= totals.is_incomplete & (totals.n >= min_share * totals.n[0])
     checks = []
     small: dict[int, list[int]] = {}
     for at, segment in enumerate(measured.segments):

@@ -33,7 +33,7 @@ _COMPETING = re.compile(
     r"(other[ _-])?(death|dead|died|deceased)([ _,-].*)?|competing.*"
     r"|relapsed?|recurrence|progression|transplant(ed)?"
 )
-_EVENT_CODE = re.compile("[1-8]")
+_EVENT_CODE = re.compile("[1-8]")  # 9, 99 and -1 often mean unknown
 
 
 def read_labels(cells: Cells, has_classes: bool) -> Any:

@@ -20,6 +20,7 @@ from skmc.metrics._learned_audit import audit_family
 from skmc.metrics._masks import SegmentMasks
 from skmc.metrics._segment_audit import record_fields, report_fields
 from skmc.metrics._settings import Settings
+from skmc.metrics._tables import page_fields
 
 
 def audit(
@@ -184,6 +185,7 @@ def run_audit(
         fields = report_fields(found, settings)
     rows, notes = keep_rows(dataset, found, settings.level)
     fields |= record_fields(dataset, sample, settings)
+    fields |= page_fields(found, settings.level)
     fields["_masks"] = SegmentMasks.of(dataset, found, settings.min_share, regions)
     return AuditReport(**fields | {"notes": fields["notes"] + notes}, _rows=rows)
 
@@ -212,18 +214,6 @@ class AuditReport(Result, Versioned):
     verdict : {"violated", "within_tolerance", "inconclusive"}
         "violated" if any segment is. "within_tolerance" if none is, and every row of
         ``checks`` is shown to lie within the tolerance.
-    gap_at_most : float or None
-        The largest upper bound in ``checks``: the smallest absolute tolerance that
-        these rows can show. None for learned auditors.
-    rows_needed : int or None
-        How many rows like these it takes for true predictions to pass 80% of the time.
-        None if no number of rows would do, and for learned auditors.
-    checks : DataFrame or None
-        What a pass needs: all rows, each third of the scores, each group of at least
-        ``min_share``, and each column's smaller groups together. Each has its ``gap``,
-        the upper bound ``gap_at_most``, its ``tolerance``, and whether it ``is_shown``.
-    small_groups : list of str
-        The groups under ``min_share`` that were not shown to lie within the tolerance.
     segments : DataFrame
         One row for each finding, strongest evidence first. ``gap`` is observed
         minus predicted, with the interval ``gap_low`` to ``gap_high``. Scores from
@@ -273,6 +263,18 @@ class AuditReport(Result, Versioned):
         The options of the audit, as plain values.
     version : str or None
         The version of skmc that made the report; None if it did not record it.
+    gap_at_most : float or None
+        The largest upper bound in ``checks``: the smallest absolute tolerance that
+        these rows can show. None for learned auditors.
+    rows_needed : int or None
+        How many rows like these it takes for true predictions to pass 80% of the time.
+        None if no number of rows would do, and for learned auditors.
+    checks : DataFrame or None
+        What a pass needs: all rows, each third of the scores, each group of at least
+        ``min_share``, and each column's smaller groups together. Each has its ``gap``,
+        the upper bound ``gap_at_most``, its ``tolerance``, and whether it ``is_shown``.
+    small_groups : list of str
+        The groups under ``min_share`` that were not shown to lie within the tolerance.
 
     Examples
     --------
@@ -318,6 +320,9 @@ class AuditReport(Result, Versioned):
     rows_needed: int | None = None
     checks: pd.DataFrame | None = None
     small_groups: list[str] = field(default_factory=list)
+    # For the page: the binned curve of all rows, and each column's group means.
+    _overall_curve: pd.DataFrame | None = None
+    _group_means: dict[str, pd.DataFrame] | None = None
     _masks: SegmentMasks | None = None
 
     def _upgrade_from_1(self) -> None:
@@ -328,6 +333,17 @@ class AuditReport(Result, Versioned):
 
     def __repr__(self) -> str:
         return _text.report_text(self)
+
+    def summary(self) -> str:
+        """Say in full what the audit searched, found and assumed.
+
+        Returns
+        -------
+        text : str
+            The verdict, the table of the leading segments, the open checks, the
+            definitions, γ with its bounds, and every note.
+        """
+        return _text.report_summary(self)
 
     @cached_property
     def measures(self) -> pd.DataFrame:
@@ -446,7 +462,7 @@ class AuditReport(Result, Versioned):
         return self._rows
 
     def plot(self, *, n_segments: int = 10, ax: Any = None) -> "SegmentDisplay":
-        """Draw the leading segments with their intervals.
+        """Draw the leading findings, each against its own tolerance; rates as ratios.
 
         Parameters
         ----------

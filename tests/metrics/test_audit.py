@@ -145,7 +145,7 @@ def test_a_tiny_group_is_too_small_to_judge():
         True,
     ]
     assert (report.small_groups, report.n_unjudged) == (["g = c"], 1)
-    assert "g = c" in str(report)
+    assert "too small to judge" in report.summary()
 
 
 def test_a_small_group_that_is_far_off_is_violated(rng):

@@ -117,3 +117,13 @@ def test_predictions_that_are_off_seldom_pass(outcome, place):
 def test_true_predictions_mostly_pass_at_rows_needed(outcome):
     runs = [verdicts.pass_at_rows_needed(outcome, seed) for seed in range(1, 101)]
     assert 0.7 <= pd.DataFrame(runs)["passes"].mean() <= 0.9
+
+
+def test_a_large_group_with_short_follow_up_is_required(rng):
+    X, _, risk = draw(rng, 4000, old=0.5, new=0.5)
+    onset = rng.exponential(-1 / np.log1p(-risk))
+    leaves = np.where(X["kind"] == "new", 0.3, 3) * rng.random(4000)
+    y = pd.DataFrame({"event": onset <= leaves, "time": np.minimum(onset, leaves)})
+    report = audit(X, y, risk, horizon=1)
+    assert "kind = new" in list(report.checks.query("not is_shown")["check"])
+    assert (report.rows_needed, report.small_groups) == (None, [])
