@@ -129,7 +129,7 @@ def frame_curve(
     Return the column of ``points`` that goes across. Predictions that crowd near zero,
     such as those of rare events and of skewed amounts, get logarithmic axes.
     """
-    style = {"color": GREY, "linestyle": ":", "label": "true predictions"}
+    style = {"color": GREY, "linestyle": ":", "label": "perfect calibration"}
     # A quantile or an interval predicts a constant coverage, so x is the score.
     if "score" in points:
         ax.axhline(points["predicted"].mean(), **style)

@@ -80,7 +80,7 @@ def _histogram(ax: Any, rows: Any) -> None:
         linewidth=0.3,
         transform=ax.get_xaxis_transform(),
         clip_on=False,
-        label="where the scores lie",
+        label="histogram of predictions",
     )
     ax.spines["bottom"].set_position(("axes", -0.15))
 

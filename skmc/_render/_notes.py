@@ -164,9 +164,9 @@ def heavy_tails(unseen_gap: float, n_withheld: int) -> list[str]:
         )
     if n_withheld:
         notes.append(
-            f"A heavy tail leaves {count(n_withheld, 'segment')} inconclusive that "
-            "would else count as off: they may only lack their rare large values. The "
-            "column heavy_tail marks them."
+            f"A heavy tail leaves {count(n_withheld, 'more segment')} inconclusive. "
+            "Their gaps could come from a few large outcomes that happen to be absent. "
+            "In report.segments, the column heavy_tail marks them."
         )
     return notes
 

@@ -145,7 +145,7 @@ def _of_open_question(report: Any) -> Statement:
         return Statement(
             f"{start} not every group was shown to lie within the tolerance.",
             _real_fault(report),
-            "This is no pass. Audit again to learn how many rows would settle it.",
+            "This is not a pass. Audit again to learn how many rows would settle it.",
         )
     checks = widest_first(report.checks[~report.checks["is_shown"]])
     named, points = checks, []
@@ -158,7 +158,7 @@ def _of_open_question(report: Any) -> Statement:
     if len(checks) > len(records):
         points.append(
             f"In all, {len(checks):,} of the {len(report.checks):,} checks for a pass "
-            "are open."
+            "are undecided."
         )
     if _is_unbounded(report.gap_at_most, report):
         headline = f"{start} these rows cannot bound every gap."
@@ -169,7 +169,7 @@ def _of_open_question(report: Any) -> Statement:
         headline = f"{start} a gap could still be as large as {largest}."
     advice = _how_to_settle(checks, report)
     return Statement(
-        headline, points + _real_fault(report), f"This is no pass. {advice}"
+        headline, points + _real_fault(report), f"This is not a pass. {advice}"
     )
 
 
@@ -229,7 +229,9 @@ def _how_to_settle(open_checks: pd.DataFrame, report: Any) -> str:
             "gaps that are near or over the tolerance. Repair the model, or decide "
             "whether gaps of this size are acceptable."
         )
-    advice = f"Audit about {needed}, on which true predictions pass 4 times in 5"
+    advice = (
+        f"Audit about {needed} in all, where a correct model has an 80% chance to pass"
+    )
     is_over = (open_checks["gap_at_most"] > open_checks["tolerance"]).all()
     if is_over and not _is_unbounded(report.gap_at_most, report):
         largest = _bound(report.gap_at_most, report)
@@ -244,7 +246,7 @@ def _of_learned_auditor(report: Any) -> Statement:
         return Statement(
             f"Inconclusive: on held-out rows, the auditor showed no {shown}.",
             [],
-            "This is no pass: a learned auditor can only find faults. To bound the "
+            "This is not a pass: a learned auditor can only find faults. To bound the "
             "gaps of named groups, audit their segments.",
         )
     points = []
