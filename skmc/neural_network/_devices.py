@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def resolve_device(device: Any) -> torch.device:
             f"device={device!r} is not available: torch {torch.__version__} sees "
             f"{torch.cuda.device_count()} CUDA device(s). Use device='auto' or 'cpu'."
         )
+    if name == "cuda":  # older torch's mem_get_info needs the device's number
+        return torch.device(name, torch.cuda.current_device())
     return torch.device(name)
 
 
@@ -58,6 +61,15 @@ def memory_budget(device: torch.device) -> int:
         if device.type == "cuda"
         else _HOST_BYTES
     )
+
+
+@cache
+def recording_stream(device: torch.device) -> torch.cuda.Stream:
+    """Return the CUDA stream on which all training steps on a device are recorded.
+
+    There is only one, since cuBLAS never frees the workspace that it gives a stream.
+    """
+    return torch.cuda.Stream(device)
 
 
 def dense_blocks(

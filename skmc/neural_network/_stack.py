@@ -175,8 +175,9 @@ class Stack(torch.nn.Module):
         pairs = zip(self.stored("best"), self.stored("average"), strict=True)
         for index, (best, average) in enumerate(pairs):
             own = np.tile(improved[self.owners[index // 2]], self.n_copies)
-            rows = torch.from_numpy(np.flatnonzero(own)).to(device)
-            best.index_copy_(0, rows, average.index_select(0, rows))
+            # Not index_copy_, which mps lacks before torch 2.8.
+            rows = torch.from_numpy(own).to(device).view(-1, *[1] * (best.ndim - 1))
+            best.copy_(torch.where(rows, average, best))
 
     def extract(self, candidate: int) -> tuple[Graph, np.ndarray, np.ndarray]:
         """Return the last copy of a candidate, with its best weights, in numpy.

@@ -14,6 +14,7 @@ from skorch.callbacks import Callback, EarlyStopping, EpochTimer
 from skmc._dataset._labels import by_class
 from skmc.neural_network._batches import Batch, Batches, DeviceRows
 from skmc.neural_network._callbacks import watches_batches
+from skmc.neural_network._devices import recording_stream
 from skmc.neural_network._heads import Head
 from skmc.neural_network._stopping import Stopping
 
@@ -55,7 +56,7 @@ class ReplayedStep:
 
     def __init__(self, step: Step, batch_size: int, device: torch.device) -> None:
         self.step, self.batch_size, self.device = step, batch_size, device
-        self.stream = torch.cuda.Stream(device)
+        self.stream = recording_stream(device)
         self.graph: torch.cuda.CUDAGraph | None = None
         self.n_warm = 0
 
@@ -279,6 +280,11 @@ class StackNet(NeuralNet):
         """Convert training targets to a vector of outcomes or of class indices."""
         raise NotImplementedError
 
+    def _cached_outputs(self, X: Any) -> np.ndarray:
+        """Return the leader's float64 outputs, which a scoring callback has cached."""
+        # skorch's predict_proba would move them to the device, and mps has no float64.
+        return self.forward(X, device="cpu").numpy()
+
     def forward_iter(self, *args: Any, **kwargs: Any) -> Iterator[torch.Tensor]:
         # A scoring callback replaces this method by its cached predictions.
         raise ValueError(
@@ -294,7 +300,7 @@ class StackRegressor(RegressorMixin, StackNet):
         return self.head.unstandardised(y[:, 0].double())
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.head.mean(super().predict_proba(X))[:, 0]
+        return self.head.mean(self._cached_outputs(X))[:, 0]
 
 
 class StackClassifier(ClassifierMixin, StackNet):
@@ -311,13 +317,13 @@ class StackClassifier(ClassifierMixin, StackNet):
         return y.argmax(dim=1) if self.head.n_outputs > 1 else y[:, 0].long()
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return by_class(self.head.mean(super().predict_proba(X)).T)
+        return by_class(self.head.mean(self._cached_outputs(X)).T)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        return self.head.scores(super().predict_proba(X))
+        return self.head.scores(self._cached_outputs(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.head.class_numbers(super().predict_proba(X))
+        return self.head.class_numbers(self._cached_outputs(X))
 
 
 def select_copy_outputs(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

@@ -2,7 +2,20 @@
 
 import numpy as np
 
-from skmc import SizeRegularizedMLP
+from skmc import SizeRegularizedMLP, SizeRegularizedMLPClassifier
+from skmc._versions import RECORDS
+from skmc.neural_network._heads import Head
+
+# The outcome and the options that lead to each output head.
+HEADS = {
+    "unbounded": ("amounts", {"bounds": None}),
+    "bounded": ("amounts", {"bounds": (0, 20)}),
+    "unit": ("two classes", {"loss": "squared_error"}),
+    "logit": ("two classes", {}),
+    "margin": ("two classes", {"loss": "exponential"}),
+    "softmax": ("three classes", {}),
+    "brier": ("three classes", {"loss": "squared_error"}),
+}
 
 
 def quick(kind=SizeRegularizedMLP, **options):
@@ -34,3 +47,18 @@ def hidden_subgroup(n_rows, seed):
     X = np.column_stack([rng.uniform(-1, 1, n_rows), rng.integers(2, size=(n_rows, 2))])
     p = 0.35 + 0.3 * X[:, 0] + 0.3 * (X[:, 1] != X[:, 2])
     return X, (rng.uniform(size=n_rows) < p).astype(int)
+
+
+def fit_head(head, X, **options):
+    """Fit a quick network with one of ``HEADS``, to outcomes that are drawn for X."""
+    outcome, own = HEADS[head]
+    amounts = np.random.default_rng(0).gamma(4, np.exp(np.asarray(X)[:, 0]) / 2)
+    if outcome == "amounts":
+        return quick(**own | options).fit(X, amounts)
+    cuts = [2] if outcome == "two classes" else [1.5, 3]
+    y = np.array(["low", "mid", "top"])[np.digitize(amounts, cuts)]
+    return quick(SizeRegularizedMLPClassifier, **own | options).fit(X, y)
+
+
+def all_head_classes():
+    return {kind for kind in RECORDS.values() if issubclass(kind, Head)}
