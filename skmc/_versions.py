@@ -71,20 +71,30 @@ class Versioned:
             upgrade(self)
 
 
+def from_attributes(cls: type[Versioned], attributes: Fields, version: int) -> Any:
+    """Rebuild an object of a public class from the attributes that a version stored."""
+    instance = cls.__new__(cls)
+    instance.__setstate__(attributes | {_VERSION_KEY: version})
+    return instance
+
+
 class Record:
     """A private dataclass that is stored under a tag, so that its class can move.
 
-    With ``in_files=True``, ``skmc.save`` may write it and ``skmc.load`` may build it.
-    A field with ``metadata={"stored_as": name}`` is stored under that name. The static
-    method ``_upgrade_from_<n>(stored)`` returns the stored fields of version n + 1.
+    With ``in_files=True``, ``skmc.save`` may write it and ``skmc.load`` may build it,
+    and its subclasses too. A field with ``metadata={"stored_as": name}`` is stored
+    under that name. The static method ``_upgrade_from_<n>(stored)`` returns the stored
+    fields of version n + 1.
     """
 
     tag: ClassVar[str]
-    in_files: ClassVar[bool]
+    in_files: ClassVar[bool] = False
 
     def __init_subclass__(cls, tag: str, in_files: bool = False) -> None:
+        if RECORDS.get(tag, cls).__module__ != cls.__module__:
+            raise TypeError(f"The tag {tag!r} belongs to {RECORDS[tag]} already.")
         cls.tag = tag
-        cls.in_files = in_files
+        cls.in_files = in_files or cls.in_files
         RECORDS[tag] = cls
 
     @classmethod

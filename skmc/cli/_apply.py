@@ -24,6 +24,7 @@ from skmc.cli.io._sheets import Sheet
 from skmc.cli.io._writers import MAX_XLSX_ROWS, open_writer
 from skmc.persistence._command_settings import settings_of
 from skmc.persistence._files import load_unattached
+from skmc.persistence._networks import network_task
 
 
 def run(options: Namespace) -> int:
@@ -49,6 +50,11 @@ class _Scorer:
     def __init__(self, options: Namespace) -> None:
         self.options = options
         self.model = model = load_unattached(options.model)[0]
+        if network_task(model):
+            raise ValueError(
+                f"{options.model} holds a network, and skmc apply takes only repairs. "
+                "Predict in Python, after skmc.load, or use skmc export --to onnx."
+            )
         stored = settings_of(model)
         options.missing = [*options.missing, *stored.markers]
         for name in "first_year", "time_zone":

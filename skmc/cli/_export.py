@@ -13,6 +13,7 @@ from skmc.cli.io._messages import note
 from skmc.cli.io._spreadsheet import text_cell
 from skmc.persistence._command_settings import settings_of
 from skmc.persistence._files import load_unattached
+from skmc.persistence._networks import network_task
 
 _FLAGS_OF = {
     "sql": ("table", "dialect", "name", "score_name"),
@@ -36,8 +37,11 @@ def run(options: Namespace) -> int:
     model, wraps = load_unattached(options.model)
     if wraps is not None:  # an export takes its score as an input, and never calls it
         model.estimator = wraps["name"]
+    if network_task(model) and options.to != "onnx":
+        raise ValueError(f"{options.model} holds a network, which needs --to onnx.")
     content = _exported(model, options, given)
-    _note_stricter_reading(model)
+    if not network_task(model):
+        _note_stricter_reading(model)
     if options.output is None:
         sys.stdout.write(content.decode())
         return 0

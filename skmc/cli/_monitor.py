@@ -48,7 +48,7 @@ def _load(state: Path) -> Monitor:
     """Load a file that must hold a monitor."""
     monitor = load(state)
     if not isinstance(monitor, Monitor):
-        raise ValueError(f"{state} holds a repair, and not a monitor.")
+        raise ValueError(f"{state} holds a repair or a network, and not a monitor.")
     return monitor
 
 

@@ -68,7 +68,7 @@ def _joined(old: ColumnSummary, new: ColumnSummary) -> ColumnSummary:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate(Record, tag="candidate", in_files=True):
+class Candidate(Record, tag="candidate_column", in_files=True):
     """A column that subgroups="auto" may watch, with the counts of its ``n_rows``.
 
     Few rows can mislead: 300 stores look like ids in 200 rows, and while y is constant,

@@ -23,7 +23,7 @@ _ROWS_FOR_KNOTS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding(Record, tag="encoding"):
+class Encoding(Record, tag="encoding", in_files=True):
     """A fixed map from a network's inputs to the features that its nodes read.
 
     Feature j is (clip(x[source[j]], low[j], high[j]) − centre[j]) / scale[j], and each

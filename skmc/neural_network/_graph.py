@@ -12,7 +12,7 @@ from skmc.neural_network._encoding import Encoder, Encoding
 
 
 @dataclass(frozen=True, eq=False)
-class Layer(Record, tag="layer"):
+class Layer(Record, tag="layer", in_files=True):
     """A layer of nodes, each of which reads every input and every earlier node."""
 
     weight: np.ndarray  # (n_inputs + n_earlier_nodes, n_nodes)
@@ -45,7 +45,7 @@ class Affine:
 
 
 @dataclass(frozen=True, eq=False)
-class Graph(Record, tag="graph"):
+class Graph(Record, tag="graph", in_files=True):
     """An immutable feed-forward network, in which a node may read any earlier value.
 
     The values are numbered: the inputs first, and then the nodes layer by layer.
@@ -186,8 +186,9 @@ class GraphModule(torch.nn.Module):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
+        # Rounding depends on the layout in memory, which a saved file does not keep.
         self.weights = torch.nn.ParameterList(
-            torch.tensor(layer.weight) for layer in graph.layers
+            torch.tensor(layer.weight).contiguous() for layer in graph.layers
         )
         self.biases = torch.nn.ParameterList(
             torch.tensor(layer.bias) for layer in graph.layers

@@ -53,7 +53,7 @@ _TORCH_LOSSES: dict[tuple[type, str], Callable[..., torch.Tensor]] = {
 
 
 @dataclass(frozen=True)
-class Head(Record, tag="head"):
+class Head(Record, tag="head", in_files=True):
     """The output nodes and the loss of a network. This base class is for regression.
 
     It has one output, clipped to [low, high], under squared loss. Training uses

@@ -31,7 +31,7 @@ _ROWS_FOR_MEDIANS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs(Record, tag="inputs"):
+class Inputs(Record, tag="inputs", in_files=True):
     """The fitted preprocessing that turns the columns of X into a network's inputs.
 
     The inputs are the imputed numbers, then missing-value indicators, then one-hot

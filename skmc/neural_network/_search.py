@@ -25,7 +25,7 @@ _MAX_CLASSES_AUDITED = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate(Record, tag="candidate"):
+class Candidate(Record, tag="candidate", in_files=True):
     """A network on the size path, with its loss on the held-out rows.
 
     ``epochs`` is its best epoch, ``growths`` counts the auditors that were added to it,

@@ -15,7 +15,7 @@ Z = 1.96  # for 95% intervals
 
 
 @dataclass(frozen=True, eq=False)
-class Precision(Record, tag="precision"):
+class Precision(Record, tag="precision", in_files=True):
     """The sampling error of a size search, and the numbers of rows behind it.
 
     ``loss_covariance`` is that of the candidates' held-out losses, of shape

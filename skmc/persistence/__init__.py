@@ -1,4 +1,4 @@
-"""The saved form of a repair: plain, versioned data that runs no code."""
+"""The saved form of a model: plain, versioned data that runs no code."""
 
 from skmc.persistence._files import load, save
 

@@ -23,7 +23,7 @@ def require(holds: Any, what: str) -> None:
         raise ValueError(f"{what} is not valid")
 
 
-def _check_array(
+def check_array(
     array: np.ndarray,
     what: str,
     dtype: type,
@@ -42,7 +42,7 @@ def _check_array(
 
 def check_edges(edges: np.ndarray, what: str) -> None:
     """Check that bin edges are a sorted float64 vector, shorter than ``MAX_BINS``."""
-    _check_array(edges, what, np.float64, (None,), -np.inf, np.inf)
+    check_array(edges, what, np.float64, (None,), -np.inf, np.inf)
     require(len(edges) < MAX_BINS and (edges[1:] >= edges[:-1]).all(), what)
 
 
@@ -72,10 +72,10 @@ def check_repair(repair: Repair, n_features: int) -> None:
     require(0 < repair.total_factor < np.inf, "the last factor")
     require(len(start.rank_maps) in (0, n_outputs), "the number of rank maps")
     for rank_map in start.rank_maps:
-        _check_array(
+        check_array(
             rank_map.scores, "a rank map", np.float64, (max(rank_map.scores.size, 1),)
         )
-        _check_array(
+        check_array(
             rank_map.outcomes,
             "a rank map",
             np.float64,
@@ -83,7 +83,7 @@ def check_repair(repair: Repair, n_features: int) -> None:
             objective.link.low,
             objective.link.high,
         )
-    _check_array(source.constant, "the constant", np.float64, (n_outputs,))
+    check_array(source.constant, "the constant", np.float64, (n_outputs,))
     require(
         len(source.positions)
         in (0, n_outputs, n_outputs if classes is None else len(classes)),
@@ -98,7 +98,7 @@ def check_repair(repair: Repair, n_features: int) -> None:
         "the list of columns",
     )
     for coding in features.codings:
-        _check_coding(coding)
+        check_coding(coding)
     require(
         len({len(chain) for chain in repair.chains}) == 1, "the list of fold models"
     )
@@ -116,10 +116,10 @@ def check_intervals(lower: Repair, upper: Any, conformal: Any, n_features: int) 
     require(is_valid, "the conformal step")
 
 
-def _check_coding(coding: Coding) -> None:
+def check_coding(coding: Coding) -> None:
     """Check a loaded column coding: its bins' shares, and its edges or categories."""
     what = f"the coding of {coding.name!r}"
-    _check_array(coding.shares, what, np.float64, (None,), 0, 1)
+    check_array(coding.shares, what, np.float64, (None,), 0, 1)
     require(
         coding.n_values <= MAX_BINS and len(coding.shares) - coding.n_values in (0, 1),
         what,
@@ -149,11 +149,11 @@ def _check_stage(stage: Any, link_name: str, n_outputs: int, n_columns: int) -> 
         stage = stage.stage
     if isinstance(stage, Line):
         require(0 <= stage.slope < 1e200, "a slope")
-        _check_array(stage.intercepts, "the intercepts", np.float64, (n_outputs, 1))
+        check_array(stage.intercepts, "the intercepts", np.float64, (n_outputs, 1))
         return
     if isinstance(stage, Curve):
         check_edges(stage.knots, "a curve")
-        _check_array(
+        check_array(
             stage.slopes, "a curve", np.float64, (len(stage.knots) + 1,), 0, 1e200
         )
         require(n_outputs == 1 and abs(stage.intercept) < 1e200, "a curve")
@@ -184,22 +184,22 @@ def _check_correction(correction: Any, n_columns: int, n_score_bins: int) -> Non
 
 def _check_trees(trees: BoostedTrees, n_columns: int, n_score_bins: int) -> None:
     """Check the shapes and index ranges in the arrays of loaded boosted trees."""
-    _check_array(trees.values, "the leaves", np.float64, (None, MAX_LEAVES))
+    check_array(trees.values, "the leaves", np.float64, (None, MAX_LEAVES))
     splits = len(trees.values), MAX_LEAVES - 1
     require(len(trees.values) % 2 == 0, "the number of trees")
-    _check_array(trees.parents, "the splits", np.uint8, splits, 0, MAX_LEAVES - 1)
-    _check_array(trees.columns, "the splits' columns", np.int32, splits, -1, n_columns)
-    _check_array(trees.members, "the splits' bins", np.uint8, (*splits, 32), 0, 255)
+    check_array(trees.parents, "the splits", np.uint8, splits, 0, MAX_LEAVES - 1)
+    check_array(trees.columns, "the splits' columns", np.int32, splits, -1, n_columns)
+    check_array(trees.members, "the splits' bins", np.uint8, (*splits, 32), 0, 255)
 
 
 def _check_effects(effects: Effects, n_columns: int, n_score_bins: int) -> None:
     """Check the column indices and lookup tables of a loaded linear correction."""
-    _check_array(
+    check_array(
         effects.columns, "the effects' columns", np.int64, (None,), 0, n_columns - 1
     )
     for table in (effects.offsets, effects.slopes):
-        _check_array(table, "the effects", np.float64, (len(effects.columns), 256))
-    _check_array(
+        check_array(table, "the effects", np.float64, (len(effects.columns), 256))
+    check_array(
         effects.score_values,
         "the score's values",
         np.float64,
@@ -209,7 +209,7 @@ def _check_effects(effects: Effects, n_columns: int, n_score_bins: int) -> None:
 
 def _check_patches(patches: Patches, n_columns: int, n_score_bins: int) -> None:
     """Check the segments and offsets of loaded patches, and try them on one row."""
-    _check_array(patches.offsets, "the offsets", np.float64, (len(patches.segments),))
+    check_array(patches.offsets, "the offsets", np.float64, (len(patches.segments),))
     for segment in patches.segments:
         numbers = segment.to_numbers()
         require(all(type(n) is int and n >= 0 for n in numbers), "a segment")

@@ -7,6 +7,7 @@ import operator
 import types
 import typing
 import zlib
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -15,7 +16,7 @@ import pandas as pd
 from sklearn import model_selection
 
 from skmc._versions import RECORDS, Record
-from skmc.losses import LogLoss, SquaredError, Tweedie
+from skmc.losses import LogLoss, MarginLoss, SquaredError, Tweedie
 
 _LOSSES = {"log_loss": LogLoss, "squared_error": SquaredError, "tweedie": Tweedie}
 _LOSS_TAGS: dict[type, str] = {loss: tag for tag, loss in _LOSSES.items()}
@@ -60,11 +61,15 @@ def encode(value: Any) -> Any:
         return {"$": "dict", "items": [encode(list(pair)) for pair in value.items()]}
     if isinstance(value, np.ndarray):
         return _encode_array(value)
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return _encode_table(value)
     if isinstance(value, Record) and value.in_files:
         return {"$": value.tag} | {k: encode(v) for k, v in value.to_stored().items()}
     if type(value) in _LOSS_TAGS:
         options = {k: encode(v) for k, v in vars(value).items()}
         return {"$": _LOSS_TAGS[type(value)]} | options
+    if type(value) is MarginLoss:
+        return {"$": "margin_loss", "phi": encode(value.phi)}
     if isinstance(value, np.random.RandomState):
         return {"$": "random_state", "state": encode(value.get_state())}
     if _SPLITTERS.get(type(value).__name__) is type(value):
@@ -79,6 +84,8 @@ def encode(value: Any) -> Any:
 
 def _encode_array(array: np.ndarray) -> dict[str, Any]:
     """Encode an array for JSON: numbers as compressed base64, labels as a list."""
+    if array.dtype.kind in "Mm":  # tolist might turn these into plain integers
+        raise NotPlainData(array.dtype.name)
     if array.dtype.name not in _DTYPES:
         kind = {"U": "str", "u": "int64"}.get(array.dtype.kind, "object")
         return {"$": "labels", "dtype": kind, "items": encode(array.tolist())}
@@ -89,6 +96,17 @@ def _encode_array(array: np.ndarray) -> dict[str, Any]:
         "shape": list(array.shape),
         "data": base64.b64encode(data).decode(),
     }
+
+
+def _encode_table(table: pd.Series | pd.DataFrame) -> dict[str, Any]:
+    """Encode a series or a frame for JSON, as its index and an array a column."""
+    index = None if table.index.equals(pd.RangeIndex(len(table))) else table.index
+    labels = {"index": encode(index), "index_names": encode(list(table.index.names))}
+    if isinstance(table, pd.Series):
+        values = {"name": encode(table.name), "values": encode(table.to_numpy())}
+        return {"$": "series"} | labels | values
+    columns = {name: column.to_numpy() for name, column in table.items()}
+    return {"$": "frame"} | labels | {"columns": encode(columns)}
 
 
 def decode(data: Any, version: int) -> Any:
@@ -119,14 +137,14 @@ def _has_type(value: Any, hint: Any) -> bool:
     """Tell whether a value matches a type annotation, such as ``list[int] | None``."""
     origin = typing.get_origin(hint)
     arguments = typing.get_args(hint)
-    if origin is list:
-        return isinstance(value, list) and all(
+    if origin in (list, Sequence):
+        return isinstance(value, list if origin is list else list | tuple) and all(
             _has_type(item, arguments[0]) for item in value
         )
     if origin in (types.UnionType, typing.Union):
         return any(_has_type(value, option) for option in arguments)
-    if origin is dict:
-        return isinstance(value, dict)
+    if origin in (dict, tuple):
+        return isinstance(value, origin)
     if hint is Any or typing.Protocol in hint.__bases__:
         return True  # stages and corrections are checked by their kind
     return isinstance(value, int | float if hint is float else hint)
@@ -159,11 +177,18 @@ _BUILDERS: dict[str, Any] = {
     "array": _build_array,
     "dict": lambda items: dict(items),
     "float": lambda value: float(value),
+    "frame": lambda columns, index, index_names: pd.DataFrame(
+        columns, index
+    ).rename_axis(index_names),
     "labels": lambda dtype, items: np.array(
         items, {"str": str, "int64": int, "object": object}[dtype]
     ),
+    "margin_loss": MarginLoss,
     "patch": types.SimpleNamespace,  # of version 1, for the upgrade of ``Patches``
     "random_state": _build_random_state,
+    "series": lambda values, name, index, index_names: pd.Series(
+        values, index, name=name
+    ).rename_axis(index_names),
     "splitter": lambda name, **options: _SPLITTERS[name](**options),
     "tuple": lambda items: tuple(items),
 }

@@ -1,4 +1,4 @@
-"""Save a fitted repair, and load it again."""
+"""Save a fitted repair, network or monitor, and load it again."""
 
 import hashlib
 import json
@@ -31,6 +31,12 @@ from skmc.persistence._command_settings import (
     settings_of,
 )
 from skmc.persistence._monitors import build_monitor, monitor_parts
+from skmc.persistence._networks import (
+    NETWORK_TASKS,
+    build_network,
+    network_content,
+    network_task,
+)
 
 _TASKS: dict[str, Any] = {
     "regression": MulticalibratedRegressor,
@@ -53,16 +59,17 @@ _DECODING_ERRORS = (
 
 
 def save(model: Any, path: PathLike) -> None:
-    """Write a repair or a monitor to a file of plain data, without any wrapped model.
+    """Write a repair, a network or a monitor to a file of plain data.
 
-    The file is written whole or not at all, and later releases will read it.
+    The file is written whole or not at all, and later releases will read it. It does
+    not hold a model that a repair wraps.
 
     Parameters
     ----------
     model : estimator
-        Any of the four ``Multicalibrated`` estimators, fitted, or a ``Monitor`` that
-        has had a batch. One with your own auditors, loss or splitter needs code to
-        load, so pickle it instead.
+        Any of the four ``Multicalibrated`` estimators or the two ``SizeRegularizedMLP``
+        ones, fitted, or a ``Monitor`` that has had a batch. One with your own auditors,
+        loss, splitter, optimizer or callbacks needs code to load, so pickle it instead.
     path : str or path
         The file to write. By custom its name ends in ``.skmc``.
 
@@ -88,28 +95,11 @@ def save_with_settings(
 
     If ``settings`` is None, any that the model was loaded with are saved again.
     """
-    task = next((task for task, kind in _TASKS.items() if type(model) is kind), None)
-    if task is None:
-        raise ValueError(
-            "save takes a MulticalibratedRegressor, or its like for classes, survival "
-            f"or intervals, or a Monitor; got {type(model).__name__}. Use pickle for "
-            "others."
-        )
-    settings = settings or settings_of(model)
-    if task == "monitor":
-        parts = monitor_parts(model) | {"reading": settings.flags}
-    else:
-        parts = _repair_parts(model) | {"markers": list(settings.markers)}
-        parts |= {"reading": settings.flags} if settings.flags else {}
-    options = model.get_params(deep=False)
-    options.pop("estimator", None)
     try:
-        content = {
-            "task": task,
-            "wraps": _describe_wrapped(model),
-            "options": {k: encode(v) for k, v in options.items()},
-        }
-        content |= {name: encode(part) for name, part in parts.items()}
+        if task := network_task(model):
+            content = {"task": task, "wraps": None} | network_content(model)
+        else:
+            content = _content(model, settings)
     except NotPlainData as error:
         raise ValueError(
             f"This model holds a {error}, which cannot be stored as plain data. Use "
@@ -122,6 +112,31 @@ def save_with_settings(
         "model": content,
     }
     write_text(json.dumps(document, allow_nan=False), path)
+
+
+def _content(model: Any, settings: CommandSettings | None) -> dict[str, Any]:
+    """Return a repair or a monitor as the JSON data of a file."""
+    task = next((task for task, kind in _TASKS.items() if type(model) is kind), None)
+    if task is None:
+        raise ValueError(
+            "save takes a MulticalibratedRegressor, or its like for classes, survival "
+            "or intervals, a SizeRegularizedMLP or its classifier, or a Monitor; got "
+            f"{type(model).__name__}. Use pickle for others."
+        )
+    settings = settings or settings_of(model)
+    if task == "monitor":
+        parts = monitor_parts(model) | {"reading": settings.flags}
+    else:
+        parts = _repair_parts(model) | {"markers": list(settings.markers)}
+        parts |= {"reading": settings.flags} if settings.flags else {}
+    options = model.get_params(deep=False)
+    options.pop("estimator", None)
+    content = {
+        "task": task,
+        "wraps": _describe_wrapped(model),
+        "options": {k: encode(v) for k, v in options.items()},
+    }
+    return content | {name: encode(part) for name, part in parts.items()}
 
 
 def _repair_parts(model: Any) -> dict[str, Any]:
@@ -138,7 +153,7 @@ def _repair_parts(model: Any) -> dict[str, Any]:
 
 
 def load(path: PathLike, estimator: Any = None) -> Any:
-    """Read a repair or a monitor that :func:`save` wrote. No code in it is run.
+    """Read a model or a monitor that :func:`save` wrote. No code in it is run.
 
     Parameters
     ----------
@@ -147,12 +162,12 @@ def load(path: PathLike, estimator: Any = None) -> Any:
     estimator : estimator, default=None
         The fitted model that the repair wrapped: its ``estimator_``. Its task, columns
         and classes are checked, but only you can know that it is the same model. A
-        repair of a ``score_column`` needs none.
+        repair of a ``score_column`` needs none, and neither does a network.
 
     Returns
     -------
     model : estimator
-        The fitted repair, or the monitor.
+        The fitted repair or network, or the monitor.
 
     Examples
     --------
@@ -172,7 +187,7 @@ def load(path: PathLike, estimator: Any = None) -> Any:
 
 
 def load_unattached(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
-    """Load a repair without its wrapped estimator.
+    """Load a network, or a repair without its wrapped estimator.
 
     Also return the stored description of that estimator, or None if there was none.
     """
@@ -183,7 +198,7 @@ def load_unattached(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
 
 
 def _load(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
-    """Return a file's repair or monitor, and the description of any wrapped model."""
+    """Return a file's model or monitor, and the description of any wrapped model."""
     content, version = _read(path)
     try:
         wraps = content["wraps"]
@@ -258,7 +273,9 @@ def _read(path: PathLike) -> tuple[Any, int]:
 
 
 def _build(content: dict[str, Any], version: int) -> Any:
-    """Rebuild and validate the fitted repair or monitor in a file's JSON content."""
+    """Rebuild and validate the fitted model or monitor in a file's JSON content."""
+    if content["task"] in NETWORK_TASKS:
+        return build_network(content, version)
     if version == 1:
         content["repair"] |= {"source": content["source"], "history": content["record"]}
     options = {k: decode(value, version) for k, value in content["options"].items()}
@@ -304,7 +321,9 @@ def _attach(model: Any, wraps: dict[str, Any] | None, estimator: Any) -> None:
     repair's classes and columns.
     """
     if wraps is None and estimator is not None:
-        raise ValueError("This repair wraps no model, so it takes no estimator.")
+        raise ValueError("What was saved wraps no model, so it takes no estimator.")
+    if network_task(model):
+        return
     if wraps is not None:
         if estimator is None:
             raise ValueError(

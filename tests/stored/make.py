@@ -87,6 +87,9 @@ def main(folder_name, prefix=""):
         "network": skmc.SizeRegularizedMLP(**network),
         "network_classifier": skmc.SizeRegularizedMLPClassifier(**network),
         "network_amounts": skmc.SizeRegularizedMLP(**network),
+        "network_margin": skmc.SizeRegularizedMLPClassifier(
+            loss="exponential", **network
+        ),
         "network_auditor": skmc.NetworkAuditor(8, device="cpu", random_state=0),
         "network_net": skmc.SizeRegularizedMLP(**network),
         "network_repair": regressor(
@@ -96,6 +99,11 @@ def main(folder_name, prefix=""):
             Ridge(), {"max_iter": [1, 2]}, size="max_iter", alpha=0.1, k=1
         ),
     }
+    # This one reads a frame with categories, and has three classes.
+    others["network_frame"] = skmc.SizeRegularizedMLPClassifier(
+        **network | {"sizes": [6]}
+    ).fit(X, np.where(y, "c", np.where(X["sex"] == "male", "a", "b")))
+    on_frames = {*repairs, "network_frame"}
     results = {
         "report": lambda: skmc.audit(X, y, X["score"], subgroups=["sex", "age"]),
         "report_learned": lambda: skmc.audit(
@@ -118,13 +126,13 @@ def main(folder_name, prefix=""):
     for name, model in (repairs | others).items():
         if not name.startswith(prefix):
             continue
-        if name in repairs:
-            skmc.save(model, folder / f"{name}.skmc")
-        else:
+        if name not in on_frames:
             model.fit(numbers, 7 * y - 3 if name == "network_amounts" else y)
+        if name in repairs or (name != "network_net" and hasattr(model, "to_graph")):
+            skmc.save(model, folder / f"{name}.skmc")
         if name == "network_net":
             model = model.net_
-        rows = X[:20] if name in repairs else numbers[:20]
+        rows = X[:20] if name in on_frames else numbers[:20]
         predict = getattr(model, "predict_interval", model.predict)
         predict = getattr(model, "predict_proba", predict)
         expected[name] = predict(rows).reshape(20, -1)[:, -1]
