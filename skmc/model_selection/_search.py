@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
@@ -12,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from skmc._dataset._labels import (
+    allowed_sum_error,
     as_scores,
     check_probabilities,
     class_columns,
@@ -20,7 +22,7 @@ from skmc._dataset._labels import (
 )
 from skmc._utils._arrays import as_array, as_numbers, as_vector, refuse_rows
 from skmc._utils._messages import Wording
-from skmc._utils._models import is_classifier
+from skmc._utils._models import final_model, is_classifier, layers
 from skmc._versions import Versioned
 from skmc.losses import LogLoss, Loss
 from skmc.losses._objective import Objective
@@ -40,6 +42,7 @@ class _LossScorer(BaseEstimator):
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
     ) -> float:
+        _check_net_was_not_broadcast(estimator, X, y)
         return self.score(estimator, X, y, sample_weight)
 
     def score(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -49,7 +52,7 @@ class _LossScorer(BaseEstimator):
             known = np.asarray(estimator.classes_)
             classes = sorted_labels(np.concatenate([known, y]))
             mean = np.zeros((len(classes), len(y)))
-            mean[class_numbers(known, classes)] = estimator.predict_proba(X).T
+            mean[class_numbers(known, classes)] = _probabilities(estimator, X).T
             y = class_columns(class_numbers(y, classes), len(classes))
         else:
             n_rows = len(y)
@@ -67,6 +70,49 @@ class _LossScorer(BaseEstimator):
                 )
         losses = Objective(self.loss, "identity").row_losses(y, mean[-len(y) :])
         return -float(np.average(losses, weights=sample_weight))
+
+
+def _probabilities(classifier: Any, X: Any) -> np.ndarray:
+    """Return ``predict_proba``, and refuse the logits that a skorch net may give."""
+    probabilities = classifier.predict_proba(X)
+    if _is_skorch_net(final_model(classifier)):
+        totals = probabilities.sum(axis=1)
+        refuse_rows(
+            totals,
+            np.abs(totals - 1) > allowed_sum_error(probabilities.shape[1]),
+            "predict_proba, summed over classes,",
+            "Probabilities must sum to 1. If the module returns logits, give the net "
+            "criterion=torch.nn.CrossEntropyLoss.",
+        )
+    return probabilities
+
+
+def _is_skorch_net(model: Any) -> bool:
+    """Tell whether a model is a skorch net, without importing torch."""
+    return hasattr(model, "module") and hasattr(model, "criterion")
+
+
+def _check_net_was_not_broadcast(estimator: Any, X: Any, y: Any) -> None:
+    """Refuse a skorch regressor if only one of its outputs and y is a column.
+
+    torch's losses then compare each prediction with every y of its batch, and the net
+    learns a constant. A loss of the user's own may reshape them, and is left alone.
+    """
+    net = final_model(estimator)
+    if not _is_skorch_net(net) or is_classifier(net):
+        return
+    if any(isinstance(each, TransformedTargetRegressor) for each in layers(estimator)):
+        return  # the net saw another y
+    in_torch = type(net.criterion_).__module__.startswith("torch.")
+    if not in_torch or not net.get_loss.__module__.startswith("skorch."):
+        return
+    shape = estimator.predict(X).shape
+    if len(shape) != np.ndim(y):
+        raise ValueError(
+            f"The module's outputs have the shape {shape} and y {tuple(np.shape(y))}, "
+            "so its loss compares each prediction with every y. Give y the same shape: "
+            "y.reshape(-1, 1) for a column, or y.ravel() for a vector."
+        )
 
 
 def _winner_has(method: str) -> Callable[[Any], bool]:
@@ -90,7 +136,7 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
     Parameters
     ----------
     estimator : estimator
-        A regressor, or a classifier with ``predict_proba``.
+        A regressor, or a classifier with ``predict_proba``. It may be a skorch net.
     param_grid : dict or list of dict
         The candidates, as for ``GridSearchCV``.
     size : str or callable
@@ -184,7 +230,7 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
         X : array-like of shape (n_samples, ...)
             The estimator's input.
         y : array-like of shape (n_samples,)
-            The outcomes.
+            The outcomes. A skorch net gets them as they are, so they may be a column.
         **params : dict
             As for ``GridSearchCV``, such as ``groups`` and ``sample_weight``.
 
@@ -201,7 +247,9 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
             raise ValueError(
                 "A search requires y to be passed, but the target y is None."
             )
-        if as_array(y, "y").ndim == 2:
+        # A torch module with one output needs y as a column.
+        takes_column = _is_skorch_net(final_model(self.estimator))
+        if as_array(y, "y").ndim == 2 and not takes_column:
             y = column_or_1d(y, warn=True)
         self.search_ = search = self._search().fit(X, y, **params)
         for name in ("best_estimator_", "best_params_", "best_index_", "cv_results_"):
@@ -264,7 +312,7 @@ class SizeRegularizedSearch(MetaEstimatorMixin, Versioned, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return minus the winner's mean loss, without the penalty."""
         check_is_fitted(self)
-        return self.search_.scoring(self.best_estimator_, X, y, sample_weight)
+        return self.search_.scoring.score(self.best_estimator_, X, y, sample_weight)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Route the arguments of ``fit`` as ``GridSearchCV`` does."""
