@@ -32,7 +32,7 @@ UNSUPPORTED = {
     "binary": {},
     "multiclass": {"monitor": "Watch each class with a monitor of its own."},
     "continuous": {},
-    "count": {"network": "Give rates as y, and their exposure as sample_weight."},
+    "count": {},
     "survival": {
         "learned audit": _USE_SEGMENTS,
         "network": "Use MulticalibratedSurvival.",
@@ -42,7 +42,6 @@ UNSUPPORTED = {
     },
     "quantile": {
         "learned audit": _USE_SEGMENTS,
-        "network": "Use MulticalibratedRegressor(loss='quantile').",
         "monitor": _AUDIT_EACH_BATCH,
         "command": _USE_PYTHON,
     },

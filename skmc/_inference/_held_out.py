@@ -57,10 +57,12 @@ def _test_form(
     # The sum is that of one segment, with weights w|c| and residuals r·sign(c).
     prediction = rows.prediction[output]
     of_rows = noise.of_rows(rows, output)
+    # A y that is tied with its prediction counts on the side that weakens the finding.
+    y = rows.y[output] - rows.ties * (c > 0)
     terms = Totals.of_rows(
         rows.weight * np.abs(c),
         prediction,
-        (rows.y[output] - prediction) * np.sign(c),
+        (y - prediction) * np.sign(c),
         of_rows._replace(jump=of_rows.jump * np.sign(c)),
     )
     totals = Totals(*np.sum(terms, axis=1, keepdims=True))

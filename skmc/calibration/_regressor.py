@@ -4,24 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.metrics import d2_pinball_score, r2_score
 
 from skmc._dataset._dataset import Dataset
-from skmc._dataset._partition import column_or_values
-from skmc._estimands._base import Estimand
-from skmc._estimands._choice import choose_estimand
-from skmc._estimands._rate import exposure_for_scoring
-from skmc._estimands._target import Target, quantile_target, regression_target
-from skmc._frames._table import Table
-from skmc._utils._arrays import as_rates, check_weights
+from skmc._estimands._regression import LossRegressorMixin
+from skmc._estimands._target import Target
 from skmc._utils._models import check_not_classifier
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._wrapped import ModelArguments
 from skmc.losses._proper import resolve_loss
 
 
-class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
+class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
     """Correct a regressor wherever it is wrong for some group, at some score.
 
     A correction is kept only as far as it lowers the loss on held-out rows.
@@ -165,15 +158,7 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
     def _check_options(self) -> None:
         super()._check_options()
         check_not_classifier(self.estimator)
-        if (self.loss == "quantile") != (self.quantile is not None):
-            raise ValueError(
-                "loss='quantile' and a quantile, such as 0.9, go together; got "
-                f"loss={self.loss!r} and quantile={self.quantile!r}."
-            )
-
-    @property
-    def _estimand(self) -> Estimand:
-        return choose_estimand(quantile=self.quantile)
+        self._check_loss()
 
     def _upgrade_from_1(self) -> None:
         self.quantile = None
@@ -189,9 +174,7 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
         return isinstance(self.bounds, str)
 
     def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
-        if self.quantile is not None:
-            return quantile_target(y, weight, self.quantile, self.bounds)
-        return regression_target(y, weight, self.loss, self.bounds)
+        return self._target(y, weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the repaired predictions.
@@ -207,41 +190,6 @@ class MulticalibratedRegressor(RegressorMixin, BaseMulticalibrated):
             The predictions; a lazy Dask array if X is on Dask.
         """
         return self._predict_one(X)
-
-    def score(
-        self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None
-    ) -> float:
-        """Return the R² of the predictions, or of a quantile, its pinball D².
-
-        Parameters
-        ----------
-        X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
-        y : array-like of shape (n_samples,)
-            The outcomes.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Only their ratios matter.
-        exposure : array-like of shape (n_samples,), default=None
-            With it, ``y`` holds counts or totals, and the R² is that of the rates.
-
-        Returns
-        -------
-        score : float
-            1 at best.
-        """
-        self._estimand.refuse_options(exposure=exposure is not None)
-        if self.quantile is not None:
-            options = {"sample_weight": sample_weight, "alpha": self.quantile}
-            return float(d2_pinball_score(y, self.predict(X), **options))
-        y_pred = self.predict(X)
-        if exposure is None and sample_weight is None:
-            exposure = exposure_for_scoring(self, X, y, y_pred, "give exposure=")
-        if exposure is not None:
-            weight = check_weights(sample_weight, len(y))
-            if isinstance(exposure, str):
-                exposure = column_or_values(Table(X), exposure, "exposure")
-            y, sample_weight = as_rates(y, weight, exposure)
-        return float(r2_score(y, y_pred, sample_weight=sample_weight))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Yield the predictions before any correction, and after each one.

@@ -12,6 +12,7 @@ from skmc.export._formula import Formula
 from skmc.export._imputation import Imputations
 from skmc.export._language import Term, combine
 from skmc.export._onnx_language import Onnx
+from skmc.losses._links import MAX_RAW
 
 # Imputations are corrected in batches of this many, or of as many as there are rows.
 _MIN_BATCH = 2048
@@ -132,7 +133,7 @@ def _true_cells(graph: Onnx, mask: Term) -> list[Term]:
 
 def write_network(model: Any) -> ModelProto:
     """Return the ONNX model of a fitted size-regularised network."""
-    from skmc.neural_network._heads import LogitHead, MarginHead
+    from skmc.neural_network._heads import MarginHead
 
     inputs, head = model._inputs, model._head
     graph = Onnx([inputs.labels[at] for at in [*inputs.kinds, *inputs.codings]])
@@ -146,10 +147,14 @@ def write_network(model: Any) -> ModelProto:
         return graph.model(
             outputs + nan_if_refused, "margin", _class_metadata(model.classes_)
         )
-    if not isinstance(head, LogitHead):
-        means = outputs.clip(head.low, head.high)
-    else:
+    means = outputs
+    if head.link_name == "log":
+        means = outputs.clip(-MAX_RAW, MAX_RAW).exp()
+    elif head.link_name != "identity":
         means = graph.apply("Sigmoid" if outputs.width == 1 else "Softmax", outputs)
+    if head.objective.rounds:
+        means = (means + 0.5).floor()
+    means = means.clip(head.low, head.high)
     return _finish_model(
         graph, means + nan_if_refused, getattr(model, "classes_", None)
     )

@@ -49,6 +49,8 @@ class Settings:
     min_share: float = 0.05
     # Whether X is a model's own input, so that none of it comes after the outcome.
     trusts_columns: bool = False
+    # The job that the estimand must support, if the auditor is learned.
+    job: str = "learned audit"
 
     def __post_init__(self) -> None:
         resolve_family(self.auditors)
@@ -77,7 +79,7 @@ class Settings:
         if not isinstance(self.title, str | None):
             raise ValueError(f"title must be text or None; got {self.title!r}.")
         if self.is_learned:
-            self.estimand.require("learned audit")
+            self.estimand.require(self.job)
         self.estimand.refuse_options(
             outcome=self.outcome != "auto",
             classes=self.classes is not None,
@@ -185,7 +187,7 @@ class Settings:
 
     def recorded(self) -> dict[str, Any]:
         """Return the options as plain values, for the report."""
-        unused = {"title", "n_jobs", "trusts_columns", *ESTIMAND_OPTIONS} - {
+        unused = {"title", "n_jobs", "trusts_columns", "job", *ESTIMAND_OPTIONS} - {
             *self.estimand.options
         }
         options = {k: v for k, v in vars(self).items() if k not in unused}

@@ -62,19 +62,22 @@ def closing_audit(
     """
     device = prediction_device(problem.device)
     outputs = graph.evaluate(problem.encoding, problem.X, device, rows)
-    mean = problem.head.mean(outputs)
+    mean = problem.head.prediction(outputs)
+    exposure = None if problem.exposure is None else problem.exposure[rows]
     settings = Settings(
         subgroups=[],
         auditors=NetworkAuditor(auditor_size),
         random_state=seed,
+        job="network",
         **options,
     )
     dataset = settings.read(
         None,
         y[rows],
         by_class(mean.T) if "classes" in options else mean,
-        problem.weight[rows],
+        problem.weight[rows] / (1.0 if exposure is None else exposure),
         None if groups is None else groups[rows],
+        exposure=exposure,
     )
     X, encoding = auditor_inputs(
         problem.X[rows], outputs, problem.encoding, np.arange(len(rows))
@@ -86,7 +89,7 @@ def closing_audit(
         of_residual = replace(
             problem,
             X=half.codes.T,
-            y=(half.y - half.prediction)[[output]].T,
+            y=((half.y - half.prediction) * (1.0 - half.ties))[[output]].T,
             weight=half.weight,
             encoding=encoding,
             folds=hold_out(*units, HELD_OUT_SHARE),

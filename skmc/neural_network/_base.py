@@ -3,15 +3,18 @@
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from sklearn.base import is_regressor
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from skorch import NeuralNet
 from skorch.history import History
 
+from skmc._dataset._partition import Partition, is_column_name
 from skmc._dataset._splits import shuffled_units
 from skmc._utils._warnings import warn
 from skmc.metrics import AuditReport
@@ -19,21 +22,30 @@ from skmc.model_selection import SizePathDisplay
 from skmc.model_selection._path import size_path
 from skmc.neural_network import _options, _summary
 from skmc.neural_network._audit import audited_rows, closing_audit
+from skmc.neural_network._auditor import HELD_OUT_SHARE
 from skmc.neural_network._devices import prediction_device, resolve_device
 from skmc.neural_network._encoding import Encoding, ramp_encoding, standard_encoding
 from skmc.neural_network._estimator import BaseNetwork
 from skmc.neural_network._graph import EncodedModule, Graph
 from skmc.neural_network._heads import Head
-from skmc.neural_network._inputs import with_typical_times
-from skmc.neural_network._net import GraphNet
+from skmc.neural_network._inputs import input_values, times_at_fit, with_typical_times
+from skmc.neural_network._net import GraphNet, HeadLoss
 from skmc.neural_network._options import is_auto
 from skmc.neural_network._search import Candidate, SizeSearch, winner
-from skmc.neural_network._splits import split_rows
+from skmc.neural_network._splits import (
+    FitRows,
+    hold_out,
+    split_rows,
+    split_with_validation,
+)
+from skmc.neural_network._stack import Architecture
 from skmc.neural_network._summary import Precision
 from skmc.neural_network._training import Problem
 
 # The fraction of audited rows that alpha="auto" assumes if there is no audit.
 _USUAL_AUDIT_SHARE = 0.1
+# The network that finds the typical time for the later dates of X_val.
+_SMALL = Architecture((16,))
 
 
 class BaseSizeRegularizedMLP(BaseNetwork, ABC):
@@ -57,17 +69,32 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
     _precision: Precision | None
 
     @abstractmethod
-    def _read_target(
-        self, y: np.ndarray, weight: np.ndarray
-    ) -> tuple[np.ndarray, Head]:
+    def _check_options(self, has_exposure: bool) -> None:
+        """Validate what only the regressor or the classifier takes."""
+
+    @abstractmethod
+    def _read_target(self, rows: Partition) -> tuple[np.ndarray, Head]:
         """Return y as an array of shape (n_samples, n_outputs), and the output head."""
+
+    @abstractmethod
+    def _targets_of(self, y: np.ndarray) -> np.ndarray:
+        """Check the y of other rows, and return it in the form of ``_read_target``."""
 
     @abstractmethod
     def _audit_options(self) -> dict[str, Any]:
         """Return the arguments of ``audit`` that say what y is."""
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        exposure: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
     ) -> Self:
         """Train the candidate sizes, grow the winner, and audit the result.
 
@@ -82,6 +109,16 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         groups : array-like of shape (n_samples,), default=None
             Ids, such as a patient's. Rows that share one are trained on, held out or
             audited together, and count as one in every standard error.
+        exposure : array-like of shape (n_samples,) or column name, default=None
+            For the regressor. With it, ``y`` holds counts or totals, and predictions
+            are rates. Its column is no feature. With ``X_val``, it must be a column.
+        X_val : frame, array-like or sparse matrix, default=None
+            Rows with the columns of X, such as the latest ones. Candidates are stopped
+            and chosen on these, in place of folds of X, and never train on them.
+        y_val : array-like of shape (n_val,), default=None
+            Their outcomes.
+        sample_weight_val : array-like of shape (n_val,), default=None
+            Their weights. None takes the column that ``sample_weight`` names, if any.
 
         Returns
         -------
@@ -90,33 +127,97 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         """
         self.__dict__.pop("_candidates", None)  # a fit that fails leaves no network
         _options.check_options(self)
+        self._check_options(exposure is not None)
         device = resolve_device(self.device)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         rng = np.random.default_rng(seed)
-        rows = self._read_dataset(X, y, sample_weight, groups)
-        X = self._inputs.read(X, rows.table)
-        y, weight, groups = rows.y, rows.weight_or_ones, rows.clusters
-        targets, head = self._read_target(y, weight)
+        given = self._read_dataset(X, y, sample_weight, groups, exposure)
+        targets, head = self._read_target(given)
         self._set_head(head)
-        folds, audit_rows = split_rows(
-            *shuffled_units(weight, groups, rng),
-            self.validation_fraction,
-            0 if self.auditor_size_ is None else self.audit_fraction,
+        rows = FitRows.of(given, self._inputs.read(X, given.table), targets)
+        units = shuffled_units(rows.weight, rows.groups, rng)
+        audit_share = 0 if self.auditor_size_ is None else self.audit_fraction
+        if X_val is None and y_val is None and sample_weight_val is None:
+            folds, audit_rows = split_rows(
+                *units, self.validation_fraction, audit_share
+            )
+        else:
+            if sample_weight_val is None and is_column_name(sample_weight):
+                sample_weight_val = sample_weight
+            other = self._validation_rows(rows, X_val, y_val, sample_weight_val, rng)
+            held_out = len(rows.y) + np.flatnonzero(other.weight)
+            folds, audit_rows = split_with_validation(*units, held_out, audit_share)
+            rows = rows.followed_by(other)
+        X, y, weight, groups = rows.X, rows.y, rows.weight, rows.groups
+        self._encoding = self._fit_encoding(X, folds.learned_from)
+        problem = Problem(
+            X, rows.targets, weight, self._encoding, folds, head, device, rows.exposure
         )
-        self._encoding = self._fit_encoding(X, folds.rows)
-        problem = Problem(X, targets, weight, self._encoding, folds, head, device)
 
         candidates = self._search(problem, len(audit_rows), rng)
         graph = candidates[winner(candidates, self._resolved_alpha / self.k)].graph
         self.audit_ = self._audit(problem, graph, audit_rows, y, groups, rng)
         self._candidates = candidates
         self._choose()
-        if self.encoding != "standard":  # which is for trends that go on
+        # "standard" is for trends that go on. X_val may have fixed the typical times.
+        if self.encoding != "standard" and not self._inputs.later:
+            n_own = len(given.y)
             self._inputs = with_typical_times(
-                self._inputs, X, weight, self._evaluate, rng
+                self._inputs, X[:n_own], weight[:n_own], self._evaluate, rng
             )
         self._warn_if_refuted()
         return self
+
+    def _validation_rows(
+        self, own: FitRows, X: Any, y: Any, weight: Any, rng: np.random.Generator
+    ) -> FitRows:
+        """Read ``X_val``, ``y_val`` and their weights as ``predict`` will read rows."""
+        if X is None or y is None:
+            raise ValueError(
+                "X_val and y_val go together, and sample_weight_val needs both."
+            )
+        if self._inputs.has_exposure and self._inputs.exposure_column is None:
+            raise ValueError(
+                "The exposure of X_val is unknown. Put the exposure in a column of X "
+                "and of X_val, and give its name as exposure."
+            )
+        try:
+            given = self._read_validation(X, y, weight)
+            matrix, targets = (
+                self._inputs.read(X, given.table),
+                self._targets_of(given.y),
+            )
+        except ValueError as error:
+            error.add_note("This is about X_val, y_val or sample_weight_val.")
+            raise
+        if self.encoding != "standard" and any(
+            (input_values(matrix, index) > times.max()).any()
+            for index, _, times in times_at_fit(self._inputs, own.X, own.weight)
+        ):
+            self._fix_typical_times(own, rng)
+            matrix = self._inputs.read(X, given.table)
+        return FitRows.of(given, matrix, targets)
+
+    def _fix_typical_times(self, rows: FitRows, rng: np.random.Generator) -> None:
+        """Decide how later times are read, from one small network of these rows.
+
+        ``X_val`` must be read before any candidate is trained. ``predict`` keeps the
+        same times, so the held-out loss is that of its predictions.
+        """
+        folds = hold_out(*shuffled_units(rows.weight, rows.groups, rng), HELD_OUT_SHARE)
+        encoding = self._fit_encoding(rows.X, folds.rows)
+        device = resolve_device(self.device)
+        problem = Problem(
+            rows.X, rows.targets, rows.weight, encoding, folds, self._head, device
+        )
+        trainer = replace(_options.make_trainer(self), callbacks=None, verbose=0)
+        (small,) = trainer.train(problem, [_SMALL], 0.0, int(rng.integers(2**31)))
+        output = small.hidden.reading(small.hidden.outputs, small.weight, small.bias)
+        graph = self._head.finish(small.hidden, output)
+        evaluate = partial(graph.evaluate, encoding, device=prediction_device(device))
+        self._inputs = with_typical_times(
+            self._inputs, rows.X, rows.weight, evaluate, rng
+        )
 
     def with_alpha(self, alpha: float | str) -> Self:
         """Return a copy that picks again from the same path, without training.
@@ -182,7 +283,9 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             A node has ``inputs`` (numbers of earlier values), their ``weights``, a
             ``bias``, and whether ``relu`` follows. The first ``n_encoding_nodes``
             are the encoding, and do not count in ``n_nodes_``. ``outputs`` numbers
-            the prediction, the margin, or the logits.
+            the prediction, the margin, or the logits. The ``link`` says what turns
+            them into predictions: "identity", "log" (take exp), "logit" or "softmax".
+            If ``rounds``, the prediction is then the nearest whole number.
 
             If X held numbers with none missing, the inputs are its columns. In any
             case ``inputs`` gives the ``column`` and the ``kind`` of each: "number",
@@ -194,7 +297,9 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         """
         check_is_fitted(self)
         return self._graph.as_plain(self._encoding) | {
-            "inputs": self._inputs.describe()
+            "inputs": self._inputs.describe(),
+            "link": self._head.link_name,
+            "rounds": self._head.objective.rounds,
         }
 
     @property
@@ -203,7 +308,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         check_is_fitted(self)
         net = GraphNet(
             EncodedModule(self._encoding, self._graph),
-            torch.nn.MSELoss,
+            HeadLoss(self._head) if is_regressor(self) else torch.nn.MSELoss,
             optimizer=self.optimizer or torch.optim.AdamW,
             lr=self.learning_rate,
             verbose=0,
@@ -216,13 +321,12 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
     def _set_head(self, head: Head) -> None:
         """Store the output head, and set ``auditor_size_`` from it and ``k``.
 
-        The size is None for a loss to which the theorem does not apply.
+        The size is None for a head that is neither grown nor audited.
         """
         if problem := _options.size_error_message(self, head):
             raise ValueError(problem)
         self._head = head
-        has_theorem = head.step is not None
-        self.auditor_size_ = self.k - head.nodes_to_compose if has_theorem else None
+        self.auditor_size_ = self.k - head.nodes_to_compose if head.is_audited else None
 
     def _fit_encoding(self, X: Any, rows: np.ndarray) -> Encoding:
         """Fit the input encoding, standardisation or ramps, on the given rows of X."""

@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from skmc._dataset._labels import by_class, class_columns, class_numbers, find_classes
+from skmc._dataset._partition import Partition
 from skmc.losses import LogLoss, Loss, MarginLoss, SquaredError
 from skmc.losses._margin import NAMED_MARGIN_LOSSES, resolve_margin_loss
 from skmc.neural_network._base import BaseSizeRegularizedMLP
@@ -159,11 +160,18 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
         is_own = callable(self.loss) and not isinstance(self.loss, Loss)
         return resolve_margin_loss(self.loss) if is_named or is_own else None
 
-    def _read_target(
-        self, y: np.ndarray, weight: np.ndarray
-    ) -> tuple[np.ndarray, Head]:
-        self.classes_ = find_classes(y, weight)
-        targets = class_columns(class_numbers(y, self.classes_), len(self.classes_)).T
+    def _check_options(self, has_exposure: bool) -> None:
+        if has_exposure:
+            raise ValueError(
+                "exposure is for counts and totals. Use SizeRegularizedMLP."
+            )
+
+    def _targets_of(self, y: np.ndarray) -> np.ndarray:
+        return class_columns(class_numbers(y, self.classes_), len(self.classes_)).T
+
+    def _read_target(self, rows: Partition) -> tuple[np.ndarray, Head]:
+        self.classes_ = find_classes(rows.y, rows.weight_or_ones)
+        targets = self._targets_of(rows.y)
         n_outputs = targets.shape[1]
         if (phi := self._margin_loss()) is not None:
             if n_outputs > 1:

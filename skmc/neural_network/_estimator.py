@@ -1,5 +1,6 @@
 """How every network reads X."""
 
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -34,7 +35,12 @@ class BaseNetwork(TableReaderMixin, Versioned, BaseEstimator):
                 )
 
     def _read_dataset(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any = None,
+        exposure: Any = None,
     ) -> Partition:
         """Validate the arguments of ``fit``, and learn how to read X."""
         table = self._read_columns(X, reset=True)
@@ -46,6 +52,7 @@ class BaseNetwork(TableReaderMixin, Versioned, BaseEstimator):
             sample_weight,
             groups,
             read_y=Estimand().y_reader("network"),
+            exposure=exposure,
         )
         rows = dataset.rows
         checked = CheckedInput(dataset, dataset.summarize([], None))
@@ -53,10 +60,31 @@ class BaseNetwork(TableReaderMixin, Versioned, BaseEstimator):
         repeats = {}
         if table.is_frame:
             repeats = dataset.columns_not_to_learn(table.default_positions())
+        elif dataset.has_exposure:
+            found = dataset.columns_not_to_learn(table.default_positions())
+            repeats = {at: of for at, of in found.items() if of == "the exposure"}
         self._check_y_is_no_input(table, repeats)
         skipped = [at for at, repeated in repeats.items() if repeated != "y"]
-        self._inputs = learn_inputs(X, table, rows.weight_or_ones, skipped)
+        self._inputs = replace(
+            learn_inputs(X, table, rows.weight_or_ones, skipped),
+            has_exposure=dataset.has_exposure,
+            exposure_column=dataset.exposure_column(),
+        )
         return rows
+
+    def _read_validation(self, X: Any, y: Any, sample_weight: Any) -> Partition:
+        """Validate rows like those of ``_read_dataset``, and learn nothing of them."""
+        dataset = Dataset.for_fit(
+            type(self).__name__,
+            self._read_columns(X, reset=False),
+            X,
+            y,
+            sample_weight,
+            read_y=Estimand().y_reader("network"),
+            exposure=self._inputs.exposure_column,
+        )
+        run_diagnostics(CheckedInput(dataset, dataset.summarize([], None)), [Use.ROWS])
+        return dataset.rows
 
     def _read_inputs(self, X: Any) -> Any:
         """Convert new rows to the numeric matrix that the network reads."""

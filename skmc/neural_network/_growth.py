@@ -1,4 +1,4 @@
-"""Find an auditor of a network, and make it part of that network (Lemma 3.2)."""
+"""Improve a trained network: add an auditor (Lemma 3.2), or correct its intercept."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,10 +11,13 @@ from skmc.neural_network._devices import prediction_device
 from skmc.neural_network._encoding import Encoding, standard_encoding
 from skmc.neural_network._graph import Graph
 from skmc.neural_network._heads import Head
+from skmc.neural_network._loss_heads import LossHead
 from skmc.neural_network._training import Problem
 
 # The held-out rows also chose the auditor and its epoch, so a small gain is luck.
 _MIN_Z_SCORE = 2.5
+# As in a repair, an intercept is not corrected at more than this share of the loss.
+_MAX_HARM = 0.01
 
 
 def auditor_inputs(
@@ -61,9 +64,10 @@ def grown(
     # The network may have trained on the held-out rows, and would look too good there.
     outputs[problem.folds.held_out] = held_out
     X, encoding = auditor_inputs(
-        problem.X, outputs, problem.encoding, problem.folds.rows
+        problem.X, outputs, problem.encoding, problem.folds.learned_from
     )
-    residual = (problem.y - problem.head.mean(outputs))[:, [output]]
+    residual, _ = _newton_terms(problem, np.arange(len(outputs)), outputs)
+    residual = residual[:, [output]]
     auditor, values = find_auditor(
         replace(problem, X=X, y=residual, encoding=encoding), auditor_size, seed
     )
@@ -77,6 +81,21 @@ def grown(
     return composed, held_out + step * direction
 
 
+def _newton_terms(
+    problem: Problem, rows: np.ndarray, outputs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the loss's negative gradient and Hessian at the outputs of these rows.
+
+    Under the theorem they are the residual, and the largest Hessian that it can have.
+    """
+    head, y, mean = problem.head, problem.y[rows], problem.head.mean(outputs)
+    if head.step is not None:
+        return y - mean, np.full_like(y, 1 / head.step)
+    objective = head.objective.adapted_to(y.T, mean.T, problem.weight[rows])
+    residual, hessian = objective.newton(y.T, mean.T)
+    return residual.T, hessian.T
+
+
 def _step_size(problem: Problem, held_out: np.ndarray, direction: np.ndarray) -> float:
     """Return the multiple of an auditor's values that minimises the held-out loss.
 
@@ -84,7 +103,7 @@ def _step_size(problem: Problem, held_out: np.ndarray, direction: np.ndarray) ->
     Return 0 if its correlation with the residuals is not significant.
     """
     rows = problem.folds.held_out
-    residual = problem.y[rows] - problem.head.mean(held_out)
+    residual, hessian = _newton_terms(problem, rows, held_out)
     products = (direction * residual).sum(axis=1, keepdims=True)
     beta = np.average(products[:, 0], weights=problem.weight[rows])
     error = np.sqrt(problem.folds.covariance(products, problem.weight).item())
@@ -92,5 +111,31 @@ def _step_size(problem: Problem, held_out: np.ndarray, direction: np.ndarray) ->
         return 0.0
     # The theorem's step suits an auditor that is ±1 everywhere. A smaller one can go
     # further, and the theorem's own step is among those tried.
-    steps = (problem.head.step or 0.0) * beta * np.sqrt(2) ** np.arange(20)
+    least = beta / np.average(hessian[:, 0], weights=problem.weight[rows])
+    steps = least * np.sqrt(2) ** np.arange(20)
     return min(steps, key=lambda s: problem.held_out_loss(held_out + s * direction))
+
+
+def with_intercept_corrected(
+    problem: Problem, graph: Graph, held_out: np.ndarray
+) -> tuple[Graph, np.ndarray]:
+    """Move the intercept, so that the total is that of y, or a quantile covers it.
+
+    Training stops early, and a Gamma loss does not match totals even at its minimum.
+    Return the network, which has as many nodes as before, and its held-out outputs.
+    """
+    head, folds = problem.head, problem.folds
+    if not isinstance(head, LossHead):
+        return graph, held_out
+    hidden, output = head.unfinished(graph)
+    if head.shifts_on_held_out and not folds.is_given:
+        rows, outputs = folds.held_out, held_out
+    else:
+        rows, device = folds.learned_from, prediction_device(problem.device)
+        unclipped = hidden.add(output, relu=False)
+        outputs = unclipped.evaluate(problem.encoding, problem.X, device, rows)
+    shift = head.shift(problem.y[rows], outputs, problem.weight[rows])
+    loss = problem.held_out_loss(held_out)
+    if problem.held_out_loss(held_out + shift) > (1 + _MAX_HARM) * loss:
+        return graph, held_out
+    return head.finish(hidden, output.scaled(1, shift)), held_out + shift

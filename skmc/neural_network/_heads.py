@@ -17,7 +17,7 @@ from torch.nn import functional
 from skmc._versions import Record
 from skmc.losses import LogLoss, MarginLoss, SquaredError
 from skmc.losses._objective import Objective
-from skmc.losses._proper import DualForm
+from skmc.losses._proper import DualForm, Loss
 from skmc.neural_network._graph import Affine, Graph
 
 # How far inside the range of its link a constant prediction stays.
@@ -52,6 +52,27 @@ _TORCH_LOSSES: dict[tuple[type, str], Callable[..., torch.Tensor]] = {
 }
 
 
+class TabulatedLoss:
+    """A numpy function of a margin, which torch interpolates linearly in a table."""
+
+    def __init__(self, function: Callable[[np.ndarray], np.ndarray]) -> None:
+        values = function(
+            np.arange(-_MAX_MARGIN, _MAX_MARGIN + _MARGIN_STEP, _MARGIN_STEP)
+        )
+        # The value at each point of the grid, and its rise to the next.
+        self.table = np.array([values[:-1], np.diff(values)], np.float32)
+        self.on_device: dict[torch.device, torch.Tensor] = {}
+
+    def __call__(self, margins: torch.Tensor) -> torch.Tensor:
+        device = margins.device
+        if device not in self.on_device:
+            self.on_device[device] = torch.tensor(self.table, device=device)
+        values, rises = self.on_device[device]
+        position = (margins + _MAX_MARGIN) / _MARGIN_STEP
+        index = position.detach().nan_to_num().clamp(0, len(values) - 1).long()
+        return values[index] + rises[index] * (position.clamp(max=len(values)) - index)
+
+
 @dataclass(frozen=True)
 class Head(Record, tag="head"):
     """The output nodes and the loss of a network. This base class is for regression.
@@ -78,12 +99,23 @@ class Head(Record, tag="head"):
         return 1.0 if self.covers_y else None
 
     @property
-    def nodes_to_compose(self) -> int:
-        """The number of nodes that turn an affine function into a clipped output."""
-        return 1 + (self.high < np.inf) + (self.low not in (0, -np.inf))
+    def is_audited(self) -> bool:
+        """Whether auditors grow the network, and check it at the end."""
+        return self.step is not None
 
     @property
-    def loss(self) -> DualForm:
+    def raw_bounds(self) -> tuple[float, float]:
+        """The bounds on the scale of the link, which is that of the outputs."""
+        return self.low, self.high
+
+    @property
+    def nodes_to_compose(self) -> int:
+        """The number of nodes that turn an affine function into a clipped output."""
+        low, high = self.raw_bounds
+        return 1 + (high < np.inf) + (low not in (0, -np.inf))
+
+    @property
+    def loss(self) -> Loss:
         return SquaredError()
 
     @property
@@ -97,15 +129,26 @@ class Head(Record, tag="head"):
 
     def gamma(self, alpha: float) -> float | None:
         """Return the theorem's bound γ on the violation, in the units of y, or None."""
-        return None if self.step is None else self.loss.gamma(alpha) * self.spread
+        if self.step is None or not isinstance(self.loss, DualForm):
+            return None
+        return self.loss.gamma(alpha) * self.spread
 
     def standardised(self, y: Any) -> Any:
         """Convert y to the standard units that training uses."""
         return (y - self.centre) / (self.spread or 1.0)
 
     def unstandardised(self, outputs: Any) -> Any:
-        """Convert outputs from standard units back to the units of y."""
+        """Convert outputs from standard units to those of the fitted network."""
         return outputs * self.spread + self.centre
+
+    def original_y(self, y: Any) -> Any:
+        """Undo ``standardised``."""
+        return self.unstandardised(y)
+
+    def best_constant(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Return the best constant output for these rows, in standard units."""
+        best = self.objective.best_constant(y.T, weight)
+        return self.constant(self.standardised(best))
 
     def constant(self, mean: np.ndarray) -> np.ndarray:
         """Return the best constant raw output for rows whose y has the given mean."""
@@ -116,14 +159,28 @@ class Head(Record, tag="head"):
 
     def finish(self, graph: Graph, output: Affine) -> Graph:
         """Return the graph with output nodes that clip ``output`` to the bounds."""
-        return graph.clipped(output, self.low, self.high)
+        return graph.clipped(output, *self.raw_bounds)
+
+    def unfinished(self, graph: Graph) -> tuple[Graph, Affine]:
+        """Undo ``finish``: return the graph and the output that it was given."""
+        n_kept = len(graph.layers) - self.nodes_to_compose
+        first = graph.layers[n_kept]
+        # The first output node has subtracted a bound, the upper one if there is one.
+        bound = next((b for b in self.raw_bounds[::-1] if np.isfinite(b)), 0.0)
+        hidden = Graph(graph.n_inputs, graph.layers[:n_kept], [])
+        return hidden, Affine(first.weight, first.bias + bound)
 
     def clipped(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs.clip(self.low, self.high)
+        return outputs.clip(*self.raw_bounds)
 
     def mean(self, outputs: np.ndarray) -> np.ndarray:
-        """Return the predicted mean of y."""
+        """Return the predicted mean of y, or its quantile before any rounding."""
         return self.objective.predict(outputs.T).T
+
+    def prediction(self, outputs: np.ndarray) -> np.ndarray:
+        """Return ``mean``, rounded if the best prediction is known to be whole."""
+        mean, objective = self.mean(outputs), self.objective
+        return objective.bound(np.floor(mean + 0.5)) if objective.rounds else mean
 
     def scores(self, outputs: np.ndarray) -> np.ndarray:
         """Return a classifier's decision function."""
@@ -158,13 +215,14 @@ class Head(Record, tag="head"):
 
     @property
     def _is_bounded(self) -> bool:
-        return self.low > -np.inf or self.high < np.inf
+        return bool(np.isfinite(self.raw_bounds).any())
 
     def _torch_clipped(self, outputs: torch.Tensor) -> torch.Tensor:
         """Clip a tensor of outputs, in standard units, to the bounds."""
         if not self._is_bounded:
             return outputs
-        return outputs.clamp(self.standardised(self.low), self.standardised(self.high))
+        low, high = ((b - self.centre) / (self.spread or 1.0) for b in self.raw_bounds)
+        return outputs.clamp(low, high)
 
 
 @dataclass(frozen=True)
@@ -214,25 +272,8 @@ class MarginHead(Head, tag="margin_head"):
         return self.phi((2 * y - 1) * outputs)[:, 0]
 
     @cached_property
-    def _table(self) -> np.ndarray:
-        """φ on a grid of margins (row 0), and its rise to the next point (row 1)."""
-        values = self.phi(
-            np.arange(-_MAX_MARGIN, _MAX_MARGIN + _MARGIN_STEP, _MARGIN_STEP)
-        )
-        return np.array([values[:-1], np.diff(values)], np.float32)
-
-    @cached_property
-    def _tables(self) -> dict[torch.device, torch.Tensor]:
-        """A cache of ``_table`` as a tensor on each device."""
-        return {}
+    def _table(self) -> TabulatedLoss:
+        return TabulatedLoss(self.phi)
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        # φ is a numpy function, so torch interpolates linearly in a table of it.
-        if outputs.device not in self._tables:
-            self._tables[outputs.device] = torch.tensor(
-                self._table, device=outputs.device
-            )
-        values, rises = self._tables[outputs.device]
-        position = ((outputs * (2 * y - 1)).squeeze(-1) + _MAX_MARGIN) / _MARGIN_STEP
-        index = position.detach().nan_to_num().clamp(0, len(values) - 1).long()
-        return values[index] + rises[index] * (position.clamp(max=len(values)) - index)
+        return self._table((outputs * (2 * y - 1)).squeeze(-1))

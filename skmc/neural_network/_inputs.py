@@ -1,6 +1,6 @@
 """Read the columns of X as a matrix: unscaled numbers first, then 0/1 indicators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -46,6 +46,8 @@ class Inputs(Record, tag="inputs"):
     # Of the columns of time: the last value at fit, and what any later one is read as.
     later: dict[int, tuple[float, float]] = field(default_factory=dict)
     clocks: dict[int, str] = field(default_factory=dict)  # of the dates
+    has_exposure: bool = False  # whether fit had one, so that predictions are rates
+    exposure_column: str | None = None
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
@@ -53,7 +55,7 @@ class Inputs(Record, tag="inputs"):
 
     @staticmethod
     def _upgrade_from_2(stored: Fields) -> Fields:
-        return {"later": {}} | stored
+        return {"later": {}, "has_exposure": False, "exposure_column": None} | stored
 
     @classmethod
     def of_numbers(cls, labels: list[str]) -> "Inputs":
@@ -62,9 +64,10 @@ class Inputs(Record, tag="inputs"):
 
     @property
     def left_out(self) -> list[str]:
-        """The names of the columns that the network does not read."""
+        """The names of the columns that the network does not read, but an exposure."""
         read = self.kinds.keys() | self.codings.keys()
-        return [label for at, label in enumerate(self.labels) if at not in read]
+        unread = [label for at, label in enumerate(self.labels) if at not in read]
+        return [label for label in unread if label != self.exposure_column]
 
     @property
     def positions(self) -> np.ndarray:
@@ -237,6 +240,23 @@ def _category_coding(label: str, column: CategoricalColumn, counted: np.ndarray)
     return None if is_ids or coding.is_all_pooled else coding
 
 
+def times_at_fit(
+    inputs: Inputs, X: Any, weight: np.ndarray
+) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Yield each input that holds time: its index, its column's, and its values."""
+    for index, (at, kind) in enumerate(inputs.kinds.items()):
+        if kind == "number" and inputs.labels[at] == f"x{at}":
+            continue  # a matrix has neither dates nor names
+        times = input_values(X, index)[weight > 0]
+        if holds_time(inputs.labels[at], kind, times):
+            yield index, at, times
+
+
+def input_values(X: Any, index: int) -> np.ndarray:
+    """Return one column of a dense or sparse matrix."""
+    return X[:, [index]].toarray()[:, 0] if sparse.issparse(X) else X[:, index]
+
+
 def with_typical_times(
     inputs: Inputs,
     X: Any,
@@ -251,13 +271,7 @@ def with_typical_times(
     So later rows do not inherit what was special about the last days.
     """
     later = {}
-    for index, (at, kind) in enumerate(inputs.kinds.items()):
-        if kind == "number" and inputs.labels[at] == f"x{at}":
-            continue  # a matrix has neither dates nor names
-        times = X[:, [index]].toarray()[:, 0] if sparse.issparse(X) else X[:, index]
-        times = times[weight > 0]
-        if not holds_time(inputs.labels[at], kind, times):
-            continue
+    for index, at, times in times_at_fit(inputs, X, weight):
         rows = X[rng.choice(np.flatnonzero(weight), _ROWS_FOR_TIMES)]
         rows = rows.toarray() if sparse.issparse(rows) else rows
         shares = (np.arange(_N_TIMES) + 0.5) / _N_TIMES

@@ -15,10 +15,25 @@ from skmc.neural_network._heads import Head
 from skmc.neural_network._inputs import Inputs
 
 
+class HeadLoss(torch.nn.Module):
+    """A regressor's mean loss as in ``path_``, from a fitted network's raw outputs."""
+
+    def __init__(self, head: Head) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        head = self.head
+        outputs = (outputs - head.centre) / (head.spread or 1.0)
+        y = head.standardised(y.to(outputs.dtype).reshape(outputs.shape))
+        return head.torch_loss(outputs, y).mean()
+
+
 class GraphNet(NeuralNet):
     """A skorch net around a fitted network, which is what ``net_`` returns.
 
-    ``predict`` takes X as the estimator's ``fit`` did, and returns the raw outputs.
+    ``predict`` takes X as the estimator's ``fit`` did. It returns a classifier's raw
+    outputs, and a regressor's predictions. ``forward`` is on the scale of the link.
     """
 
     # Defaults for old pickles, which lack these attributes.
@@ -36,7 +51,10 @@ class GraphNet(NeuralNet):
             yield self.evaluation_step((block, None), training=training).to(device)
 
     def predict(self, X: Any) -> np.ndarray:
-        return super().predict_proba(X)
+        outputs = super().predict_proba(X)
+        if isinstance(self.criterion_, HeadLoss):
+            return self.criterion_.head.prediction(outputs)
+        return outputs
 
     def predict_proba(self, X: Any) -> np.ndarray:
         outputs, head = self.predict(X), self.classifier_head_

@@ -72,7 +72,7 @@ def size_error_message(model: Any, head: Head) -> str | None:
     Both count nodes, and must leave space for the output nodes of ``head``.
     """
     least = BOUNDING_NODES + 1 + head.nodes_to_compose
-    if head.step is not None and model.k < least:
+    if head.is_audited and model.k < least:
         return (
             "k, with room for an auditor of one hidden node, must be an integer, "
             f"{least} or more; got {model.k!r}."

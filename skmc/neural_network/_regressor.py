@@ -1,21 +1,26 @@
-"""A size-regularised network for amounts and probabilities."""
+"""A size-regularised network for amounts, counts, probabilities and quantiles."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from skmc._dataset._diagnostics import Use
+from skmc._dataset._partition import Partition
+from skmc._estimands._base import EstimandMixin
+from skmc._estimands._regression import LossRegressorMixin
 from skmc._utils._arrays import as_numbers, refuse_rows
-from skmc._utils._options import check_option, resolve_bounds
+from skmc._utils._options import check_option
+from skmc.losses import SquaredError, Tweedie
+from skmc.losses._objective import Objective
 from skmc.neural_network._base import BaseSizeRegularizedMLP
 from skmc.neural_network._heads import Head, UnitHead
+from skmc.neural_network._loss_heads import LossHead, loss_head
 from skmc.neural_network._options import is_auto, size_error_message
 
 
-class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
-    """The ReLU network of n nodes with the least squared loss + α·n/k.
+class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedMLP):
+    """The ReLU network of n nodes with the least loss + α·n/k.
 
     An exact minimiser is multicalibrated against small networks: any that found a
     large violation could be added, and would save more loss than its nodes cost.
@@ -30,13 +35,23 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
     k : int, default=16
         The nodes that adding one auditor costs. The auditors that are covered are a
         little smaller; see ``auditor_size_``.
+    loss : str or Loss, default="squared_error"
+        "squared_error", "log_loss" (for y in [0, 1]), "poisson", "gamma", or a loss
+        such as ``Tweedie(1.5)``. Under the last three, the network gives the log of
+        the prediction. "quantile" is the pinball loss. Each is divided by the loss of
+        the best constant, so α does not depend on the unit of y.
+    quantile : float, default=None
+        With ``loss="quantile"``: the share of rows whose y should be at or under the
+        prediction. If every y is a whole number, so are predictions.
     encoding : {"auto", "standard"}, default="auto"
         The fixed map in front of the network. "auto" clips each number to the range
         that fit saw, and adds ramps between its quantiles. "standard" only scales.
         Both give each common category an indicator.
     bounds : "auto", None or (low, high), default="auto"
         Limits on the predictions; either may be None. "auto" keeps them at 0 or above
-        if no y is negative, and at 1 or below if every y is in [0, 1].
+        if no y is negative, and at 1 or below if every y is in [0, 1]. Under
+        another loss than the squared error, "auto" is the range that the loss allows;
+        a quantile also stops at 0, and at a floor or cap where rows pile up.
     sizes : "auto" or list of int, default="auto"
         The values of n to try, output nodes included. "auto" tries the linear model
         and 2 to 128 hidden nodes, doubles while that pays, and averages the best.
@@ -45,7 +60,8 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
         for as long as that lowers the objective.
     target_scale : {"auto", "unit", "standard"}, default="auto"
         "unit" is for y in [0, 1], and clips the output. "standard" standardises y,
-        and ``path_`` is in those units. "auto" is "unit" if every y is 0 or 1.
+        and ``path_`` is in those units. "auto" is "unit" if every y is 0 or 1. It is
+        for the squared error only.
     n_layers : int or "auto", default="auto"
         The hidden layers, which share a candidate's hidden nodes equally. "auto" is
         one layer for up to 16 nodes, and two for more.
@@ -96,8 +112,8 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
         The nodes of the auditors that ``gamma_`` is about.
     audit_ : AuditReport or None
         A fresh auditor's report on rows that no decision used. It can refute
-        ``gamma_``, and then fit warns; it cannot prove it. None without a ``gamma_``,
-        or if fewer than 20 rows were set aside.
+        ``gamma_``, and then fit warns; it cannot prove it. None if fewer than 20 rows
+        were set aside, or if some y is out of bounds under the squared error.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -119,6 +135,8 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
         alpha: float | str = 1e-4,
         k: int = 16,
         *,
+        loss: Any = "squared_error",
+        quantile: float | None = None,
         encoding: str = "auto",
         bounds: Any = "auto",
         sizes: Any = "auto",
@@ -140,6 +158,8 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
     ) -> None:
         self.alpha = alpha
         self.k = k
+        self.loss = loss
+        self.quantile = quantile
         self.encoding = encoding
         self.bounds = bounds
         self.sizes = sizes
@@ -159,40 +179,94 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _read_target(
-        self, y: np.ndarray, weight: np.ndarray
-    ) -> tuple[np.ndarray, Head]:
+    def _check_options(self, has_exposure: bool) -> None:
+        self._check_loss()
+        self._estimand.refuse_options(exposure=has_exposure)
         check_option(self.target_scale, "target_scale", ("auto", "unit", "standard"))
-        y = as_numbers(y, "y")
+
+    def _read_target(self, rows: Partition) -> tuple[np.ndarray, Head]:
+        weight = rows.weight_or_ones
+        target = self._target(rows.y, weight)
+        y, objective = target.outcomes.T, target.objective
+        if isinstance(objective.loss, SquaredError):
+            head = self._squared_error_head(objective, y[:, 0], weight)
+        else:
+            head = self._loss_head(objective, y, rows)
         counted = y[weight > 0]
-        low, high = resolve_bounds(self.bounds, counted)
+        covers_y = bool(head.low <= counted.min() and counted.max() <= head.high)
+        self.bounds_ = head.low, head.high
+        return y, replace(head, covers_y=covers_y)
+
+    def _targets_of(self, y: np.ndarray) -> np.ndarray:
+        y = as_numbers(y, "y")
+        self._head.objective.check_outcomes(y)
+        return y[:, None]
+
+    def _squared_error_head(
+        self, objective: Objective, y: np.ndarray, weight: np.ndarray
+    ) -> Head:
+        """Return the head that ``target_scale`` asks for."""
+        low, high = objective.low, objective.high
         if self.target_scale == "unit":
             advice = "target_scale='unit' needs y between 0 and 1."
             refuse_rows(y, (y < 0) | (y > 1), "y", advice)
-        is_binary = np.isin(counted, (0, 1)).all()
-        head: Head
+        is_binary = np.isin(y[weight > 0], (0, 1)).all()
         if self.target_scale == "unit" or (self.target_scale == "auto" and is_binary):
-            head = UnitHead(low=max(low, 0.0), high=min(high, 1.0))
-            if head.low >= head.high:
+            if max(low, 0.0) >= min(high, 1.0):
                 raise ValueError(
                     f"bounds={self.bounds!r} lie outside [0, 1], where y is."
                 )
-        else:
-            centre = float(np.average(y, weights=weight))
-            spread = float(np.sqrt(np.average((y - centre) ** 2, weights=weight)))
-            head = Head(1, centre, spread, low, high)
-            if is_auto(self.bounds) and size_error_message(self, head):
-                head = replace(head, high=np.inf)  # an upper bound takes a node
-        covers_y = bool(head.low <= counted.min() and counted.max() <= head.high)
-        self.bounds_ = head.low, head.high
-        return y[:, None], replace(head, covers_y=covers_y)
+            return UnitHead(low=max(low, 0.0), high=min(high, 1.0))
+        centre = float(np.average(y, weights=weight))
+        spread = float(np.sqrt(np.average((y - centre) ** 2, weights=weight)))
+        return self._with_room(Head(1, centre, spread, low, high))
+
+    def _loss_head(self, objective: Objective, y: np.ndarray, rows: Partition) -> Head:
+        """Return the head of any other loss, which also says what y is to an audit."""
+        if self.target_scale != "auto":
+            raise ValueError(
+                f"target_scale is for the squared error, not loss={self.loss!r}. "
+                "Leave it out."
+            )
+        is_guess = objective.is_high_guessed or objective.link_name == "log"
+        if is_auto(self.bounds) and is_guess and objective.high == 1:
+            # That every y is under 1 depends on its unit.
+            objective = replace(objective, high=np.inf)
+        head = loss_head(objective, y, rows.weight_or_ones)
+        totals = as_numbers(rows.totals, "y")
+        if objective.loss == Tweedie(1) and rows.sample_weight is None:
+            head = head if (totals % 1).any() else replace(head, outcome="count")
+        if objective.link_name == "logit" and rows.exposure is None:
+            head = head if (totals % 1).any() else replace(head, outcome="binary")
+        return self._with_room(head)
+
+    def _with_room(self, head: Head) -> Head:
+        """Drop automatic bounds for whose nodes ``sizes`` or ``k`` leaves no room."""
+        if is_auto(self.bounds) and size_error_message(self, head):
+            return replace(head, low=0.0 if head.low >= 0 else -np.inf, high=np.inf)
+        return head
+
+    @property
+    def _predicts_rates(self) -> bool:
+        return self.__sklearn_is_fitted__() and self._inputs.has_exposure
+
+    @property
+    def _exposure_column(self) -> str | None:
+        return self._inputs.exposure_column
 
     @property
     def _diagnostic_uses(self) -> list[Use]:
         return [Use.ROWS, Use.AMOUNTS] if is_auto(self.bounds) else [Use.ROWS]
 
     def _audit_options(self) -> dict[str, Any]:
+        if options := self._estimand.options:
+            return options
+        if isinstance(self._head, LossHead):
+            return {"outcome": self._head.outcome}
         return {"outcome": "auto" if isinstance(self._head, UnitHead) else "continuous"}
+
+    def _upgrade_from_2(self) -> None:
+        self.loss, self.quantile = "squared_error", None
 
     def _upgrade_from_1(self) -> None:
         self.bounds = None
@@ -213,4 +287,4 @@ class SizeRegularizedMLP(RegressorMixin, BaseSizeRegularizedMLP):
             The predictions.
         """
         outputs = self._outputs(X)
-        return self._head.mean(outputs)[:, 0]
+        return self._head.prediction(outputs)[:, 0]

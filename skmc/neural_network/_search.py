@@ -9,7 +9,7 @@ import numpy as np
 
 from skmc._versions import Record
 from skmc.neural_network._graph import Affine, Graph
-from skmc.neural_network._growth import grown
+from skmc.neural_network._growth import grown, with_intercept_corrected
 from skmc.neural_network._stack import Architecture
 from skmc.neural_network._summary import Z
 from skmc.neural_network._training import Problem, Trained, Trainer
@@ -227,6 +227,7 @@ class SizeSearch:
         members: int,
     ) -> None:
         """Record a candidate. It takes its epochs and history from ``origin``."""
+        graph, held_out = with_intercept_corrected(self.problem, graph, held_out)
         loss = self.problem.held_out_loss(held_out)
         self.candidates.append(
             Candidate(graph, loss, origin.epochs, growths, members, origin.history)

@@ -267,8 +267,12 @@ class StackNet(NeuralNet):
             batch=self._batch_for_callbacks(batch),
             training=training,
             loss=loss,
-            y_pred=self.head.unstandardised(y_pred.cpu().double()),
+            y_pred=self._y_pred_for_callbacks(y_pred.cpu().double()),
         )
+
+    def _y_pred_for_callbacks(self, outputs: torch.Tensor) -> torch.Tensor:
+        """Convert outputs in standard units to predictions, margins or logits."""
+        return self.head.unstandardised(outputs)
 
     def _batch_for_callbacks(self, batch: Batch) -> Batch:
         """Return a batch as (X, y), without the weights that its targets hold."""
@@ -291,10 +295,14 @@ class StackRegressor(RegressorMixin, StackNet):
     """A ``StackNet`` that scikit-learn's scorers can use as a regressor."""
 
     def _y_for_callbacks(self, y: torch.Tensor) -> torch.Tensor:
-        return self.head.unstandardised(y[:, 0].double())
+        return self.head.original_y(y[:, 0].double())
+
+    def _y_pred_for_callbacks(self, outputs: torch.Tensor) -> torch.Tensor:
+        raw = self.head.unstandardised(outputs).numpy()
+        return torch.from_numpy(self.head.prediction(raw))
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.head.mean(super().predict_proba(X))[:, 0]
+        return super().predict_proba(X)[:, 0]
 
 
 class StackClassifier(ClassifierMixin, StackNet):

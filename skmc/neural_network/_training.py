@@ -46,13 +46,14 @@ class Problem:
     folds: Folds
     head: Head
     device: torch.device
+    exposure: np.ndarray | None = None  # ``y`` holds rates, and ``weight`` includes it
 
     @cached_property
     def constants(self) -> np.ndarray:
         """Each copy's best constant output in standard units: (n_copies, n_outputs)."""
         weights = self.weight[self.folds.rows, None] * ~self.folds.holds_out
-        means = weights.T @ self.y[self.folds.rows] / weights.sum(axis=0)[:, None]
-        return self.head.constant(self.head.standardised(means))
+        y = self.y[self.folds.rows]
+        return np.array([self.head.best_constant(y, own) for own in weights.T])
 
     def load(self) -> tuple[DeviceRows, DeviceRows]:
         """Return the training rows and the held-out rows, as datasets on the device."""
