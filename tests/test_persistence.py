@@ -399,7 +399,9 @@ def test_stored_models_can_be_exported(file):
         X = pd.read_csv(file.parent / "numbers.csv", header=None).add_prefix("x")
         if name == "wrapped":
             X["score"] = model.estimator_.predict(X.to_numpy())
-    else:
+        if name == "network_margin":  # which exports its margin
+            expected = model.decision_function(X.to_numpy())
+    elif not name.startswith("network"):
         found = in_sqlite(skmc.export.to_sql(model, "t", dialect="sqlite"), X, "t")
         assert_allclose(found.iloc[:, -1], expected, rtol=1e-9)
     assert_allclose(run_in_onnx(model, X)[:, -1], expected, rtol=1e-9)

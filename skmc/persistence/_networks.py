@@ -193,5 +193,6 @@ def _check_by_using(model: Any) -> None:
 
     row = np.zeros((1, model._encoding.n_inputs))
     outputs = model._graph.evaluate(model._encoding, row, prediction_device("cpu"))
-    require(np.isfinite(model._head.clipped(outputs)).all(), "the network")
+    outputs = outputs if is_classifier(model) else model._head.prediction(outputs)
+    require(np.isfinite(outputs).all(), "the network")
     model.summary()

@@ -4,12 +4,19 @@ import numpy as np
 
 from skmc import SizeRegularizedMLP, SizeRegularizedMLPClassifier
 from skmc._versions import RECORDS
+from skmc.losses import Tweedie
 from skmc.neural_network._heads import Head
+from skmc.neural_network._loss_heads import LossHead
 
 # The outcome and the options that lead to each output head.
 HEADS = {
     "unbounded": ("amounts", {"bounds": None}),
     "bounded": ("amounts", {"bounds": (0, 20)}),
+    "poisson": ("counts", {"loss": "poisson"}),
+    "gamma": ("amounts", {"loss": "gamma", "bounds": (0.5, 20)}),
+    "tweedie": ("counts", {"loss": Tweedie(1.5)}),
+    "quantile": ("amounts", {"loss": "quantile", "quantile": 0.9}),
+    "share": ("shares", {"loss": "log_loss"}),
     "unit": ("two classes", {"loss": "squared_error"}),
     "logit": ("two classes", {}),
     "margin": ("two classes", {"loss": "exponential"}),
@@ -55,10 +62,17 @@ def fit_head(head, X, **options):
     amounts = np.random.default_rng(0).gamma(4, np.exp(np.asarray(X)[:, 0]) / 2)
     if outcome == "amounts":
         return quick(**own | options).fit(X, amounts)
+    if outcome == "shares":
+        return quick(**own | options).fit(X, amounts / (2 + amounts))
+    if outcome == "counts":
+        exposure = np.resize([0.5, 1, 2], len(X))
+        counts = np.random.default_rng(1).poisson(amounts * exposure)
+        return quick(**own | options).fit(X, counts, exposure=exposure)
     cuts = [2] if outcome == "two classes" else [1.5, 3]
     y = np.array(["low", "mid", "top"])[np.digitize(amounts, cuts)]
     return quick(SizeRegularizedMLPClassifier, **own | options).fit(X, y)
 
 
 def all_head_classes():
-    return {kind for kind in RECORDS.values() if issubclass(kind, Head)}
+    """Return every class of head, but for one that is only a base class."""
+    return {kind for kind in RECORDS.values() if issubclass(kind, Head)} - {LossHead}

@@ -17,6 +17,7 @@ from skorch.callbacks import (
 )
 
 from skmc import NetworkAuditor, SizeRegularizedMLP, SizeRegularizedMLPClassifier
+from skmc.losses import ProperLoss
 from skmc.neural_network import _devices
 from skmc.neural_network._stack import Stack
 from skmc.neural_network._stack_net import StackLoss
@@ -85,6 +86,24 @@ def test_growth_and_the_closing_audit_equal_the_cpu(name):
     assert model.audit_.to_json() == expected.audit_.to_json()
     # cuBLAS keeps memory for each stream, so all the trainings must share one.
     assert device.n_streams == (name == "cuda")
+
+
+@pytest.mark.parametrize("head", ["poisson", "quantile"])
+def test_growth_and_the_audit_under_another_loss_equal_the_cpu(head):
+    options = BRIEF | {"grow": True, "audit_fraction": 0.1}
+    model, expected, _ = on_both(lambda on: fit_head(head, X, device=on, **options))
+    assert model.audit_.to_json() == expected.audit_.to_json()
+
+
+def test_your_own_proper_loss_equals_the_cpu():
+    loss = ProperLoss(lambda y, p: (y - p) ** 2)
+    on_both(lambda on: fit_head("share", X, device=on, loss=loss, **BRIEF))
+
+
+def test_given_validation_rows_equal_the_cpu():
+    options = BRIEF | {"validation_fraction": "auto"}
+    given = {"X_val": X[300:], "y_val": Y[300:]}
+    on_both(lambda on: quick(device=on, **options).fit(X[:300], Y[:300], **given))
 
 
 def test_the_default_search_equals_the_cpu():

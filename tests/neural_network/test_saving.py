@@ -20,7 +20,7 @@ import skmc
 from skmc import SizeRegularizedMLP, SizeRegularizedMLPClassifier
 from skmc._versions import Record
 from skmc.cli import main
-from skmc.losses import MarginLoss
+from skmc.losses import MarginLoss, ProperLoss
 from skmc.persistence._files import _digest
 from tests.neural_network._tools import HEADS, fit_head, hidden_subgroup, quick
 from tests.test_persistence import STORED, damaged, opened, places
@@ -83,6 +83,24 @@ def table():
 def test_every_head_comes_back(head, path):
     model = fit_head(head, X, **BRIEF)
     assert_same(saved_and_loaded(model, path), model, X)
+
+
+@pytest.mark.parametrize("head", ["poisson", "quantile", "softmax"])
+def test_the_audit_of_another_outcome_comes_back(head, path):
+    model = fit_head(head, X, audit_fraction=0.1, **BRIEF)
+    loaded = saved_and_loaded(model, path)
+    assert_same(loaded, model, X)
+    assert loaded.audit_.to_html() == model.audit_.to_html()
+    assert skmc.export.to_onnx(loaded) == skmc.export.to_onnx(model)
+
+
+def test_an_exposure_column_and_validation_rows_come_back(path):
+    frame = pd.DataFrame(X, columns=[*"abc"]).assign(years=np.resize([0.5, 2], 500))
+    model = quick(loss="poisson", **BRIEF | {"validation_fraction": "auto"})
+    model.fit(frame[:300], Y[:300], exposure="years", X_val=frame[300:], y_val=Y[300:])
+    loaded = saved_and_loaded(model, path)
+    assert_same(loaded, model, frame)
+    assert loaded.score(frame, Y) == model.score(frame, Y)
 
 
 @pytest.mark.parametrize("loss", ["hinge", MarginLoss("sigmoid")])
@@ -197,7 +215,10 @@ def test_code_for_training_is_refused_until_it_is_unset(options, path):
     assert loaded.net_.history == model.net_.history
 
 
-def test_your_own_margin_loss_or_subclass_is_refused(path):
+def test_your_own_loss_or_subclass_is_refused(path):
+    model = fit_head("share", X, loss=ProperLoss(lambda y, p: (y - p) ** 2), **BRIEF)
+    with pytest.raises(ValueError, match="ProperLoss.*pickle"):
+        skmc.save(model, path)
     model = quick(SizeRegularizedMLPClassifier, loss=lambda z: np.exp(-z), **BRIEF)
     model.fit(X, Y)
     for loss in model.loss, "exponential":  # the fitted head still holds the function

@@ -87,6 +87,10 @@ def main(folder_name, prefix=""):
         "network": skmc.SizeRegularizedMLP(**network),
         "network_classifier": skmc.SizeRegularizedMLPClassifier(**network),
         "network_amounts": skmc.SizeRegularizedMLP(**network),
+        "network_poisson": skmc.SizeRegularizedMLP(loss="poisson", **network),
+        "network_quantile": skmc.SizeRegularizedMLP(
+            loss="quantile", quantile=0.8, **network
+        ),
         "network_margin": skmc.SizeRegularizedMLPClassifier(
             loss="exponential", **network
         ),
@@ -103,6 +107,7 @@ def main(folder_name, prefix=""):
     others["network_frame"] = skmc.SizeRegularizedMLPClassifier(
         **network | {"sizes": [6]}
     ).fit(X, np.where(y, "c", np.where(X["sex"] == "male", "a", "b")))
+    outcomes = {"network_amounts": 7 * y - 3, "network_quantile": amounts}
     on_frames = {*repairs, "network_frame"}
     results = {
         "report": lambda: skmc.audit(X, y, X["score"], subgroups=["sex", "age"]),
@@ -127,8 +132,8 @@ def main(folder_name, prefix=""):
         if not name.startswith(prefix):
             continue
         if name not in on_frames:
-            model.fit(numbers, 7 * y - 3 if name == "network_amounts" else y)
-        if name in repairs or (name != "network_net" and hasattr(model, "to_graph")):
+            model.fit(numbers, outcomes.get(name, y))
+        if name in repairs or (hasattr(model, "to_graph") and name != "network_net"):
             skmc.save(model, folder / f"{name}.skmc")
         if name == "network_net":
             model = model.net_
