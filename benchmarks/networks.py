@@ -1,4 +1,4 @@
-"""The size-regularised networks: accuracy, time, few rows, γ, and the stack's speed."""
+"""The size-regularised networks: accuracy, losses, time, few rows, γ, and speed."""
 
 import sys
 import warnings
@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from sklearn import ensemble, linear_model
+from sklearn import ensemble, linear_model, metrics
 from sklearn.pipeline import make_pipeline
 
 from benchmarks import _stacking
@@ -115,6 +115,29 @@ def accuracy(data: Dataset, seed: int) -> dict:
     }
 
 
+def losses(data: Dataset, seed: int) -> dict:
+    """Compare the Poisson loss on counts, or the 0.9 quantile, with boosting's."""
+    train, test = sixty_forty(data, seed)
+    is_count = data.task == "count"
+    options = {"loss": "poisson"} if is_count else {"loss": "quantile", "quantile": 0.9}
+    X, X_test = with_categories(train, test)
+    peer = boosting(data, seed, **options).fit(X, train.y, train.weight).predict(X_test)
+    y = (train.y * train.weight).round() if is_count else train.y
+    model = network(data, seed, **options).fit(train.X, y, exposure=train.weight)
+    own = model.predict(test.X)
+    if not is_count:
+        loss = partial(metrics.mean_pinball_loss, test.y, alpha=0.9)
+        return {"ratio": loss(own) / loss(peer), "covered": np.mean(test.y <= own)}
+    excess, observed = (own - test.y) * test.weight, test.y @ test.weight
+    # The predicted total has the noise of the training rows, and the observed its own.
+    error = excess.std() * np.sqrt(len(excess) * (1 + len(excess) / len(y)))
+    return {
+        "ratio": test.loss(own) / test.loss(peer),
+        "predicted / observed": own @ test.weight / observed,
+        "its standard error": error / observed,
+    }
+
+
 def peer_accuracy(data: Dataset, seed: int) -> dict:
     train, test = sixty_forty(data, seed)
     frames = with_categories(train, test)
@@ -190,6 +213,13 @@ def show_ratios(title: str, table: pd.DataFrame) -> None:
     show("Over sets", halves.assign(**overall, **{"worst fit": table.max()}))
 
 
+def show_losses(table: pd.DataFrame) -> None:
+    show("Loss over boosting's with the same loss", table)
+    loss = np.where(table.isna().get("covered", True), "poisson", "quantile")
+    ratios = table["ratio"].groupby(np.broadcast_to(loss, len(table)))
+    show("Over fits", ratios.agg([geometric_mean, "max"]))
+
+
 def show_counts(title: str, table: pd.DataFrame) -> None:
     show(title, table)
     show(f"Of {len(table)} fits", table.drop(columns="bound / γ").sum())
@@ -198,6 +228,7 @@ def show_counts(title: str, table: pd.DataFrame) -> None:
 # What each part measures, its seeds, and how it is shown.
 PARTS = {
     "accuracy": (accuracy, 3, partial(show_ratios, "Loss over boosting's")),
+    "losses": (losses, 1, show_losses),
     "realmlp": (peer_accuracy, 1, partial(show_ratios, "Loss over boosting's")),
     "time": (fit_time, 1, partial(show_ratios, "Time over that of 500 trees")),
     "few-rows": (few_rows, 5, partial(show_ratios, "Loss over a linear model's")),
@@ -218,10 +249,11 @@ def main() -> None:
         _stacking.on_cpu()
     for name, (one, n_seeds, report) in PARTS.items():
         if options.part in (None, name):
+            tasks = "count" if name == "losses" else "binary", "regression"
             datasets = [
                 data
                 for data in load_datasets(options.data, options.only)
-                if data.task in ("binary", "regression")
+                if data.task in tasks
             ]
             network(datasets[0], 0, max_epochs=1).fit(datasets[0].X, datasets[0].y)
             report(measure(one, datasets, options.seeds or n_seeds))

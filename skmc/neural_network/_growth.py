@@ -119,7 +119,7 @@ def _step_size(problem: Problem, held_out: np.ndarray, direction: np.ndarray) ->
 def with_intercept_corrected(
     problem: Problem, graph: Graph, held_out: np.ndarray
 ) -> tuple[Graph, np.ndarray]:
-    """Move the intercept, so that the total is that of y, or a quantile covers it.
+    """Move the intercept, so that the total is that of y, or a quantile covers y.
 
     Training stops early, and a Gamma loss does not match totals even at its minimum.
     Return the network, which has as many nodes as before, and its held-out outputs.
@@ -128,13 +128,24 @@ def with_intercept_corrected(
     if not isinstance(head, LossHead):
         return graph, held_out
     hidden, output = head.unfinished(graph)
-    if head.shifts_on_held_out and not folds.is_given:
-        rows, outputs = folds.held_out, held_out
+    unclipped, device = (
+        hidden.add(output, relu=False),
+        prediction_device(problem.device),
+    )
+    outputs = unclipped.evaluate(problem.encoding, problem.X, device)
+
+    def shift_on(rows: np.ndarray, values: np.ndarray) -> float:
+        return head.shift(problem.y[rows], values, problem.weight[rows])
+
+    if folds.is_given or not head.shifts_on_held_out:
+        shift = shift_on(folds.learned_from, outputs[folds.learned_from])
     else:
-        rows, device = folds.learned_from, prediction_device(problem.device)
-        unclipped = hidden.add(output, relu=False)
-        outputs = unclipped.evaluate(problem.encoding, problem.X, device, rows)
-    shift = head.shift(problem.y[rows], outputs, problem.weight[rows])
+        shift = shift_on(folds.held_out, held_out)
+        if folds.refits:
+            # The network trained on all rows alike, so it shows by how much the
+            # held-out ones differ from the rest by chance.
+            shift += shift_on(folds.rows, outputs[folds.rows])
+            shift -= shift_on(folds.held_out, outputs[folds.held_out])
     loss = problem.held_out_loss(held_out)
     if problem.held_out_loss(held_out + shift) > (1 + _MAX_HARM) * loss:
         return graph, held_out

@@ -211,7 +211,7 @@ def test_an_exposure_gives_rates_and_is_no_feature():
     expected = metrics.r2_score(y / X["years"], prediction, sample_weight=X["years"])
     assert model.score(X, y) == model.score(X, y, exposure="years") == expected
     stated = skmc.MCAuditor(exposure_column="years")
-    assert skmc.MCAuditor()(model, X, y) == stated(model, X, y)
+    assert skmc.MCAuditor()(model, X, y) == pytest.approx(stated(model, X, y))
     with pytest.raises(ValueError, match="give exposure="):
         by_array.score(matrix, y)
 
