@@ -9,7 +9,7 @@ import numpy as np
 
 from skmc._versions import Record
 from skmc.neural_network._graph import Affine, Graph
-from skmc.neural_network._growth import grown
+from skmc.neural_network._growth import grown, with_intercept_corrected
 from skmc.neural_network._stack import Architecture
 from skmc.neural_network._summary import Z
 from skmc.neural_network._training import Problem, Trained, Trainer
@@ -25,7 +25,7 @@ _MAX_CLASSES_AUDITED = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate(Record, tag="candidate"):
+class Candidate(Record, tag="candidate", in_files=True):
     """A network on the size path, with its loss on the held-out rows.
 
     ``epochs`` is its best epoch, ``growths`` counts the auditors that were added to it,
@@ -227,6 +227,7 @@ class SizeSearch:
         members: int,
     ) -> None:
         """Record a candidate. It takes its epochs and history from ``origin``."""
+        graph, held_out = with_intercept_corrected(self.problem, graph, held_out)
         loss = self.problem.held_out_loss(held_out)
         self.candidates.append(
             Candidate(graph, loss, origin.epochs, growths, members, origin.history)
