@@ -1,13 +1,13 @@
-"""The size-regularised networks: accuracy, losses, time, few rows, γ, and speed."""
+"""The size-regularised networks: accuracy, losses, few rows, γ, and speed."""
 
 import sys
-import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from sklearn import ensemble, linear_model, metrics
 from sklearn.pipeline import make_pipeline
 
@@ -16,7 +16,7 @@ from benchmarks._cases import Dataset, encoder, load_datasets
 from benchmarks._tools import geometric_mean, parser, show, timed
 from skmc import NetworkAuditor, SizeRegularizedMLP, SizeRegularizedMLPClassifier, audit
 
-MAX_ROWS, FEW_ROWS = 20_000, 1000
+MAX_ROWS, GAMMA_ROWS, FEW_ROWS = 20_000, 10_000, 1000
 # The defaults were chosen on these sets. The others were run only afterwards.
 TUNED_ON = [
     "adult",
@@ -26,6 +26,10 @@ TUNED_ON = [
     "acs_gov_income",
     "acs_gov_salary",
     "california_housing",
+    "ames",
+    "arrests",
+    "telecom_churn",
+    "vocabulary",
 ]
 MOST_LEVELS = 254  # that HistGradientBoosting takes
 
@@ -51,15 +55,20 @@ def boosting(data: Dataset, seed: int, **options):
     return model(categorical_features="from_dtype", random_state=seed, **options)
 
 
-def real_mlp(data: Dataset, seed: int):
-    """Return RealMLP with its tuned defaults (Holzmüller et al., 2024)."""
-    import pytabkit
+def catboost_loss(train: Dataset, test: Dataset, seed: int) -> tuple[float, float]:
+    """Return the test loss and the seconds of CatBoost, with native categories."""
+    import catboost
 
-    if data.has_classes:
-        return pytabkit.RealMLP_TD_Classifier(
-            random_state=seed, val_metric_name="cross_entropy", use_ls=False
-        )
-    return pytabkit.RealMLP_TD_Regressor(random_state=seed)
+    names = list(train.X.select_dtypes(exclude=["number", "bool"]))
+    frames = [
+        data.X.assign(**{name: data.X[name].astype(object).map(str) for name in names})
+        for data in (train, test)
+    ]
+    name = "CatBoostClassifier" if train.has_classes else "CatBoostRegressor"
+    model = getattr(catboost, name)(
+        cat_features=names, random_seed=seed, verbose=0, allow_writing_files=False
+    )
+    return run(model, train, test, frames)
 
 
 def tuned_linear(data: Dataset):
@@ -83,12 +92,6 @@ def with_categories(train: Dataset, test: Dataset) -> list[pd.DataFrame]:
     return frames
 
 
-def filled(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
-    """RealMLP refuses missing numbers."""
-    medians = frames[0].select_dtypes("number").median()
-    return [frame.fillna(medians) for frame in frames]
-
-
 def predict(model, data: Dataset, X: pd.DataFrame) -> np.ndarray:
     return model.predict_proba(X)[:, 1] if data.has_classes else model.predict(X)
 
@@ -102,16 +105,16 @@ def run(model, train: Dataset, test: Dataset, frames=None) -> tuple[float, float
 
 def accuracy(data: Dataset, seed: int) -> dict:
     train, test = sixty_forty(data, seed)
-    peer, _ = run(boosting(data, seed), train, test, with_categories(train, test))
-    default, finer = network(data, seed), network(data, seed, alpha=1e-6)
-    loss, seconds = run(default, train, test)
-    finer_loss, finer_seconds = run(finer, train, test)
+    peer, peer_seconds = catboost_loss(train, test, seed)
+    trees, _ = run(boosting(data, seed), train, test, with_categories(train, test))
+    model = network(data, seed)
+    loss, seconds = run(model, train, test)
     return {
-        "default": loss / peer,
-        "alpha=1e-6": finer_loss / peer,
-        "nodes": default.n_nodes_,
+        "over CatBoost": loss / peer,
+        "over scikit-learn": loss / trees,
+        "nodes": model.n_nodes_,
         "seconds": seconds,
-        "seconds at 1e-6": finer_seconds,
+        "time over CatBoost": seconds / peer_seconds,
     }
 
 
@@ -138,31 +141,6 @@ def losses(data: Dataset, seed: int) -> dict:
     }
 
 
-def peer_accuracy(data: Dataset, seed: int) -> dict:
-    train, test = sixty_forty(data, seed)
-    frames = with_categories(train, test)
-    peer, _ = run(boosting(data, seed), train, test, frames)
-    loss, seconds = run(real_mlp(data, seed), train, test, filled(frames))
-    own_loss, own_seconds = run(network(data, seed), train, test)
-    return {
-        "RealMLP": loss / peer,
-        "skmc": own_loss / peer,
-        "RealMLP's seconds": seconds,
-        "skmc's seconds": own_seconds,
-    }
-
-
-def fit_time(data: Dataset, seed: int) -> dict | None:
-    if len(data.y) < MAX_ROWS:
-        return None
-    train, _ = first_rows(data, MAX_ROWS, 0, seed)
-    X, _ = with_categories(train, train)
-    peer = boosting(data, seed, max_iter=500, early_stopping=False)
-    _, peer_seconds = timed(partial(peer.fit, X, train.y), repeats=3)
-    _, seconds = timed(partial(network(data, seed).fit, train.X, train.y))
-    return {"ratio": seconds / peer_seconds, "seconds": seconds, "peer": peer_seconds}
-
-
 def few_rows(data: Dataset, seed: int) -> dict:
     train, test = first_rows(data, FEW_ROWS, 8000, seed)
     model = network(data, seed)
@@ -171,33 +149,38 @@ def few_rows(data: Dataset, seed: int) -> dict:
     return {"ratio": ratio, "nodes": model.n_nodes_, "seconds": seconds}
 
 
-def gamma(data: Dataset, seed: int) -> dict:
-    train, test = sixty_forty(data, seed)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        model = network(data, seed).fit(train.X, train.y)
-    warned = any("refutes" in str(warning.message) for warning in caught)
+def gamma(data: Dataset, seed: int) -> dict | None:
+    """Fit on 10,000 rows, and try to refute γ on all the others."""
+    if len(data.y) < 4 * GAMMA_ROWS:
+        return None
+    train, test = data.split([GAMMA_ROWS / len(data.y)], seed)
+    model = network(data, seed).fit(train.X, train.y, train.weight)
     report = audit(
         test.X,
         test.y,
         predict(model, test, test.X),
+        subgroups=list(test.X),
+        sample_weight=test.weight,
         auditors=NetworkAuditor(model.auditor_size_),
         random_state=seed,
     )
-    refuted = report.lower_bound > model.gamma_
+    spread = np.sqrt(np.cov(train.y, aweights=train.weight))
     return {
-        "bound / γ": report.lower_bound / model.gamma_,
-        "refuted": int(refuted),
-        "warned": int(warned),
-        "refuted unwarned": int(refuted and not warned),
+        "γ / sd": model.gamma_ / spread,
+        "violation / γ": report.violation / model.gamma_,
+        "lower bound / γ": report.lower_bound / model.gamma_,
     }
 
 
-def measure(one: Callable, datasets: list[Dataset], n_seeds: int) -> pd.DataFrame:
+def measure(
+    one: Callable, datasets: list[Dataset], n_seeds: int, n_jobs: int
+) -> pd.DataFrame:
     """Return a row for each set and seed."""
+    cases = list(product(datasets, range(n_seeds)))
+    results = Parallel(n_jobs, return_as="generator")(delayed(one)(*c) for c in cases)
     rows = {}
-    for data, seed in product(datasets, range(n_seeds)):
-        if (row := one(data, seed)) is not None:
+    for (data, seed), row in zip(cases, results, strict=True):
+        if row is not None:
             half = "tuned on" if data.name in TUNED_ON else "held out"
             rows[half, data.name, seed] = row
             print(data.name, seed, row, file=sys.stderr)  # a part may take an hour
@@ -220,19 +203,18 @@ def show_losses(table: pd.DataFrame) -> None:
     show("Over fits", ratios.agg([geometric_mean, "max"]))
 
 
-def show_counts(title: str, table: pd.DataFrame) -> None:
-    show(title, table)
-    show(f"Of {len(table)} fits", table.drop(columns="bound / γ").sum())
+def show_gamma(table: pd.DataFrame) -> None:
+    show("A fresh auditor on all other rows", table)
+    show(f"Of {len(table)} fits", table.agg(["median", "max"]))
 
 
-# What each part measures, its seeds, and how it is shown.
+# What each part measures, its seeds, its tasks, and how it is shown.
+USUAL = "binary", "regression"
 PARTS = {
-    "accuracy": (accuracy, 3, partial(show_ratios, "Loss over boosting's")),
-    "losses": (losses, 1, show_losses),
-    "realmlp": (peer_accuracy, 1, partial(show_ratios, "Loss over boosting's")),
-    "time": (fit_time, 1, partial(show_ratios, "Time over that of 500 trees")),
-    "few-rows": (few_rows, 5, partial(show_ratios, "Loss over a linear model's")),
-    "gamma": (gamma, 2, partial(show_counts, "A fresh auditor on test rows")),
+    "accuracy": (accuracy, 1, USUAL, partial(show_ratios, "Loss over the peers'")),
+    "losses": (losses, 1, ("count", "regression"), show_losses),
+    "few-rows": (few_rows, 1, USUAL, partial(show_ratios, "Over a linear model's")),
+    "gamma": (gamma, 3, (*USUAL, "count"), show_gamma),
 }
 
 
@@ -241,22 +223,22 @@ def main() -> None:
     arguments.add_argument(
         "--part", choices=[*PARTS, "speed", "gpu"], help="default: all but gpu"
     )
-    arguments.add_argument("--seeds", type=int, help="default: 1 to 5, by part")
+    arguments.add_argument("--seeds", type=int, help="default: 1 or 3, by part")
     options = arguments.parse_args()
     if options.part == "gpu":
         return _stacking.on_gpu()
     if options.part in (None, "speed"):
         _stacking.on_cpu()
-    for name, (one, n_seeds, report) in PARTS.items():
+    for name, (one, n_seeds, tasks, report) in PARTS.items():
         if options.part in (None, name):
-            tasks = "count" if name == "losses" else "binary", "regression"
             datasets = [
                 data
                 for data in load_datasets(options.data, options.only)
                 if data.task in tasks
             ]
             network(datasets[0], 0, max_epochs=1).fit(datasets[0].X, datasets[0].y)
-            report(measure(one, datasets, options.seeds or n_seeds))
+            n_jobs = 1 if name == "accuracy" else -1  # that part is timed
+            report(measure(one, datasets, options.seeds or n_seeds, n_jobs))
 
 
 if __name__ == "__main__":

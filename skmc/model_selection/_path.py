@@ -36,6 +36,8 @@ class SizePathDisplay:
         The axes that were drawn on.
     figure_ : matplotlib Figure
         Their figure.
+    violation_ax_ : matplotlib Axes
+        The second y axis, if the path has the column ``violation``.
 
     Examples
     --------
@@ -127,6 +129,19 @@ class SizePathDisplay:
         )
         draw.size_axis(ax, path["n_nodes"])
         ax.set_ylabel("Held-out loss")
+        if "violation" in path:
+            self.violation_ax_ = _draw_violations(ax, path, trained)
         draw.legend(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _draw_violations(ax: Any, path: pd.DataFrame, trained: pd.DataFrame) -> Any:
+    """Draw each candidate's violation on a second y axis, and return that axis."""
+    colour, twin = draw.GROUP_COLOURS[1], ax.twinx()
+    twin.plot(trained["n_nodes"], trained["violation"], color=colour, linewidth=1)
+    twin.plot(path["n_nodes"], path["violation"], "d", color=colour)
+    twin.set_ylim(bottom=0)
+    twin.set_ylabel("Violation on new rows", color=colour)
+    ax.plot([], [], "d-", color=colour, label="violation (right axis)")
+    return twin

@@ -1,113 +1,179 @@
-"""Audit a fitted network with small ReLU networks, to test its bound γ."""
+"""Audit a fitted network with small ReLU networks, and work out its bound γ."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from skmc._boosting._auditing import Auditor
 from skmc._dataset._labels import by_class
 from skmc._dataset._splits import shuffled_units
 from skmc._segments import AuditRows
+from skmc._versions import Record
 from skmc.metrics import AuditReport
 from skmc.metrics._learned_audit import MIN_ROWS, AuditorFinder, audit_by_halves
 from skmc.metrics._settings import Settings
 from skmc.neural_network._auditor import HELD_OUT_SHARE, NetworkAuditor, find_auditor
 from skmc.neural_network._devices import prediction_device
+from skmc.neural_network._encoding import Encoding
 from skmc.neural_network._graph import Graph
 from skmc.neural_network._growth import auditor_inputs
+from skmc.neural_network._heads import Head
 from skmc.neural_network._inputs import Inputs
-from skmc.neural_network._splits import hold_out
+from skmc.neural_network._splits import FitRows, hold_out
 from skmc.neural_network._training import Problem
 
 # The audited rows are held as a dense array, of no more cells than this.
 _MAX_CELLS = 20_000_000
 # With more columns, the report does not say which of them an auditor leans on.
 _MAX_NAMED_COLUMNS = 200
+# The upper limit is one-sided at 99.9%, and not 95%, because an auditor with more rows
+# to learn from may find more than this one did.
+_Z_OF_LIMIT = 3.09
 
 
-def audited_rows(
-    rows: np.ndarray, groups: np.ndarray | None, n_inputs: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Subsample the audit's row indices, so that a dense array of them fits in memory.
+@dataclass(frozen=True)
+class ViolationLimit(Record, tag="violation_limit", in_files=True):
+    """An upper confidence limit on the violation of one network, in the units of y."""
+
+    found: float  # by the auditor
+    margin: float  # that chance could hide
+    is_significant: bool  # whether what was found is beyond chance
+    n_rows: int
+    loss: float  # the network's held-out loss
+
+    def epsilon(self, head: Head, alpha: float, loss: float) -> float:
+        """Return the least ε for which γ(α + ε) reaches the limit (Theorem 3.5).
+
+        ``loss`` is that of the network in question. If it is above that of the audited
+        one, the network is further from the optimum by as much.
+        """
+        gamma_at_one = head.gamma(1.0)
+        slack = ((self.found + self.margin) / gamma_at_one) ** 2 if gamma_at_one else 0
+        return max(slack + max(loss - self.loss, 0.0) - alpha, 0.0)
+
+
+@dataclass(frozen=True)
+class ClosingAudit:
+    """Audits a network's outputs with ReLU networks of ``auditor_size`` nodes.
+
+    The auditors read the features and the outputs. ``options`` say what y is.
+    """
+
+    inputs: Inputs
+    encoding: Encoding
+    head: Head
+    options: dict[str, Any]
+    auditor_size: int
+    device: torch.device
+
+    def run(self, rows: FitRows, outputs: np.ndarray, seed: int) -> AuditReport:
+        """Audit outputs, for rows that the network did not train on."""
+        kept = _rows_that_fit(rows, np.random.default_rng(seed))
+        rows, outputs = rows.take(kept), outputs[kept]
+        mean = self.head.prediction(outputs)
+        settings = Settings(
+            subgroups=[],
+            auditors=NetworkAuditor(self.auditor_size),
+            random_state=seed,
+            job="network",
+            **self.options,
+        )
+        dataset = settings.read(
+            None,
+            rows.y,
+            by_class(mean.T) if "classes" in self.options else mean,
+            rows.weight / (1.0 if rows.exposure is None else rows.exposure),
+            rows.groups,
+            exposure=rows.exposure,
+        )
+        X, encoding = auditor_inputs(
+            rows.X, outputs, self.encoding, np.arange(len(kept))
+        )
+        X = X.toarray() if sparse.issparse(X) else X
+        names, columns = _named_columns(self.inputs)
+        learner = AuditorFinder(
+            NetworkAuditor.__name__,
+            names,
+            X[dataset.rows.order()].T,
+            columns=np.append(columns, np.full(outputs.shape[1], len(names))),
+            by_score=True,
+            find=partial(self._find, encoding),
+        )
+        fields, _ = audit_by_halves(learner, settings.prepare(dataset), settings)
+        return AuditReport(**fields)
+
+    def of_graphs(self, graphs: list[Graph], rows: FitRows) -> dict[str, list[float]]:
+        """Return each network's violation on new rows, and its lower bound."""
+        reports = [
+            self.run(rows, graph.evaluate(self.encoding, rows.X, self.device), seed=0)
+            for graph in graphs
+        ]
+        return {
+            "violation": [report.violation for report in reports],
+            "lower_bound": [report.lower_bound for report in reports],
+        }
+
+    def _find(
+        self, encoding: Encoding, half: AuditRows, output: int, seed: int
+    ) -> Auditor:
+        """Train an auditor on the residuals of one half of the rows."""
+        units = shuffled_units(half.weight, half.clusters, np.random.default_rng(seed))
+        residual = ((half.y - half.prediction) * (1.0 - half.ties))[[output]].T
+        folds = hold_out(*units, HELD_OUT_SHARE)
+        problem = Problem(
+            half.codes.T, residual, half.weight, encoding, folds, self.head, self.device
+        )
+        auditor, _ = find_auditor(problem, self.auditor_size, seed)
+        device = prediction_device(self.device)
+        return lambda codes, _: auditor.evaluate(encoding, codes.T, device)[:, 0]
+
+    def limit(
+        self, report: AuditReport, rows: FitRows, outputs: np.ndarray, loss: float
+    ) -> ViolationLimit:
+        """Return what the auditor found, with 3.09 standard errors as its margin.
+
+        The standard error is that of an auditor of ±1: √(Σ (wr)²) / Σ w, for the output
+        with the largest. It is by groups, if that is more.
+        """
+        terms = (rows.targets - self.head.mean(outputs)).T * rows.weight
+        squares = np.square(terms).sum(axis=1).max()
+        if rows.groups is not None:
+            sums = np.array([np.bincount(rows.groups, each) for each in terms])
+            squares = max(squares, np.square(sums).sum(axis=1).max())
+        # The audit may have taken only a sample of the rows.
+        error = np.sqrt(squares * len(rows.y) / report.n_rows) / rows.weight.sum()
+        return ViolationLimit(
+            report.violation,
+            float(_Z_OF_LIMIT * error),
+            report.p_value < report.level,
+            report.n_rows,
+            loss,
+        )
+
+
+def has_enough_rows(rows: FitRows) -> bool:
+    """Tell whether there are enough independent rows for an audit."""
+    return len(rows.y if rows.groups is None else np.unique(rows.groups)) >= MIN_ROWS
+
+
+def _rows_that_fit(rows: FitRows, rng: np.random.Generator) -> np.ndarray:
+    """Return the indices of as many rows with weight as fit in a dense array.
 
     One row of each group is taken first, to keep as many independent rows as possible.
     """
-    most = max(_MAX_CELLS // n_inputs, MIN_ROWS)
-    if len(rows) <= most:
-        return rows
-    rows = rng.permutation(rows)
-    if groups is not None:
-        is_first = np.isin(np.arange(len(rows)), np.unique(groups[rows], True)[1])
-        rows = rows[np.argsort(~is_first, kind="stable")]
-    return rows[:most]
-
-
-def closing_audit(
-    problem: Problem,
-    inputs: Inputs,
-    graph: Graph,
-    rows: np.ndarray,
-    y: np.ndarray,
-    groups: np.ndarray | None,
-    options: dict[str, Any],
-    auditor_size: int,
-    seed: int,
-) -> AuditReport:
-    """Audit the fitted network ``graph`` on the held-out ``rows``.
-
-    The auditors are ReLU networks of ``auditor_size`` nodes, which read the features
-    and the network's outputs.
-    """
-    device = prediction_device(problem.device)
-    outputs = graph.evaluate(problem.encoding, problem.X, device, rows)
-    mean = problem.head.prediction(outputs)
-    exposure = None if problem.exposure is None else problem.exposure[rows]
-    settings = Settings(
-        subgroups=[],
-        auditors=NetworkAuditor(auditor_size),
-        random_state=seed,
-        job="network",
-        **options,
-    )
-    dataset = settings.read(
-        None,
-        y[rows],
-        by_class(mean.T) if "classes" in options else mean,
-        problem.weight[rows] / (1.0 if exposure is None else exposure),
-        None if groups is None else groups[rows],
-        exposure=exposure,
-    )
-    X, encoding = auditor_inputs(
-        problem.X[rows], outputs, problem.encoding, np.arange(len(rows))
-    )
-    X = X.toarray() if sparse.issparse(X) else X
-
-    def find(half: AuditRows, output: int, seed: int) -> Auditor:
-        units = shuffled_units(half.weight, half.clusters, np.random.default_rng(seed))
-        of_residual = replace(
-            problem,
-            X=half.codes.T,
-            y=((half.y - half.prediction) * (1.0 - half.ties))[[output]].T,
-            weight=half.weight,
-            encoding=encoding,
-            folds=hold_out(*units, HELD_OUT_SHARE),
-        )
-        auditor, _ = find_auditor(of_residual, auditor_size, seed)
-        return lambda codes, _: auditor.evaluate(encoding, codes.T, device)[:, 0]
-
-    names, columns = _named_columns(inputs)
-    learner = AuditorFinder(
-        NetworkAuditor.__name__,
-        names,
-        X[dataset.rows.order()].T,
-        columns=np.append(columns, np.full(outputs.shape[1], len(names))),
-        by_score=True,
-        find=find,
-    )
-    fields, _ = audit_by_halves(learner, settings.prepare(dataset), settings)
-    return AuditReport(**fields)
+    kept = np.flatnonzero(rows.weight)
+    most = max(_MAX_CELLS // rows.X.shape[1], MIN_ROWS)
+    if len(kept) <= most:
+        return kept
+    kept = rng.permutation(kept)
+    if rows.groups is not None:
+        is_first = np.isin(np.arange(len(kept)), np.unique(rows.groups[kept], True)[1])
+        kept = kept[np.argsort(~is_first, kind="stable")]
+    return kept[:most]
 
 
 def _named_columns(inputs: Inputs) -> tuple[list[str], np.ndarray]:

@@ -17,11 +17,10 @@ from skorch.history import History
 from skmc._dataset._partition import Partition, is_column_name
 from skmc._dataset._splits import shuffled_units
 from skmc._utils._warnings import warn
-from skmc.metrics import AuditReport
 from skmc.model_selection import SizePathDisplay
 from skmc.model_selection._path import size_path
 from skmc.neural_network import _options, _summary
-from skmc.neural_network._audit import audited_rows, closing_audit
+from skmc.neural_network._audit import ClosingAudit, ViolationLimit, has_enough_rows
 from skmc.neural_network._auditor import HELD_OUT_SHARE
 from skmc.neural_network._devices import prediction_device, resolve_device
 from skmc.neural_network._encoding import Encoding, ramp_encoding, standard_encoding
@@ -31,7 +30,7 @@ from skmc.neural_network._heads import Head
 from skmc.neural_network._inputs import input_values, times_at_fit, with_typical_times
 from skmc.neural_network._net import GraphNet, HeadLoss
 from skmc.neural_network._options import is_auto
-from skmc.neural_network._search import Candidate, SizeSearch, winner
+from skmc.neural_network._search import SizeSearch, winner
 from skmc.neural_network._splits import (
     FitRows,
     hold_out,
@@ -67,6 +66,9 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
     device: str
     random_state: Any
     _precision: Precision | None
+    _limit: ViolationLimit | None
+    epsilon_: float | None
+    gamma_: float | None
 
     @abstractmethod
     def _check_options(self, has_exposure: bool) -> None:
@@ -148,16 +150,15 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             held_out = len(rows.y) + np.flatnonzero(other.weight)
             folds, audit_rows = split_with_validation(*units, held_out, audit_share)
             rows = rows.followed_by(other)
-        X, y, weight, groups = rows.X, rows.y, rows.weight, rows.groups
+        X, weight = rows.X, rows.weight
         self._encoding = self._fit_encoding(X, folds.learned_from)
         problem = Problem(
             X, rows.targets, weight, self._encoding, folds, head, device, rows.exposure
         )
 
-        candidates = self._search(problem, len(audit_rows), rng)
-        graph = candidates[winner(candidates, self._resolved_alpha / self.k)].graph
-        self.audit_ = self._audit(problem, graph, audit_rows, y, groups, rng)
-        self._candidates = candidates
+        search = self._search(problem, len(audit_rows), rng)
+        self._audit(search, rows, audit_rows, int(rng.integers(2**31)))
+        self._candidates = search.candidates
         self._choose()
         # "standard" is for trends that go on. X_val may have fixed the typical times.
         if self.encoding != "standard" and not self._inputs.later:
@@ -165,7 +166,6 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             self._inputs = with_typical_times(
                 self._inputs, X[:n_own], weight[:n_own], self._evaluate, rng
             )
-        self._warn_if_refuted()
         return self
 
     def _validation_rows(
@@ -175,11 +175,6 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         if X is None or y is None:
             raise ValueError(
                 "X_val and y_val go together, and sample_weight_val needs both."
-            )
-        if self._inputs.has_exposure and self._inputs.exposure_column is None:
-            raise ValueError(
-                "The exposure of X_val is unknown. Put the exposure in a column of X "
-                "and of X_val, and give its name as exposure."
             )
         try:
             given = self._read_validation(X, y, weight)
@@ -230,7 +225,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         Returns
         -------
         model : object
-            The copy. Its ``audit_`` is None if it picks another network.
+            The copy. If it picks another network, its ``audit_`` is None, and its
+            ``epsilon_`` allows for any rise in the held-out loss.
         """
         check_is_fitted(self)
         _options.check_alpha(alpha)
@@ -241,7 +237,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         return other
 
     def summary(self) -> str:
-        """Say which size won, by how much, and whether the rows can check ``gamma_``.
+        """Say which size won, what ``gamma_`` rests on, and what lowers it.
 
         Returns
         -------
@@ -253,25 +249,49 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         precision = self._precision
         lines = [
             *_summary.describe_choice(self.path_, self._winner, self._head, precision),
-            *_summary.describe_gamma(self.gamma_, self.alpha_, self.audit_, precision),
+            *_summary.describe_gamma(
+                self.gamma_, self.alpha_, self.epsilon_, self._limit, self._head
+            ),
             *_summary.describe_columns(self._inputs.left_out),
         ]
         return "\n".join(lines)
 
-    def plot_path(self, ax: Any = None) -> SizePathDisplay:
+    def plot_path(
+        self, ax: Any = None, *, X: Any = None, y: Any = None, sample_weight: Any = None
+    ) -> SizePathDisplay:
         """Draw the loss, the penalty and their sum against n, and mark the winner.
 
         Parameters
         ----------
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
+        X : frame, array-like or sparse matrix, default=None
+            Rows that fit did not see. With them, each candidate is audited, and its
+            violation is drawn too. An exposure must be a column.
+        y : array-like of shape (n_samples,), default=None
+            Their outcomes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
 
         Returns
         -------
         display : SizePathDisplay
-            The picture and its numbers.
+            The picture. Its ``path`` then has the columns ``violation`` and
+            ``lower_bound``.
         """
-        return SizePathDisplay.from_estimator(self, ax=ax)
+        check_is_fitted(self)
+        path = self.path_
+        if X is not None or y is not None or sample_weight is not None:
+            if self.auditor_size_ is None:
+                raise ValueError("No auditor suits this loss. Leave out X and y.")
+            given = self._read_validation(X, y, sample_weight)
+            matrix = self._inputs.read(X, given.table)
+            rows = FitRows.of(given, matrix, self._targets_of(given.y))
+            audit = self._closing_audit(prediction_device(self.device))
+            path = path.assign(
+                **audit.of_graphs([c.graph for c in self._candidates], rows)
+            )
+        return SizePathDisplay(path).plot(ax=ax)
 
     def to_graph(self) -> dict[str, Any]:
         """Write the chosen network out as a plain graph, for use without torch.
@@ -336,8 +356,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
 
     def _search(
         self, problem: Problem, n_audited: int, rng: np.random.Generator
-    ) -> list[Candidate]:
-        """Train networks of several sizes, and return all of these candidates.
+    ) -> SizeSearch:
+        """Train networks of several sizes, and return the search that holds them.
 
         Also set ``_precision``, which holds the uncertainty of their held-out losses.
         """
@@ -354,6 +374,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         search.price = price or least_alpha / self.k
         if is_auto(self.sizes):
             search.try_larger_sizes()
+            search.try_other_seeds()
             search.try_averages()
         elif search.larger_may_pay():
             warn(
@@ -369,30 +390,40 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             n_rows,
             least_alpha,
         )
-        return search.candidates
+        return search
 
     def _audit(
-        self,
-        problem: Problem,
-        graph: Graph,
-        rows: np.ndarray,
-        y: np.ndarray,
-        groups: np.ndarray | None,
-        rng: np.random.Generator,
-    ) -> AuditReport | None:
-        """Audit the chosen network on the reserved ``rows``; None if it cannot be."""
-        if not len(rows) or self.auditor_size_ is None:
-            return None
-        return closing_audit(
-            problem,
-            self._inputs,
-            graph,
-            audited_rows(rows, groups, problem.X.shape[1], rng),
-            y,
-            groups,
-            self._audit_options(),
-            self.auditor_size_,
-            int(rng.integers(2**31)),
+        self, search: SizeSearch, rows: FitRows, reserved: np.ndarray, seed: int
+    ) -> None:
+        """Audit the winner, and set ``audit_`` and the limit on its violation.
+
+        The audit reads the ``reserved`` rows, and the held-out rows, each as predicted
+        by the copy that did not train on it.
+        """
+        self.audit_ = self._limit = None
+        problem, has_gamma = search.problem, self._head.gamma(1.0) is not None
+        is_reported = self.auditor_size_ is not None and len(reserved) > 0
+        audited = rows.take(np.append(reserved, problem.folds.held_out))
+        if not (is_reported or has_gamma) or not has_enough_rows(audited):
+            return
+        index = winner(search.candidates, self._resolved_alpha / self.k)
+        best, outputs = search.candidates[index], search.held_out[index]
+        if len(reserved):
+            device = prediction_device(problem.device)
+            own = best.graph.evaluate(self._encoding, rows.X, device, reserved)
+            outputs = np.vstack([own, outputs])
+        audit = self._closing_audit(problem.device)
+        report = audit.run(audited, outputs, seed)
+        if is_reported:
+            self.audit_ = report
+        if has_gamma:
+            self._limit = audit.limit(report, audited, outputs, best.loss)
+
+    def _closing_audit(self, device: torch.device) -> ClosingAudit:
+        assert self.auditor_size_ is not None
+        options, size = self._audit_options(), self.auditor_size_
+        return ClosingAudit(
+            self._inputs, self._encoding, self._head, options, size, device
         )
 
     @property
@@ -423,13 +454,11 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             else np.nan,
         )
         self.n_nodes_ = sizes[self._winner]
-        self.gamma_ = self._head.gamma(self.alpha_)
-
-    def _warn_if_refuted(self) -> None:
-        """Warn if the audit shows more miscalibration than the bound ``gamma_``."""
-        audit, gamma = self.audit_, self.gamma_
-        if audit is not None and gamma is not None and audit.lower_bound > gamma:
-            warn(_summary.refutation(gamma, audit))
+        self.epsilon_ = self.gamma_ = None
+        if self._limit is not None:
+            loss = candidates[self._winner].loss
+            self.epsilon_ = self._limit.epsilon(self._head, self.alpha_, loss)
+            self.gamma_ = self._head.gamma(self.alpha_ + self.epsilon_)
 
     @property
     def _graph(self) -> Graph:
@@ -445,6 +474,14 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         """Return the chosen network's raw outputs, of shape (n_samples, n_outputs)."""
         check_is_fitted(self)
         return self._evaluate(self._read_inputs(X))
+
+    def _upgrade_from_2(self) -> None:
+        if self.__sklearn_is_fitted__():
+            # That release took ε to be 0, and its γ is kept.
+            self.epsilon_ = None if self.gamma_ is None else 0.0
+            loss = self._candidates[self._winner].loss
+            unmeasured = ViolationLimit(0.0, 0.0, False, 0, loss)
+            self._limit = None if self.gamma_ is None else unmeasured
 
     def _upgrade_from_1(self) -> None:
         self.encoding = "standard"

@@ -17,7 +17,7 @@ from skmc._versions import Record
 from skmc.neural_network._devices import dense_blocks
 
 _MAX_RAMPS, _MIN_RAMPS, _MAX_TOTAL_RAMPS = 64, 4, 384
-_ROWS_PER_RAMP = 64
+_ROWS_PER_RAMP = 24
 _RAMPS_AT_FULL_HEIGHT = 8
 _ROWS_FOR_KNOTS = 50_000
 

@@ -74,6 +74,11 @@ class BaseNetwork(TableReaderMixin, Versioned, BaseEstimator):
 
     def _read_validation(self, X: Any, y: Any, sample_weight: Any) -> Partition:
         """Validate rows like those of ``_read_dataset``, and learn nothing of them."""
+        if self._inputs.has_exposure and self._inputs.exposure_column is None:
+            raise ValueError(
+                "The exposure of these rows is unknown. Put the exposure in a column "
+                "of X, and give its name to fit as exposure."
+            )
         dataset = Dataset.for_fit(
             type(self).__name__,
             self._read_columns(X, reset=False),

@@ -99,7 +99,7 @@ def make_trainer(model: Any) -> Trainer:
         model.patience,
         # A gain far below the price of one auditor cannot change the choice.
         tol=alpha / 2,
-        relative_tol=2 * alpha**0.5,
+        relative_tol=min(3 * alpha**0.5, 0.02),
         optimizer=model.optimizer,
         callbacks=model.callbacks,
         is_classifier=is_classifier(model),

@@ -24,14 +24,14 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
 
     An exact minimiser is multicalibrated against small networks: any that found a
     large violation could be added, and would save more loss than its nodes cost.
-    Training only approaches the minimum, so compare ``audit_`` with ``gamma_``.
+    Training only approaches the minimum, and ``gamma_`` allows for that.
 
     Parameters
     ----------
-    alpha : float or "auto", default=1e-4
+    alpha : float or "auto", default=1e-5
         How much loss an auditor must save to be worth its nodes. A smaller α asks
         for a smaller violation, allows a larger network, and trains for longer.
-        "auto" is the smallest α whose ``gamma_`` the audit's rows can check.
+        "auto" is an α so large that the audit's noise seldom adds to ``gamma_``.
     k : int, default=16
         The nodes that adding one auditor costs. The auditors that are covered are a
         little smaller; see ``auditor_size_``.
@@ -65,21 +65,22 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
     n_layers : int or "auto", default="auto"
         The hidden layers, which share a candidate's hidden nodes equally. "auto" is
         one layer for up to 16 nodes, and two for more.
-    learning_rate : float, default=0.005
+    learning_rate : float, default=0.008
         The optimiser's step size.
-    weight_decay : float, default=0.05
+    weight_decay : float, default=0.03
         The optimiser's weight decay. Set it to 0 for one that has none.
     batch_size : int or "auto", default="auto"
         "auto" gives about 64 steps an epoch, with 64 to 2,048 rows each.
     max_epochs : int, default=200
         The most passes over the rows.
-    patience : int, default=5
+    patience : int, default=6
         Training ends when no candidate has made progress for this many epochs.
     validation_fraction : float or "auto", default="auto"
         The share of rows in a held-out fold; "auto" is 0.1 to 0.2. Candidates are
         stopped and chosen on up to 5 folds, as many as it takes to reach 2,000 rows.
     audit_fraction : float, default=0.1
-        The share of rows that is kept for ``audit_``. 0 skips the audit.
+        The share of rows that is set aside for ``audit_``. With 0 there is none, and
+        ``gamma_`` rests on the held-out folds alone.
     optimizer : torch optimizer class, default=None
         None is AdamW. Use ``functools.partial`` to give it more arguments.
     callbacks : list of skorch callbacks, default=None
@@ -106,14 +107,17 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
     bounds_ : tuple of float
         The limits on the predictions, which may be infinite.
     gamma_ : float or None
-        The violation that an exact minimiser would stay below, in the units of y. It
-        is a target, not a guarantee. None where the theorem does not apply.
+        A bound on the violation, in the units of y: that of the theorem for α + ε. It
+        rests on an audit, and is no proof. None where the theorem does not apply, or
+        if fewer than 20 rows were held out.
+    epsilon_ : float or None
+        How far above the least objective the network may be: the smallest ε for which
+        ``gamma_`` reaches the audit's upper confidence limit.
     auditor_size_ : int or None
         The nodes of the auditors that ``gamma_`` is about.
     audit_ : AuditReport or None
-        A fresh auditor's report on rows that no decision used. It can refute
-        ``gamma_``, and then fit warns; it cannot prove it. None if fewer than 20 rows
-        were set aside, or if some y is out of bounds under the squared error.
+        A fresh auditor's report, on the rows that were set aside and those that were
+        held out. None without an ``auditor_size_``, or if under 20 were set aside.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -132,7 +136,7 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
 
     def __init__(
         self,
-        alpha: float | str = 1e-4,
+        alpha: float | str = 1e-5,
         k: int = 16,
         *,
         loss: Any = "squared_error",
@@ -143,11 +147,11 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
         grow: bool = True,
         target_scale: str = "auto",
         n_layers: int | str = "auto",
-        learning_rate: float = 0.005,
-        weight_decay: float = 0.05,
+        learning_rate: float = 0.008,
+        weight_decay: float = 0.03,
         batch_size: int | str = "auto",
         max_epochs: int = 200,
-        patience: int = 5,
+        patience: int = 6,
         validation_fraction: float | str = "auto",
         audit_fraction: float = 0.1,
         optimizer: Any = None,

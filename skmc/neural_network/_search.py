@@ -10,7 +10,7 @@ import numpy as np
 from skmc._versions import Record
 from skmc.neural_network._graph import Affine, Graph
 from skmc.neural_network._growth import grown, with_intercept_corrected
-from skmc.neural_network._stack import Architecture
+from skmc.neural_network._stack import Architecture, Regularization, even_widths
 from skmc.neural_network._summary import Z
 from skmc.neural_network._training import Problem, Trained, Trainer
 
@@ -18,6 +18,15 @@ _FIRST_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
 _MAX_NODES_IN_ONE_LAYER = 16
 # The strengths of the lasso on a linear model's ramps. The last removes them all.
 _LINEAR_SHRINKAGES = (0.3, 1.0, 3.0, 1e6)
+# No one strength suits all data. Weak is for an outcome that many columns settle almost
+# exactly, and strong for one that hangs on a few thresholds among many useless columns.
+_WEAK = Regularization(0.4, 0.4, 1.0, gate_decay=6.0, gate_start=1.0, gate_speed=3.0)
+_MEDIUM = Regularization(1.0, 1.0, 1.0, gate_decay=24.0, gate_start=0.5, gate_speed=6.0)
+_STRONG = Regularization(
+    1.4, 1.4, 4.0, gate_decay=100.0, gate_start=0.3, gate_speed=12.0
+)
+_N_SEEDS = 2
+_GAIN_OF_SEEDS = 0.02  # about the share of the loss that averaging saves
 _MAX_MEMBERS = 4
 _MIN_ALPHA = 1e-8
 _MAX_GROWTHS = 30
@@ -54,7 +63,7 @@ class SizeSearch:
     """Trains, averages and grows networks, and collects them in ``candidates``.
 
     ``price`` is α/k, the penalty for one node. ``held_out`` has each candidate's
-    outputs on the held-out rows, and ``trained`` the best network of each size.
+    outputs on the held-out rows, and ``trained`` the networks that may be averaged.
     """
 
     problem: Problem
@@ -97,6 +106,16 @@ class SizeSearch:
             if not 0 < n_hidden <= min(self._max_hidden, len(self.problem.folds.rows)):
                 break
             self._train([n_hidden])
+
+    def try_other_seeds(self) -> None:
+        """Train the best network twice more, if an average of the three may pay."""
+        best = min(self.trained, key=lambda each: each.loss)
+        n_hidden = best.hidden.n_nodes
+        if n_hidden and _N_SEEDS * n_hidden * self.price < _GAIN_OF_SEEDS * best.loss:
+            architectures = [best.architecture] * _N_SEEDS
+            self.trained += self.trainer.train(
+                self.problem, architectures, self.price, self._seed()
+            )
 
     def try_averages(self) -> None:
         """Add the averages of the best two, three and four networks as candidates.
@@ -192,19 +211,21 @@ class SizeSearch:
         for n_hidden in sizes:
             same_size = [self._constant()] if n_hidden == 0 else []
             same_size += [each for each in trained if each.hidden.n_nodes == n_hidden]
-            self.trained.append(min(same_size, key=lambda each: each.loss))
-            self._add_average(self.trained[-1:])
+            best = min(same_size, key=lambda each: each.loss)
+            self.trained += same_size if n_hidden else [best]
+            self._add_average([best])
 
     def _architectures(self, n_hidden: int) -> list[Architecture]:
         """Return the architectures to try for a number of hidden nodes."""
         if n_hidden == 0:
             has_ramps = self.problem.encoding.is_ramp.any()
             shrinkages = _LINEAR_SHRINKAGES if has_ramps else [1.0]
-            return [Architecture((), shrinkage) for shrinkage in shrinkages]
-        if isinstance(self.n_layers, str):
+            return [Architecture((), Regularization(each)) for each in shrinkages]
+        n_layers = self.n_layers
+        if isinstance(n_layers, str):
             n_layers = 2 if n_hidden > _MAX_NODES_IN_ONE_LAYER else 1
-            return [Architecture.of(n_hidden, n_layers)]
-        return [Architecture.of(n_hidden, self.n_layers)]
+        widths = even_widths(n_hidden, n_layers)
+        return [Architecture(widths, each) for each in _strengths(n_hidden)]
 
     def _add_average(self, members: Sequence[Trained]) -> None:
         """Add a candidate that averages the outputs of one or more trained networks."""
@@ -236,3 +257,10 @@ class SizeSearch:
 
     def _seed(self) -> int:
         return int(self.rng.integers(2**31))
+
+
+def _strengths(n_hidden: int) -> list[Regularization]:
+    """Return the regularizations under which a number of hidden nodes is tried."""
+    if n_hidden <= 32:
+        return [_MEDIUM]
+    return [_MEDIUM, _STRONG] if n_hidden <= 64 else [_WEAK]

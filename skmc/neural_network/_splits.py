@@ -34,6 +34,13 @@ class FitRows:
         weight = given.weight_or_ones
         return cls(X, targets, given.totals, weight, given.clusters, given.exposure)
 
+    def take(self, rows: np.ndarray) -> "FitRows":
+        """Return the rows at these indices."""
+        parts: list[Any] = [
+            None if values is None else values[rows] for values in vars(self).values()
+        ]
+        return FitRows(*parts)
+
     def followed_by(self, other: "FitRows") -> "FitRows":
         """Return these rows and then the others, each of which is a new group."""
         if sparse.issparse(self.X) or sparse.issparse(other.X):

@@ -2,6 +2,10 @@
 
 Each candidate has several copies: one for each validation fold, and perhaps one that
 trains on all rows. The last copy is the one that is kept.
+
+A candidate multiplies each feature by a learned *gate*, which all its nodes share.
+Decay on both the gate and the weights acts as a group lasso (Hoff, 2017), so a network
+can drop useless features as a tree does. The gates end up folded into the weights.
 """
 
 from collections.abc import Sequence
@@ -20,18 +24,28 @@ _LINEAR_GAIN = 4.0
 
 
 @dataclass(frozen=True)
+class Regularization:
+    """How strongly a candidate is held back. The defaults leave its gates at 1."""
+
+    ramp_lasso: float = 1.0  # multiples of the usual threshold
+    binary_lasso: float = 1.0
+    weight_decay: float = 1.0  # multiples of the optimiser's
+    gate_decay: float = 0.0
+    gate_start: float = 1.0
+    gate_speed: float = 0.0  # a multiple of the learning rate
+
+
+@dataclass(frozen=True)
 class Architecture:
-    """A candidate's hidden layer widths, and the lasso's strength on its ramps."""
+    """A candidate's hidden layer widths, and its regularization."""
 
     widths: tuple[int, ...]
-    ramp_shrinkage: float = 1.0
+    regularization: Regularization = Regularization()
 
-    @classmethod
-    def of(cls, n_hidden: int, n_layers: int) -> "Architecture":
-        """Divide the hidden nodes evenly among layers; the first get any remainder."""
-        return cls(
-            tuple((n_hidden + n_layers - 1 - i) // n_layers for i in range(n_layers))
-        )
+
+def even_widths(n_hidden: int, n_layers: int) -> tuple[int, ...]:
+    """Divide the hidden nodes evenly among layers; the first get any remainder."""
+    return tuple((n_hidden + n_layers - 1 - i) // n_layers for i in range(n_layers))
 
 
 class Stack(torch.nn.Module):
@@ -72,11 +86,7 @@ class Stack(torch.nn.Module):
         gain = np.where(self.depths == 0, _LINEAR_GAIN, 1.0)
         self._add_buffer("gain", gain[:, None, None])
         self._add_buffer("start", start[:, None, :, None])
-        of_ramps = np.array([each.ramp_shrinkage for each in architectures])
-        of_nodes = np.tile(of_ramps[self.owners[0]], self.n_copies)[:, None]
-        shrinkage = np.where(encoding.is_ramp, of_nodes, encoding.shrinks)
-        self._add_buffer("shrinkage", shrinkage)
-        self.shrinks = bool(shrinkage.any())
+        self._add_regularization([a.regularization for a in architectures], encoding)
         for index, tensor in enumerate(self.flat):
             self.register_buffer(f"average{index}", tensor.detach().clone(), False)
             self.register_buffer(f"best{index}", tensor.detach().clone())
@@ -114,15 +124,43 @@ class Stack(torch.nn.Module):
         self.owners.append(owners)
         self.n_hidden.append(len(hidden))
 
+    def _add_regularization(
+        self, settings: list[Regularization], encoding: Encoding
+    ) -> None:
+        """Create the gates, and the buffers that ``shrink`` and ``decay`` read."""
+
+        def by_row(name: str, owners: np.ndarray) -> np.ndarray:
+            values = np.array([getattr(each, name) for each in settings])
+            return np.tile(values[owners], self.n_copies)[:, None]
+
+        first = self.owners[0]
+        of_binary = by_row("binary_lasso", first) * encoding.shrinks
+        shrinkage = np.where(encoding.is_ramp, by_row("ramp_lasso", first), of_binary)
+        self._add_buffer("shrinkage", shrinkage)
+        self.shrinks = bool(shrinkage.any())
+
+        # A gate is ``gate_start`` plus ``gate_speed`` times its parameter.
+        candidates = np.arange(self.n_candidates)
+        speed = by_row("gate_speed", candidates)
+        self.has_gates = bool(speed.any())
+        self.gates = torch.nn.Parameter(torch.zeros(len(speed), encoding.n_features))
+        self._add_buffer("gate_start", by_row("gate_start", candidates))
+        self._add_buffer("gate_speed", speed)
+        self._add_buffer("gate_decay", by_row("gate_decay", candidates))
+        rows = np.add.outer(np.arange(self.n_copies) * self.n_candidates, first)
+        self.register_buffer("gate_rows", torch.tensor(rows.ravel()), persistent=False)
+        for depth, owners in enumerate(self.owners):
+            self._add_buffer(f"extra_decay{depth}", by_row("weight_decay", owners) - 1)
+
     def _add_buffer(self, name: str, values: np.ndarray) -> None:
         """Register a constant float32 tensor that is left out of ``state_dict``."""
         self.register_buffer(name, _tensor(values), persistent=False)
 
     @cached_property
     def flat(self) -> list[torch.Tensor]:
-        """Each layer's weight and bias, in order."""
+        """Each layer's weight and bias, in order, and then the gates."""
         pairs = zip(self.weights, self.biases, strict=True)
-        return [tensor for pair in pairs for tensor in pair]
+        return [*(tensor for pair in pairs for tensor in pair), self.gates]
 
     def stored(self, kind: str) -> list[torch.Tensor]:
         """Return the "average" or the "best" of each tensor in ``flat``."""
@@ -140,6 +178,7 @@ class Stack(torch.nn.Module):
                 weight = weight.view(shape) * getattr(self, f"mask{depth}")
                 nodes = torch.baddbmm(bias.view(shape), weight, hidden)
             else:
+                weight = self._gated(parameters)
                 nodes = torch.addmm(bias[:, None], weight, hidden).view(shape)
             if 0 < n_hidden < shape[1]:
                 nodes, ends = nodes.split([n_hidden, shape[1] - n_hidden], dim=1)
@@ -149,6 +188,23 @@ class Stack(torch.nn.Module):
         ends = torch.cat([*outputs, nodes], dim=1) if outputs else nodes
         ends = ends.view(self.n_copies, self.n_candidates, self.n_outputs, -1)
         return torch.addcmul(self.start, ends, self.gain).permute(3, 0, 1, 2)
+
+    def _gated(self, parameters: Sequence[torch.Tensor]) -> torch.Tensor:
+        """Return the first layer's weights times their gates."""
+        if not self.has_gates:
+            return parameters[0]
+        gates = torch.addcmul(self.gate_start, self.gate_speed, parameters[-1])
+        return parameters[0] * gates.index_select(0, self.gate_rows)
+
+    @torch.no_grad()
+    def decay(self, amount: float) -> None:
+        """Decay gates and weights, where the optimiser's own decay was ``amount``."""
+        if self.has_gates and self.gates.requires_grad:
+            closed = -self.gate_start / self.gate_speed.clamp(min=1)
+            self.gates.lerp_(closed, 1 - torch.exp(-amount * self.gate_decay))
+        for depth, weight in enumerate(self.weights):
+            if self.has_gates and weight.requires_grad:
+                weight.mul_(torch.exp(-amount * getattr(self, f"extra_decay{depth}")))
 
     @torch.no_grad()
     def shrink(self, amount: float) -> None:
@@ -173,8 +229,9 @@ class Stack(torch.nn.Module):
         device = self.best_epochs.device
         self.best_epochs.masked_fill_(torch.from_numpy(improved).to(device), epoch)
         pairs = zip(self.stored("best"), self.stored("average"), strict=True)
+        owners = [*self.owners, np.arange(self.n_candidates)]  # the last, of the gates
         for index, (best, average) in enumerate(pairs):
-            own = np.tile(improved[self.owners[index // 2]], self.n_copies)
+            own = np.tile(improved[owners[index // 2]], self.n_copies)
             # Not index_copy_, which mps lacks before torch 2.8.
             rows = torch.from_numpy(own).to(device).view(-1, *[1] * (best.ndim - 1))
             best.copy_(torch.where(rows, average, best))
@@ -186,6 +243,7 @@ class Stack(torch.nn.Module):
         output layer, which reads that graph's outputs.
         """
         arrays = [_array(tensor) for tensor in self.stored("best")]
+        arrays[0] = _array(self._gated(self.stored("best")))
         n_features = arrays[0].shape[1]
         graph = Graph(n_features, [], list(range(n_features)))
         read = np.arange(n_features)

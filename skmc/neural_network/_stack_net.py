@@ -224,6 +224,7 @@ class StackNet(NeuralNet):
         if "betas" in options:
             standard_error = options["lr"] / math.sqrt(steps_per_epoch)
             self.module_.shrink(n_steps * _MIN_Z_SCORE * standard_error)
+        self.module_.decay(n_steps * options["lr"] * options.get("weight_decay", 0))
         self.module_.average(min(n_steps / (_AVERAGED_SHARE * self.n_steps_), 1.0))
 
     @torch.no_grad()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skmc._utils._messages import short_list
 from skmc._versions import Record
-from skmc.metrics import AuditReport
+from skmc.neural_network._audit import ViolationLimit
 from skmc.neural_network._heads import Head
 
 Z = 1.96  # for 95% intervals
@@ -96,45 +96,36 @@ def _describe_lead(
 def describe_gamma(
     gamma: float | None,
     alpha: float,
-    audit: AuditReport | None,
-    precision: Precision | None,
+    epsilon: float | None,
+    limit: ViolationLimit | None,
+    head: Head,
 ) -> list[str]:
-    """Return sentences on whether the audit refuted γ, and had enough rows to."""
-    if gamma is None:
+    """Return sentences on what γ rests on, and what would lower it."""
+    if head.gamma(1.0) is None:
         return ["No theorem covers this loss or these bounds, so there is no γ."]
-    lines = [f"With α = {alpha:.3g}, the target for the violation is γ = {gamma:.3g}."]
-    if audit is None:
-        lines.append("This network was not audited, so γ has not been checked.")
-    elif audit.lower_bound > gamma:
-        lines.append(refutation(gamma, audit))
-    else:
-        lines.append(
-            f"An audit of {audit.n_rows:,} other rows did not refute it, which is no "
-            "proof."
+    if limit is None:
+        return ["The rows were too few for an audit, so there is no γ. Add rows."]
+    if not limit.n_rows:
+        return [
+            f"γ = {gamma:.3g} was not measured, and may be too low: the release that "
+            "fitted this network took ε to be 0. Fit it again."
+        ]
+    if not epsilon:
+        advice = "α alone sets γ here, so a smaller α would lower it."
+    elif limit.is_significant:
+        advice = (
+            "What was found is beyond chance, so more training would lower γ: allow "
+            "more epochs, sizes or growth, or repair the network."
         )
-    if precision is None:
-        return lines
-    if alpha >= precision.least_alpha:
-        enough = "The rows are enough to check γ"
-        return [*lines, f"{enough}: an audit's standard error is at most half of it."]
-    ratio = precision.least_alpha / alpha
+    else:
+        advice = "More rows would lower γ: four times as many would about halve it."
     return [
-        *lines,
-        f"The rows are too few to check γ: a violation below about "
-        f"{gamma * ratio**0.5:.2g} is lost in the audit's noise. That takes about "
-        f"{float(f'{precision.n_rows * ratio:.2g}'):,.0f} rows, or "
-        f"alpha={precision.least_alpha:.2g}, which alpha='auto' picks.",
+        f"On {limit.n_rows:,} held-out rows, the fit's auditor found a violation of "
+        f"{limit.found:.2g}, and chance could hide {limit.margin:.2g} more.",
+        f"So γ = {gamma:.3g}, with α = {alpha:.3g} and ε = {epsilon:.3g}. That is an "
+        "estimate for small auditors, and no proof.",
+        advice,
     ]
-
-
-def refutation(gamma: float, audit: AuditReport) -> str:
-    """Return the message for an audit whose violation is provably above γ."""
-    return (
-        f"The audit refutes gamma_ = {gamma:.3g}: on {audit.n_rows:,} rows that "
-        f"training never saw, the violation is at least {audit.lower_bound:.3g}. "
-        "Train with more sizes, epochs or growth, or repair the network with a "
-        "multicalibrated estimator."
-    )
 
 
 def describe_columns(left_out: list[str]) -> list[str]:

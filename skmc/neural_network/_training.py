@@ -30,6 +30,7 @@ from skmc.neural_network._stopping import Stopping
 
 _STEPS_PER_EPOCH = 64
 _HELD_OUT_BATCH = 2048
+_LINEAR = Architecture(())
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,7 @@ class Trained:
     loss: float
     epochs: int = 0
     history: Sequence[dict[str, Any]] = ()
+    architecture: Architecture = _LINEAR
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,18 @@ class Trainer:
             bias = head.unstandardised(bias)
             own = head.unstandardised(outputs[:, index].astype(float))
             loss = problem.held_out_loss(own)
-            trained.append(Trained(hidden, weight, bias, own, loss, epochs, history))
+            trained.append(
+                Trained(
+                    hidden,
+                    weight,
+                    bias,
+                    own,
+                    loss,
+                    epochs,
+                    history,
+                    architectures[index],
+                )
+            )
         return trained
 
     def _make_net(

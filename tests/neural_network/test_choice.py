@@ -93,13 +93,12 @@ def test_auto_is_the_alpha_whose_gamma_the_audit_can_just_see():
         for n in (2000, 8000)
     )
     # The noise is 1, and half of the audited rows measure an auditor.
-    assert few.gamma_ == pytest.approx(1.96 / 100**0.5, rel=0.05)
-    assert many.gamma_ == pytest.approx(1.96 / 400**0.5, rel=0.05)
+    assert few.alpha_**0.5 * y[:2000].std() == pytest.approx(1.96 / 100**0.5, rel=0.05)
+    assert many.alpha_**0.5 * y.std() == pytest.approx(1.96 / 400**0.5, rel=0.05)
     assert_allclose(few.path_["penalty"], few.alpha_ / 16)
-    assert few.alpha == "auto" and "rows are enough" in few.summary()
-    finer = few.with_alpha(few.alpha_ / 4)
-    assert "too few to check γ" in finer.summary()
-    assert "about 8,000 rows" in finer.summary()
+    assert few.alpha == "auto" and "a smaller α would lower it" in few.summary()
+    finer = few.with_alpha(few.alpha_ / 100)
+    assert "More rows would lower γ" in finer.summary()
     assert finer.with_alpha("auto").alpha_ == few.alpha_
 
 
@@ -126,3 +125,13 @@ def test_routed_groups_reach_the_network_in_a_search():
 def test_the_closing_audit_leaves_nothing_out():
     model = quick(audit_fraction=0.2).fit(*linear_truth(500, 0))
     assert len(model.audit_.notes) == 1 and "one half" in model.audit_.notes[0]
+
+
+@pytest.mark.slow
+def test_a_few_thresholds_are_found_among_many_useless_columns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 20))
+    truth = 2.0 * ((X[:, 0] > 0.5) & (X[:, 1] < 0)) - 1.5 * (X[:, 2] > 1)
+    y = truth + rng.normal(scale=0.5, size=8000)
+    model = SizeRegularizedMLP(random_state=0).fit(X[:3000], y[:3000])
+    assert np.mean((model.predict(X[3000:]) - truth[3000:]) ** 2) < 0.06

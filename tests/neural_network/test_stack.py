@@ -9,11 +9,15 @@ from numpy.testing import assert_allclose
 
 from skmc.neural_network._encoding import Encoding
 from skmc.neural_network._heads import Head, LogitHead, UnitHead
-from skmc.neural_network._stack import Architecture, Stack
+from skmc.neural_network._stack import Architecture, Regularization, Stack
 from skmc.neural_network._stopping import Stopping
 
 CPU = torch.device("cpu")
-ARCHITECTURES = [Architecture(widths) for widths in [(), (3,), (2,), (4, 2), (2, 3, 2)]]
+GATED = Regularization(weight_decay=3, gate_decay=20, gate_start=0.5, gate_speed=2)
+ARCHITECTURES = [
+    *(Architecture(widths) for widths in [(), (3,)]),
+    *(Architecture(widths, GATED) for widths in [(2,), (4, 2), (2, 3, 2)]),
+]
 
 
 @pytest.fixture
@@ -44,6 +48,18 @@ def test_no_gradient_crosses_to_another_candidate_or_copy(stack, rng):
         own = (np.arange(3)[:, None] == 1) & (owners == 3)
         assert not tensor.grad[~own.ravel()].any()
     assert stack.flat[0].grad.any()
+    assert np.flatnonzero(stack.gates.grad.any(dim=1)).tolist() == [1 * 5 + 3]
+
+
+def test_gates_and_weights_decay_at_their_own_rates(stack):
+    def gates():
+        return (0.5 + 2 * stack.gates.detach().numpy()).reshape(3, 5, -1)
+
+    before, weights = gates(), stack.flat[0].detach().numpy().copy()
+    stack.decay(0.01)
+    assert_allclose(gates()[:, 2:], before[:, 2:] * np.exp(-0.2), atol=1e-6)
+    factor = np.tile(np.where(stack.owners[0] >= 2, np.exp(-0.02), 1), 3)
+    assert_allclose(stack.flat[0].detach(), weights * factor[:, None], rtol=1e-6)
 
 
 def test_only_candidates_that_improved_are_kept(stack):

@@ -56,7 +56,6 @@ def test_weights_count():
     assert quick().fit(X, y, 1 + 3 * y).predict(X[:1]) == pytest.approx(0.8, abs=0.03)
 
 
-@pytest.mark.filterwarnings("ignore:The audit refutes")
 def test_one_seed_fixes_everything_and_leaves_global_generators_alone(rows):
     def states():
         _, keys, position, *_ = np.random.get_state()  # noqa: NPY002
