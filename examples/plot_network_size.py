@@ -3,7 +3,7 @@ Choose a network's size
 =======================
 
 The loss falls with the number of nodes, and the penalty αn/k rises. The network with
-the least sum wins.
+the least sum wins. On new rows, its violation falls with its loss.
 """
 
 from sklearn.datasets import make_friedman1
@@ -11,12 +11,11 @@ from sklearn.datasets import make_friedman1
 from skmc import SizeRegularizedMLP
 from skmc.theory import UnluckySizesDisplay
 
-X, y = make_friedman1(5000, noise=1.0, random_state=0)
-model = SizeRegularizedMLP(alpha=0.01, k=16, random_state=0).fit(X, y)
-model.plot_path()
+X, y = make_friedman1(8000, noise=1.0, random_state=0)
+model = SizeRegularizedMLP(alpha=0.01, k=16, random_state=0).fit(X[:5000], y[:5000])
+model.plot_path(X=X[5000:], y=y[5000:])
 
-print(f"{model.n_nodes_} nodes, and a target of {model.gamma_:.2f} for the violation.")
-print(f"A fresh auditor shows that it is at least {model.audit_.lower_bound:.2f}.")
+print(model.summary())
 
 # %%
 # A size is unlucky if k more nodes lower the loss by more than α.

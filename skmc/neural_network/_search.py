@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ _MEDIUM = Regularization(1.0, 1.0, 1.0, gate_decay=24.0, gate_start=0.5, gate_sp
 _STRONG = Regularization(
     1.4, 1.4, 4.0, gate_decay=100.0, gate_start=0.3, gate_speed=12.0
 )
+# Sizes that the user lists share one strength, so that they differ in size alone.
+_FOR_GIVEN_SIZES = replace(_WEAK, ramp_lasso=1.0, binary_lasso=1.0)
 _N_SEEDS = 2
 _GAIN_OF_SEEDS = 0.02  # about the share of the loss that averaging saves
 _MAX_MEMBERS = 4
@@ -92,7 +94,8 @@ class SizeSearch:
 
     def try_sizes(self, sizes: Sequence[int]) -> None:
         """Train a candidate of each size. A size counts hidden and output nodes."""
-        self._train([n - self.problem.head.n_nodes for n in sizes])
+        hidden = [n - self.problem.head.n_nodes for n in sizes]
+        self._train(hidden, _FOR_GIVEN_SIZES)
 
     def try_first_sizes(self) -> None:
         """Train the default sizes, except those whose penalty is too large to win."""
@@ -202,9 +205,11 @@ class SizeSearch:
             problem.held_out_loss(held_out),
         )
 
-    def _train(self, sizes: list[int]) -> None:
+    def _train(self, sizes: list[int], strength: Regularization | None = None) -> None:
         """Train networks with these numbers of hidden nodes; keep the best of each."""
-        architectures = [each for n in sizes for each in self._architectures(n)]
+        architectures = [
+            each for n in sizes for each in self._architectures(n, strength)
+        ]
         trained = self.trainer.train(
             self.problem, architectures, self.price, self._seed()
         )
@@ -215,8 +220,10 @@ class SizeSearch:
             self.trained += same_size if n_hidden else [best]
             self._add_average([best])
 
-    def _architectures(self, n_hidden: int) -> list[Architecture]:
-        """Return the architectures to try for a number of hidden nodes."""
+    def _architectures(
+        self, n_hidden: int, strength: Regularization | None
+    ) -> list[Architecture]:
+        """Return the architectures to try. Without a ``strength``, the size sets it."""
         if n_hidden == 0:
             has_ramps = self.problem.encoding.is_ramp.any()
             shrinkages = _LINEAR_SHRINKAGES if has_ramps else [1.0]
@@ -225,7 +232,8 @@ class SizeSearch:
         if isinstance(n_layers, str):
             n_layers = 2 if n_hidden > _MAX_NODES_IN_ONE_LAYER else 1
         widths = even_widths(n_hidden, n_layers)
-        return [Architecture(widths, each) for each in _strengths(n_hidden)]
+        strengths = [strength] if strength else _strengths(n_hidden)
+        return [Architecture(widths, each) for each in strengths]
 
     def _add_average(self, members: Sequence[Trained]) -> None:
         """Add a candidate that averages the outputs of one or more trained networks."""

@@ -162,7 +162,8 @@ def test_no_batch_waits_for_the_device(name):
     waits = []
     for batch_size in 60, 15:
         with stand_in(name) as device:
-            fit_briefly(name, batch_size=batch_size)
+            # This loss has no γ, and so no auditor, whose epochs would vary.
+            fit_briefly(name, batch_size=batch_size, loss="quantile", quantile=0.5)
         waits.append(device.n_waits)
     assert 0 < waits[1] <= waits[0]
 
@@ -181,7 +182,7 @@ def plant(monkeypatch, fault):
         ("cuda", lambda loss: loss + 0 * loss.sum().item(), "recorded step.*item"),
         ("cuda", lambda loss: loss if loss.sum() > 0 else -loss, "recorded.*bool"),
         ("cuda", lambda loss: loss[loss > 0], "recorded step.*indexing"),
-        ("cuda", lambda loss: loss[[0]], "recorded step.*indexing"),
+        ("cuda", lambda loss: loss[[*range(len(loss))]], "recorded step.*indexing"),
         ("cuda", lambda loss: loss.cpu().to(loss.device), "recorded.*copy by cpu"),
         ("cuda", lambda loss: loss * torch.ones(1).to(loss), "recorded.*copy by to"),
         (

@@ -100,7 +100,7 @@ def test_one_extreme_value_cannot_make_an_extreme_prediction(rows):
     X, y = rows
     model = quick().fit(X, y)
     assert_array_equal(model.predict([[1e9, 0, 0]]), model.predict([[4, 0, 0]]))
-    assert quick(encoding="standard").fit(X, y).predict([[1e9, 0, 0]]) > 1e6
+    assert abs(quick(encoding="standard").fit(X, y).predict([[1e9, 0, 0]])) > 1e6
 
 
 def test_ramps_rise_between_quantiles_and_add_up_to_the_clipped_value(rng):

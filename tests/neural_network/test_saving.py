@@ -129,8 +129,9 @@ def test_the_file_holds_no_rows(table, path):
     content = json.loads(path.read_text())["model"]
     assert "customer" not in path.read_text()
     nodes = [node for node, key in places(content) if key == "shape"]
-    # The audit has 180 rows, and measures on half of them.
-    assert nodes and max(max(node["shape"]) for node in nodes) < 90
+    # The audit measures on half of its rows.
+    longest = max(max(node["shape"]) for node in nodes)
+    assert longest < 180 < table[0].audit_.n_rows // 2
 
 
 def test_a_new_process_predicts_the_same_bits(table, path):

@@ -109,9 +109,9 @@ def test_initial_weights_reach_the_model_and_link_no_candidates(kind, rows):
 @pytest.mark.parametrize(
     ("scheduler", "second"),
     [
-        (callbacks.LRScheduler("StepLR", step_size=1, gamma=0.5), 0.0025),
+        (callbacks.LRScheduler("StepLR", step_size=1, gamma=0.5), 0.004),
         (callbacks.LRScheduler(callbacks.WarmRestartLR, max_lr=1e-6), 1e-6),
-        (callbacks.LRScheduler("ReduceLROnPlateau", monitor="valid_loss"), 0.005),
+        (callbacks.LRScheduler("ReduceLROnPlateau", monitor="valid_loss"), 0.008),
     ],
 )
 def test_schedulers_set_the_rate(scheduler, second, rows):

@@ -53,7 +53,7 @@ def test_later_dates_do_not_inherit_the_last_days():
     model.fit(X, y, groups=groups, exposure="hours", X_val=X_val, y_val=y_val)
     # The last days of X sold e times as much as the others.
     assert model.predict(X_val) @ X_val["hours"] < 1.6 * y_val.sum()
-    assert model.audit_.n_rows == 60
+    assert model.audit_.n_rows == 60 + len(y_val)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_rows_that_do_not_match_are_refused():
         (both | {"y_val": y_val[1:]}, "y_val"),
         (both | {"y_val": -1 - y_val}, "(?s)nothing negative.*y_val"),
         (both | {"sample_weight_val": 0 * y_val}, "(?s)weight is zero.*X_val"),
-        (both | {"exposure": np.ones(len(y))}, "exposure of X_val is unknown"),
+        (both | {"exposure": np.ones(len(y))}, "exposure of these rows is unknown"),
     ]:
         with pytest.raises(ValueError, match=message):
             quick(loss="poisson").fit(X, y, **arguments)
