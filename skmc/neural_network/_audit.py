@@ -30,17 +30,20 @@ from skmc.neural_network._training import Problem
 _MAX_CELLS = 20_000_000
 # With more columns, the report does not say which of them an auditor leans on.
 _MAX_NAMED_COLUMNS = 200
-# The upper limit is one-sided at 99.9%, and not 95%, because an auditor with more rows
-# to learn from may find more than this one did.
-_Z_OF_LIMIT = 3.09
+_Z_OF_LIMIT = 3.09  # one-sided, at 99.9%
 
 
 @dataclass(frozen=True)
 class ViolationLimit(Record, tag="violation_limit", in_files=True):
-    """An upper confidence limit on the violation of one network, in the units of y."""
+    """An upper limit on a network's violation: the sum of the first three fields.
+
+    They are in the units of y. An error that changes from one fit to the next is spread
+    too thinly for the fit's auditor to learn, but one with more rows would find it.
+    """
 
     found: float  # by the auditor
     margin: float  # that chance could hide
+    instability: float  # the mean absolute difference between two fits
     is_significant: bool  # whether what was found is beyond chance
     n_rows: int
     loss: float  # the network's held-out loss
@@ -52,7 +55,8 @@ class ViolationLimit(Record, tag="violation_limit", in_files=True):
         one, the network is further from the optimum by as much.
         """
         gamma_at_one = head.gamma(1.0)
-        slack = ((self.found + self.margin) / gamma_at_one) ** 2 if gamma_at_one else 0
+        limit = self.found + self.margin + self.instability
+        slack = (limit / gamma_at_one) ** 2 if gamma_at_one else 0.0
         return max(slack + max(loss - self.loss, 0.0) - alpha, 0.0)
 
 
@@ -132,7 +136,12 @@ class ClosingAudit:
         return lambda codes, _: auditor.evaluate(encoding, codes.T, device)[:, 0]
 
     def limit(
-        self, report: AuditReport, rows: FitRows, outputs: np.ndarray, loss: float
+        self,
+        report: AuditReport,
+        rows: FitRows,
+        outputs: np.ndarray,
+        loss: float,
+        instability: float,
     ) -> ViolationLimit:
         """Return what the auditor found, with 3.09 standard errors as its margin.
 
@@ -149,6 +158,7 @@ class ClosingAudit:
         return ViolationLimit(
             report.violation,
             float(_Z_OF_LIMIT * error),
+            instability,
             report.p_value < report.level,
             report.n_rows,
             loss,

@@ -417,7 +417,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         if is_reported:
             self.audit_ = report
         if has_gamma:
-            self._limit = audit.limit(report, audited, outputs, best.loss)
+            instability = search.instability(index)
+            self._limit = audit.limit(report, audited, outputs, best.loss, instability)
 
     def _closing_audit(self, device: torch.device) -> ClosingAudit:
         assert self.auditor_size_ is not None
@@ -480,7 +481,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             # That release took ε to be 0, and its γ is kept.
             self.epsilon_ = None if self.gamma_ is None else 0.0
             loss = self._candidates[self._winner].loss
-            unmeasured = ViolationLimit(0.0, 0.0, False, 0, loss)
+            unmeasured = ViolationLimit(0.0, 0.0, 0.0, False, 0, loss)
             self._limit = None if self.gamma_ is None else unmeasured
 
     def _upgrade_from_1(self) -> None:

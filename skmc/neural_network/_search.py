@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from skmc._versions import Record
+from skmc.neural_network._devices import prediction_device
 from skmc.neural_network._graph import Affine, Graph
 from skmc.neural_network._growth import grown, with_intercept_corrected
 from skmc.neural_network._stack import Architecture, Regularization, even_widths
@@ -169,6 +170,27 @@ class SizeSearch:
         else:
             variance = self.candidates[index].loss
         return float(np.fmax(Z**2 * variance / (n_audited / 2), _MIN_ALPHA))
+
+    def instability(self, index: int) -> float:
+        """Return the mean absolute difference of two fits' held-out predictions.
+
+        They are a candidate's kept copy and its fold copies or, if those are the same,
+        two seeds of the best network. It is 0 if there is no second fit.
+        """
+        problem, rows = self.problem, self.problem.folds.held_out
+        if problem.folds.refits or problem.folds.n_folds > 1:
+            graph, device = (
+                self.candidates[index].graph,
+                prediction_device(problem.device),
+            )
+            kept = graph.evaluate(problem.encoding, problem.X, device, rows)
+            fits = [kept, self.held_out[index]]
+        else:
+            last = self.trained[-1].architecture
+            fits = [t.held_out for t in self.trained if t.architecture == last]
+        first, second = problem.head.mean(fits[0]), problem.head.mean(fits[-1])
+        differences = np.average(abs(first - second), 0, problem.weight[rows])
+        return float(differences.max())
 
     def _residuals(self, index: int) -> np.ndarray:
         """Return a candidate's residuals on the held-out rows."""

@@ -119,9 +119,17 @@ def describe_gamma(
         )
     else:
         advice = "More rows would lower γ: four times as many would about halve it."
-    return [
+    lines = [
         f"On {limit.n_rows:,} held-out rows, the fit's auditor found a violation of "
         f"{limit.found:.2g}, and chance could hide {limit.margin:.2g} more.",
+    ]
+    if limit.instability:
+        lines.append(
+            f"Two fits differ by {limit.instability:.2g}, which an auditor with more "
+            "rows could find too."
+        )
+    return [
+        *lines,
         f"So γ = {gamma:.3g}, with α = {alpha:.3g} and ε = {epsilon:.3g}. That is an "
         "estimate for small auditors, and no proof.",
         advice,

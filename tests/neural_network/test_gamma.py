@@ -32,7 +32,7 @@ def test_gamma_covers_what_a_model_that_is_too_small_leaves():
 def test_the_margin_is_three_standard_errors_and_falls_with_the_rows():
     few, many = (linear().fit(*bent(n, 0, 0)) for n in (1000, 40_000))
     for model in few, many:
-        margin = model.gamma_ - model.audit_.violation
+        margin = model.gamma_ - model.audit_.violation - model._limit.instability
         assert margin == pytest.approx(3.09 / model.audit_.n_rows**0.5, rel=0.08)
     assert many.gamma_ < few.gamma_ / 2
 
@@ -80,3 +80,14 @@ def test_the_path_shows_each_violation_on_new_rows(two_sizes):
     assert violation[0] > 0.5 > 3 * violation[1]
     assert sorted(display.violation_ax_.lines[1].get_ydata()) == sorted(violation)
     assert "violation" not in two_sizes.path_
+
+
+def test_gamma_covers_the_error_of_many_weights_that_few_rows_leave():
+    rng = np.random.default_rng(0)
+    X, slopes = rng.normal(size=(21_500, 200)), rng.normal(scale=0.1, size=200)
+    y = X @ slopes + rng.normal(size=len(X))
+    model = linear(encoding="standard", max_epochs=50).fit(X[:1500], y[:1500])
+    # The best auditor is the sign of the error, which is linear.
+    violation = np.abs(X[1500:] @ slopes - model.predict(X[1500:])).mean()
+    limit = model._limit
+    assert limit.found + limit.margin < violation < 1.15 * model.gamma_

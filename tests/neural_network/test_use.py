@@ -111,7 +111,9 @@ def test_tuning_alpha_and_k_in_a_pipeline(rows):
 
 
 def test_a_network_can_be_repaired(rows):
-    model = MulticalibratedRegressor(quick(max_epochs=1), random_state=0).fit(*rows)
+    # With whole batches, the folds' networks take as many steps as the final one.
+    network = quick(max_epochs=10, batch_size=600)
+    model = MulticalibratedRegressor(network, random_state=0).fit(*rows)
     assert model.score(*rows) > 0.9 > model.estimator_.score(*rows)
 
 
