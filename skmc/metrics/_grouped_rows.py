@@ -22,7 +22,7 @@ from skmc._inference import (
     net_benefit,
 )
 from skmc._render import _notes
-from skmc._segments import AuditRows
+from skmc._segments import AuditRows, sum_by_cell
 from skmc._utils._arrays import as_numbers, refuse_rows
 from skmc._versions import Fields, Record
 from skmc.losses._links import LINKS, Link
@@ -264,10 +264,9 @@ def _group_totals(
     def by_group(values: np.ndarray | None) -> np.ndarray:
         if values is None:
             return np.zeros(0)
-        filled = np.flatnonzero(values)
-        values = values[filled]
+        values = np.asarray(values, float)[None]
         sums = [
-            np.bincount(codes[filled], values, size)
+            sum_by_cell(values, codes, size)[0]
             for codes, size in zip(rows.codes, sizes, strict=True)
         ]
         return np.array([values.sum(), *(sums[c][code] for c, code in places)], float)

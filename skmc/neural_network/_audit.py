@@ -1,6 +1,6 @@
 """Audit a fitted network with small ReLU networks, and work out its bound γ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -31,6 +31,7 @@ _MAX_CELLS = 20_000_000
 # With more columns, the report does not say which of them an auditor leans on.
 _MAX_NAMED_COLUMNS = 200
 _Z_OF_LIMIT = 3.09  # one-sided, at 99.9%
+_MAX_MARGINS_OF_SEEDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,15 @@ class ViolationLimit(Record, tag="violation_limit", in_files=True):
     is_significant: bool  # whether what was found is beyond chance
     n_rows: int
     loss: float  # the network's held-out loss
+
+    def for_seeds(self) -> "ViolationLimit":
+        """Cap an instability that comes from two seeds, and not two sets of rows.
+
+        Seeds differ however many rows there are, mostly in ways that no small auditor
+        can express. The audit would have found more than a few margins of the rest.
+        """
+        most = _MAX_MARGINS_OF_SEEDS * self.margin
+        return replace(self, instability=min(self.instability, most))
 
     def epsilon(self, head: Head, alpha: float, loss: float) -> float:
         """Return the least ε for which γ(α + ε) reaches the limit (Theorem 3.5).
@@ -155,9 +165,10 @@ class ClosingAudit:
             squares = max(squares, np.square(sums).sum(axis=1).max())
         # The audit may have taken only a sample of the rows.
         error = np.sqrt(squares * len(rows.y) / report.n_rows) / rows.weight.sum()
+        margin = float(_Z_OF_LIMIT * error)
         return ViolationLimit(
             report.violation,
-            float(_Z_OF_LIMIT * error),
+            margin,
             instability,
             report.p_value < report.level,
             report.n_rows,

@@ -419,6 +419,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         if has_gamma:
             instability = search.instability(index)
             self._limit = audit.limit(report, audited, outputs, best.loss, instability)
+            if problem.folds.n_copies == 1:
+                self._limit = self._limit.for_seeds()
 
     def _closing_audit(self, device: torch.device) -> ClosingAudit:
         assert self.auditor_size_ is not None

@@ -178,7 +178,7 @@ class SizeSearch:
         two seeds of the best network. It is 0 if there is no second fit.
         """
         problem, rows = self.problem, self.problem.folds.held_out
-        if problem.folds.refits or problem.folds.n_folds > 1:
+        if problem.folds.n_copies > 1:
             graph, device = (
                 self.candidates[index].graph,
                 prediction_device(problem.device),

@@ -75,6 +75,10 @@ class Folds:
     def n_folds(self) -> int:
         return int(self.fold.max()) + 1
 
+    @property
+    def n_copies(self) -> int:
+        return self.n_folds + self.refits
+
     @cached_property
     def held_out(self) -> np.ndarray:
         """The indices of the rows that are in some validation fold."""
@@ -88,7 +92,7 @@ class Folds:
     @cached_property
     def holds_out(self) -> np.ndarray:
         """Whether each copy holds out each row, of shape (n_rows, n_copies)."""
-        return self.fold[:, None] == np.arange(self.n_folds + self.refits)
+        return self.fold[:, None] == np.arange(self.n_copies)
 
     def covariance(self, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Return the covariance of the held-out means of the columns of ``values``.

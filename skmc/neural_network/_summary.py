@@ -125,8 +125,8 @@ def describe_gamma(
     ]
     if limit.instability:
         lines.append(
-            f"Two fits differ by {limit.instability:.2g}, which an auditor with more "
-            "rows could find too."
+            "From how two fits differ, an auditor with more rows could find another "
+            f"{limit.instability:.2g}."
         )
     return [
         *lines,
