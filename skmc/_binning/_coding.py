@@ -21,9 +21,10 @@ from skmc._binning._counts import (
     quantile_starts,
 )
 from skmc._binning._kernels import find_bins, sum_runs
-from skmc._frames._categories import CategoryMatcher, merge_equal_categories
+from skmc._binning._lookup import CategoryLookup
+from skmc._binning._numbers import show_number, undo_float32_rounding
+from skmc._frames._categories import merge_equal_categories
 from skmc._frames._columns import (
-    LARGEST_EXACT,
     CategoricalColumn,
     Column,
     NumericColumn,
@@ -105,7 +106,7 @@ class RangeCoding(Record, tag="ranges", in_files=True):
 
 
 @dataclass(frozen=True, eq=False)
-class CategoryCoding(Record, tag="levels", in_files=True):
+class CategoryCoding(CategoryLookup, Record, tag="levels", in_files=True):
     """The binning of a categorical column: a bin for each of ``categories``.
 
     The rare categories in ``pooled`` share the next bin, and missing values have the
@@ -133,62 +134,16 @@ class CategoryCoding(Record, tag="levels", in_files=True):
         return self.n_values if len(self.shares) > self.n_values else UNKNOWN_BIN
 
     @cached_property
-    def _code_of(self) -> dict[Any, int]:
-        """The bin of each category that was seen at fit."""
+    def bin_of(self) -> dict[Any, int]:
         codes = dict.fromkeys(self.pooled, len(self.categories))
         return codes | {category: code for code, category in enumerate(self.categories)}
 
-    @cached_property
-    def _matcher(self) -> CategoryMatcher:
-        return CategoryMatcher(self._code_of)
-
-    def matching_category(self, category: Any) -> Any:
-        """Return the fitted category of equal value, whatever its dtype.
-
-        For example, 1 matches "1". Without a match, return ``category`` itself.
-        """
-        return category if category in self._code_of else self._matcher(category)
-
     def encode(self, column: Column | None) -> np.ndarray:
         """Return the bin of each row: uint8, or int16 if there are over 255 bins."""
-        column = self.as_categories(column)
-        code_of = self._code_of
-        found = [] if column is None else column.categories
-        found = [each if each in code_of else self._matcher(each) for each in found]
-        if column is None or _types_differ(found, code_of):
-            raise ValueError(
-                f"Column {self.name!r} held categories such as {next(iter(code_of))!r} "
-                "at fit, and now holds values of another type. Give it its old type."
-            )
-        other = code_of.get(None, -1)  # None stands for categories too rare to list
-        table = [code_of.get(category, other) for category in found]
-        table.append(self.n_values if len(self.shares) > self.n_values else -1)
+        other = self.bin_of.get(None, -1)  # None stands for categories too rare to list
         dtype = np.uint8 if len(self.shares) <= UNKNOWN_BIN else np.int16
-        return np.array(table).astype(dtype).take(column.codes)
-
-    def as_categories(self, column: Column | None) -> CategoricalColumn | None:
-        """Convert a numeric column to a categorical one; return any other unchanged.
-
-        Raise a ValueError if large integers at fit have become floats, and lost digits.
-        """
-        if not isinstance(column, NumericColumn):
-            return column
-        if column.exact is not None:
-            return column.exact
-        codes, values = pd.factorize(column.values)
-        if column.kind != "number":
-            return CategoricalColumn(
-                codes, [show_number(each, column.kind) for each in values]
-            )
-        if (np.isfinite(values) & (np.abs(values) >= LARGEST_EXACT)).any() and any(
-            isinstance(category, int) and category != float(category)
-            for category in self._code_of
-        ):
-            raise ValueError(
-                f"Column {self.name!r} held whole numbers at fit, and now holds "
-                "floats, which lack their last digits. Read it as Int64 or as text."
-            )
-        return CategoricalColumn(codes, values.tolist())
+        missing = self.n_values if len(self.shares) > self.n_values else -1
+        return self.look_up(column, other, missing, dtype)
 
     @property
     def group_starts(self) -> np.ndarray:
@@ -207,15 +162,6 @@ class CategoryCoding(Record, tag="levels", in_files=True):
 
 
 Coding = RangeCoding | CategoryCoding
-
-
-def _types_differ(new: Any, known: Any) -> bool:
-    """Tell whether a column's categories changed from text to numbers, or back."""
-    new_types = {isinstance(category, str) for category in new}
-    fits = (
-        category is None or isinstance(category, str) in new_types for category in known
-    )
-    return bool(new_types) and not any(fits)
 
 
 def numeric_values(column: Column | None, name: str, kind: str) -> np.ndarray:
@@ -246,29 +192,7 @@ def _categories_as_numbers(
     )
 
 
-def show_number(value: float, kind: str = "number") -> str:
-    """Write a number, a date or a duration briefly."""
-    if kind == "date":
-        moment = np.datetime64(round(value), "s")
-        return str(moment).replace("T00:00:00", "").replace("T", " ")
-    if kind == "duration":
-        return str(pd.Timedelta(seconds=value))
-    value = float(value)
-    if value.is_integer() and abs(value) < 1e16:
-        return str(int(value))
-    return f"{_undo_float32_rounding(value):.12g}"
-
-
-def _undo_float32_rounding(value: float) -> float:
-    """Return the short decimal that a float32 was rounded from, such as 0.1.
-
-    For example, 0.10000000149 gives 0.1. Any other number is returned unchanged.
-    """
-    short = float(f"{value:.6g}")
-    return short if abs(value) < 1e30 and float(np.float32(short)) == value else value
-
-
-def _shares(weights: Any, missing: float) -> np.ndarray:
+def normalize_shares(weights: Any, missing: float) -> np.ndarray:
     """Normalise the bins' weights to sum to 1, appending ``missing`` if positive."""
     weights = np.append(weights, [missing] if missing > 0 else [])
     return weights / weights.sum()
@@ -390,7 +314,7 @@ def _roundest(low: float, high: float, near: float, kind: str) -> float:
     if not np.isfinite(near):
         return near
     if kind == "number":
-        low, high, near = map(_undo_float32_rounding, (low, high, near))
+        low, high, near = map(undo_float32_rounding, (low, high, near))
         rounded = (float(f"{near:.{digits}g}") for digits in range(1, 13))
     else:
         rounded = (round(near / unit) * float(unit) for unit in (86400, 3600, 60, 1))
@@ -419,7 +343,7 @@ def _range_coding(
         weights = np.add.reduceat(counts.weights, starts)
         means = np.add.reduceat(values * (counts.weights / weights.sum()), starts)
         means /= weights / weights.sum()
-    shares = _shares(weights, counts.missing)
+    shares = normalize_shares(weights, counts.missing)
     groups = np.arange(len(starts)) if groups is None else groups
     return RangeCoding(
         name,
@@ -451,4 +375,6 @@ def _category_coding(
     sums = [weights[category] for category in categories]
     if pooled:
         sums.append(sum(weights[category] for category in pooled))
-    return CategoryCoding(name, categories, pooled, _shares(sums, counts.missing))
+    return CategoryCoding(
+        name, categories, pooled, normalize_shares(sums, counts.missing)
+    )

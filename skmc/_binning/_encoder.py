@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,9 @@ from skmc._binning._counts import (
     count_values,
     quantile_starts,
 )
-from skmc._frames._columns import check_time_zone, time_zone_kind
+from skmc._binning._embeddings import ClusterCoding
+from skmc._binning._neighbours import Neighbours
+from skmc._frames._columns import NumericColumn, check_time_zone, time_zone_kind
 from skmc._frames._table import Table
 from skmc._utils._messages import short_list
 from skmc._utils._threads import MANY_ROWS, Threads
@@ -38,11 +41,16 @@ N_SAMPLED, _LATTICE_BASE = 1021, 76
 
 @dataclass(frozen=True, eq=False)
 class ColumnEncoder(Record, tag="features", in_files=True):
-    """Bins the feature columns of X, given each one's position and fitted coding."""
+    """Bins the feature columns of X, given each one's position and fitted coding.
+
+    One column of X may give several binned columns, which then share its position.
+    """
 
     positions: list[int]
     codings: list[Coding]
     clocks: list[str]  # each column's time zone at fit: "utc", "naive" or "zoned"
+    # By position: what turns an embedding into the numbers that its codings bin.
+    embeddings: dict[int, Neighbours] = field(default_factory=dict)
 
     @classmethod
     def of(cls, positions: list[int], codings: list[Coding]) -> "ColumnEncoder":
@@ -52,6 +60,35 @@ class ColumnEncoder(Record, tag="features", in_files=True):
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
         return {"clocks": ["utc"] * len(stored["codings"])} | stored
+
+    @staticmethod
+    def _upgrade_from_2(stored: Fields) -> Fields:
+        return {"embeddings": {}} | stored
+
+    @property
+    def names(self) -> list[str]:
+        """The name of the column of X that each binned column comes from."""
+        pairs = zip(self.positions, self.codings, strict=True)
+        return [self.embeddings.get(at, coding).name for at, coding in pairs]
+
+    @property
+    def outputs(self) -> dict[int, int]:
+        """The one output that a binned column is about, for those that have one."""
+        return {
+            self.positions.index(at) + index: output
+            for at, each in self.embeddings.items()
+            for index, output in enumerate(each.column_outputs())
+            if output is not None
+        }
+
+    def plus(self, position: int, codings: list[Any]) -> "ColumnEncoder":
+        """Return the encoder with more binned columns, all from one column of X."""
+        return replace(
+            self,
+            positions=self.positions + [position] * len(codings),
+            codings=self.codings + codings,
+            clocks=self.clocks + ["utc"] * len(codings),
+        )
 
     def encode(
         self, table: Table, threads: Threads, dtype: type = np.uint8
@@ -63,11 +100,24 @@ class ColumnEncoder(Record, tag="features", in_files=True):
         codes: np.ndarray = np.empty((len(self.codings), table.n_rows), dtype)
 
         def fill(index: int) -> None:
-            column = table.column(self.positions[index])
-            codes[index] = self.codings[index].encode(column)
-            check_time_zone(self.codings[index].name, self.clocks[index], column)
+            at, coding = self.positions[index], self.codings[index]
+            column: Any
+            if at in derived:
+                values = derived[at][index - self.positions.index(at)]
+                column = NumericColumn(values.astype(float))
+            elif isinstance(coding, ClusterCoding):
+                length = len(coding.projection.mean)
+                column = coding.clusters(table.vectors_of_length(at, length))
+            else:
+                column = table.column(at)
+            codes[index] = coding.encode(column)
+            check_time_zone(coding.name, self.clocks[index], column)
 
         table.fetch(self.positions)
+        derived = {
+            at: each.columns(table.vectors_of_length(at, len(each.projection.mean)))
+            for at, each in self.embeddings.items()
+        }
         n_categorical = sum(
             isinstance(coding, CategoryCoding) for coding in self.codings
         )

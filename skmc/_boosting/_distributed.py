@@ -18,6 +18,7 @@ class Progress(NamedTuple):
 
     repair: Repair
     is_total_refused: bool  # whether scaling to y's total would raise held-out loss
+    chance_gain: float  # what one parameter gains on noise, in mean held-out loss
 
 
 def waves_of(n_shards: int) -> list[range]:

@@ -143,7 +143,9 @@ class Ensemble:
         threads: Threads,
         on_step: Callable[[], object] = no_progress,
         constraints: Constraints | None = None,
+        outputs: dict[int, int] | None = None,
     ) -> None:
+        self.outputs = outputs or {}  # of the columns that only one output may read
         self.constraints = constraints or Constraints()
         self.folds, self.codings, self.objective = folds, codings, objective
         self.threads, self.on_step = threads, on_step
@@ -239,11 +241,11 @@ class Ensemble:
         layouts = [
             Layout(
                 self.codings,
-                readable,
+                [c for c in readable if self.outputs.get(c, output) == output],
                 self._score_coding(s) if reads_score and bins_score else None,
                 signs,
             )
-            for s in scores
+            for output, s in enumerate(scores)
         ]
         has_free_column = any(column not in signs for column in readable)
         is_tilted = reads_score and not bins_score and has_free_column

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from skmc._binning._encoder import ColumnEncoder
 from skmc._boosting._repair import Repair
@@ -34,7 +35,10 @@ def attribute_change(
     link = repair.start.objective.link
     limits = link.low + 1e-300, link.high - 1e-16
     start = repair.start.raw(repair.start.mean(scores))
-    parts = np.zeros((len(codes) + 2, *start.shape))
+    # The binned columns that come from one column of X change together.
+    sources = pd.factorize(np.array(repair.features.positions, int))[0]
+    n_columns = len(set(sources))
+    parts = np.zeros((n_columns + 2, *start.shape))
     if not repair.chains[0] and not repair.has_postprocessing:
         return parts
     rng, final = np.random.default_rng(0), raw(repair, codes)
@@ -42,11 +46,11 @@ def attribute_change(
         bins = np.repeat(reference[:, None], codes.shape[1], axis=1)
         at_reference = raw(repair, bins)
         parts[-1] += at_reference / _N_REFERENCES
-        order = rng.permutation(len(codes))
+        order = rng.permutation(n_columns)
         for columns in order, order[::-1]:
             mixed, last = bins.copy(), at_reference
             for column in columns:
-                mixed[column] = codes[column]
+                mixed[sources == column] = codes[sources == column]
                 now = final if column == columns[-1] else raw(repair, mixed)
                 parts[1 + column] += (now - last) / (2 * _N_REFERENCES)
                 last = now

@@ -7,21 +7,26 @@ from functools import partial
 import numpy as np
 
 from skmc._binning._encoder import ColumnEncoder
+from skmc._binning._ids import IdColumn
 from skmc._boosting._distributed import Progress, merge, waves_of
+from skmc._boosting._embedding_columns import add_embedding
 from skmc._boosting._ensemble import Ensemble, make_folds, no_progress
 from skmc._boosting._history import Change, History, largest_changes
+from skmc._boosting._id_offsets import fit_id_offsets
 from skmc._boosting._loop import Fold
 from skmc._boosting._plan import Plan
 from skmc._boosting._repair import Repair, run_chain
 from skmc._boosting._shards import RepairRows, Shard, ShardedData
 from skmc._boosting._sources import ScoreSource
 from skmc._boosting._start import fit_start
-from skmc._frames._partitions import Partitions
-from skmc._render._repairs import repair_notes
+from skmc._frames._partitions import InMemory, Partitions, only_partition
+from skmc._render._repairs import repair_notes, unused_embeddings
 from skmc._utils._threads import Threads
 from skmc.losses._objective import Objective
 
 _MAX_TOTAL_PASSES = 20
+# Two neighbours each predict the other, so chance gains more here than on a column.
+_LEAST_EMBEDDING_GAIN = 8
 
 
 @dataclass(frozen=True)
@@ -37,25 +42,66 @@ class Task:
     output_names: list[str]
     seed: int
     n_jobs: int | None
+    id_columns: list[IdColumn]
 
     def learn(self, data: ShardedData, on_step: Callable[[], object]) -> Repair:
         """Fit and return the repair, calling ``on_step`` after each boosting step.
 
-        One fold model is boosted for each split, on each wave of shards in turn. Under
-        the log link, predictions are then scaled to the total of y, unless that raises
-        the held-out loss.
+        One fold model is boosted for each split, on each wave of shards in turn, and
+        ids get their offsets. Under the log link, predictions are then scaled to the
+        total of y, unless that raises the held-out loss.
         """
-        shards = data.shards
+        if not self.plan.averages:
+            data = data._replace(shards=data.shards.map(_with_split_of_all_rows))
+        progress = self._boost(data.shards, on_step)
+        if data.embeddings:
+            progress, data = self._try_embeddings(progress, data, on_step)
+        repair, is_refused, _ = progress
+        offsets = None
+        if self.id_columns:
+            offsets = fit_id_offsets(repair, self.id_columns, data.shards)
+        if not self.plan.averages:
+            repair = replace(repair, chains=repair.chains[-1:])
+        rows = data.rows
+        if offsets is not None:
+            repair, rows = offsets.add_to(repair, rows)
+        if self.objective.link_name == "log" and not is_refused:
+            repair = _with_total_matched(repair, rows, self.n_jobs)
+        return repair.with_notes(repair_notes(repair, is_refused))
+
+    def _boost(self, shards: Partitions, on_step: Callable[[], object]) -> Progress:
+        """Boost the fold models on all shards."""
         if not shards.in_memory:
             on_step = no_progress  # a progress bar cannot be sent to a worker
         waves = waves_of(len(shards))
         step = partial(self._learn_from_shard, waves, on_step)
-        repair, is_refused = shards.run_in_waves(step, merge, waves)
-        if not self.plan.averages:
-            repair = replace(repair, chains=repair.chains[-1:])
-        if self.objective.link_name == "log" and not is_refused:
-            repair = _with_total_matched(repair, data.rows, self.n_jobs)
-        return repair.with_notes(repair_notes(repair, is_refused))
+        return shards.run_in_waves(step, merge, waves)
+
+    def _try_embeddings(
+        self, without: Progress, data: ShardedData, on_step: Callable[[], object]
+    ) -> tuple[Progress, ShardedData]:
+        """Boost afresh with binned columns for each embedding; return the better fit.
+
+        Those columns describe the residuals that the fit ``without`` them leaves.
+        """
+        rows, splits = only_partition(data.shards)
+        with Threads(self.n_jobs) as threads:
+            mean = without.repair.predict(rows.scores, rows.codes, threads)
+        objective = without.repair.start.objective.adapted_to(rows.y, mean, rows.weight)
+        terms, features = np.array(objective.newton(rows.y, mean)), self.features
+        for embedding in data.embeddings:
+            features, rows = add_embedding(embedding, features, rows, terms, splits)
+        added = range(len(self.features.codings), len(features.codings))
+        plan = replace(self.plan, features=[*self.plan.features, *added])
+        shards = InMemory(Shard(rows, splits))
+        found = replace(self, features=features, plan=plan)._boost(shards, on_step)
+        before, after = (
+            each.repair.history.attempts[-1].after for each in (without, found)
+        )
+        if before - after > _LEAST_EMBEDDING_GAIN * without.chance_gain:
+            return found, data._replace(shards=shards, rows=InMemory(rows))
+        note = unused_embeddings([each.name for each in data.embeddings])
+        return without._replace(repair=without.repair.with_notes([note])), data
 
     def _learn_from_shard(
         self,
@@ -70,8 +116,6 @@ class Task:
         ``state`` is the result of the earlier waves, or None for the first shard.
         """
         rows, splits = shard
-        if not self.plan.averages:
-            splits = [*splits, (np.arange(len(rows.weight)), np.arange(0))]
         repair = (
             self._initial_repair(Shard(rows, splits)) if state is None else state.repair
         )
@@ -96,6 +140,7 @@ class Task:
                 threads,
                 on_step,
                 self.plan.constraints,
+                self.features.outputs,
             )
             attempts = self.plan.run(ensemble, index, waves)
         history = replace(history, attempts=history.attempts + attempts)
@@ -106,7 +151,9 @@ class Task:
         is_refused = (
             self.objective.link_name == "log" and ensemble.matching_total_harms()
         )
-        return Progress(replace(repair, chains=chains, history=history), is_refused)
+        chance_gain = ensemble.scale.dispersion / ensemble.held_out_weight
+        repair = replace(repair, chains=chains, history=history)
+        return Progress(repair, is_refused, chance_gain)
 
     def _initial_repair(self, shard: Shard) -> Repair:
         """Return a repair with a fitted ``Start``, and an empty chain per split."""
@@ -123,9 +170,7 @@ class Task:
             ),
             self.features,
             chains=[[] for _ in splits],
-            history=History(
-                [coding.name for coding in self.features.codings], [], [], []
-            ),
+            history=History(list(dict.fromkeys(self.features.names)), [], [], []),
         )
 
     def _changes(self, folds: list[Fold], before: np.ndarray) -> list[Change]:
@@ -137,6 +182,12 @@ class Task:
         return largest_changes(
             self.features.codings, codes, weight, before, after, self.output_names
         )
+
+
+def _with_split_of_all_rows(shard: Shard) -> Shard:
+    """Append a split that trains on all of a shard's rows, and holds out none."""
+    everything = np.arange(len(shard.rows.weight)), np.arange(0)
+    return Shard(shard.rows, [*shard.splits, everything])
 
 
 def _impute_absent_classes(

@@ -73,13 +73,19 @@ class Repair(Record, tag="repair", in_files=True):
 
     def columns(self) -> dict[int, Coding | None]:
         """Map each position in X that is read to its coding, or to None for a score."""
-        codings = zip(self.features.positions, self.features.codings, strict=True)
-        return dict(codings) | dict.fromkeys(self.source.positions)
+        codings = [*zip(self.features.positions, self.features.codings, strict=True)]
+        # Reversed, so that a column's own coding stands, and not that of its offsets.
+        return (
+            dict(codings)
+            | dict(reversed(codings))
+            | dict.fromkeys(self.source.positions)
+        )
 
     def count_unknown(self, table: Table) -> dict[str, int]:
         """Return, by column name, the number of rows with a value unseen at fit."""
         counts = (self.features.encode(table, Threads(1)) == UNKNOWN_BIN).sum(axis=1)
-        return dict(zip(self.history.columns, counts.tolist(), strict=True))
+        pairs = zip(self.features.names, counts.tolist(), strict=True)
+        return dict.fromkeys(self.history.columns, 0) | {k: n for k, n in pairs if n}
 
     def predict(
         self, scores: np.ndarray, codes: np.ndarray, threads: Threads

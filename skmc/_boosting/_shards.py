@@ -5,7 +5,7 @@ on the workers. The fold models visit them in waves.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmc._binning._encoder import ColumnEncoder
+from skmc._binning._ids import IdColumn
 from skmc._boosting._sources import ScoreSource
 from skmc._dataset._duplicates import find_duplicates
 from skmc._dataset._partition import Partition
@@ -20,6 +21,7 @@ from skmc._dataset._splits import Split, splits_from_folds
 from skmc._estimands._target import Target
 from skmc._frames._columns import CategoricalColumn, NumericColumn
 from skmc._frames._partitions import Partitions
+from skmc._frames._table import Table
 from skmc._utils._threads import Threads
 
 SHARD_ROWS = 500_000
@@ -35,6 +37,7 @@ class RepairRows:
     scores: np.ndarray
     y: np.ndarray
     weight: np.ndarray
+    ids: np.ndarray  # each row's number in each ``IdColumn``
 
     def __sizeof__(self) -> int:
         # A cluster asks, to know what it must spill to disk.
@@ -63,6 +66,7 @@ class ShardedData(NamedTuple):
     rows: Partitions  # of ``RepairRows``, wherever they are cheapest to reach
     n_unscored: int = 0  # rows with weight that no split could score
     n_unknown: int = 0  # rows whose outcome could not be imputed
+    embeddings: Sequence[Any] = ()  # of ``Embedding``, for rows in memory
 
 
 class RowReader(NamedTuple):
@@ -71,13 +75,23 @@ class RowReader(NamedTuple):
     source: ScoreSource
     target: Target
     features: ColumnEncoder
+    id_columns: list[IdColumn]
+    embeddings: list[int]  # their positions in X
+
+    def ids(self, table: Table) -> np.ndarray:
+        """Return each row's number in each id column: (n_id_columns, n_rows)."""
+        ids = np.empty((len(self.id_columns), table.n_rows), np.int32)
+        for index, each in enumerate(self.id_columns if table.n_rows else []):
+            ids[index] = each.encode(table.column(each.position))
+        return ids
 
     def encode(self, model: Any, partition: Partition) -> RepairRows:
         """Score and bin the rows that have weight, with a model that is fitted."""
+        ids = self.ids(partition.table)
         if not len(partition.y):
             nothing = np.empty((len(self.target.outcomes), 0))
             codes = np.empty((len(self.features.codings), 0), np.uint8)
-            return RepairRows(codes, nothing, nothing, partition.weight_or_ones)
+            return RepairRows(codes, nothing, nothing, partition.weight_or_ones, ids)
         scores = self.source.read(model, partition.X, partition.table)
         codes = self.features.encode(partition.table, Threads(1))
         rows = RepairRows(
@@ -85,6 +99,7 @@ class RowReader(NamedTuple):
             scores,
             self.target.outcomes_of(partition.y),
             partition.weight_or_ones,
+            ids,
         )
         return rows.take(partition.weight_or_ones > 0)
 
@@ -93,9 +108,12 @@ class RowReader(NamedTuple):
         table, found = partition.table, None
         if has_model:
             found = find_duplicates(table.whole_rows(), partition.y)
-        positions = self.source.positions + self.features.positions
+        positions = self.source.positions + self.features.positions + self.embeddings
+        positions += [each.position for each in self.id_columns]
         if found is None and (positions or not has_model):
-            found = find_duplicates(map(table.column, positions), partition.y)
+            found = find_duplicates(
+                map(table.column_or_hashes, dict.fromkeys(positions)), partition.y
+            )
         return found
 
 
@@ -154,7 +172,7 @@ def _with_splits(
     """Turn a shard's folds into splits, after giving duplicate rows the same fold."""
     rows, folds = joined
     columns: list[Any] = [*map(NumericColumn, rows.scores)]
-    columns += [CategoricalColumn(codes, []) for codes in rows.codes]
+    columns += [CategoricalColumn(codes, []) for codes in (*rows.codes, *rows.ids)]
     labels = rows.y[0] if len(rows.y) == 1 else rows.y.argmax(axis=0)
     if not has_groups and (duplicates := find_duplicates(columns, labels)) is not None:
         folds = folds[duplicates]

@@ -11,10 +11,11 @@ from skmc._utils._names import normalize_name
 
 _FEW_CATEGORIES = 20
 # With more rows per value than this, a column such as "store id" does form groups.
-_MAX_ROWS_PER_ID = 10
+MAX_ROWS_PER_ID = 10
 _ID_TITLE = re.compile(
     r"(^| )(id|uuid|guid)( |$)|(^| )(key|nbr|no\.?)$|^(row )?index$|^unnamed: \d+$"
 )
+_CODE_TITLE = re.compile(r"code$|(^| )(zip|sku)$")
 _TIME_TITLE = re.compile(r"time|date|epoch|unix|second|(^| )(t|ts|at)$")
 
 
@@ -37,8 +38,8 @@ def looks_like_ids(counts: ValueCounts, n_rows: int, title: str | None = None) -
         and (counts.values != counts.values.round()).any()
     ):
         return False
-    words = normalize_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", title))
-    if _ID_TITLE.search(words) and len(counts) * _MAX_ROWS_PER_ID >= n_rows:
+    words = _words(title)
+    if _ID_TITLE.search(words) and len(counts) * MAX_ROWS_PER_ID >= n_rows:
         return True
     if isinstance(counts, CategoryCounts) or not MAX_OWN_GROUPS < len(counts) == n_rows:
         return False
@@ -46,6 +47,17 @@ def looks_like_ids(counts: ValueCounts, n_rows: int, title: str | None = None) -
     if _TIME_TITLE.search(words) and look_like_timestamps(values):
         return False  # a log may have one row for each second
     return bool(values[0] >= 0 and np.ptp(values) < 2 * n_rows)
+
+
+def has_id_title(title: str) -> bool:
+    """Tell whether a title, such as "shop_id" or "zip", says it holds codes."""
+    words = _words(title)
+    return bool(_ID_TITLE.search(words) or _CODE_TITLE.search(words))
+
+
+def _words(title: str) -> str:
+    """Return a title such as "shopId" as lower-case words with spaces between."""
+    return normalize_name(re.sub("(?<=[a-z])(?=[A-Z])", " ", title))
 
 
 def look_like_timestamps(values: Iterable[float | None]) -> bool:

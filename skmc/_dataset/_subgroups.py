@@ -1,18 +1,22 @@
 """Choose the columns to audit, and cut each into groups."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from skmc._binning._coding import group_coding
+import numpy as np
+
+from skmc._binning._coding import UNKNOWN_BIN, Coding, group_coding
+from skmc._binning._embeddings import cluster_coding
 from skmc._binning._encoder import ColumnEncoder
 from skmc._dataset._dataset import Dataset, are_auto
 from skmc._dataset._identifiers import looks_like_ids
 from skmc._dataset._leaks import match_is_beyond_chance
+from skmc._dataset._sampling import sample_rows
 from skmc._dataset._summary import ColumnSummary, DatasetSummary
-from skmc._frames._table import Table
 
 MAX_NAMED_CATEGORIES = 10_000
 MAX_AUTO_CATEGORIES = 1000
+_ROWS_FOR_CLUSTERS = 20_000
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,19 @@ def wanted_columns(dataset: Dataset, subgroups: Any) -> list[int]:
     return dataset.columns.positions(subgroups, "subgroups")
 
 
-def choose_subgroups(table: Table, summary: DatasetSummary, is_auto: bool) -> Subgroups:
+def choose_subgroups(
+    dataset: Dataset, summary: DatasetSummary, is_auto: bool
+) -> Subgroups:
     """Cut the summarized columns into groups. If ``is_auto``, skip unusable ones."""
+    table = dataset.columns
     max_categories = MAX_AUTO_CATEGORIES if is_auto else MAX_NAMED_CATEGORIES
-    codings = {}
+    codings: dict[int, Coding] = {}
     left_out: dict[str, list[str]] = {}
     for position, column in summary.columns.items():
         name = table.label(position)
+        if column.is_nested and (clusters := _clusters(dataset, summary, position)):
+            codings[position] = clusters
+            continue
         coding = group_coding(name, column.counts, max_categories)
         reason = None
         if is_auto:
@@ -49,13 +59,32 @@ def choose_subgroups(table: Table, summary: DatasetSummary, is_auto: bool) -> Su
             left_out.setdefault(reason, []).append(name)
         elif column.is_nested:
             raise ValueError(
-                f"Column {name!r} holds nested values. Leave it out of subgroups."
+                f"Column {name!r} holds nested values that are no embedding: that "
+                "needs vectors of one length. Leave it out of subgroups."
             )
         else:
             codings[position] = coding
     encoder = ColumnEncoder.of(list(codings), list(codings.values()))
     found_none = is_auto and not table.default_positions()
     return Subgroups(encoder, left_out, found_none, found_none and bool(table.names))
+
+
+def _clusters(
+    dataset: Dataset, summary: DatasetSummary, position: int
+) -> Coding | None:
+    """Return the clusters of a column that is an embedding; else None.
+
+    On Dask they are those of a sample. A bin for missing vectors is added, since the
+    other rows may have some.
+    """
+    rows = sample_rows(dataset.partitions, _ROWS_FOR_CLUSTERS / summary.n_rows)
+    vectors = rows.table.vectors(position)
+    if vectors is None:
+        return None
+    coding = cluster_coding(rows.table.label(position), vectors, rows.weight_or_ones)
+    if coding and not dataset.in_memory and coding.missing_bin == UNKNOWN_BIN:
+        return replace(coding, shares=np.append(coding.shares, 0.0))
+    return coding
 
 
 def why_unusable(column: ColumnSummary, n_rows: int, n_cases: int = 0) -> str | None:

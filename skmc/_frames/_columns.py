@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skmc._frames._dates import to_utc
+from skmc._frames._vectors import starts_with_vector
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _TIME_KINDS = dict.fromkeys(["date", "datetime", "datetime64"], "date")
@@ -62,6 +63,8 @@ def read_column(values: Any) -> Column | None:
     if kind == "O" and (column := _read_strings(values)):
         return column
     if kind == "O" and not isinstance(values.dtype, pd.StringDtype):
+        if starts_with_vector(values):
+            return None
         cells = np.asarray(values, object)
         values = np.where(pd.isna(cells), np.array(None), cells)
         inferred = pd.api.types.infer_dtype(values, skipna=True)

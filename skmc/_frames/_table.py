@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from skmc._frames._columns import CategoricalColumn, Column, NumericColumn, read_column
+from skmc._frames._vectors import check_vectors, hash_vectors, read_vectors
 from skmc._utils._arrays import to_plain_array
 from skmc._utils._messages import did_you_mean, short_list
 
@@ -36,6 +37,7 @@ class Table:
         self._data = X
         self._categorical_columns: dict[int, CategoricalColumn] = {}
         self._arrays: dict[int, Any] = {}
+        self._vectors: dict[int, np.ndarray | None] = {}
         self.n_rows: int = X.shape[0]
         self.has_columns = len(X.shape) == 2
         self.names: list[Hashable] = []
@@ -119,7 +121,7 @@ class Table:
             )
         elif self.has_columns:
             for at in range(len(self.names)):
-                yield self.column(at) or _hash_cells(self.raw(at))
+                yield self.column_or_hashes(at)
         else:
             column = read_column(self._data) if self._data.ndim == 1 else None
             yield column or _hash_cells(self._data)
@@ -135,7 +137,7 @@ class Table:
                 np.array_equal(np.asarray(column[:n_rows]), values[:n_rows])
                 for n_rows in (50, None)
             )
-        except TypeError:  # pandas' NA has no truth value
+        except (TypeError, ValueError):  # pandas' NA and vectors have no truth value
             return False
 
     def column(self, position: int) -> Column | None:
@@ -147,6 +149,26 @@ class Table:
         if isinstance(column, CategoricalColumn):
             self._categorical_columns[position] = column
         return column
+
+    def vectors(self, position: int) -> np.ndarray | None:
+        """Return an embedding column as a matrix; None for any other column."""
+        if position not in self._vectors:
+            self._vectors[position] = read_vectors(self.raw(position))
+        return self._vectors[position]
+
+    def vectors_of_length(self, position: int, length: int) -> np.ndarray:
+        """Return a column that was an embedding at fit; raise if it has changed."""
+        name = self.label(position)
+        return check_vectors(self.raw(position), self.vectors(position), name, length)
+
+    def column_or_hashes(self, position: int) -> Column | None:
+        """Return a column, or if its cells are nested, a column of their hashes."""
+        if column := self.column(position):
+            return column
+        vectors = self.vectors(position)
+        if vectors is None:
+            return _hash_cells(self.raw(position))
+        return CategoricalColumn(*pd.factorize(hash_vectors(vectors)))
 
     def head(self, position: int, n_rows: int) -> Column | None:
         """Return the first ``n_rows`` rows of a column, as ``column`` would."""
@@ -198,6 +220,9 @@ def _narwhals_column(series: nw.Series) -> Any:
         and len(series) > _FEW_ROWS
     ):
         return _as_categorical(series.cast(nw.String))
+    if is_arrow and dtype in (nw.Array, nw.List) and dtype.inner.is_numeric():  # type: ignore[attr-defined]
+        cells = series.to_numpy()  # arrays, which are far faster than Python lists
+        return np.fromiter(cells, object, len(cells))
     if dtype.is_nested() or dtype == nw.Int128:
         return pd.Series(series.to_list(), dtype=object).to_numpy()
     if dtype.is_integer() and series.null_count():

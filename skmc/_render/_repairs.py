@@ -105,3 +105,10 @@ def repair_notes(repair: Any, is_total_unmatched: bool) -> list[str]:
             f"A last factor of {repair.total_factor:.4f} matches the observed total."
         )
     return notes
+
+
+def unused_embeddings(names: list[str]) -> str:
+    """Return the note that embedding columns were tried, and did not help."""
+    return (
+        f"Left out, as embeddings that gained no more than chance: {short_list(names)}."
+    )

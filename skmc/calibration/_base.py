@@ -18,6 +18,7 @@ from sklearn.utils.metadata_routing import (
 )
 
 from skmc._boosting._constraints import Constraints, make_constraints, read_signs
+from skmc._boosting._embedding_columns import Embedding
 from skmc._boosting._learning import Task
 from skmc._boosting._plan import Plan
 from skmc._boosting._repair import Repair
@@ -57,6 +58,7 @@ from skmc._utils._threads import Threads
 from skmc._versions import Versioned
 from skmc.auditors._families import resolve_family
 from skmc.calibration._columns import ColumnRoles, assign_roles
+from skmc.calibration._id_columns import find_id_columns
 from skmc.calibration._predicting import WAYS_WITH_UNKNOWN, PredictingMixin
 from skmc.calibration._score_checks import (
     check_amount_scores,
@@ -181,7 +183,17 @@ class BaseMulticalibrated(
             target = self._read_target(y, weight, dataset)
             check_target(checked, target, weight)
             times = [p for p in time_columns(table, summary) if p not in signs]
-            encoder = roles.make_encoder(table, summary, times)
+            embeddings = roles.embeddings(dataset, summary)
+            free = roles.wanted if self.max_rounds else roles.repair_groups
+            id_columns = find_id_columns(
+                dataset,
+                summary,
+                [p for p in free if p not in signs and p not in times],
+                roles.repair_groups,
+                len(target.outcomes),
+            )
+            unbinned = embeddings + [each.position for each in id_columns]
+            encoder = roles.make_encoder(table, summary, times, unbinned)
             summary.columns.clear()  # their counts can take twice the memory of X
             source = replace(
                 make_score_source(target, weight, table, roles.score, self._classes),
@@ -189,7 +201,7 @@ class BaseMulticalibrated(
                 horizon=self._estimand.options.get("horizon"),
                 exposure_column=dataset.exposure_column(),
             )
-            reader = RowReader(source, target, encoder)
+            reader = RowReader(source, target, encoder, id_columns, embeddings)
             constraints = self._constraints(table, reader, signs)
             if dataset.in_memory:
                 data = self._split_by_cv(dataset, reader, for_model, seed)
@@ -210,7 +222,7 @@ class BaseMulticalibrated(
                 checked, repairs[-1], target, self.estimator, data.rows
             )
         notes = reading_notes(
-            roles.left_out(encoder),
+            roles.left_out(encoder.positions + unbinned),
             {table.label(at): repeated for at, repeated in repeats.items()},
             bool(roles.wanted),
             data.n_unscored,
@@ -313,7 +325,7 @@ class BaseMulticalibrated(
         self, dataset: Dataset, reader: RowReader, for_model: ModelArguments, seed: int
     ) -> ShardedData:
         """Fit ``estimator_``, and return rows in memory with out-of-fold scores."""
-        source, target, encoder = reader
+        source, target, encoder = reader[:3]
         given = dataset.rows
         X, weight = given.X, given.weight_or_ones
         y, model_weight, params = for_model.for_model(given, target)
@@ -347,7 +359,8 @@ class BaseMulticalibrated(
             scores = source.read(self.estimator, X, given.table)
         with Threads(self.n_jobs) as threads:
             codes = encoder.encode(given.table, threads)
-        rows = RepairRows(codes, scores, target.outcomes, weight).take(usable)
+        ids = reader.ids(given.table)
+        rows = RepairRows(codes, scores, target.outcomes, weight, ids).take(usable)
         is_rank = self._is_rank(source)
         outcomes = self._estimand.complete_repair_outcomes(
             rows.y, given, usable, encoder, rows.codes, rows.scores, is_rank
@@ -358,8 +371,14 @@ class BaseMulticalibrated(
         if n_unknown := int((~is_known).sum()):
             rows = rows.take(is_known)
             own_splits = restrict_splits(own_splits, is_known, self.cv)
+            usable[usable] = is_known
+        embeddings = [Embedding.of(given.table, p, usable) for p in reader.embeddings]
         return ShardedData(
-            InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored, n_unknown
+            InMemory(Shard(rows, own_splits)),
+            InMemory(rows),
+            n_unscored,
+            n_unknown,
+            embeddings,
         )
 
     def _split_at_random(
@@ -387,7 +406,7 @@ class BaseMulticalibrated(
         self, table: Table, reader: RowReader, signs: dict[int, int]
     ) -> Constraints:
         """Return the monotonic constraints, or refuse them where they cannot hold."""
-        source, target, features = reader
+        source, target, features = reader[:3]
         name = None
         if self.monotonic_score:
             name = "monotonic_score"
@@ -415,7 +434,7 @@ class BaseMulticalibrated(
         seed: int,
     ) -> Task:
         """Collect what the boosting engine needs to learn one repair."""
-        source, target, features = reader
+        source, target, features = reader[:3]
         plan = Plan(
             resolve_family(self.auditors),
             *roles.in_encoder(features),
@@ -440,6 +459,7 @@ class BaseMulticalibrated(
             names,
             seed,
             self.n_jobs,
+            reader.id_columns,
         )
 
     def _tasks(self, task: Task) -> list[Task]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from skmc._binning._encoder import ColumnEncoder, make_encoder
+from skmc._dataset._dataset import Dataset
 from skmc._dataset._identifiers import looks_like_ids
 from skmc._dataset._summary import DatasetSummary
 from skmc._frames._table import Table
@@ -36,11 +37,16 @@ class ColumnRoles:
         return replace(self, features=[p for p in self.features if p not in positions])
 
     def make_encoder(
-        self, table: Table, summary: DatasetSummary, times: Collection[int]
+        self,
+        table: Table,
+        summary: DatasetSummary,
+        times: Collection[int],
+        read_otherwise: Collection[int],
     ) -> ColumnEncoder:
         """Bin the wanted columns. Skip ids, unless the user named them.
 
-        The columns at ``times`` get a bin for values later than any at fit.
+        The columns at ``times`` get a bin for values later than any at fit. Those in
+        ``read_otherwise`` are embeddings, or ids that get offsets, and need no bins.
         """
         counts = {}
         for position in self.wanted:
@@ -51,10 +57,12 @@ class ColumnRoles:
             ):
                 counts[position] = column.counts
         encoder = make_encoder(table, counts, times)
-        if lost := [self.labels[p] for p in self.named if p not in encoder.positions]:
+        read = {*encoder.positions, *read_otherwise}
+        if lost := [self.labels[p] for p in self.named if p not in read]:
             raise ValueError(
-                f"Corrections cannot read {short_list(lost)}: ids, free text and "
-                "nested values form no groups. Leave them out of features and "
+                f"Corrections cannot read {short_list(lost)}: free text, nested values "
+                "and ids that do not repeat form no groups. An embedding needs vectors "
+                "of one length, in memory. Leave them out of features and "
                 "repair_groups."
             )
         return encoder
@@ -63,11 +71,18 @@ class ColumnRoles:
         """Return the features and the repair groups, as indices into the encoder."""
         place = {position: index for index, position in enumerate(features.positions)}
         readable = [place[p] for p in self.features if p in place]
-        return readable, [place[p] for p in self.repair_groups]
+        return readable, [place[p] for p in self.repair_groups if p in place]
 
-    def left_out(self, features: ColumnEncoder) -> list[str]:
-        """Return the names of the wanted columns that the encoder could not bin."""
-        return [self.labels[p] for p in self.wanted if p not in features.positions]
+    def embeddings(self, dataset: Dataset, summary: DatasetSummary) -> list[int]:
+        """Return the wanted columns that hold vectors. On Dask, none is read."""
+        nested = [p for p in self.wanted if summary.columns[p].is_nested]
+        if not nested or not dataset.in_memory:
+            return []
+        return [p for p in nested if dataset.rows.table.vectors(p) is not None]
+
+    def left_out(self, read: Collection[int]) -> list[str]:
+        """Return the names of the wanted columns that are not among those ``read``."""
+        return [self.labels[p] for p in self.wanted if p not in read]
 
 
 def assign_roles(

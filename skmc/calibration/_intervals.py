@@ -21,6 +21,7 @@ from skmc._estimands._base import Estimand
 from skmc._estimands._coverage import Interval
 from skmc._estimands._target import Target, quantile_target
 from skmc._frames._partitions import is_partitioned, number_ids
+from skmc._frames._table import Table
 from skmc._render._repairs import intervals_text
 from skmc._utils._arrays import (
     as_numbers,
@@ -259,7 +260,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         scores = self._repair.source.read(self.estimator_, X, table)
         with Threads(self.n_jobs) as threads:
             codes = self._repair.features.encode(table, threads)
-            ends = self._ends(scores, codes, threads)
+            ends = self._ends(table, scores, codes, threads)
         self._conformal = fit_conformal(
             ends, y, weight, clusters, self.confidence_level, loss.width
         )
@@ -270,10 +271,17 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
                 "whole range. Give more rows, a lower confidence_level, or bounds.",
             )
 
-    def _ends(self, *inputs: Any) -> np.ndarray:
-        """Return both repaired ends in order, before the conformal step."""
-        ends = [end.predict(*inputs)[0] for end in (self._repair, self._upper)]
-        return np.sort(ends, axis=0)
+    def _ends(
+        self, table: Table, scores: np.ndarray, codes: np.ndarray, threads: Threads
+    ) -> np.ndarray:
+        """Return both repaired ends in order, before the conformal step.
+
+        ``codes`` are the lower end's bins. With ids or embeddings, the upper's differ.
+        """
+        lower = self._repair.predict(scores, codes, threads)[0]
+        if self._upper.features is not self._repair.features:
+            codes = self._upper.features.encode(table, threads)
+        return np.sort([lower, self._upper.predict(scores, codes, threads)[0]], axis=0)
 
     def predict_interval(self, X: Any) -> np.ndarray:
         """Return each row's interval.
@@ -293,7 +301,8 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         if is_partitioned(X):
             return self._lazily("predict_interval", X, np.empty((0, 2)))
         with Threads(self.n_jobs) as threads:
-            ends = self._ends(*self._inputs(X, threads), threads)
+            table = self._read_table(X, reset=False)
+            ends = self._ends(table, *self._inputs(X, threads), threads)
         return self._conformal(ends).clip(*self.bounds_).T
 
     def predict(self, X: Any) -> np.ndarray:

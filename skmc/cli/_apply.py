@@ -111,6 +111,8 @@ class _Scorer:
 
     def _read(self, cells: Cells, coding: Coding | None) -> Any:
         """Parse a column as the type it had at fit: categories, dates or numbers."""
+        if cells.is_embedding:
+            return cells.parse_inferred()
         if isinstance(coding, CategoryCoding):
             return cells.known_categories(coding)
         if coding is not None and coding.kind == "date":

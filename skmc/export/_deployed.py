@@ -13,6 +13,7 @@ from skmc._boosting._monotone import TiltedRound
 from skmc._boosting._repair import Repair
 from skmc._boosting._stages import PastOnly, Round
 from skmc._frames._categories import ISO_DATE
+from skmc._utils._messages import short_list
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
 from skmc.auditors._patches import Patches
@@ -58,6 +59,11 @@ def deploy(model: Any, score_name: str | None) -> Deployed:
         )
     model._estimand.require("export")
     check_is_fitted(model)
+    if embeddings := [each.name for each in model._repair.features.embeddings.values()]:
+        raise ValueError(
+            f"The repair searches the neighbours of {short_list(embeddings)}, which no "
+            "export can do. Use skmc.save, or leave the embedding out of features."
+        )
     names = _score_names(model, score_name)
     deployed = Deployed(model._repair, names, model.handle_unknown == "error")
     for correction in deployed.corrections():
@@ -95,8 +101,7 @@ def category_bins(coding: CategoryCoding) -> tuple[dict[Any, int], int, int]:
     The dict also lists equivalent forms: both Unicode normal forms of a string, a date
     as databases write it, and the float32 rounding of a float.
     """
-    bins = dict.fromkeys(coding.pooled, len(coding.categories))
-    bins |= {category: code for code, category in enumerate(coding.categories)}
+    bins = dict(coding.bin_of)
     other = bins.pop(None, UNKNOWN_BIN)
     for category, code in list(bins.items()):
         if isinstance(category, str):

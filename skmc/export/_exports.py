@@ -110,7 +110,8 @@ def to_sql(
 def to_onnx(model: Any, *, score_name: str | None = None) -> Any:
     """Return a repair, or a size-regularised network, as an ONNX model.
 
-    Each column that is read is an input of shape (n, 1), named as the column.
+    Each column that is read is an input of shape (n, 1), named as the column. A
+    network's embedding column has the shape (n, n_numbers).
     Categories are strings. A missing one is "<NA>" or "", whichever is no category of
     its column; the model's metadata has that string for each input, under "missing".
     All else is doubles, with NaN where it is missing; dates and durations are in

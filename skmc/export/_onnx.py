@@ -136,7 +136,9 @@ def write_network(model: Any) -> ModelProto:
     from skmc.neural_network._heads import MarginHead
 
     inputs, head = model._inputs, model._head
-    graph = Onnx([inputs.labels[at] for at in [*inputs.kinds, *inputs.codings]])
+    graph = Onnx(
+        [inputs.labels[at] for at in [*inputs.kinds, *inputs.codings, *inputs.vectors]]
+    )
     values = _network_inputs(graph, inputs)
     # Zero, or NaN in a row that predict refuses for a value that is not finite.
     nan_if_refused = graph.node("ReduceSum", values * 0.0, np.array([1]))
@@ -163,8 +165,8 @@ def write_network(model: Any) -> ModelProto:
 def _network_inputs(graph: Onnx, inputs: Any) -> Term:
     """Build the network's input matrix from the columns, as ``Inputs.read`` does.
 
-    It holds the numbers with missing ones imputed, indicators of missing values, and
-    one-hot categories.
+    It holds the numbers with missing ones imputed, indicators of missing values,
+    one-hot categories, and the numbers of embeddings.
     """
     numbers = {at: graph.number(inputs.labels[at]) for at in inputs.kinds}
     parts = []
@@ -182,6 +184,9 @@ def _network_inputs(graph: Onnx, inputs: Any) -> Term:
         code = graph.category(inputs.labels[at], coding)
         is_category = graph.apply("Equal", code, np.arange(len(coding.shares)))
         parts.append(graph.as_double(is_category))
+    for at, mean in inputs.vectors.items():
+        given = graph.vector(inputs.labels[at], len(mean))
+        parts.append(graph.apply("IsNaN", given).choose(mean, given))
     return graph.join(parts)
 
 

@@ -37,6 +37,10 @@ class Onnx(Language):
     def number(self, name: str, kind: str = "number") -> Term:
         return self._input(name, TensorProto.DOUBLE)
 
+    def vector(self, name: str, length: int) -> Term:
+        """Read an input column whose cells are vectors of this length."""
+        return self._input(name, TensorProto.DOUBLE, length)
+
     def category(self, name: str, coding: CategoryCoding) -> Term:
         bins, missing, other = category_bins(coding)
         free = [marker for marker in ("<NA>", "") if marker not in bins]
@@ -63,10 +67,10 @@ class Onnx(Language):
             default_tensor=_tensor([other]),
         )
 
-    def _input(self, name: str, kind: int) -> Term:
-        """Declare a graph input of shape (n, 1), with the element type ``kind``."""
-        self._inputs[name] = helper.make_tensor_value_info(name, kind, ["n", 1])
-        return Term(self, name)
+    def _input(self, name: str, kind: int, width: int = 1) -> Term:
+        """Declare a graph input of shape (n, width), with the element type ``kind``."""
+        self._inputs[name] = helper.make_tensor_value_info(name, kind, ["n", width])
+        return Term(self, name, width)
 
     def _new_name(self, stem: str = "") -> str:
         """Return a tensor name that no input has: ``stem``, or else a numbered one."""

@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 
 from skmc import _inference
 from skmc._binning._coding import CategoryCoding
+from skmc._binning._embeddings import ClusterCoding
 from skmc._binning._encoder import ColumnEncoder, count_columns, make_encoder
 from skmc._boosting._auditing import Auditor, find_auditor
 from skmc._dataset._dataset import Dataset
@@ -66,6 +67,9 @@ def audit_family(
         partition.table, positions, partition.weight, settings.n_jobs
     )
     features = make_encoder(partition.table, dict(zip(positions, counts, strict=True)))
+    for at, coding in zip(positions, sample.subgroups.encoder.codings, strict=True):
+        if isinstance(coding, ClusterCoding):
+            features = features.plus(at, [coding])
     with Threads(settings.n_jobs) as threads:
         codes = features.encode(partition.table, threads)
         learner = AuditorFinder(

@@ -50,7 +50,7 @@ def prepare_sample(
     partitions, wording = dataset.partitions, dataset.wording
     summary = dataset.summarize(wanted_columns(dataset, subgroups), n_jobs)
     estimand = estimand.resolve(dataset, summary, is_rank)
-    chosen = choose_subgroups(dataset.columns, summary, are_auto(subgroups))
+    chosen = choose_subgroups(dataset, summary, are_auto(subgroups))
     is_checked = are_auto(subgroups) and not trusts_columns and not dataset.has_trials
     scored_rows = None
     if not estimand.has_classes:

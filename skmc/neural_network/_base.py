@@ -252,7 +252,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             *_summary.describe_gamma(
                 self.gamma_, self.alpha_, self.epsilon_, self._limit, self._head
             ),
-            *_summary.describe_columns(self._inputs.left_out),
+            *_summary.describe_columns(self._inputs),
         ]
         return "\n".join(lines)
 
@@ -311,7 +311,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             case ``inputs`` gives the ``column`` and the ``kind`` of each: "number",
             "date" (seconds since 1970, UTC) or "duration" (seconds), with the
             ``fill`` for a missing value and, for time, ``later``, which replaces
-            any above ``last``; "missing", which is 1 for a missing value; or
+            any above ``last``; "missing", which is 1 for a missing value; "vector",
+            the number at ``index`` in an embedding, with its ``fill``; or
             "levels", which is 1 for any of its ``levels``. A None among those stands
             for every category that no input lists.
         """

@@ -34,8 +34,8 @@ _ROWS_FOR_MEDIANS = 50_000
 class Inputs(Record, tag="inputs", in_files=True):
     """The fitted preprocessing that turns the columns of X into a network's inputs.
 
-    The inputs are the imputed numbers, then missing-value indicators, then one-hot
-    categories. The dicts are keyed by a column's position in X.
+    The inputs are the imputed numbers, missing-value indicators, one-hot categories,
+    and then the numbers of embeddings. The dicts are keyed by a column's position in X.
     """
 
     labels: list[str]
@@ -48,6 +48,8 @@ class Inputs(Record, tag="inputs", in_files=True):
     clocks: dict[int, str] = field(default_factory=dict)  # of the dates
     has_exposure: bool = False  # whether fit had one, so that predictions are rates
     exposure_column: str | None = None
+    # Of the embedding columns: the mean vector, which stands for a missing one.
+    vectors: dict[int, np.ndarray] = field(default_factory=dict)
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
@@ -55,7 +57,8 @@ class Inputs(Record, tag="inputs", in_files=True):
 
     @staticmethod
     def _upgrade_from_2(stored: Fields) -> Fields:
-        return {"later": {}, "has_exposure": False, "exposure_column": None} | stored
+        added: Fields = {"later": {}, "vectors": {}, "has_exposure": False}
+        return added | {"exposure_column": None} | stored
 
     @classmethod
     def of_numbers(cls, labels: list[str]) -> "Inputs":
@@ -65,7 +68,7 @@ class Inputs(Record, tag="inputs", in_files=True):
     @property
     def left_out(self) -> list[str]:
         """The names of the columns that the network does not read, but an exposure."""
-        read = self.kinds.keys() | self.codings.keys()
+        read = self.kinds.keys() | self.codings.keys() | self.vectors.keys()
         unread = [label for at, label in enumerate(self.labels) if at not in read]
         return [label for label in unread if label != self.exposure_column]
 
@@ -73,7 +76,8 @@ class Inputs(Record, tag="inputs", in_files=True):
     def positions(self) -> np.ndarray:
         """The column of X that each input comes from."""
         categories = [at for at, coding in self.codings.items() for _ in coding.shares]
-        return np.array([*self.kinds, *self.gapped, *categories])
+        numbers = [at for at, mean in self.vectors.items() for _ in mean]
+        return np.array([*self.kinds, *self.gapped, *categories, *numbers])
 
     def describe(self) -> list[dict[str, Any]]:
         """Say what each input holds, in the form that ``to_graph`` documents."""
@@ -94,6 +98,11 @@ class Inputs(Record, tag="inputs", in_files=True):
             ]
             if len(coding.shares) > coding.n_values:
                 inputs.append({"column": coding.name, "kind": "missing"})
+        for at, mean in self.vectors.items():
+            inputs += [
+                {"column": self.labels[at], "kind": "vector", "index": i, "fill": fill}
+                for i, fill in enumerate(mean.tolist())
+            ]
         return inputs
 
     def read(self, X: Any, table: Table) -> Any:
@@ -115,6 +124,12 @@ class Inputs(Record, tag="inputs", in_files=True):
             codes = coding.encode(table.column(at))
             indicators.append(_one_hot(codes, len(coding.shares)))
         numbers = self._imputed(numbers)
+        if self.vectors:  # they are dense, and outnumber the indicators
+            parts = [numbers, *(each.toarray() for each in indicators)]
+            for at, mean in self.vectors.items():
+                vectors = table.vectors_of_length(at, len(mean))
+                parts.append(np.where(np.isnan(vectors), mean, vectors))
+            return np.hstack([part for part in parts if part.size])
         if not indicators:
             return numbers
         return sparse.hstack([sparse.csr_array(numbers), *indicators], "csr", float)
@@ -211,10 +226,14 @@ def learn_inputs(
             coding := _category_coding(label, column, counted)
         ):
             inputs.codings[at] = coding
+        elif (vectors := table.vectors(at)) is not None:
+            known = vectors[counted & ~np.isnan(vectors[:, 0])]
+            if len(known):
+                inputs.vectors[at] = known.mean(axis=0, dtype=float).astype(np.float32)
     if len(inputs.left_out) == len(labels):
         raise ValueError(
             f"X has no column that a network can read; it has {short_list(labels)}. "
-            "Turn ids, free text and lists into numbers or common categories first."
+            "Turn ids, free text and ragged lists into numbers or common categories."
         )
     return inputs
 

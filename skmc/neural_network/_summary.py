@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skmc._binning._coding import MAX_BINS
 from skmc._utils._messages import short_list
 from skmc._versions import Record
 from skmc.neural_network._audit import ViolationLimit
 from skmc.neural_network._heads import Head
+from skmc.neural_network._inputs import Inputs
 
 Z = 1.96  # for 95% intervals
 
@@ -136,8 +138,21 @@ def describe_gamma(
     ]
 
 
-def describe_columns(left_out: list[str]) -> list[str]:
-    """Return a sentence that names the columns that were left out, if there are any."""
-    if not left_out:
-        return []
-    return [f"Left out as ids, free text or nested values: {short_list(left_out)}."]
+def describe_columns(inputs: Inputs) -> list[str]:
+    """Return sentences on the columns that were left out, and on pooled categories."""
+    lines = []
+    if left_out := inputs.left_out:
+        lines.append(
+            f"Left out as ids, free text or nested values: {short_list(left_out)}."
+        )
+    for coding in inputs.codings.values():
+        if len(coding.pooled) > 1:
+            n_all = len(coding.categories) + len(coding.pooled)
+            share = coding.shares[len(coding.categories)]
+            lines.append(
+                f"The rarest {len(coding.pooled):,} of the {n_all:,} categories of "
+                f"{coding.name!r} ({share:.0%} of rows) were pooled into one."
+            )
+            if n_all > MAX_BINS:
+                lines[-1] += " A repair of the network would give each an offset."
+    return lines

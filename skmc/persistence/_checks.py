@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from skmc._binning._coding import MAX_BINS, Coding, RangeCoding
+from skmc._binning._embeddings import MAX_POINTS
+from skmc._binning._ids import IdCoding
+from skmc._binning._neighbours import Neighbours
 from skmc._boosting._conformal import Conformal
 from skmc._boosting._monotone import Curve, TiltedRound
 from skmc._boosting._repair import Repair
@@ -99,6 +102,11 @@ def check_repair(repair: Repair, n_features: int) -> None:
     )
     for coding in features.codings:
         check_coding(coding)
+    for position, neighbours in features.embeddings.items():
+        _check_neighbours(neighbours, n_outputs)
+        n_columns = len(neighbours.column_outputs())
+        own = [i for i, at in enumerate(features.positions) if at == position]
+        require(own and own == [*range(own[0], own[0] + n_columns)], "an embedding")
     require(
         len({len(chain) for chain in repair.chains}) == 1, "the list of fold models"
     )
@@ -106,11 +114,26 @@ def check_repair(repair: Repair, n_features: int) -> None:
         _check_stage(stage, objective.link_name, n_outputs, len(features.codings))
 
 
+def _check_neighbours(neighbours: Any, n_outputs: int) -> None:
+    """Check the shapes and values of what a loaded repair keeps of an embedding."""
+    what = "an embedding"
+    require(isinstance(neighbours, Neighbours), what)
+    projection = neighbours.projection
+    check_array(neighbours.references, what, np.int16, (None, None), -2047, 2047)
+    n_references, n_components = neighbours.references.shape
+    require(2 <= n_references <= MAX_POINTS and 0 < projection.scale < 1e200, what)
+    check_array(projection.mean, what, np.float64, (None,))
+    n_numbers = len(projection.mean)
+    check_array(projection.axes, what, np.float32, (n_numbers, n_components), -2, 2)
+    check_array(neighbours.sums, what, np.float64, (n_references, 2, n_outputs))
+    check_array(neighbours.slopes, what, np.float64, (n_numbers, n_outputs))
+
+
 def check_intervals(lower: Repair, upper: Any, conformal: Any, n_features: int) -> None:
     """Check the upper repair and the conformal step of a loaded interval model."""
     require(isinstance(upper, Repair) and upper.source.classes is None, "the upper end")
     check_repair(upper, n_features)
-    require(upper.features.positions == lower.features.positions, "the upper end")
+    require(upper.source.positions == lower.source.positions, "the upper end")
     require(isinstance(conformal, Conformal), "the conformal step")
     is_valid = conformal.widening >= -1 and 0 < conformal.least_width < 1e200
     require(is_valid, "the conformal step")
@@ -125,6 +148,9 @@ def check_coding(coding: Coding) -> None:
         what,
     )
     require(abs(coding.shares.sum() - 1) < 1e-6, what)
+    if isinstance(coding, IdCoding):
+        shape = (len(coding.categories),)
+        check_array(coding.bins, what, np.uint8, shape, 0, coding.n_values - 1)
     if isinstance(coding, RangeCoding):
         check_edges(coding.edges, what)
         require(

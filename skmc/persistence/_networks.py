@@ -141,6 +141,8 @@ def _check_columns(model: Any) -> None:
         list(getattr(model, "feature_names_in_", names or [])) == (names or []),
         "the list of columns",
     )
+    for mean in inputs.vectors.values():
+        check_array(mean, "an embedding", np.float32, (None,), -3e38, 3e38)
     for coding in inputs.codings.values():
         check_coding(coding)
     check_array(

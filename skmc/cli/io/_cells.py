@@ -13,6 +13,7 @@ from skmc._binning._coding import MAX_OWN_GROUPS, CategoryCoding, Coding, RangeC
 from skmc._dataset._identifiers import look_like_timestamps
 from skmc._frames._columns import to_python_scalars
 from skmc._frames._dates import look_like_dates
+from skmc._frames._vectors import read_vectors
 from skmc._utils._names import normalize_text
 from skmc.cli.io._dates import (
     FIRST_YEAR,
@@ -329,8 +330,15 @@ class Cells:
         """Return the share of filled rows in ``found``, a mask of distinct cells."""
         return self._to_rows(found).sum() / max(self._to_rows(self._is_filled).sum(), 1)
 
+    @property
+    def is_embedding(self) -> bool:
+        """Whether the cells are vectors, as Parquet holds. They need no parsing."""
+        return read_vectors(self.cells.array) is not None
+
     def parse_inferred(self) -> Any:
         """Infer whether the column holds dates, numbers or categories, and parse it."""
+        if self.is_embedding:
+            return self.cells.to_numpy()
         if self.cells.dtype.kind in "Mm":
             return self.dates() if self.cells.dtype.kind == "M" else self.cells.array
         if self.has_numbers:

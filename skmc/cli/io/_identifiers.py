@@ -6,9 +6,14 @@ import numpy as np
 import pandas as pd
 
 from skmc._binning._counts import count_values
-from skmc._dataset._identifiers import look_like_timestamps, looks_like_ids
+from skmc._dataset._identifiers import (
+    MAX_ROWS_PER_ID,
+    look_like_timestamps,
+    looks_like_ids,
+)
 from skmc._frames._columns import read_column
 from skmc._frames._dates import look_like_dates
+from skmc._frames._vectors import read_vectors
 
 _ROWS_TO_LOOK_AT = 20_000
 # Rising numbers that are further apart, on average, are a sorted amount or time.
@@ -19,9 +24,11 @@ def cells_look_like_ids(title: str, cells: Any) -> bool:
     """Tell whether a column of unparsed cells looks like row identifiers.
 
     The first rows are roughly converted to numbers or text, and passed to
-    `looks_like_ids` with the column's title. Dates are never identifiers.
+    `looks_like_ids` with the column's title. Dates and embeddings are no identifiers.
     """
-    cells = cells.head(_ROWS_TO_LOOK_AT)
+    whole, cells = cells, cells.head(_ROWS_TO_LOOK_AT)
+    if read_vectors(cells.array) is not None:
+        return False
     texts = cells.dropna().astype(str).str.strip()
     if cells.dtype.kind in "Mm" or look_like_dates(texts):
         return False
@@ -37,7 +44,11 @@ def cells_look_like_ids(title: str, cells: Any) -> bool:
     elif _are_row_numbers(values):
         values = pd.factorize(values)[0]  # so that row numbers may have gaps
     counts = count_values(read_column(np.asarray(values)), None)
-    return looks_like_ids(counts, len(cells), title)
+    if not looks_like_ids(counts, len(cells), title):
+        return False
+    # Ids that are rare in the first rows may each have many rows in the whole file.
+    is_longer = isinstance(whole, pd.Series) and len(whole) > len(cells)
+    return not is_longer or whole.nunique() * MAX_ROWS_PER_ID >= whole.count()
 
 
 def _are_row_numbers(values: pd.Series) -> bool:
