@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from skmc._dataset._labels import as_scores, class_numbers, class_order
+from skmc._dataset._logits import to_probabilities
 from skmc._estimands._base import Estimand
 from skmc._estimands._choice import choose_estimand
 from skmc._estimands._target import Target
@@ -52,6 +53,9 @@ class ScoreSource(Record, tag="source", in_files=True):
     is_rate: bool = False  # whether fit was given an exposure
     horizon: float | None = None  # by which a model's risks are read
     exposure_column: str | None = None  # the column of X that held the exposure
+    are_logits: bool = (
+        False  # whether they are given as logits, and read as probabilities
+    )
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:
@@ -59,7 +63,7 @@ class ScoreSource(Record, tag="source", in_files=True):
 
     @staticmethod
     def _upgrade_from_2(stored: Fields) -> Fields:
-        return {"exposure_column": None} | stored
+        return {"exposure_column": None, "are_logits": False} | stored
 
     @property
     def estimand(self) -> Estimand:
@@ -72,26 +76,45 @@ class ScoreSource(Record, tag="source", in_files=True):
             return self.of_model(model, X, table.n_rows)
         if not self.positions:
             return np.repeat(self.constant[:, None], table.n_rows, axis=1)
-        scores = np.vstack(
+        scores = self._converted(self.columns_of(table))
+        # As a rank too, 1 − score keeps the reversed order.
+        return 1 - scores if self.is_of_first else scores
+
+    def columns_of(self, table: Table) -> np.ndarray:
+        """Return the score columns as they were given."""
+        return np.vstack(
             [
                 as_scores(
                     table.raw(position),
                     table.n_rows,
                     f"Column {table.label(position)!r}",
+                    self.are_logits,
                 )
                 for position in self.positions
             ]
         )
-        # As a rank too, 1 − score keeps the reversed order.
-        return 1 - scores if self.is_of_first else scores
+
+    def output_of(self, model: Any, X: Any, n_rows: int) -> np.ndarray:
+        """Return a model's scores as it gives them."""
+        if self.classes is None:
+            method, (found, _) = "predict", self.estimand.predictions_of(model, X)
+        else:
+            method, _ = class_scorer(model, self.are_logits)
+            found = getattr(model, method)(X)
+        name = f"The wrapped model's {method}"
+        return as_scores(found, n_rows, name, self.are_logits)
+
+    def _converted(self, scores: np.ndarray) -> np.ndarray:
+        """Turn logits into probabilities, and leave other scores as they are."""
+        return to_probabilities(scores, "The score") if self.are_logits else scores
 
     def of_model(self, model: Any, X: Any, n_rows: int) -> np.ndarray:
         """Return a model's predictions, its risks, or its scores for the classes."""
+        scores = self._converted(self.output_of(model, X, n_rows))
         if self.classes is not None:
-            return _class_scores(model, X, n_rows, self.classes)
-        found, _ = self.estimand.predictions_of(model, X)
+            return _class_scores(model, scores, self.classes, self.are_logits)
         name = "The wrapped model's predict"
-        if len(scores := as_scores(found, n_rows, name)) != 1:
+        if len(scores) != 1:
             raise ValueError(
                 f"{name} gives {len(scores)} outputs a row; it must give one."
             )
@@ -100,7 +123,7 @@ class ScoreSource(Record, tag="source", in_files=True):
     def only_ranks(self, model: Any) -> bool:
         """Tell whether a model's scores only order the rows, as margins do."""
         if model is not None and self.classes is not None:
-            return class_scorer(model)[1]
+            return class_scorer(model, self.are_logits)[1]
         return model is not None and self.estimand.only_ranks(model)
 
 
@@ -127,11 +150,12 @@ def make_score_source(
     return ScoreSource(target.classes, [positions[i] for i in order], constant)
 
 
-def _class_scores(model: Any, X: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
+def _class_scores(
+    model: Any, scores: np.ndarray, classes: np.ndarray, were_logits: bool
+) -> np.ndarray:
     """Return a classifier's probabilities or margins, with a row for each class."""
-    method, is_rank = class_scorer(model)
+    method, is_rank = class_scorer(model, were_logits)
     name = f"The wrapped model's {method}"
-    scores = as_scores(getattr(model, method)(X), n_rows, name)
     known = class_numbers(np.asarray(getattr(model, "classes_", classes)), classes)
     if len(scores) == 1 and len(known) == 2:
         scores = np.vstack([-scores if is_rank else 1 - scores, scores])
@@ -141,6 +165,6 @@ def _class_scores(model: Any, X: Any, n_rows: int, classes: np.ndarray) -> np.nd
             f"{short_list(classes[known].tolist())}."
         )
     # A fold may lack a rare class, which then gets the lowest score.
-    aligned = np.full((len(classes), n_rows), scores.min() if is_rank else 0.0)
+    aligned = np.full((len(classes), scores.shape[1]), scores.min() if is_rank else 0.0)
     aligned[known] = scores
     return aligned

@@ -73,6 +73,7 @@ class CheckedInput:
     # The columns that skmc chose itself, and will test or learn from beside a score.
     chosen_columns: Sequence[int] = ()
     score_columns: Sequence[int] = ()  # where a fit finds its score in X
+    are_logits: bool = False  # whether those columns hold logits
     scored_rows: Partitions | None = None  # of ``ScoredRows``, once scores are known
     horizon: float = np.inf
     pos_label: Any = None

@@ -82,8 +82,12 @@ class Dataset:
         exposure: Any = None,
         trials: Any = None,
         subgroups: Any = "auto",
+        are_logits: bool = False,
     ) -> "Dataset":
-        """Read rows that come with predictions. On Dask, read only ``subgroups``."""
+        """Read rows that come with predictions. On Dask, read only ``subgroups``.
+
+        If the predictions ``are_logits``, the scores are their probabilities.
+        """
         if X is None and is_partitioned(y):
             X = y  # it gives the partitions, and a copy of y is never a subgroup
         if trials is not None and exposure is not None:
@@ -92,7 +96,7 @@ class Dataset:
                 "which is an event or not; exposure is a time or the like."
             )
         given = RawArguments(X, y, y_pred, sample_weight, exposure, groups, trials)
-        read = partial(read_for_audit, read_y, wording)
+        read = partial(read_for_audit, read_y, wording, are_logits)
         if not any(map(is_partitioned, given)):
             partition = read(list(given))
             check_not_empty(partition.table.n_rows)

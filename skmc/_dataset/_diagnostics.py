@@ -54,7 +54,7 @@ def column_known_only_afterwards(data: CheckedInput) -> str | None:
     dataset, wording = data.dataset, data.dataset.wording
     rows = sample_rows(dataset.partitions, _SAMPLED_ROWS / data.summary.n_rows)
     found = find_late_columns(
-        rows, data.chosen_columns, data.score_columns, data.horizon
+        rows, data.chosen_columns, data.score_columns, data.are_logits, data.horizon
     )
     if not found:
         return None

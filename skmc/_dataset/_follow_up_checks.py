@@ -6,7 +6,6 @@ Each returns a message, or None if all is well. ``_diagnostics`` lists them.
 import numpy as np
 
 from skmc._dataset._checked_input import CheckedInput
-from skmc._frames._columns import NumericColumn
 from skmc._utils._messages import short_list
 from skmc._utils._names import normalize_name
 
@@ -78,11 +77,7 @@ def horizon_in_another_unit(data: CheckedInput) -> str | None:
     rows = data.dataset.rows
     median = np.median(rows.follow_up.time)
     n_events = np.count_nonzero((rows.y > 0) & (rows.follow_up.time <= data.horizon))
-    columns = map(rows.table.column, data.score_columns)
-    scores = [
-        *rows.scores,
-        *(c.values for c in columns if isinstance(c, NumericColumn)),
-    ]
+    scores = rows.list_scores(data.score_columns, data.are_logits)
     if not scores or data.horizon > median / 10:
         return None
     are_risks = scores[0].min() >= 0 and scores[0].max() <= 1

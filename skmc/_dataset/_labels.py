@@ -114,9 +114,11 @@ def by_class(means: np.ndarray) -> np.ndarray:
     return np.column_stack([1 - means[0], means[0]] if len(means) == 1 else list(means))
 
 
-def as_scores(values: Any, n_rows: int, name: str) -> np.ndarray:
-    """Return finite predictions with shape (n_columns, n_rows)."""
-    scores = as_numbers(values, name)
+def as_scores(
+    values: Any, n_rows: int, name: str, are_logits: bool = False
+) -> np.ndarray:
+    """Return scores with shape (n_columns, n_rows). Only logits may be infinite."""
+    scores = as_numbers(values, name, allow_infinite=are_logits)
     check_length(scores, n_rows, name)
     if scores.ndim == 3 and scores.shape[2] == 1:  # as MAPIE gives intervals
         scores = scores[:, :, 0]
@@ -132,7 +134,10 @@ def allowed_sum_error(n_classes: int) -> float:
 
 def check_probabilities(scores: np.ndarray, wording: Wording) -> np.ndarray:
     """Refuse scores outside [0, 1] or, by class, not summing to 1. Clip rounding."""
-    remedy = f"If the score only ranks rows, as deciles do, {wording.use_rank}."
+    remedy = (
+        f"If the score holds logits, {wording.use_logit}. If it only ranks rows, as "
+        f"deciles do, {wording.use_rank}."
+    )
     outside = (scores < -PROBABILITY_ROUNDING) | (scores > 1 + PROBABILITY_ROUNDING)
     is_percent = outside.any() and scores.min() >= 0 and 10 < scores.max() <= 100
     hint = " If it is in percent, divide it by 100." if is_percent else ""

@@ -33,13 +33,14 @@ def find_late_columns(
     partition: Partition,
     positions: Sequence[int],
     score_positions: Sequence[int],
+    are_logits: bool,
     horizon: float,
 ) -> dict[int, float]:
     """Return, for each suspect column, the share of the score's loss that it removes.
 
     The scores are the partition's own, or else the columns at ``score_positions``.
     """
-    measure = partial(_losses, positions, score_positions, horizon)
+    measure = partial(_losses, positions, score_positions, are_logits, horizon)
     found = _suspects(positions, measure(False, partition))
     if found:  # duplicate rows in different folds give the label away too
         found = _suspects(positions, measure(True, partition))
@@ -66,6 +67,7 @@ def _suspects(positions: Sequence[int], losses: np.ndarray) -> dict[int, float]:
 def _losses(
     positions: Sequence[int],
     score_positions: Sequence[int],
+    are_logits: bool,
     horizon: float,
     joins_duplicates: bool,
     partition: Partition,
@@ -77,10 +79,7 @@ def _losses(
     """
     losses = np.zeros((_MAX_CLASSES_TESTED, 2, 2 + len(positions)))
     table = partition.table
-    scores = list(partition.scores)
-    for column in map(table.column, score_positions):
-        if isinstance(column, NumericColumn):
-            scores.append(column.values)
+    scores = partition.list_scores(score_positions, are_logits)
     if not scores or not len(partition.y):
         return losses
     units = partition.clusters

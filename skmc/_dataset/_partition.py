@@ -1,7 +1,7 @@
 """Validate the rows of one partition: X, y, scores, weights, exposure and groups."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from sklearn.utils import _safe_indexing, column_or_1d, indexable
 
 from skmc._dataset._follow_up import FollowUp
 from skmc._dataset._labels import as_scores
+from skmc._dataset._logits import to_probabilities
+from skmc._frames._columns import NumericColumn
 from skmc._frames._partitions import hash_ids, number_ids
 from skmc._frames._table import Table
 from skmc._utils._arrays import (
@@ -61,6 +63,23 @@ class Partition:
     # In a table of totals, each row's number of cases. y is then the share of events
     # among them, and ``weight`` is that of all of them.
     trials: np.ndarray | None = None
+    logits: np.ndarray | None = None  # from which ``scores`` were computed, if any
+
+    @property
+    def given_scores(self) -> np.ndarray:
+        """The scores as the user gave them, and as a column of X may repeat them."""
+        return self.scores if self.logits is None else self.logits
+
+    def list_scores(self, positions: Sequence[int], are_logits: bool) -> list[Any]:
+        """Return an audit's scores, or for a fit, the numeric columns at ``positions``.
+
+        If those columns ``are_logits``, return their probabilities.
+        """
+        columns = map(self.table.column, positions)
+        in_X = [each.values for each in columns if isinstance(each, NumericColumn)]
+        if in_X and are_logits:
+            return list(to_probabilities(np.array(in_X), "The score"))
+        return [*self.scores, *in_X]
 
     @property
     def weight_or_ones(self) -> np.ndarray:
@@ -124,6 +143,7 @@ class Partition:
             weight=cut(self.weight),
             groups=cut(self.groups),
             trials=cut(self.trials),
+            logits=cut(self.logits),
         )
 
     def random_keys(self, seed: int, index: int) -> np.ndarray:
@@ -137,14 +157,19 @@ class Partition:
         return hash_ids(hash_ids(self.groups) + np.uint64(seed))
 
 
-def read_for_audit(read_y: YReader, wording: Wording, values: list[Any]) -> Partition:
+def read_for_audit(
+    read_y: YReader, wording: Wording, are_logits: bool, values: list[Any]
+) -> Partition:
     """Validate one partition's ``RawArguments``, which include predictions."""
     given = RawArguments(*values)
     table = as_table(given.X, given.y)
     _check_groups_are_ids(given.groups, table)
     y, time = read_y(given.y, table.n_rows, wording.y)
-    scores = as_scores(given.y_pred, table.n_rows, wording.y_pred)
-    return _with_weights_and_groups(given, table, y, time, scores, wording)
+    scores = as_scores(given.y_pred, table.n_rows, wording.y_pred, are_logits)
+    rows = _with_weights_and_groups(given, table, y, time, scores, wording)
+    if not are_logits:
+        return rows
+    return replace(rows, scores=to_probabilities(scores, wording.y_pred), logits=scores)
 
 
 def read_for_fit(read_y: YReader, table: Table | None, values: list[Any]) -> Partition:

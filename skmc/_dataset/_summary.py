@@ -170,7 +170,7 @@ def summarize_columns(
             is_y=any(table.holds(position, each) for each in outcomes),
             is_recoded_y=is_recoded_y(table, position, partition.y),
             is_score=isinstance(column, NumericColumn)
-            and any(table.holds(position, score) for score in partition.scores),
+            and any(table.holds(position, score) for score in partition.given_scores),
         )
 
     table.fetch(positions)

@@ -7,6 +7,7 @@ here suit the mean of a real-valued y; each subclass overrides what differs.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from skmc._dataset._checked_input import CheckedInput
 from skmc._dataset._dataset import Dataset
 from skmc._dataset._diagnostics import Use, run_diagnostics
 from skmc._dataset._follow_up import is_structured
+from skmc._dataset._logits import check_not_probabilities
 from skmc._dataset._partition import Partition, YReader
 from skmc._dataset._summary import DatasetSummary
 from skmc._estimands._jobs import require_support
@@ -114,6 +116,24 @@ class Estimand:
     def diagnose(self, data: CheckedInput, uses: list[Use], is_rank: bool) -> None:
         """Run the input diagnostics for ``uses``, and those that this estimand adds."""
         run_diagnostics(data, uses)
+
+    def check_takes_logits(self, dataset: Dataset, summary: DatasetSummary) -> None:
+        """Refuse logits, unless y holds classes, events, or shares between 0 and 1.
+
+        If the dataset has its own scores, refuse also those that are probabilities.
+        """
+        y, wording = summary.labels, dataset.wording
+        is_mean = not (self.options or self.has_exposure or dataset.has_exposure)
+        is_share = isinstance(y, NumberCounts) and (abs(y.values - 0.5) <= 0.5).all()
+        if not (self.has_classes or (is_mean and is_share)):
+            raise ValueError(
+                "Logits stand for probabilities, of a class or of an event, and here "
+                "something else is predicted. For classes, give a column for each. "
+                f"Otherwise {wording.drop_logit}, and give predictions in y's units."
+            )
+        if dataset.n_scores:
+            logits = dataset.partitions.map(attrgetter("logits"))
+            check_not_probabilities(logits, wording)
 
     def uses_unless_stated(self, is_rank: bool) -> list[Use]:
         """Return the diagnostics that an audit runs unless ``outcome`` is given."""

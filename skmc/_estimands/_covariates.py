@@ -88,7 +88,7 @@ def _unnamed_groups(
     """
     table = partition.table
     arguments = [partition.y, partition.time, partition.sample_weight, partition.groups]
-    for values in [*arguments, *partition.scores]:
+    for values in [*arguments, *partition.given_scores]:
         if values is not None and table.holds(position, values):
             return None
     counts = count_values(column, partition.weight)

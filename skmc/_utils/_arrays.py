@@ -86,12 +86,14 @@ def as_target(y: Any, n_rows: int, owner: str) -> np.ndarray:
     return as_vector(y, n_rows, "y")
 
 
-def as_numbers(values: Any, name: str) -> np.ndarray:
+def as_numbers(values: Any, name: str, allow_infinite: bool = False) -> np.ndarray:
     """Return the values as a new float64 array; raise unless all are finite numbers."""
     array = as_array(values, name)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
-    advice = "Fill in or remove rows with NaN or infinity."
+    advice = (
+        f"Fill in or remove rows with NaN{'' if allow_infinite else ' or infinity'}."
+    )
     if array.dtype.kind in "mM":
         refuse_rows(array, pd.isna(array), name, advice)
         # As in scikit-learn, the unit is the nanosecond.
@@ -103,7 +105,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         wrong = ~is_number(array.astype(object)).astype(bool)
         refuse_rows(array, wrong, name, "It must hold numbers.")
     numbers = array.astype(float)
-    refuse_rows(numbers, ~np.isfinite(numbers), name, advice)
+    wrong = np.isnan(numbers) if allow_infinite else ~np.isfinite(numbers)
+    refuse_rows(numbers, wrong, name, advice)
     return numbers
 
 

@@ -29,6 +29,8 @@ class Wording(NamedTuple):
     exposure: str = "exposure="
     max_depth: str = "max_depth"
     auto_depth: str = "max_depth='auto'"
+    use_logit: str = "pass score_scale='logit'"
+    drop_logit: str = "leave out score_scale='logit'"
     use_rank: str = "pass score_scale='rank'"
     use_amounts: str = "pass outcome='continuous'"
     pos_label: str = "pos_label"

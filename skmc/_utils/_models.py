@@ -21,11 +21,15 @@ _THRESHOLDS = FixedThresholdClassifier, TunedThresholdClassifierCV
 _LOSS_NAMES = "loss", "objective", "loss_function", "strategy"
 
 
-def class_scorer(estimator: Any) -> tuple[str, bool]:
+def class_scorer(estimator: Any, are_logits: bool = False) -> tuple[str, bool]:
     """Return the name of a classifier's scoring method, and whether it only ranks.
 
     That is ("predict_proba", False) if available, else ("decision_function", True).
+    If the scores ``are_logits``, ``decision_function`` comes first, and is no rank.
     """
+    if are_logits and hasattr(estimator, "decision_function"):
+        check_scores_classes(estimator, are_logits)
+        return "decision_function", False
     if hasattr(estimator, "predict_proba"):
         return "predict_proba", False
     if not hasattr(estimator, "decision_function"):
@@ -92,12 +96,12 @@ def final_step(model: Any, X: Any) -> tuple[Any, Any]:
     return final_model(model), X
 
 
-def check_scores_classes(model: Any) -> None:
+def check_scores_classes(model: Any, are_logits: bool = False) -> None:
     """Raise a ValueError if a multiclass model gives only one-vs-one scores."""
     final = final_model(model)
     if (
         getattr(final, "decision_function_shape", None) == "ovo"
-        and not hasattr(model, "predict_proba")
+        and (are_logits or not hasattr(model, "predict_proba"))
         and len(getattr(model, "classes_", ())) > 2
     ):
         raise ValueError(

@@ -60,6 +60,7 @@ from skmc.calibration._columns import ColumnRoles, assign_roles
 from skmc.calibration._predicting import WAYS_WITH_UNKNOWN, PredictingMixin
 from skmc.calibration._score_checks import (
     check_amount_scores,
+    check_logits,
     check_scores,
     check_target,
 )
@@ -188,6 +189,7 @@ class BaseMulticalibrated(
                 is_rate=for_model.has_exposure,
                 horizon=self._estimand.options.get("horizon"),
                 exposure_column=dataset.exposure_column(),
+                are_logits=self._reads_logits,
             )
             reader = RowReader(source, target, encoder)
             constraints = self._constraints(table, reader, signs)
@@ -198,6 +200,8 @@ class BaseMulticalibrated(
             is_rank = self._is_rank(source)
             X = dataset.rows.X if dataset.in_memory else None
             self._estimand.check_model(self.estimator_, X, is_rank)
+            if source.are_logits:
+                check_logits(dataset, source, self.estimator_)
             if self._may_misread_amounts and not self._trains_model and not is_rank:
                 check_amount_scores(checked, target, data.rows)
             task = self._task(reader, roles, times, constraints, seed)
@@ -230,10 +234,19 @@ class BaseMulticalibrated(
             # A wrapped model's own X is the user's choice of columns.
             chosen_columns=roles.unnamed if roles.score else (),
             score_columns=roles.score,
+            are_logits=self._reads_logits,
         )
+        if self._reads_logits:
+            self._estimand.check_takes_logits(dataset, summary)
         uses = [Use.ROWS, Use.AMOUNTS] if self._may_misread_amounts else [Use.ROWS]
         self._estimand.diagnose(checked, uses, self.score_scale == "rank")
         return checked
+
+    @property
+    def _reads_logits(self) -> bool:
+        """Whether there is a score, and it is given as logits."""
+        has_score = self.estimator is not None or self.score_column is not None
+        return has_score and self.score_scale == "logit"
 
     @property
     def _may_misread_amounts(self) -> bool:
@@ -241,7 +254,7 @@ class BaseMulticalibrated(
         return False
 
     def _check_options(self) -> None:
-        check_option(self.score_scale, "score_scale", ("outcome", "rank"))
+        check_option(self.score_scale, "score_scale", ("outcome", "logit", "rank"))
         check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
         check_option(self.handle_unknown, "handle_unknown", WAYS_WITH_UNKNOWN)
         check_integer(self.max_rounds, "max_rounds", 0)

@@ -41,8 +41,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
     ----------
     estimator : classifier, default=None
         The model to repair, through ``predict_proba`` or else ``decision_function``,
-        which is read as a rank. Wrap a fitted one in ``FrozenEstimator``, and fit on
-        rows that it has not seen. None is the constant model.
+        which is read as a rank or as logits. Wrap a fitted one in ``FrozenEstimator``,
+        and fit on rows that it has not seen. None is the constant model.
     score_column : column or list of columns, default=None
         In place of ``estimator``: the column of X that scores ``classes_[1]``, or
         one column for each class. Columns whose names each hold a label are matched
@@ -50,9 +50,10 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
     classes : list, default=None
         The class of each of the score columns. For one column, the last label is the
         one that it scores. ``classes_`` is sorted all the same.
-    score_scale : {"outcome", "rank"}, default="outcome"
-        "rank" accepts any score that rises with the outcome, such as deciles or
-        margins, and first maps it to outcomes.
+    score_scale : {"outcome", "logit", "rank"}, default="outcome"
+        "logit" takes the expit of one column, or the softmax of several; of a wrapped
+        model, it reads ``decision_function`` if there is one. "rank" accepts any score
+        that rises with the outcome, such as deciles, and first maps it to outcomes.
     auditors : {"trees", "segments", "linear"} or regressor, default="trees"
         The family that finds and fixes miscalibration. "trees" is the most accurate.
         "segments" patches intersections of groups within ranges of the score.
@@ -218,7 +219,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
@@ -236,7 +237,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
@@ -257,7 +258,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Yields
         ------

@@ -281,7 +281,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
@@ -302,7 +302,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
@@ -320,7 +320,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
         y : array-like of shape (n_samples,)
             The outcomes.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -359,7 +359,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------

@@ -13,7 +13,9 @@ from skmc._boosting._explain import attribute_change
 from skmc._boosting._repair import Repair
 from skmc._dataset._mixin import TableReaderMixin
 from skmc._estimands._base import EstimandMixin
+from skmc._frames._aligned import AlignedTable
 from skmc._frames._partitions import is_partitioned, local_columns, map_lazily
+from skmc._frames._table import Table
 from skmc._utils._arrays import check_not_empty
 from skmc._utils._options import check_option
 from skmc._utils._threads import Threads
@@ -53,7 +55,7 @@ class PredictingMixin(TableReaderMixin, EstimandMixin):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
@@ -89,10 +91,22 @@ class PredictingMixin(TableReaderMixin, EstimandMixin):
     def _exposure_column(self) -> str | None:
         return self._repair.source.exposure_column
 
+    def _new_table(self, X: Any) -> Table:
+        """Read new rows. A repair of score columns finds a frame's columns by name."""
+        if self._names is not None and self._repair.source.positions:
+            table = Table(X)
+            if table.is_frame and table.names == self._names:
+                return table
+            if table.is_frame:
+                aligned = AlignedTable(table, self._names)
+                aligned.find(self._repair.columns())  # to name all that are missing
+                return aligned
+        return self._read_table(X, reset=False)
+
     def _inputs(self, X: Any, threads: Threads) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores and the binned columns of new rows."""
         check_option(self.handle_unknown, "handle_unknown", WAYS_WITH_UNKNOWN)
-        table = self._read_table(X, reset=False)
+        table = self._new_table(X)
         features = self._repair.features
         check_not_empty(table.n_rows)
         codes = features.encode(table, threads)
@@ -123,7 +137,7 @@ class PredictingMixin(TableReaderMixin, EstimandMixin):
 
     def _lazily(self, method: str, X: Any, like: np.ndarray) -> Any:
         """Return a Dask array that applies a method to each partition."""
-        self._read_table(local_columns(X), reset=False)
+        self._new_table(local_columns(X))
         # A copy, so that a later fit cannot change what is yet to be computed.
         return map_lazily(getattr(copy.copy(self), method), X, like)
 

@@ -26,9 +26,10 @@ class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
         rows that it has not seen. None is the constant model.
     score_column : column, default=None
         In place of ``estimator``: the column of X that holds the predictions.
-    score_scale : {"outcome", "rank"}, default="outcome"
+    score_scale : {"outcome", "logit", "rank"}, default="outcome"
         "rank" accepts any score that rises with the outcome, such as deciles or
-        margins, and first maps it to outcomes.
+        margins, and first maps it to outcomes. "logit" takes the expit of the score,
+        for a y between 0 and 1.
     auditors : {"trees", "segments", "linear"} or regressor, default="trees"
         The family that finds and fixes miscalibration. "trees" is the most accurate.
         "segments" patches intersections of groups within ranges of the score.
@@ -182,7 +183,7 @@ class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
@@ -197,7 +198,7 @@ class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Yields
         ------

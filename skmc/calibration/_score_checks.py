@@ -2,16 +2,21 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from skmc._binning._ranks import FLAT_RANK
 from skmc._boosting._repair import Repair
 from skmc._boosting._shards import RepairRows
+from skmc._boosting._sources import ScoreSource
 from skmc._boosting._stages import Line
 from skmc._boosting._start import Start
 from skmc._dataset._checked_input import CheckedInput, ScoredRows
+from skmc._dataset._dataset import Dataset
 from skmc._dataset._diagnostics import Use, run_diagnostics
+from skmc._dataset._logits import check_not_probabilities
+from skmc._dataset._partition import Partition
 from skmc._estimands._base import Estimand
 from skmc._estimands._target import Target
 from skmc._frames._partitions import Partitions
@@ -37,6 +42,27 @@ def check_target(data: CheckedInput, target: Target, weight: np.ndarray) -> None
         run_diagnostics(data, [Use.REPAIRED_AMOUNTS])
 
 
+def check_logits(dataset: Dataset, source: ScoreSource, model: Any) -> None:
+    """Refuse scores that are said to be logits, but are ranks or probabilities."""
+    if source.only_ranks(model):
+        raise ValueError(
+            "The wrapped model's scores only rank the rows, and are no logits. Leave "
+            "out score_scale='logit'."
+        )
+    if source.classes is None or not hasattr(model, "decision_function"):
+        given = dataset.partitions.map(partial(_given_scores, source, model))
+        check_not_probabilities(given, dataset.wording._replace(y_pred="The score"))
+
+
+def _given_scores(source: ScoreSource, model: Any, rows: Partition) -> np.ndarray:
+    """Return a partition's scores, before logits become probabilities."""
+    if not len(rows.y):
+        return np.empty((1, 0))
+    if model is None:
+        return source.columns_of(rows.table)
+    return source.output_of(model, rows.X, len(rows.y))
+
+
 def check_amount_scores(data: CheckedInput, target: Target, rows: Partitions) -> None:
     """Refuse given scores of amounts that cannot be predictions of this y.
 
@@ -47,11 +73,13 @@ def check_amount_scores(data: CheckedInput, target: Target, rows: Partitions) ->
     y, objective = data.spreads[0], target.objective
     limits = objective.low - y.std, objective.high + y.std
     if rows.sum(partial(_count_outside, *limits)) > data.summary.n_weighted / 5:
+        is_share = objective.low >= 0 and objective.high <= 1
+        logits = "If they are logits, pass score_scale='logit'. " if is_share else ""
         raise ValueError(
             f"Many scores lie far outside [{objective.low:g}, {objective.high:g}], "
-            "where y lies, and would be clipped. If they are in another unit or on "
-            "another scale, convert them or pass score_scale='rank'. Otherwise set "
-            "bounds."
+            f"where y lies, and would be clipped. {logits}If they are in another unit "
+            "or on another scale, convert them or pass score_scale='rank'. Otherwise "
+            "set bounds."
         )
 
 

@@ -11,7 +11,6 @@ from skmc._dataset._dataset import Dataset
 from skmc._dataset._follow_up import read_follow_up
 from skmc._estimands._risk import Risk
 from skmc._estimands._target import Target
-from skmc._frames._table import Table
 from skmc._utils._models import is_classifier
 from skmc._utils._options import check_between
 from skmc._utils._threads import Threads
@@ -36,8 +35,9 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         In place of ``estimator``: the column of X that holds the risks.
     pos_label : int, default=None
         The event at risk; None is 1. Any others compete with it.
-    score_scale : {"outcome", "rank"}, default="outcome"
-        "rank" accepts any score that rises with the risk, such as a hazard ratio.
+    score_scale : {"outcome", "logit", "rank"}, default="outcome"
+        "logit" reads the score as the log-odds of the event by the horizon. "rank"
+        accepts any score that rises with the risk, such as a hazard ratio.
     auditors : {"trees", "segments", "linear"} or regressor, default="trees"
         See :class:`MulticalibratedRegressor`.
     features : list of columns, default=None
@@ -156,7 +156,7 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
@@ -171,7 +171,7 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Yields
         ------
@@ -190,7 +190,7 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
         y : structured array, or array-like of shape (n_samples, 2)
             The events and their times.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -206,7 +206,7 @@ class MulticalibratedSurvival(BaseMulticalibrated):
             scores, codes = self._inputs(X, threads)
             risk = self._repair.predict(scores, codes, threads)
         rows = Dataset.for_fit(
-            "score", Table(X), X, y, sample_weight, read_y=read_follow_up
+            "score", self._new_table(X), X, y, sample_weight, read_y=read_follow_up
         ).rows
         is_used = rows.weight_or_ones > 0
         # The score before repair, so that repairs of one model face the same outcomes.

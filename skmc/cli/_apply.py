@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from skmc._binning._coding import CategoryCoding, Coding
-from skmc._frames._table import Table
 from skmc._utils._files import check_output, staged_path
 from skmc._utils._messages import short_list
 from skmc._utils._names import normalize_name
@@ -90,7 +89,7 @@ class _Scorer:
 
         Rows without a score get NaN under --skip-missing.
         """
-        columns = dict.fromkeys(self.model._names, np.nan)
+        columns = {}
         for name, coding in self.codings.items():
             cells = Cells(
                 str(name), chunk[sheet.find(str(name))], self.options, decimal_mark
@@ -106,7 +105,8 @@ class _Scorer:
             with locate_row_errors(X.index):
                 means = self.method(X)
             new[scored] = means.reshape(len(X), -1)[:, -new.shape[1] :]
-            self.n_unknown.update(self.model._repair.count_unknown(Table(X)))
+            table = self.model._new_table(X)
+            self.n_unknown.update(self.model._repair.count_unknown(table))
         return new
 
     def _read(self, cells: Cells, coding: Coding | None) -> Any:
@@ -120,7 +120,8 @@ class _Scorer:
             return dates
         if coding is not None and coding.kind == "duration":
             return cells.durations()
-        return cells.numbers()
+        is_logit = coding is None and self.model.score_scale == "logit"
+        return cells.numbers(allow_infinite=is_logit)
 
 
 def _check_fits_a_worksheet(scorer: _Scorer, options: Namespace) -> None:

@@ -19,7 +19,7 @@ from skmc.metrics._settings import Settings
 def audit(options: Namespace) -> int:
     """Run ``skmc audit``, and return the exit code."""
     with _opened(options) as (scored, notes):
-        settings = _settings(scored, options.rank)
+        settings = _settings(scored, 0)
         dataset = scored.dataset(settings.estimand.y_reader("audit"))
         report = run_audit(dataset.with_repeats_as_groups(), settings)
     report = _with_file(report, scored, 0, notes)
@@ -32,9 +32,12 @@ def compare(options: Namespace) -> int:
         datasets, settings = [], []
         for index, side in enumerate(["before", "after"]):
             wording = WORDING._replace(
-                y_pred=f"--{side}", use_rank=f"use --rank {side}"
+                y_pred=f"--{side}",
+                use_logit=f"use --logit {side}, or --logit both",
+                drop_logit="name only the other score after --logit",
+                use_rank=f"use --rank {side}",
             )
-            settings.append(_settings(scored, options.rank in (side, "both")))
+            settings.append(_settings(scored, index))
             read_y = settings[-1].estimand.y_reader("audit")
             datasets.append(scored.dataset(read_y, index, wording))
         result = run_comparison(datasets, settings)
@@ -58,13 +61,13 @@ def _opened(options: Namespace) -> Iterator[tuple[Scored, list[str]]]:
         yield scored, notes
 
 
-def _settings(scored: Scored, is_rank: bool) -> Settings:
-    """Build the audit's ``Settings`` from the command's flags."""
+def _settings(scored: Scored, prediction: int) -> Settings:
+    """Build the audit's ``Settings`` for one prediction, from the command's flags."""
     options = scored.options
     return Settings(
         subgroups="auto" if scored.is_default and scored.chosen else scored.chosen,
         outcome=options.outcome or "auto",
-        score_scale="rank" if is_rank else "outcome",
+        score_scale=scored.scale(prediction),
         max_depth="auto" if options.max_depth is None else options.max_depth,
         tolerance="auto" if options.tolerance is None else options.tolerance,
         relative_tolerance=options.relative_tolerance,

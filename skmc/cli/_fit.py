@@ -43,12 +43,11 @@ def run(options: Namespace) -> int:
     check_output(options.output, options.file)
     if not 0 <= options.seed < 2**32:
         raise ValueError(f"--seed must lie between 0 and {2**32 - 1}.")
-    scale = "rank" if options.rank else "outcome"
     with opened_scores(options, options.features) as scored:
         # This finds any bad row while positions still name places in the file.
         kind = {"outcome": options.outcome or "auto", **scored.estimand_options}
         subgroups = "auto" if scored.is_default and scored.chosen else []
-        settings = Settings(subgroups, score_scale=scale, **kind)
+        settings = Settings(subgroups, score_scale=scored.scale(), **kind)
         wording = WORDING._replace(columns="--features")
         dataset = scored.dataset(settings.estimand.y_reader("audit"), 0, wording)
         sample = settings.prepare(dataset.with_repeats_as_groups())
@@ -94,7 +93,7 @@ def _fitted(scored: Scored, frame: Any, sample: Sample) -> Any:
     model = _REPAIRS[sample.estimand.name](
         **scored.estimand_options or {"loss": sample.estimand.default_loss},
         score_column=scored.score,
-        score_scale="rank" if sample.is_rank else "outcome",
+        score_scale=scored.scale(),
         features=None if scored.is_default else scored.chosen,
         repair_groups=scored.repair_groups or None,
         auditors=scored.options.auditors,
@@ -119,7 +118,7 @@ def _compared(model: Any, scored: Scored, test: Any, outcome: str) -> Comparison
     """Compare the score with its repair, on rows that the repair has not seen."""
     X = test[list(model.feature_names_in_)]
     before, after = test[scored.score], _predictions(model, X)
-    if model.score_scale == "rank":  # map ranks as at fit, not from the test rows
+    if model.score_scale != "outcome":  # map it as at fit, not from the test rows
         before = _predictions(model._uncorrected(), X)
     return compare(
         X,

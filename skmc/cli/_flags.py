@@ -15,6 +15,7 @@ _COLUMNS = _COLUMN | {"nargs": "+", "default": []}
 _CHOSEN = _COLUMN | {"nargs": "*"}
 _LABELS = _COLUMNS | {"metavar": "LABEL"}
 _SWITCH = {"action": "store_true"}
+_SIDES = {"nargs": "?", "const": "before", "choices": ["before", "after", "both"]}
 _PATH = {"type": Path, "metavar": "PATH"}
 _REQUIRED = {"required": True}
 
@@ -69,16 +70,14 @@ _SCORED: list[Any] = [
 ]
 _SCORE: list[Any] = [
     ("--score", "the prediction, or one for each class", _COLUMNS | _REQUIRED),
+    ("--logit", "the score is a logit, or one for each class", _SWITCH),
     ("--rank", "the score only ranks rows, as deciles or points do", _SWITCH),
 ]
 _SCORES: list[Any] = [
     ("--before", "the old prediction, or one for each class", _COLUMNS | _REQUIRED),
     ("--after", "the new prediction, or one for each class", _COLUMNS | _REQUIRED),
-    (
-        "--rank",
-        "which score only ranks rows (alone: before)",
-        {"nargs": "?", "const": "before", "choices": ["before", "after", "both"]},
-    ),
+    ("--logit", "which score holds logits (alone: before)", _SIDES),
+    ("--rank", "which score only ranks rows (alone: before)", _SIDES),
 ]
 _AUDIT: list[Any] = [
     ("--trials", "the cases in each row of totals; the label counts events", _COLUMN),
@@ -153,6 +152,7 @@ _MONITOR: list[Any] = [
     ),
     ("--label", "the outcome: 0/1, yes/no, a count or an amount", _COLUMN),
     ("--score", "the prediction", _COLUMN | {"nargs": 1}),
+    ("--logit", "the prediction is a logit", _SWITCH),
     ("--weight", "survey weights, or the like", _COLUMN),
     ("--batch", "a label for this file, such as its date", {"metavar": "LABEL"}),
     (

@@ -185,18 +185,16 @@ def label_meanings(labels: Sequence[Any], name: str, options: Namespace) -> dict
     }
 
 
-def order_scores(
-    labels: Any, scores: list[str], stated: list[str], frame: Any, label: str
-) -> list[str]:
+def order_scores(labels: Any, frame: Any, stated: list[str], y: Any) -> list[str]:
     """Return the score columns in the order of the sorted classes.
 
-    ``stated`` is --classes, and ``frame`` holds the ``label`` and ``scores`` columns.
+    ``stated`` is --classes, ``frame`` holds the score columns, and ``y`` the labels.
     Without --classes, scores are matched by name or, failing that, taken in order.
     """
-    classes = sorted(labels)
+    classes, scores = sorted(labels), list(frame.columns)
     if len(classes) > MAX_CLASSES:
         raise ValueError(
-            f"Column {label!r} has {len(classes):,} classes: the limit is "
+            f"Column {y.name!r} has {len(classes):,} classes: the limit is "
             f"{MAX_CLASSES}."
         )
     if len(scores) != len(classes):
@@ -214,8 +212,7 @@ def order_scores(
         f"{c} = {s}" for c, s in zip(classes, named or scores, strict=True)
     )
     if not named and (
-        _has_misplaced_name(classes, scores)
-        or _fits_another_order(classes, frame[scores], frame[label])
+        _has_misplaced_name(classes, scores) or _fits_another_order(classes, frame, y)
     ):
         raise ValueError(
             "Not every score is named after a class, and their names or the outcomes "

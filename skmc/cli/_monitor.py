@@ -21,13 +21,15 @@ from skmc.persistence._files import save_with_settings
 # The flags that say how to read a file. The first run stores them for the others.
 _READING = (
     *("label", "score", "positive", "negative_labels", "weight", "exposure"),
-    *("skip_missing", "first_year", "time_zone"),
+    *("logit", "skip_missing", "first_year", "time_zone"),
     *("text", "missing", "delimiter", "decimal", "date_order", "encoding", "sheet"),
 )
 # The flags whose later values add to the stored ones.
 _LISTS = "negative_labels", "text", "missing"
-_OF_AUDITS = dict.fromkeys(["groups", "time", "horizon", "scheduler"])
-_PARAMETERS = [name for name in Monitor().get_params() if name != "pos_label"]
+_OF_AUDITS = dict.fromkeys(["groups", "time", "horizon", "scheduler", "rank"])
+_PARAMETERS = [
+    name for name in Monitor().get_params() if name not in ("pos_label", "score_scale")
+]
 
 
 def run(options: Namespace) -> int:
@@ -81,6 +83,8 @@ def _add_file(state: Path, options: Namespace) -> Monitor:
         stored = settings_of(monitor).flags if monitor else {}
         if monitor and monitor.pos_label is not None:  # it was started in Python
             stored = {"positive": str(monitor.pos_label)} | stored
+        if monitor and monitor.score_scale == "logit":
+            stored = {"logit": True} | stored
         flags = _with_stored_flags(options, stored)
         monitor = _updated(monitor, options)
         flags["negative"] = options.negative
@@ -105,6 +109,8 @@ def _known_codings(monitor: Monitor, text: list[str]) -> dict[Any, Coding]:
 def _updated(monitor: Monitor | None, options: Namespace) -> Monitor:
     """Add the file's rows to the monitor, or to a new one if there is none yet."""
     given = {n: v for n in _PARAMETERS if (v := getattr(options, n)) is not None}
+    if options.logit:
+        given["score_scale"] = "logit"
     if options.bounds or (monitor and monitor._state.rules.outcome == "continuous"):
         options.outcome = "continuous"
     chosen, codings = options.subgroups, {}

@@ -12,6 +12,7 @@ import pandas as pd
 
 from skmc._binning._coding import Coding
 from skmc._dataset._dataset import Dataset
+from skmc._dataset._logits import to_probabilities
 from skmc._dataset._partition import YReader
 from skmc._frames._dates import look_like_dates
 from skmc._utils._messages import Wording, short_list
@@ -95,6 +96,14 @@ class Scored:
             name and normalize_text(sheet.header[sheet.find(name)]) for name in names
         ]
 
+    def scale(self, prediction: int = 0) -> str:
+        """Return a prediction's ``score_scale``, as --logit and --rank state it."""
+        chosen = True, "both", ("before", "after")[prediction]
+        flags = [n for n in ("logit", "rank") if getattr(self.options, n) in chosen]
+        if len(flags) > 1:
+            raise ValueError("Give only one of --logit and --rank for a score.")
+        return flags[0] if flags else "outcome"
+
     @property
     def estimand_options(self) -> dict[str, Any]:
         """The arguments that tell an audit or a repair what is predicted."""
@@ -158,6 +167,7 @@ class Scored:
         y, y_pred = self.y(self.frame), self.frame[score]
         given = self.row_arguments(self.frame)
         given["trials"] = self.trials and self.frame[self.trials]
+        given["are_logits"] = self.scale(prediction) == "logit"
         return Dataset.of_predictions(
             X, y, y_pred, wording=wording, read_y=read_y, **given
         )
@@ -191,13 +201,9 @@ class Scored:
         if cells.name == self.label:
             y = self._read_label(cells)
             return np.where(cells.is_blank, 0.0, y) if self.blank_means_no else y
-        if cells.name in (
-            *self.scores,
-            self.time,
-            self.weight,
-            self.exposure,
-            self.trials,
-        ):
+        if cells.name in self.scores:
+            return cells.numbers(allow_infinite=bool(self.options.logit))
+        if cells.name in (self.time, self.weight, self.exposure, self.trials):
             return cells.numbers()
         if cells.name in self.codings:
             return cells.parse_like(self.codings[cells.name])
@@ -224,12 +230,28 @@ class Scored:
         if self.has_classes:
             classes = _classes(self.frame[self.label])
             self.predictions = [
-                order_scores(classes, p, self.options.classes, self.frame, self.label)
-                for p in self.predictions
+                order_scores(
+                    classes,
+                    self._scores_of(at),
+                    self.options.classes,
+                    self.frame[self.label],
+                )
+                for at in range(len(self.predictions))
             ]
             if all(isinstance(each, float) and each.is_integer() for each in classes):
                 self.frame = self.frame.astype({self.label: int})
             self.classes = sorted(_classes(self.frame[self.label]))
+
+    def _scores_of(self, prediction: int) -> Any:
+        """Return a prediction's columns, with any logits turned into probabilities."""
+        scores = self.frame[self.predictions[prediction]]
+        if self.scale(prediction) != "logit":
+            return scores
+        if isinstance(scores, pd.DataFrame):
+            return _softmax(scores)
+        return scores.map_partitions(
+            _softmax, meta=dict.fromkeys(scores.columns, float)
+        )
 
     def _check_blank_labels(self) -> None:
         """Refuse to skip blank labels if only events are left: a blank may mean no."""
@@ -298,6 +320,12 @@ def _score_flags(options: Namespace) -> dict[str, list[str]]:
     """Map --score, or --before and --after, to the column names given for each."""
     flags = ["before", "after"] if options.command == "compare" else ["score"]
     return {f"--{flag}": getattr(options, flag) for flag in flags}
+
+
+def _softmax(logits: pd.DataFrame) -> pd.DataFrame:
+    """Return the probabilities of the classes whose logits are the frame's columns."""
+    values = to_probabilities(logits.to_numpy(float).T, WORDING.y_pred)
+    return pd.DataFrame(values.T, logits.index, logits.columns)
 
 
 def _one_or_all(names: list[str]) -> Any:

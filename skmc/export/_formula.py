@@ -9,6 +9,7 @@ from skmc._binning._ranks import RankMap
 from skmc._boosting._monotone import MAX_STRETCH, STRETCH_UNIT, Curve, TiltedRound
 from skmc._boosting._stages import Line, PastOnly
 from skmc._dataset._labels import PROBABILITY_ROUNDING, allowed_sum_error
+from skmc._dataset._logits import LARGEST_LOGIT
 from skmc.export._corrections import CorrectionWriter
 from skmc.export._deployed import Deployed
 from skmc.export._language import Language, Term, Tree, TreeSplit, combine, staircase
@@ -57,7 +58,15 @@ class Formula:
         """Return the conditions that a row must meet for ``predict`` to accept it."""
         low, high = -_LARGEST, _LARGEST
         conditions = []
-        if not self.repair.start.rank_maps and self.link.high == 1:
+        if self.repair.source.are_logits:
+            # Logits may be infinite, but not missing, nor -inf for every class.
+            # Some engines sort NaN above infinity, so test the reciprocal.
+            positive = [(z <= 1).choose(1.0, z) for z in scores]
+            conditions = [self.language.apply("Div", 1.0, z) <= 1 for z in positive]
+            if len(scores) > 1:
+                conditions.append(combine("Max", scores) >= low)
+            scores = []
+        elif not self.repair.start.rank_maps and self.link.high == 1:
             low, high = -PROBABILITY_ROUNDING, 1 + PROBABILITY_ROUNDING
             if len(scores) > 1:
                 miss = combine("Add", [score.clip(0, 1) for score in scores]) - 1
@@ -81,6 +90,9 @@ class Formula:
         source, start = self.repair.source, self.repair.start
         if not scores:
             scores = self.language.evaluate_trees(source.constant.tolist(), like)
+        if source.are_logits:
+            logits = [z.clip(-LARGEST_LOGIT, LARGEST_LOGIT) for z in scores]
+            scores = self._to_mean(logits, "softmax" if len(logits) > 1 else "logit")
         scores = scores if self.link.name == "softmax" else scores[-1:]
         if source.is_of_first:
             scores = [1.0 - scores[0]]
@@ -190,13 +202,14 @@ class Formula:
             return mean
         return (mean / (1.0 - mean) if self.link.name == "logit" else mean).log()
 
-    def _to_mean(self, raw: list[Term]) -> list[Term]:
-        """Apply the inverse link function, with clipping against overflow."""
-        if self.link.name == "identity":
+    def _to_mean(self, raw: list[Term], link_name: str = "") -> list[Term]:
+        """Invert the repair's link, or the named one, clipping against overflow."""
+        link_name = link_name or self.link.name
+        if link_name == "identity":
             return raw
-        if self.link.name == "log":
+        if link_name == "log":
             return [raw[0].clip(-MAX_RAW, MAX_RAW).exp()]
-        if self.link.name == "logit":
+        if link_name == "logit":
             (odds,) = self.language.materialize(
                 [raw[0].clip(-MAX_RAW, MAX_LOGIT).exp()]
             )

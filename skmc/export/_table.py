@@ -61,13 +61,15 @@ def _classes(repair: Repair) -> list[Any]:
 def _initial_rows(deployed: Deployed) -> Iterator[Row]:
     """Yield the table rows that turn the score into the first raw prediction.
 
-    They cover a constant score, rank maps, clipping and the link function.
+    They cover a constant score, logits, rank maps, clipping and the link function.
     """
     repair, classes = deployed.repair, _classes(deployed.repair)
     start, link = repair.start, repair.start.objective.link
     if not deployed.score_names:
         for label, value in zip(classes, repair.source.constant, strict=True):
             yield {"kind": "constant", "class": label, "value": value}
+    if repair.source.are_logits:
+        yield {"kind": "softmax" if len(deployed.score_names) > 1 else "expit"}
     if repair.source.is_of_first:
         yield {"kind": "line", "slope": -1, "offset": 1}
     for label, to_mean in zip(classes, start.rank_maps, strict=False):

@@ -91,9 +91,10 @@ def audit(
         "multiaccuracy" looks at each group's mean only, not at ranges of scores.
     outcome : {"auto", "binary", "multiclass", "count", "continuous"}, default="auto"
         The noise model. "auto" picks "count" only for counts with ``exposure``.
-    score_scale : {"outcome", "rank"}, default="outcome"
-        "rank" maps the score to outcomes over all rows, and so asks whether one
-        score means the same in every group.
+    score_scale : {"outcome", "logit", "rank"}, default="outcome"
+        "logit" audits the expit of one column, or the softmax of several. "rank" maps
+        the score to outcomes over all rows, and so asks whether one score means the
+        same in every group.
     classes : list, default=None
         The labels, in the order of the columns of ``y_pred``. None sorts those in y,
         unless the columns are named after them.

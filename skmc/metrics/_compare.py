@@ -27,7 +27,19 @@ from skmc.metrics._estimators import Display, predictions_of
 from skmc.metrics._examination import examine
 from skmc.metrics._settings import Settings
 
-_WORDINGS = Wording(y_pred="before", use_rank=RANK_BEFORE), Wording(y_pred="after")
+_WORDINGS = (
+    Wording(
+        y_pred="before",
+        use_logit="pass score_scale=('logit', 'outcome'), or 'logit' for both scores",
+        drop_logit="put 'outcome' first in the pair score_scale",
+        use_rank=RANK_BEFORE,
+    ),
+    Wording(
+        y_pred="after",
+        use_logit="pass score_scale=('outcome', 'logit'), or 'logit' for both scores",
+        drop_logit="pass a pair, such as score_scale=('logit', 'outcome')",
+    ),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,8 +177,8 @@ def compare(
     groups : array-like of shape (n_samples,) or column, default=None
         See :func:`audit`.
     score_scale : str or pair of str, default="outcome"
-        "outcome" or "rank", for both or for each. A rank is mapped to outcomes on
-        these same rows, which flatters its loss a little.
+        "outcome", "logit" or "rank", for both or for each. A rank is mapped to
+        outcomes on these same rows, which flatters its loss a little.
     loss : str or Loss, default="auto"
         "auto" is the log loss for classes, the Poisson deviance for counts, the Brier
         score with ``horizon``, the pinball loss with ``quantile``, the interval score
@@ -195,7 +207,7 @@ def compare(
         )
     settings = [Settings(score_scale=scale, **options) for scale in scales]
     datasets = [
-        settings[0].read(
+        each.read(
             X,
             y,
             y_pred,
@@ -205,7 +217,9 @@ def compare(
             exposure=exposure,
             trials=trials,
         )
-        for y_pred, wording in zip((before, after), _WORDINGS, strict=True)
+        for each, y_pred, wording in zip(
+            settings, (before, after), _WORDINGS, strict=True
+        )
     ]
     return run_comparison(datasets, settings, loss, both_ranked=score_scale == "rank")
 

@@ -38,6 +38,7 @@ def _means_of(
 ) -> tuple[Any, dict[str, Any]]:
     """Return a regressor's predictions or a classifier's scores, with their options."""
     check_predicts_means(estimator)
+    are_logits = options.get("score_scale") == "logit"
     if not is_classifier(estimator):
         y_pred = to_plain_array(call_method(estimator, "predict", X))
         # Labels of 0 and 1 do not oblige a regressor to predict a probability.
@@ -51,15 +52,16 @@ def _means_of(
                 "trials",
             )
         )
-        if is_open and (np.min(y_pred) < 0 or np.max(y_pred) > 1):
+        if is_open and not are_logits and (np.min(y_pred) < 0 or np.max(y_pred) > 1):
             return y_pred, options | {"outcome": "continuous"}
         return y_pred, options
-    method, is_rank = class_scorer(estimator)
+    method, is_rank = class_scorer(estimator, are_logits)
     y_pred = call_method(estimator, method, X)
     y_pred = y_pred if is_partitioned(y_pred) else as_array(y_pred, method)
     if y_pred.shape[1:] in ((), (1,)):
         score = y_pred.reshape(-1, 1)
-        y_pred = np.hstack([-score if is_rank else 1 - score, score])
+        other = -score if is_rank else 1 - score
+        y_pred = np.hstack([np.zeros_like(score) if are_logits else other, score])
     own = getattr(estimator, "classes_", None)
     if (classes := options.get("classes")) is None:
         options = options | {"classes": own}

@@ -39,6 +39,7 @@ def prepare_sample(
     *,
     subgroups: Any,
     is_rank: bool,
+    are_logits: bool,
     is_outcome_stated: bool,
     trusts_columns: bool,
     n_jobs: int | None,
@@ -50,6 +51,8 @@ def prepare_sample(
     partitions, wording = dataset.partitions, dataset.wording
     summary = dataset.summarize(wanted_columns(dataset, subgroups), n_jobs)
     estimand = estimand.resolve(dataset, summary, is_rank)
+    if are_logits:
+        estimand.check_takes_logits(dataset, summary)
     chosen = choose_subgroups(dataset.columns, summary, are_auto(subgroups))
     is_checked = are_auto(subgroups) and not trusts_columns and not dataset.has_trials
     scored_rows = None

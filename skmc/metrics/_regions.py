@@ -13,6 +13,7 @@ from skmc._binning._kernels import find_bins
 from skmc._boosting._auditing import Auditor, find_auditor
 from skmc._dataset._dataset import Dataset
 from skmc._dataset._labels import as_scores, check_probabilities
+from skmc._dataset._logits import to_probabilities
 from skmc._estimands._sample import Sample
 from skmc._frames._partitions import only_partition
 from skmc._frames._table import Table
@@ -46,6 +47,7 @@ class ScoreReading(Record, tag="score_reading"):
     # For a rank: the edges of its bins, and the prediction in each.
     steps: tuple[np.ndarray, np.ndarray] | None
     in_X: tuple[str, int] | None  # the label and position of a copy in the audited X
+    are_logits: bool
 
     @classmethod
     def of(cls, dataset: Dataset, sample: Sample, output: int) -> "ScoreReading":
@@ -58,18 +60,26 @@ class ScoreReading(Record, tag="score_reading"):
             rows, outcomes = only_partition(sample.rows), np.zeros(256)
             outcomes[rows.bins[output]] = rows.prediction[output]
             steps = sample.scores[output].edges, outcomes
+        are_logits = dataset.rows.logits is not None
         copies = (
             (table.label(at), at)
             for at in table.default_positions()
-            if table.holds(at, given[column])
+            if table.holds(at, dataset.rows.given_scores[column])
         )
         are_probabilities = sample.estimand.has_classes and not sample.is_rank
-        return cls(len(given), column, are_probabilities, steps, next(copies, None))
+        # One class's logit says nothing without those of the others.
+        in_X = None if are_logits and len(given) > 1 else next(copies, None)
+        return cls(len(given), column, are_probabilities, steps, in_X, are_logits)
+
+    def _scores(self, values: Any, n_rows: int, name: str) -> np.ndarray:
+        """Return the values as scores, with any logits turned into probabilities."""
+        scores = as_scores(values, n_rows, name, self.are_logits)
+        return to_probabilities(scores, name) if self.are_logits else scores
 
     def read(self, columns: KnownColumns, table: Table, y_pred: Any) -> Any:
         """Return the prediction from ``y_pred``, or from X; None if neither has it."""
         if y_pred is not None:
-            scores = as_scores(y_pred, table.n_rows, "y_pred")
+            scores = self._scores(y_pred, table.n_rows, "y_pred")
             if len(scores) != self.n_columns:
                 raise ValueError(
                     f"y_pred has {len(scores)} column(s), and the audited one had "
@@ -83,7 +93,7 @@ class ScoreReading(Record, tag="score_reading"):
             if at is None:
                 return None
             name = f"The score column {table.label(at)!r}"
-            (score,) = as_scores(table.raw(at), table.n_rows, name)
+            (score,) = self._scores(table.raw(at), table.n_rows, name)
         if self.steps is None:
             return score
         edges, outcomes = self.steps

@@ -58,8 +58,9 @@ class MCAuditor(Versioned, BaseEstimator):
         See :func:`audit`.
     outcome : {"auto", "binary", "multiclass", "count", "continuous"}, default="auto"
         See :func:`audit`.
-    score_scale : {"outcome", "rank"}, default="outcome"
-        See :func:`audit`. A ``decision_function`` is always read as a rank.
+    score_scale : {"outcome", "logit", "rank"}, default="outcome"
+        See :func:`audit`. "logit" reads a classifier's ``decision_function``, if it has
+        one. Otherwise that is read only if there is no ``predict_proba``, as a rank.
     classes : list, default=None
         See :func:`audit`. None is the estimator's ``classes_``. The same labels in
         another order are matched with those by name.

@@ -56,7 +56,7 @@ class Settings:
         resolve_family(self.auditors)
         check_option(self.notion, "notion", ("multicalibration", "multiaccuracy"))
         check_option(self.outcome, "outcome", ("auto", *MEANS))
-        check_option(self.score_scale, "score_scale", ("outcome", "rank"))
+        check_option(self.score_scale, "score_scale", ("outcome", "logit", "rank"))
         check_between(self.level, "level", 0, 1)
         if self.min_share != 0:
             check_between(self.min_share, "min_share, unless it is 0,", 0, 1)
@@ -84,7 +84,7 @@ class Settings:
             outcome=self.outcome != "auto",
             classes=self.classes is not None,
             pos_label=self.pos_label is not None,
-            score_scale=self.score_scale == "rank",
+            score_scale=self.score_scale != "outcome",
         )
 
     @property
@@ -139,6 +139,7 @@ class Settings:
             exposure=exposure,
             trials=trials,
             subgroups=self.subgroups,
+            are_logits=self.score_scale == "logit",
         )
 
     def prepare(self, dataset: Dataset) -> Sample:
@@ -151,6 +152,7 @@ class Settings:
             self.estimand,
             subgroups=self.subgroups,
             is_rank=self.score_scale == "rank",
+            are_logits=self.score_scale == "logit",
             is_outcome_stated=self.outcome != "auto",
             trusts_columns=self.trusts_columns,
             n_jobs=self.n_jobs,

@@ -52,6 +52,8 @@ class Monitor(Versioned, BaseEstimator):
     outcome : {"auto", "binary", "count", "continuous"}, default="auto"
         "auto" is "continuous" with ``bounds``, "count" with an exposure, and else
         "binary". The dispersion of counts is estimated, and allowed for.
+    score_scale : {"outcome", "logit"}, default="outcome"
+        "logit" reads the predictions as the log-odds of the event.
     pos_label : int, float, bool or str, default=None
         The label whose probability is predicted. Booleans, {0, 1} and {-1, 1} need
         none.
@@ -92,6 +94,7 @@ class Monitor(Versioned, BaseEstimator):
         tolerance: float | str = "auto",
         relative_tolerance: float | None = None,
         outcome: str = "auto",
+        score_scale: str = "outcome",
         pos_label: Any = None,
         bounds: tuple[float, float] | None = None,
         max_depth: int = 2,
@@ -101,15 +104,19 @@ class Monitor(Versioned, BaseEstimator):
         self.tolerance = tolerance
         self.relative_tolerance = relative_tolerance
         self.outcome = outcome
+        self.score_scale = score_scale
         self.pos_label = pos_label
         self.bounds = bounds
         self.max_depth = max_depth
         self.level = level
 
     def _upgrade_from_2(self) -> None:
-        self.pos_label = None
+        self.pos_label, self.score_scale = None, "outcome"
         if hasattr(self, "_options"):
-            self._options = self._options | {"pos_label": None}
+            self._options = self._options | {
+                "pos_label": None,
+                "score_scale": "outcome",
+            }
 
     def update(
         self,
@@ -149,7 +156,13 @@ class Monitor(Versioned, BaseEstimator):
             raise ValueError("A batch must be in memory. Give each partition in turn.")
         read_y = Estimand().y_reader("monitor")
         dataset = Dataset.of_predictions(
-            X, y, y_pred, sample_weight, read_y=read_y, exposure=exposure
+            X,
+            y,
+            y_pred,
+            sample_weight,
+            read_y=read_y,
+            exposure=exposure,
+            are_logits=self.score_scale == "logit",
         )
         self._update(dataset, batch, self.pos_label)
         return self
@@ -187,6 +200,8 @@ class Monitor(Versioned, BaseEstimator):
             repeats = dataset.columns_not_to_learn(chosen)
             chosen = [position for position in chosen if position not in repeats]
         checked = CheckedInput(dataset, dataset.summarize([], None), chosen)
+        if self.score_scale == "logit":
+            state.rules.estimand.check_takes_logits(dataset, checked.summary)
         run_diagnostics(checked, [Use.ROWS])
 
     def _install(self, state: State) -> None:
@@ -242,6 +257,7 @@ class Monitor(Versioned, BaseEstimator):
     def _betting_config(self, has_exposure: bool) -> BettingConfig:
         """Validate the parameters, and turn them into the settings of the bets."""
         check_option(self.outcome, "outcome", ("auto", "binary", *AMOUNTS))
+        check_option(self.score_scale, "score_scale", ("outcome", "logit"))
         check_integer(self.max_depth, "max_depth", 0)
         is_automatic = Settings(
             self.subgroups,

@@ -170,11 +170,18 @@ class Cells:
         )
         return "."
 
-    def numbers(self) -> np.ndarray:
-        """Return floats, with NaN for missing values. Any other text is an error."""
+    def numbers(self, allow_infinite: bool = False) -> np.ndarray:
+        """Return floats, with NaN for missing values. Any other text is an error.
+
+        With ``allow_infinite``, text such as "-inf" is a number too.
+        """
         if self.has_numbers and not self.options.missing:
             return self.cells.to_numpy(float, na_value=np.nan)
         numbers = self._parse_numbers(self.options.decimal or self._infer_decimal())
+        if allow_infinite:
+            for at, text in enumerate(self._texts):
+                if text.casefold().removesuffix("inity") in ("inf", "+inf", "-inf"):
+                    numbers[at] = -np.inf if text[0] == "-" else np.inf
         advice = "Mend it, or see --decimal, --missing and --text."
         self._raise_if_any(
             np.isnan(numbers), f"which is no number like the others. {advice}"
