@@ -144,11 +144,13 @@ def score_in_another_unit(data: CheckedInput) -> str | None:
     if not is_far or not y.std:
         return None
     wording = data.dataset.wording
+    is_share = y.low >= 0 and y.high <= 1
+    logits = f"If the score holds logits, {wording.use_logit}. " if is_share else ""
     return (
         f"The mean of {wording.y} is {y.mean:.4g}, and that of {wording.y_pred} is "
-        f"{score.mean:.4g}, so they seem to differ in unit or scale. Convert one. If "
-        f"the score only ranks rows, {wording.use_rank}. If both are right, "
-        f"{wording.use_amounts}."
+        f"{score.mean:.4g}, so they seem to differ in unit or scale. Convert one. "
+        f"{logits}If the score only ranks rows, {wording.use_rank}. If both are "
+        f"right, {wording.use_amounts}."
     )
 
 

@@ -129,7 +129,6 @@ def test_bad_input_is_named(options, arguments, message):
     ("change", "message"),
     [
         (lambda X: X.drop(columns="age"), "age"),
-        (lambda X: X[X.columns[::-1]], "same order"),
         (lambda X: X.assign(age="old"), "'age' held numbers"),
         (lambda X: X.assign(sex=1), "'sex' held categories"),
         (lambda X: X.assign(score=1.7), "1.7"),
@@ -141,11 +140,10 @@ def test_other_columns_at_predict_are_named(change, message, gap):
         model.predict(change(gap.data))
 
 
-def test_columns_named_by_numbers_keep_their_order(gap):
+def test_columns_named_by_numbers_are_found_by_name(gap):
     X = gap.data.set_axis([0, 1, 2, 3], axis=1)
     model = MulticalibratedRegressor(score_column=3).fit(X, gap.target)
-    with pytest.raises(ValueError, match="fit saw"):
-        model.predict(X[[1, 0, 2, 3]])
+    assert (model.predict(X[[3, 1, 0, 2]]) == model.predict(X)).all()
 
 
 def test_a_row_alone_is_read_as_it_is_among_others(gap):
