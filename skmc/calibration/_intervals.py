@@ -289,7 +289,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
@@ -311,7 +311,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
@@ -329,7 +329,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
         y : array-like of shape (n_samples,)
             The outcomes.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -368,7 +368,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
-            Rows with the columns that fit saw.
+            Rows as at fit. With ``score_column``, a frame's columns are found by name.
 
         Returns
         -------
