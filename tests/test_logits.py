@@ -213,3 +213,13 @@ def test_a_monitor_from_before_score_scale_reads_probabilities():
     old = skmc.Monitor.__new__(skmc.Monitor)
     old.__setstate__(state | {"_skmc_state_version": 2})
     assert old.update(P[600:], y[600:], P["u"][600:]).n_batches_ == 2
+
+
+def test_very_large_logits_keep_their_order():
+    rng = np.random.default_rng(0)
+    true = rng.normal(0, 1.5, 4000)
+    X, y = pd.DataFrame({"z": 10 * true}), rng.random(4000) < expit(true)
+    model = skmc.MulticalibratedClassifier(score_column="z", score_scale="logit")
+    model.set_params(random_state=0).fit(X, y)
+    found = model.predict_proba(pd.DataFrame({"z": [20.0, 30.0]}))[:, 1]
+    assert_allclose(found, expit([2, 3]), atol=0.02)

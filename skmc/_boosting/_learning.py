@@ -22,6 +22,7 @@ from skmc._boosting._start import fit_start
 from skmc._frames._partitions import InMemory, Partitions, only_partition
 from skmc._render._repairs import repair_notes, unused_embeddings
 from skmc._utils._threads import Threads
+from skmc.losses._links import NEAR_CERTAIN
 from skmc.losses._objective import Objective
 
 _MAX_TOTAL_PASSES = 20
@@ -158,16 +159,19 @@ class Task:
     def _initial_repair(self, shard: Shard) -> Repair:
         """Return a repair with a fitted ``Start``, and an empty chain per split."""
         rows, splits = shard
+        start = fit_start(
+            rows.scores,
+            rows.y,
+            rows.weight,
+            self.objective,
+            self.is_rank,
+            self.allow_decreasing,
+        )
+        if self.source.are_logits:  # large ones are no rounding, and keep their order
+            start = replace(start, clip_by=NEAR_CERTAIN)
         return Repair(
             self.source,
-            fit_start(
-                rows.scores,
-                rows.y,
-                rows.weight,
-                self.objective,
-                self.is_rank,
-                self.allow_decreasing,
-            ),
+            start,
             self.features,
             chains=[[] for _ in splits],
             history=History(list(dict.fromkeys(self.features.names)), [], [], []),

@@ -53,9 +53,7 @@ class ScoreSource(Record, tag="source", in_files=True):
     is_rate: bool = False  # whether fit was given an exposure
     horizon: float | None = None  # by which a model's risks are read
     exposure_column: str | None = None  # the column of X that held the exposure
-    are_logits: bool = (
-        False  # whether they are given as logits, and read as probabilities
-    )
+    are_logits: bool = False  # if so, they are read as probabilities
 
     @staticmethod
     def _upgrade_from_1(stored: Fields) -> Fields:

@@ -14,7 +14,9 @@ class AlignedTable(Table):
     """
 
     def __init__(self, frame: Table, names: list[Hashable]) -> None:
-        vars(self).update(vars(frame), names=names, _categorical_columns={}, _vectors={})
+        vars(self).update(
+            vars(frame), names=names, _categorical_columns={}, _vectors={}
+        )
         self._frame = frame
         self._found = {name: position for position, name in enumerate(frame.names)}
 

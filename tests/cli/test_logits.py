@@ -11,8 +11,6 @@ from tests.test_logits import world
 @pytest.mark.parametrize("n_columns", [1, 3])
 def test_logits_give_what_their_probabilities_give(skmc, n_columns):
     Z, P, y, names = world(n_columns)
-    Z.loc[0, "u"] = np.inf
-    P.loc[0, names] = np.eye(n_columns)[0]
     found = []
     for name, X, flag in ("z", Z, "--logit"), ("p", P, ""):
         X.assign(y=y).to_csv(f"{name}.csv", index=False)
@@ -24,6 +22,9 @@ def test_logits_give_what_their_probabilities_give(skmc, n_columns):
         found.append([report["violation"], *new.to_numpy().ravel()])
     assert_allclose(*found, atol=1e-8)
     assert skmc("export z.skmc --to table")[1].count("expit") == (n_columns == 1)
+    Z.assign(u=np.inf).to_csv("sure.csv", index=False)
+    assert skmc("apply z.skmc sure.csv -o sure2.csv")[0] == 0
+    assert pd.read_csv("sure2.csv").filter(like="repaired").iloc[:, 0].min() > 0.99
 
 
 @pytest.mark.parametrize("path", ["a.parquet", "folder"])

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from skmc._frames._vectors import starts_with_vector
 from skmc._utils._names import normalize_text
 from skmc.cli.io._text import as_text, parse_number
 
@@ -36,7 +37,8 @@ def find_totals(
     in_footer = np.isin(np.arange(len(cells)), list(footer))
     is_total = np.zeros(len(cells), bool)
     for _, texts in cells.drop(columns=summed).select_dtypes(object).items():
-        is_total |= _find_subtotals(texts, cells[summed], in_footer, decimal)
+        if not starts_with_vector(texts.array):
+            is_total |= _find_subtotals(texts, cells[summed], in_footer, decimal)
     # A total in the first row must be known before the footer is added up.
     is_total[0] |= _is_sum_of_rest(cells[summed], is_total | in_footer, 0, decimal)
     for row, word in sorted(footer.items()):
