@@ -35,7 +35,7 @@ UNKNOWN_BIN = 255
 # An ordered column with this many values or fewer has a group for each value.
 MAX_OWN_GROUPS = 24
 N_RANGES = 5
-_FLOAT32_ROUNDING = 2.0**-23
+FLOAT32_ROUNDING = 2.0**-23
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,8 @@ class RangeCoding(Record, tag="ranges", in_files=True):
     def show_edge(self, start: int) -> str:
         """Format the lower edge of bin ``start`` at full precision.
 
-        An edge that ``_edges_at`` lowered for float32 is shown as the original cut.
+        An edge that ``_edges_at`` lowered for float32 is shown as the original cut,
+        and one that ``quantile_edges`` put a little off centre as the centre.
         """
         edge, low = float(self.edges[start - 1]), float(self.lows[start])
         if self.kind != "number":
@@ -87,9 +88,14 @@ class RangeCoding(Record, tag="ranges", in_files=True):
             return str(moment(edge, unit="s")).removesuffix(" 00:00:00")
         is_cut = (
             start in self.group_starts
-            and low - edge <= 2 * _FLOAT32_ROUNDING * abs(low)
+            and low - edge <= 2 * FLOAT32_ROUNDING * abs(low)
         )
-        return repr(low if is_cut else edge).removesuffix(".0")
+        if is_cut:
+            return repr(max(_undo_float32_rounding(low), edge)).removesuffix(".0")
+        shorter = (float(f"{edge:.{digits}g}") for digits in range(1, 17))
+        near = (x for x in (0.0, *shorter) if abs(x - edge) <= 1e-6 * (low - edge))
+        shown = next(near, edge) if np.isfinite(low) else edge
+        return repr(shown).removesuffix(".0")
 
     def describe(self, start: int, stop: int) -> str:
         """Describe the bins ``start`` to ``stop - 1``, as in "30 ≤ age < 40"."""
@@ -290,14 +296,17 @@ def quantile_edges(counts: NumberCounts, n_bins: int) -> tuple[np.ndarray, np.nd
     return np.where((middle > below) & (middle <= above), middle, above), starts
 
 
-def fine_coding(name: str, counts: ValueCounts, max_bins: int = MAX_BINS) -> Coding:
+def fine_coding(
+    name: str, counts: ValueCounts, max_bins: int = MAX_BINS, n_ranges: int = N_RANGES
+) -> Coding:
     """Bin a column for boosting, in at most ``max_bins`` bins and one for missing.
 
-    Numeric bins nest inside the groups that ``group_coding`` would give.
+    Numeric bins nest inside up to ``n_ranges`` groups, which by default are those that
+    ``group_coding`` would give.
     """
     if isinstance(counts, CategoryCounts):
         return _category_coding(name, counts, max_bins)
-    group_starts, cuts = _group_cuts(counts)
+    group_starts, cuts = _group_cuts(counts, n_ranges)
     n_reserved = 0 if len(counts) <= max_bins else len(cuts)
     fine_edges, fine_starts = quantile_edges(counts, max_bins - n_reserved)
     starts = np.union1d(fine_starts, group_starts)
@@ -309,13 +318,14 @@ def fine_coding(name: str, counts: ValueCounts, max_bins: int = MAX_BINS) -> Cod
     return _range_coding(name, counts, starts, edges, lows, groups)
 
 
-def time_coding(name: str, counts: NumberCounts) -> RangeCoding:
+def time_coding(name: str, counts: NumberCounts, n_ranges: int = N_RANGES) -> RangeCoding:
     """Bin time as ``fine_coding`` does, and add a last bin for all later values."""
-    coding = fine_coding(name, counts, MAX_BINS - 1)
+    coding = fine_coding(name, counts, MAX_BINS - 1, n_ranges)
     assert isinstance(coding, RangeCoding)
     last = counts.values[-1]
-    # Half-way to where the next value would be, so that no rounding crosses it.
-    edge = last + np.diff(counts.values).min() / 2
+    step = np.diff(counts.values).min()
+    # Where the next value would be or, if rounding could cross that, half-way to it.
+    edge = last + (step / 2 if (counts.values % 1).any() else step)
     return replace(
         coding,
         edges=np.append(coding.edges, edge),
@@ -347,7 +357,7 @@ def group_coding(name: str, counts: ValueCounts, max_categories: int) -> Coding:
     return _range_coding(name, counts, starts, _edges_at(cuts, counts), lows)
 
 
-def _group_cuts(counts: NumberCounts) -> tuple[np.ndarray, np.ndarray]:
+def _group_cuts(counts: NumberCounts, n_ranges: int = N_RANGES) -> tuple[np.ndarray, np.ndarray]:
     """Split a numeric column into groups: one per value, or ranges with round ends.
 
     Return the index in ``counts.values`` of each group's first value, and the values at
@@ -357,7 +367,7 @@ def _group_cuts(counts: NumberCounts) -> tuple[np.ndarray, np.ndarray]:
     if len(counts) <= MAX_OWN_GROUPS:
         return np.arange(len(counts)), values[1:]
     cumulative = np.cumsum(counts.weights) / counts.weights.sum()
-    starts = quantile_starts(counts.weights, N_RANGES)[1:]
+    starts = quantile_starts(counts.weights, n_ranges)[1:]
     # Any cut within 2% of the rows of the quantile will do: take the roundest.
     windows = cumulative[starts - 1] + np.array([[-0.02], [0.02]]) + 1e-9
     firsts, lasts = np.minimum(np.searchsorted(cumulative, windows), len(counts) - 1)
@@ -376,7 +386,7 @@ def _edges_at(cuts: np.ndarray, counts: NumberCounts) -> np.ndarray:
     if counts.kind != "number" or not len(cuts):
         return cuts
     with np.errstate(invalid="ignore"):
-        lowered = cuts - _FLOAT32_ROUNDING * np.abs(cuts) * (cuts % 1 > 0)
+        lowered = cuts - FLOAT32_ROUNDING * np.abs(cuts) * (cuts % 1 > 0)
     # Do not lower an edge past an observed value, unless that is the cut as a float32.
     below = counts.values[np.searchsorted(counts.values, cuts) - 1]
     with np.errstate(over="ignore"):

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from skmc._binning._coding import (
+    N_RANGES,
     UNKNOWN_BIN,
     CategoryCoding,
     Coding,
@@ -143,19 +144,19 @@ def count_columns(
 
 
 def make_encoder(
-    table: Table, counts: dict[int, ValueCounts], times: Collection[int] = ()
+    table: Table, counts: dict[int, ValueCounts], times: Collection[int] = (), n_ranges: int = N_RANGES
 ) -> ColumnEncoder:
     """Fit a ``ColumnEncoder`` from value counts, which are keyed by position in X.
 
     Columns whose categories are all rare are left out. Those at the positions
-    ``times`` get a ``time_coding``.
+    ``times`` get a ``time_coding``. A numeric column has up to ``n_ranges`` groups.
     """
     codings: dict[int, Coding] = {}
     for at, each in counts.items():
         if at in times and isinstance(each, NumberCounts):
-            codings[at] = time_coding(table.label(at), each)
+            codings[at] = time_coding(table.label(at), each, n_ranges)
         else:
-            codings[at] = fine_coding(table.label(at), each)
+            codings[at] = fine_coding(table.label(at), each, n_ranges=n_ranges)
     usable = {at: coding for at, coding in codings.items() if not coding.is_all_pooled}
     clocks = [
         time_zone_kind(table.column(at))

@@ -12,6 +12,7 @@ from skmc._boosting._ensemble import Ensemble, make_folds, no_progress
 from skmc._boosting._history import Change, History, largest_changes
 from skmc._boosting._loop import Fold
 from skmc._boosting._plan import Plan
+from skmc._boosting._rate_table import collapsed, with_total_in_base
 from skmc._boosting._repair import Repair, run_chain
 from skmc._boosting._shards import RepairRows, Shard, ShardedData
 from skmc._boosting._sources import ScoreSource
@@ -19,6 +20,7 @@ from skmc._boosting._start import fit_start
 from skmc._frames._partitions import Partitions
 from skmc._render._repairs import repair_notes
 from skmc._utils._threads import Threads
+from skmc.auditors._linear import Linear
 from skmc.losses._objective import Objective
 
 _MAX_TOTAL_PASSES = 20
@@ -53,9 +55,19 @@ class Task:
         repair, is_refused = shards.run_in_waves(step, merge, waves)
         if not self.plan.averages:
             repair = replace(repair, chains=repair.chains[-1:])
+        if self.plan.is_rate_table:
+            repair = collapsed(repair)
         if self.objective.link_name == "log" and not is_refused:
-            repair = _with_total_matched(repair, data.rows, self.n_jobs)
+            match = _with_base_matched if repair.is_rate_table else _with_total_matched
+            repair = match(repair, data.rows, self.n_jobs)
         return repair.with_notes(repair_notes(repair, is_refused))
+
+    def learn_line(self, data: ShardedData) -> Repair:
+        """Fit and return a repair that has a global slope and intercept alone."""
+        plan = replace(
+            self.plan, family=Linear(), repair_groups=[], reads_score=True, max_rounds=0
+        )
+        return replace(self, plan=plan).learn(data, no_progress)
 
     def _learn_from_shard(
         self,
@@ -173,6 +185,19 @@ def _with_total_matched(repair: Repair, rows: Partitions, n_jobs: int | None) ->
         if is_unbounded or abs(ratio - 1) < 1e-12:
             break
     return replace(repair, total_factor=float(factor))
+
+
+def _with_base_matched(repair: Repair, rows: Partitions, n_jobs: int | None) -> Repair:
+    """Return a rate table whose base makes predictions sum to y.
+
+    The base comes before the bounds, so where they bind it takes several passes.
+    """
+    for _ in range(_MAX_TOTAL_PASSES):
+        matched = _with_total_matched(repair, rows, n_jobs)
+        if abs(matched.total_factor - 1) < 1e-10:
+            break
+        repair = with_total_in_base(matched)
+    return repair
 
 
 def _with_predictions(

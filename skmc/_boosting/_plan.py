@@ -8,6 +8,7 @@ from skmc._boosting._constraints import Constraints
 from skmc._boosting._ensemble import LEAST_LATER_GAIN, Ensemble
 from skmc._versions import Fields, Record
 from skmc.auditors._linear import Linear
+from skmc.auditors._offsets import Offsets
 from skmc.auditors._patches import Segments
 from skmc.auditors._protocol import Family
 
@@ -49,6 +50,11 @@ class Plan:
     # Whether to average the fold models. If not, one more is fitted on all rows.
     averages: bool
     max_slope: float  # the largest slope of the global line, under the pinball loss
+
+    @property
+    def is_rate_table(self) -> bool:
+        """Whether every stage must add offsets for the groups of single columns."""
+        return isinstance(self.family, Offsets)
 
     def run(self, ensemble: Ensemble, shard: int, waves: list[range]) -> list[Attempt]:
         """Try the planned stages on shard number ``shard``; return the attempts.
@@ -106,11 +112,11 @@ class Plan:
             # The user named these groups, so any held-out gain is enough. Offsets
             # come first: they need far fewer rows than a search for patches does.
             add = partial(ensemble.add_round, readable=groups, least_gain=0)
-            yield Attempt(
-                "offsets for repair_groups", *add(Linear(), reads_score=False)
-            )
-            losses = add(Segments(), reads_score=self.reads_score)
-            yield Attempt("pass over repair_groups", *losses)
+            family = self.family if self.is_rate_table else Linear()
+            yield Attempt("offsets for repair_groups", *add(family, reads_score=False))
+            if not self.is_rate_table:
+                losses = add(Segments(), reads_score=self.reads_score)
+                yield Attempt("pass over repair_groups", *losses)
 
     def _on_time_columns(self, ensemble: Ensemble) -> Iterator[Attempt]:
         """Try a round for each column of time, which applies only up to its last value.
@@ -120,7 +126,9 @@ class Plan:
         for column in self.time_columns:
             if not self.max_rounds and column not in self.repair_groups:
                 continue
-            readable = [*self._timeless(self.features), column]
+            # In a rate table, no other column's offsets may depend on the time.
+            others = [] if self.is_rate_table else self._timeless(self.features)
+            readable = [*others, column]
             before, after = ensemble.add_round(
                 self.family, readable, self.reads_score, LEAST_LATER_GAIN
             )

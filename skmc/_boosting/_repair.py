@@ -11,11 +11,13 @@ from skmc._binning._encoder import ColumnEncoder
 from skmc._boosting._history import History
 from skmc._boosting._loop import Stage
 from skmc._boosting._sources import ScoreSource
+from skmc._boosting._stages import Round
 from skmc._boosting._start import Start
 from skmc._frames._table import Table
 from skmc._render._repairs import repair_text
 from skmc._utils._threads import Threads
 from skmc._versions import Record
+from skmc.auditors._offsets import GroupOffsets
 
 _CHUNK = 32_768
 # Below this many rows times trees, threads cost more than they save.
@@ -96,6 +98,14 @@ class Repair(Record, tag="repair", in_files=True):
         """Whether predictions are scaled or rounded after the last stage."""
         return self.total_factor != 1 or self.start.objective.rounds
 
+    @property
+    def is_rate_table(self) -> bool:
+        """Whether this is a base and offsets, which cover unseen values themselves."""
+        return any(
+            isinstance(stage, Round) and isinstance(stage.corrections[0], GroupOffsets)
+            for stage in self.chains[0]
+        )
+
     def staged(
         self, scores: np.ndarray, codes: np.ndarray, threads: Threads
     ) -> Iterator[np.ndarray]:
@@ -126,7 +136,7 @@ class Repair(Record, tag="repair", in_files=True):
             return mean
         raw = self.start.raw(mean)
         unknown = codes == UNKNOWN_BIN
-        if not unknown.any():
+        if not unknown.any() or self.is_rate_table:
             return self._average_chains(raw, codes, threads, n_stages)
         result = self._average_chains(raw, codes * ~unknown, threads, n_stages)
         for batch in _batches(self._rows_to_impute(unknown)):

@@ -6,6 +6,7 @@ from sklearn.base import is_classifier
 
 from skmc.auditors._boosted_trees import Trees
 from skmc.auditors._linear import Linear
+from skmc.auditors._offsets import Offsets
 from skmc.auditors._patches import Segments
 from skmc.auditors._protocol import Family
 from skmc.auditors._regressor import Regressors
@@ -14,6 +15,7 @@ _FAMILIES: dict[str, Family] = {
     "trees": Trees(),
     "segments": Segments(),
     "linear": Linear(),
+    "offsets": Offsets(),
 }
 
 

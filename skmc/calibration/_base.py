@@ -20,6 +20,8 @@ from sklearn.utils.metadata_routing import (
 from skmc._boosting._constraints import Constraints, make_constraints, read_signs
 from skmc._boosting._learning import Task
 from skmc._boosting._plan import Plan
+from skmc._binning._coding import N_RANGES
+from skmc._boosting._rate_table import N_FINE_RANGES
 from skmc._boosting._repair import Repair
 from skmc._boosting._shards import (
     RepairRows,
@@ -181,7 +183,8 @@ class BaseMulticalibrated(
             target = self._read_target(y, weight, dataset)
             check_target(checked, target, weight)
             times = [p for p in time_columns(table, summary) if p not in signs]
-            encoder = roles.make_encoder(table, summary, times)
+            n_ranges = N_FINE_RANGES if self._is_rate_table else N_RANGES
+            encoder = roles.make_encoder(table, summary, times, n_ranges)
             summary.columns.clear()  # their counts can take twice the memory of X
             source = replace(
                 make_score_source(target, weight, table, roles.score, self._classes),
@@ -204,11 +207,15 @@ class BaseMulticalibrated(
             repairs = [each.learn(data, bar.update) for each in self._tasks(task)]
 
         if not self._trains_model:
-            check_scores(checked, self._estimand, repairs[-1], target, data.rows)
-        if self.estimator is not None and not self._trains_model:
-            check_not_trained_on(
-                checked, repairs[-1], target, self.estimator, data.rows
+            # These checks read the global slope, which a rate table does not have.
+            sloped = repairs[-1]
+            if self._is_rate_table:
+                sloped = self._tasks(task)[-1].learn_line(data)
+            check_scores(
+                checked, self._estimand, sloped, target, data.rows, self._is_rate_table
             )
+            if self.estimator is not None:
+                check_not_trained_on(checked, sloped, target, self.estimator, data.rows)
         notes = reading_notes(
             roles.left_out(encoder),
             {table.label(at): repeated for at, repeated in repeats.items()},
@@ -267,6 +274,11 @@ class BaseMulticalibrated(
     def _trains_model(self) -> bool:
         """Whether there is a wrapped model that ``fit`` must train."""
         return self.estimator is not None and not is_frozen(self.estimator)
+
+    @property
+    def _is_rate_table(self) -> bool:
+        """Whether the repair is to be one offset for each group, and nothing else."""
+        return isinstance(self.auditors, str) and self.auditors == "offsets"
 
     def _roles(self, table: Table) -> ColumnRoles:
         """Find the score columns, the features and the repair groups in X."""
@@ -420,7 +432,7 @@ class BaseMulticalibrated(
             resolve_family(self.auditors),
             *roles.in_encoder(features),
             time_columns=[i for i, p in enumerate(features.positions) if p in times],
-            reads_score=self.notion == "multicalibration",
+            reads_score=self.notion == "multicalibration" and not self._is_rate_table,
             max_rounds=self.max_rounds,
             constraints=constraints,
             averages=self.ensemble,

@@ -36,11 +36,12 @@ class ColumnRoles:
         return replace(self, features=[p for p in self.features if p not in positions])
 
     def make_encoder(
-        self, table: Table, summary: DatasetSummary, times: Collection[int]
+        self, table: Table, summary: DatasetSummary, times: Collection[int], n_ranges: int
     ) -> ColumnEncoder:
         """Bin the wanted columns. Skip ids, unless the user named them.
 
-        The columns at ``times`` get a bin for values later than any at fit.
+        The columns at ``times`` get a bin for values later than any at fit. A
+        numeric column has up to ``n_ranges`` groups.
         """
         counts = {}
         for position in self.wanted:
@@ -50,7 +51,7 @@ class ColumnRoles:
                 is_named or not looks_like_ids(column.counts, summary.n_weighted)
             ):
                 counts[position] = column.counts
-        encoder = make_encoder(table, counts, times)
+        encoder = make_encoder(table, counts, times, n_ranges)
         if lost := [self.labels[p] for p in self.named if p not in encoder.positions]:
             raise ValueError(
                 f"Corrections cannot read {short_list(lost)}: ids, free text and "

@@ -62,7 +62,8 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
     bounds : "auto", (low, high) or None, default="auto"
         The range of both ends. "auto" is [0, 1] or [0, inf) if every y lies there,
         and stops at a floor or cap where rows pile up.
-    auditors : {"trees", "segments", "linear"} or regressor, default="trees"
+    auditors : {"trees", "segments", "linear", "offsets"} or regressor, \
+            default="trees"
         See :class:`MulticalibratedRegressor`.
     features : list of columns, default=None
         See :class:`MulticalibratedRegressor`.

@@ -29,7 +29,8 @@ class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
     score_scale : {"outcome", "rank"}, default="outcome"
         "rank" accepts any score that rises with the outcome, such as deciles or
         margins, and first maps it to outcomes.
-    auditors : {"trees", "segments", "linear"} or regressor, default="trees"
+    auditors : {"trees", "segments", "linear", "offsets"} or regressor, \
+            default="trees"
         The family that finds and fixes miscalibration. "trees" is the most accurate.
         "segments" patches intersections of groups within ranges of the score.
         "linear" fits an offset, and a slope on the score, that are linear in the

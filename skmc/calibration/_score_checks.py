@@ -66,8 +66,12 @@ def check_scores(
     repair: Repair,
     target: Target,
     rows: Partitions,
+    is_rate_table: bool,
 ) -> None:
-    """Refuse given scores that the repair could only flatten; warn of useless ones."""
+    """Refuse given scores that the repair could only flatten; warn of useless ones.
+
+    For a rate table, ``repair`` is a global line that was fitted for this check.
+    """
     maps, slope = repair.start.rank_maps, global_slope(repair)
     if len(maps) == 1 and len(maps[0].scores) == 1:
         warn(FLAT_RANK)
@@ -88,7 +92,13 @@ def check_scores(
             "which one it scores: classes= names that. If it only ranks rows, pass "
             "score_scale='rank'."
         )
-    warn("The outcome does not rise with the score, so the repair does not use it.")
+    if is_rate_table:
+        warn(
+            "The outcome does not rise with the score, which a rate table keeps as it "
+            "is. Fit without the score, or pass score_scale='rank'."
+        )
+    else:
+        warn("The outcome does not rise with the score, so the repair does not use it.")
 
 
 def global_slope(repair: Repair) -> float:

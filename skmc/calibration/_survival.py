@@ -38,7 +38,8 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         The event at risk; None is 1. Any others compete with it.
     score_scale : {"outcome", "rank"}, default="outcome"
         "rank" accepts any score that rises with the risk, such as a hazard ratio.
-    auditors : {"trees", "segments", "linear"} or regressor, default="trees"
+    auditors : {"trees", "segments", "linear", "offsets"} or regressor, \
+            default="trees"
         See :class:`MulticalibratedRegressor`.
     features : list of columns, default=None
         See :class:`MulticalibratedRegressor`.

@@ -81,7 +81,7 @@ def _exported(model: Any, options: Namespace, given: dict[str, Any]) -> bytes:
     if options.output and options.output.suffix.lower() in (".xlsx", ".parquet"):
         raise ValueError("The table is written as CSV. End the file's name in .csv.")
     table = export.to_table(model)
-    for name in table.columns.intersection(["class", "condition"]):
+    for name in table.columns.intersection(["class", "column", "condition"]):
         table[name] = table[name].map(text_cell)
     # Without the mark at the start, Excel garbles ≤ and accents.
     encoding = "utf-8-sig" if options.output else "utf-8"

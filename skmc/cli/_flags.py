@@ -111,8 +111,8 @@ _FIT: list[Any] = [
     ("--repair-groups", "columns whose groups get a last pass of their own", _COLUMNS),
     (
         "--auditors",
-        "the kind of corrections (default: trees, which have no table)",
-        {"choices": ["trees", "segments", "linear"], "default": "trees"},
+        "the kind of corrections; offsets give a rate table (default: trees, no table)",
+        {"choices": ["trees", "segments", "linear", "offsets"], "default": "trees"},
     ),
     ("--monotonic-score", "a higher score never gets a lower prediction", _SWITCH),
     (

@@ -9,6 +9,7 @@ from skmc._binning._coding import Coding, RangeCoding
 from skmc._segments import Segment
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
+from skmc.auditors._offsets import GroupOffsets
 from skmc.auditors._patches import Patches
 from skmc.export._language import (
     Forest,
@@ -48,6 +49,10 @@ class CorrectionWriter:
         the bin edges of ``score``.
         """
         first = corrections[0]
+        if isinstance(first, GroupOffsets):  # one chain, which covers unknown values
+            pairs = zip(first.columns, first.offsets, strict=True)
+            forest = [lookup(self.bins[at], offsets) for at, offsets in pairs]
+            return self.language.sum_forests([[forest or [0.0]]], score)[0]
         if isinstance(first, Effects):
             return self._effects(corrections, score, edges)
         write = self._trees if isinstance(first, BoostedTrees) else self._patches

@@ -26,6 +26,7 @@ class Deployed:
     repair: Repair
     score_names: list[str]  # none if the score is a constant
     refuses_unknown: bool
+    is_rate_table: bool  # whether it was fitted with auditors="offsets"
 
     @property
     def input_names(self) -> list[str]:
@@ -59,12 +60,15 @@ def deploy(model: Any, score_name: str | None) -> Deployed:
     model._estimand.require("export")
     check_is_fitted(model)
     names = _score_names(model, score_name)
-    deployed = Deployed(model._repair, names, model.handle_unknown == "error")
+    repair = model._repair
+    # Only the argument tells the family of a repair that kept no correction.
+    is_rate_table = repair.is_rate_table if repair.chains[0] else model._is_rate_table
+    deployed = Deployed(repair, names, model.handle_unknown == "error", is_rate_table)
     for correction in deployed.corrections():
         if not isinstance(correction, BoostedTrees | Patches | Effects):
             raise ValueError(
                 "A repair whose auditors are your own regressor cannot be exported. "
-                "Use auditors='trees', 'segments' or 'linear'."
+                "Use auditors='trees', 'segments', 'linear' or 'offsets'."
             )
     return deployed
 

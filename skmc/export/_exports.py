@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmc._utils._options import check_option
 from skmc.export._deployed import Deployed, deploy
+from skmc.export._rates import write_rate_table
 from skmc.export._table import write_table
 
 DIALECTS = "duckdb", "postgres", "sqlite"
@@ -22,15 +23,19 @@ def to_table(model: Any) -> pd.DataFrame:
     Parameters
     ----------
     model : MulticalibratedRegressor or MulticalibratedClassifier
-        Fitted with ``auditors="segments"`` or ``"linear"``. With ``ensemble=False``
-        it has one chain of steps, and is far shorter.
+        Fitted with ``auditors="offsets"``, for a rate table, or with ``"segments"`` or
+        ``"linear"``. With ``ensemble=False``, the tables of the last two have one
+        chain of steps, and are far shorter.
 
     Returns
     -------
     table : DataFrame
-        A row applies where its ``condition`` holds, and the prediction before its
-        ``step`` is from ``score_from`` up to ``score_to``. Its ``offset`` is on the
-        link's scale, and ``factor`` is the same for the prediction, or its odds.
+        In a rate table, the score or its odds is multiplied by the ``factor`` of each
+        row whose ``condition`` holds. Under the identity link, there is an ``addend``.
+
+        In other tables, a row applies where its ``condition`` holds, and the prediction
+        before its ``step`` is from ``score_from`` up to ``score_to``. Its ``offset`` is
+        on the link's scale, and ``factor`` is the same for the prediction, or its odds.
 
     Examples
     --------
@@ -43,7 +48,8 @@ def to_table(model: Any) -> pd.DataFrame:
     >>> bool(table.query("kind == 'offset'").condition.str.contains("sex").any())
     True
     """
-    return write_table(deploy(model, None))
+    deployed = deploy(model, None)
+    return (write_rate_table if deployed.is_rate_table else write_table)(deployed)
 
 
 def to_sql(

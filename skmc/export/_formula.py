@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
+from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding, RangeCoding
 from skmc._binning._ranks import RankMap
 from skmc._boosting._monotone import MAX_STRETCH, STRETCH_UNIT, Curve, TiltedRound
 from skmc._boosting._stages import Line, PastOnly
@@ -15,6 +15,13 @@ from skmc.export._language import Language, Term, Tree, TreeSplit, combine, stai
 from skmc.losses._links import MAX_LOGIT, MAX_RAW, NEAR_CERTAIN
 
 _LARGEST = float(np.finfo(float).max)
+
+
+def input_kind(coding: RangeCoding) -> str:
+    """Return the ``kind`` as which ``Language.number`` must read a column."""
+    if coding.kind == "number" and coding.exact and {*coding.lows} <= {0, 1}:
+        return "binary"
+    return coding.kind
 
 
 class Formula:
@@ -40,10 +47,7 @@ class Formula:
             if isinstance(coding, CategoryCoding):
                 bins[at] = language.category(coding.name, coding)
                 continue
-            kind = coding.kind
-            if kind == "number" and coding.exact and {*coding.lows} <= {0, 1}:
-                kind = "binary"
-            number = language.number(coding.name, kind)
+            number = language.number(coding.name, input_kind(coding))
             known = staircase(number, coding.edges, np.arange(len(coding.edges) + 1))
             trees[at] = TreeSplit(
                 number, "known", None, known, float(coding.missing_bin)

@@ -18,6 +18,7 @@ from skmc.export._formula import Formula
 from skmc.export._imputation import Imputations
 from skmc.export._language import Term, combine
 from skmc.export._sql_language import Sql
+from skmc.export._sql_rates import write_rate_sql
 from skmc.export._sql_values import SOURCE, quoted
 
 # A step has several values for each input column, and PostgreSQL allows 1,664.
@@ -31,6 +32,8 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
     identifiers = map(quoted, reversed(parts))
     table = exp.Table(**dict(zip(("this", "db", "catalog"), identifiers, strict=False)))
     sql = Sql(dialect, parts[-1])
+    if deployed.is_rate_table and len(names) == 1:
+        return write_rate_sql(deployed, sql, table, name)
     formula = Formula(sql, deployed)
     scores, bins = formula.inputs()
     cells, checks = scores + bins, sql.requirements
@@ -45,7 +48,7 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
         )
 
     means = formula.start(scores, keys[0])
-    if deployed.repair.chains[0] and bins:
+    if deployed.repair.chains[0] and bins and not deployed.is_rate_table:
         bins, weight = _expand_imputations(sql, deployed, bins)
         means = _sum_by_keys(
             sql, [m * weight for m in formula.corrected(means, bins)], keys

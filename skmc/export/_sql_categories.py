@@ -5,6 +5,7 @@ stored as booleans or numbers, and the reverse, so the query asks for its type.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,9 +51,16 @@ _CHANGED_BY_CAST = re.compile(
 _TIME_WITH_FRACTION = re.compile(r"(.* )?\d\d:\d\d:\d\d\.\d*[1-9]0+")
 
 
-def category_bin(column: Any, coding: CategoryCoding, dialect: str) -> Any:
-    """Return the SQL for the bin of each value in a categorical ``column``."""
+def category_bin(
+    column: Any,
+    coding: CategoryCoding,
+    dialect: str,
+    results: Sequence[Any] = range(256),
+) -> Any:
+    """Return the SQL for ``results[bin]``, for each value in a categorical column."""
     bins, missing, other = category_bins(coding)
+    bins = {category: results[code] for category, code in bins.items()}
+    missing, other = results[missing], results[other]
     _check_storable(coding.name, [*bins])
     if any(isinstance(category, str) for category in bins):
         searches = _search_text(column, bins, missing, dialect)
@@ -66,9 +74,14 @@ def category_bin(column: Any, coding: CategoryCoding, dialect: str) -> Any:
         number = exp.cast(column, "double")
         searches, column = _search(number, bins, dialect), nan_as_null(number, dialect)
     if_missing = exp.If(this=column.is_(exp.null()), true=exp.Literal.number(missing))
-    otherwise = exp.Case(ifs=[if_missing], default=exp.Literal.number(other))
+    otherwise: Any = exp.Case(ifs=[if_missing], default=exp.Literal.number(other))
+    if missing == other:
+        otherwise = otherwise.args["default"]
     if not searches:
         return otherwise
+    if len(searches) == 1:
+        searches[0].set("default", otherwise)
+        return searches[0]
     return exp.Anonymous(this="COALESCE", expressions=[*searches, otherwise])
 
 

@@ -30,7 +30,8 @@ def write_table(deployed: Deployed) -> pd.DataFrame:
     if any(isinstance(each, BoostedTrees) for each in deployed.corrections()):
         raise ValueError(
             "A repair with auditors='trees' has no table that anyone could read. Fit "
-            "with auditors='segments' or 'linear', or use explain, to_sql or to_onnx."
+            "with auditors='segments' or 'linear', or with 'offsets' for a rate table. "
+            "Or use explain, to_sql or to_onnx."
         )
     repair = deployed.repair
     writer = _StageWriter(repair)
@@ -52,7 +53,7 @@ def write_table(deployed: Deployed) -> pd.DataFrame:
     return table if writer.link.name == "softmax" else table.drop(columns="class")
 
 
-def _classes(repair: Repair) -> list[Any]:
+def output_classes(repair: Repair) -> list[Any]:
     """Return the class label of each output, or [None] if there is only one output."""
     is_softmax = repair.start.objective.link_name == "softmax"
     return np.asarray(repair.source.classes).tolist() if is_softmax else [None]
@@ -63,7 +64,7 @@ def _initial_rows(deployed: Deployed) -> Iterator[Row]:
 
     They cover a constant score, rank maps, clipping and the link function.
     """
-    repair, classes = deployed.repair, _classes(deployed.repair)
+    repair, classes = deployed.repair, output_classes(deployed.repair)
     start, link = repair.start, repair.start.objective.link
     if not deployed.score_names:
         for label, value in zip(classes, repair.source.constant, strict=True):
@@ -122,11 +123,11 @@ def _column_rows(codings: list[Coding], refuses_unknown: bool) -> Iterator[Row]:
         return
     for coding in codings:
         for code, share in zip(*imputed_bins(coding), strict=True):
-            condition = _describe(coding, code, code + 1)
+            condition = describe_bins(coding, code, code + 1)
             yield {"kind": "stand-in", "condition": condition, "value": share}
 
 
-def _describe(coding: Coding, start: int, stop: int) -> str:
+def describe_bins(coding: Coding, start: int, stop: int) -> str:
     """Return the condition for a column's bins [start, stop), such as "age < 30".
 
     Numeric ranges use the bin edges, so they also cover values that fit never saw.
@@ -145,14 +146,14 @@ class _StageWriter:
     """Converts the boosting stages of a repair into rows of the exported table."""
 
     def __init__(self, repair: Repair) -> None:
-        self.codings, self.classes = repair.features.codings, _classes(repair)
+        self.codings, self.classes = repair.features.codings, output_classes(repair)
         self.link = repair.start.objective.link
 
     def rows(self, stage: Any) -> Iterator[Row]:
         """Yield the table rows of one stage, as dicts from column name to cell."""
         if isinstance(stage, PastOnly):
             later = stage.later_bin
-            condition = _describe(self.codings[stage.column], later, later + 1)
+            condition = describe_bins(self.codings[stage.column], later, later + 1)
             yield {"kind": "skip", "condition": condition}
             yield from self.rows(stage.stage)
         elif isinstance(stage, Line):
@@ -235,7 +236,7 @@ class _StageWriter:
 
     def _segment_cells(self, segment: Segment, edges: np.ndarray) -> Row:
         """Return the cells that say where a segment applies: condition and scores."""
-        words = [_describe(self.codings[at], *ends) for at, *ends in segment.conditions]
+        words = [describe_bins(self.codings[at], *ends) for at, *ends in segment.conditions]
         condition = {"condition": " and ".join(words) or "all rows"}
         return condition | self._score_cells(edges, *segment.scores)
 

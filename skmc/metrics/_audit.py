@@ -84,7 +84,8 @@ def audit(
     coverage : float, default=None
         With it, ``y_pred`` has two columns, and y should lie from the first to the
         second in this share of rows.
-    auditors : {"segments", "trees", "linear"} or regressor, default="segments"
+    auditors : {"segments", "trees", "linear", "offsets"} or regressor, \
+            default="segments"
         "segments" tries every intersection of groups. The others are learned on half
         of the rows and measured on the rest, and give no upper bound.
     notion : {"multicalibration", "multiaccuracy"}, default="multicalibration"

@@ -52,7 +52,8 @@ class MCAuditor(Versioned, BaseEstimator):
         See :func:`audit`.
     coverage : float, default=None
         See :func:`audit`. The estimator needs ``predict_interval``.
-    auditors : {"segments", "trees", "linear"} or regressor, default="segments"
+    auditors : {"segments", "trees", "linear", "offsets"} or regressor, \
+            default="segments"
         See :func:`audit`.
     notion : {"multicalibration", "multiaccuracy"}, default="multicalibration"
         See :func:`audit`.

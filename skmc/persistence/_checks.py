@@ -11,6 +11,7 @@ from skmc._boosting._repair import Repair
 from skmc._boosting._stages import Line, PastOnly, Round
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
+from skmc.auditors._offsets import GroupOffsets
 from skmc.auditors._patches import Patches
 from skmc.auditors._protocol import Bins
 from skmc.auditors._tree_kernels import MAX_LEAVES
@@ -104,6 +105,9 @@ def check_repair(repair: Repair, n_features: int) -> None:
     )
     for stage in (stage for chain in repair.chains for stage in chain):
         _check_stage(stage, objective.link_name, n_outputs, len(features.codings))
+    if repair.is_rate_table:
+        kinds = [[type(stage) for stage in chain[:2]] for chain in repair.chains]
+        require(kinds == [[Line, Round]], "the rate table")
 
 
 def check_intervals(lower: Repair, upper: Any, conformal: Any, n_features: int) -> None:
@@ -222,5 +226,6 @@ def _check_patches(patches: Patches, n_columns: int, n_score_bins: int) -> None:
 CORRECTIONS: dict[Any, Any] = {
     BoostedTrees: _check_trees,
     Effects: _check_effects,
+    GroupOffsets: _check_effects,
     Patches: _check_patches,
 }
