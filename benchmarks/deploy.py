@@ -1,4 +1,4 @@
-"""What do constraints and one chain cost, and how fast are the exports?"""
+"""What do constraints, one chain and a rate table cost, and how fast is ONNX?"""
 
 import numpy as np
 import onnxruntime
@@ -12,6 +12,7 @@ VARIANTS = {
     "default": {},
     "monotonic_score": {"monotonic_score": True},
     "one chain": {"ensemble": False},
+    "rate table": {"auditors": "offsets"},
 }
 BATCH_ROWS = 200_000
 # Under this share of the loss, a gain is mostly noise, and so is a share of it.
@@ -66,6 +67,8 @@ def measure(case: Case) -> dict[str, float]:
         found[f"{name}, s"] = timed(lambda m=model: predict(m, batch), 3)[1]
         if not options:
             found |= one_row_in_onnx(model, X)
+        if name == "rate table":
+            found["rate table, rows"] = len(export.to_table(model))
     return found
 
 

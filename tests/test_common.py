@@ -33,6 +33,7 @@ ESTIMATORS = [
     MulticalibratedRegressor(),
     MulticalibratedRegressor(RIDGE),
     MulticalibratedRegressor(auditors="linear"),
+    MulticalibratedRegressor(auditors="offsets"),
     MulticalibratedIntervals(RIDGE, confidence_level=0.5),
     MulticalibratedClassifier(),
     MulticalibratedClassifier(LOGISTIC),

@@ -77,7 +77,7 @@ def test_an_audit_is_the_same_on_any_number_of_threads(many, shared):
     assert shared
 
 
-@pytest.mark.parametrize("auditors", ["trees", "segments", "linear"])
+@pytest.mark.parametrize("auditors", ["trees", "segments", "linear", "offsets"])
 def test_a_repair_is_the_same_on_any_number_of_threads(auditors, many, shared):
     model = MulticalibratedClassifier(
         score_column="score", auditors=auditors, random_state=0, n_jobs=1

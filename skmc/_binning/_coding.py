@@ -35,7 +35,7 @@ UNKNOWN_BIN = 255
 # An ordered column with this many values or fewer has a group for each value.
 MAX_OWN_GROUPS = 24
 N_RANGES = 5
-FLOAT32_ROUNDING = 2.0**-23
+_FLOAT32_ROUNDING = 2.0**-23
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class RangeCoding(Record, tag="ranges", in_files=True):
             return str(moment(edge, unit="s")).removesuffix(" 00:00:00")
         is_cut = (
             start in self.group_starts
-            and low - edge <= 2 * FLOAT32_ROUNDING * abs(low)
+            and low - edge <= 2 * _FLOAT32_ROUNDING * abs(low)
         )
         if is_cut:
             return repr(max(_undo_float32_rounding(low), edge)).removesuffix(".0")
@@ -318,7 +318,9 @@ def fine_coding(
     return _range_coding(name, counts, starts, edges, lows, groups)
 
 
-def time_coding(name: str, counts: NumberCounts, n_ranges: int = N_RANGES) -> RangeCoding:
+def time_coding(
+    name: str, counts: NumberCounts, n_ranges: int = N_RANGES
+) -> RangeCoding:
     """Bin time as ``fine_coding`` does, and add a last bin for all later values."""
     coding = fine_coding(name, counts, MAX_BINS - 1, n_ranges)
     assert isinstance(coding, RangeCoding)
@@ -357,19 +359,25 @@ def group_coding(name: str, counts: ValueCounts, max_categories: int) -> Coding:
     return _range_coding(name, counts, starts, _edges_at(cuts, counts), lows)
 
 
-def _group_cuts(counts: NumberCounts, n_ranges: int = N_RANGES) -> tuple[np.ndarray, np.ndarray]:
+def _group_cuts(
+    counts: NumberCounts, n_ranges: int = N_RANGES
+) -> tuple[np.ndarray, np.ndarray]:
     """Split a numeric column into groups: one per value, or ranges with round ends.
 
     Return the index in ``counts.values`` of each group's first value, and the values at
     which the second and later groups start.
     """
     values = counts.values
-    if len(counts) <= MAX_OWN_GROUPS:
+    # Ranges of two or three whole numbers would only miss the cuts between them.
+    is_narrow = len(counts) <= 3 * n_ranges and (values == values.round()).all()
+    if len(counts) <= MAX_OWN_GROUPS or is_narrow:
         return np.arange(len(counts)), values[1:]
     cumulative = np.cumsum(counts.weights) / counts.weights.sum()
     starts = quantile_starts(counts.weights, n_ranges)[1:]
-    # Any cut within 2% of the rows of the quantile will do: take the roundest.
-    windows = cumulative[starts - 1] + np.array([[-0.02], [0.02]]) + 1e-9
+    # Any cut within 2% of the rows of the quantile will do, or within less if the
+    # ranges are narrow. Take the roundest.
+    slack = min(0.02, 0.3 / n_ranges)
+    windows = cumulative[starts - 1] + np.array([[-slack], [slack]]) + 1e-9
     firsts, lasts = np.minimum(np.searchsorted(cumulative, windows), len(counts) - 1)
     around = values[[np.minimum(firsts, starts - 1), np.maximum(lasts, starts), starts]]
     cuts = [_roundest(low, high, near, counts.kind) for low, high, near in around.T]
@@ -386,7 +394,7 @@ def _edges_at(cuts: np.ndarray, counts: NumberCounts) -> np.ndarray:
     if counts.kind != "number" or not len(cuts):
         return cuts
     with np.errstate(invalid="ignore"):
-        lowered = cuts - FLOAT32_ROUNDING * np.abs(cuts) * (cuts % 1 > 0)
+        lowered = cuts - _FLOAT32_ROUNDING * np.abs(cuts) * (cuts % 1 > 0)
     # Do not lower an edge past an observed value, unless that is the cut as a float32.
     below = counts.values[np.searchsorted(counts.values, cuts) - 1]
     with np.errstate(over="ignore"):

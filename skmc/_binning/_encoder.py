@@ -144,7 +144,10 @@ def count_columns(
 
 
 def make_encoder(
-    table: Table, counts: dict[int, ValueCounts], times: Collection[int] = (), n_ranges: int = N_RANGES
+    table: Table,
+    counts: dict[int, ValueCounts],
+    times: Collection[int] = (),
+    n_ranges: int = N_RANGES,
 ) -> ColumnEncoder:
     """Fit a ``ColumnEncoder`` from value counts, which are keyed by position in X.
 

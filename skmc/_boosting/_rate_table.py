@@ -15,7 +15,7 @@ from skmc._boosting._stages import Line, PastOnly, Round
 from skmc.auditors._offsets import GroupOffsets
 
 # A numeric column is cut into this many round ranges, which ``_simplified`` then joins.
-N_FINE_RANGES = 20
+N_FINE_RANGES = 32
 # A difference is dropped if its squared z-score is below this.
 _LEAST_DIFFERENCE = 0.5
 _FACTOR_DIGITS = 4
@@ -42,9 +42,9 @@ def collapsed(repair: Repair) -> Repair:
                 continue
             base[output] += (mean := values @ coding.shares)
             table[column, :n_bins] = values - mean
-        columns = np.flatnonzero(table.any(axis=1)).astype(np.int64)
-        table = table[columns] if link == "identity" else _rounded(table[columns])
-        corrections.append(GroupOffsets.of(columns, table, own_hessians[columns]))
+        table = table if link == "identity" else _rounded(table)
+        kept = np.flatnonzero(table.any(axis=1)).astype(np.int64)
+        corrections.append(GroupOffsets.of(kept, table[kept], own_hessians[kept]))
     no_edges = [np.empty(0) for _ in corrections]
     chain: list[Any] = [Line(1.0, base), Round(link, no_edges, corrections, 1.0)]
     return replace(repair, chains=[chain])

@@ -15,6 +15,7 @@ from skmc.auditors._protocol import Bins, Layout
 _VARIANCES = np.geomspace(1e-7, 1e3, 81)[:, None]
 # A column has no effect unless twice its log Bayes factor exceeds this, as in AIC.
 _LEAST_EVIDENCE = 2.0
+_N_EM_STEPS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +68,9 @@ class _OffsetSearch:
                 [np.bincount(codes[:n_train], each, 256) for each in (left, hessian)]
             )
             sums[0] += sums[1] * offsets[slot]  # as if without this column's offsets
-            by_group = np.add.reduceat(sums, coding.group_starts, axis=1)
-            fitted = _fit_column(*by_group, coding, self.layout.signs.get(column, 0))
+            sums_r, sums_h = np.add.reduceat(sums, coding.group_starts, axis=1)
+            sign = self.layout.signs.get(column, 0)
+            fitted = _fit_column(sums_r, sums_h, coding, sign)
             fitted = fitted[group_of_bin(coding.group_starts)]
             change += (fitted - offsets[slot])[codes]
             offsets[slot], self.hessians[slot] = fitted, sums[1]
@@ -98,10 +100,13 @@ def _fit_column(
         walk = np.tri(n_ranges, n_ranges - 1, -1)
         walk -= np.average(walk, axis=0, weights=sum_hessians[:n_ranges])
         designs.append(block_diag(walk, np.eye(len(sum_hessians) - n_ranges)))
-    fits = [posterior(sum_residuals, sum_hessians, design) for design in designs]
-    evidence, offsets = max(fits, key=lambda fit: fit[0])
+    # Centred, so that the mean of all groups is not shrunk.
+    designs = [d - np.average(d, axis=0, weights=sum_hessians) for d in designs]
+    priors = [(*best_prior(sum_residuals, sum_hessians, d), d) for d in designs]
+    evidence, variance, design = max(priors, key=lambda prior: prior[0])
     if evidence <= _LEAST_EVIDENCE:
-        return np.full(len(offsets), mean)
+        return np.full(len(design), mean)
+    offsets = _posterior_mean(sum_residuals, sum_hessians, design, variance)
     if sign and n_ranges:
         offsets[:n_ranges] = isotonic_regression(
             offsets[:n_ranges],
@@ -111,22 +116,40 @@ def _fit_column(
     return mean + offsets
 
 
-def posterior(
+def best_prior(
     sum_residuals: np.ndarray, sum_hessians: np.ndarray, design: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """Return the evidence for offsets ``design @ u``, and their posterior mean.
+) -> tuple[float, float]:
+    """Return the evidence for offsets ``design @ u``, and the likeliest variance of u.
 
     This is empirical Bayes (Efron and Morris, 1973), with the prior u ~ N(0, τ²I). Let
-    D be the design, centred so that the mean is free, λ the eigenvalues of DᵀHD, and g
-    be DᵀR in its eigenvectors. Twice the log Bayes factor against τ² = 0 is
-    Σ τ²g² / (1 + τ²λ) − ln(1 + τ²λ), and the evidence is its maximum over τ². The
-    posterior mean of u is τ²g / (1 + τ²λ).
+    λ be the eigenvalues of DᵀHD, and g be DᵀR in its eigenvectors. Twice the log Bayes
+    factor against τ² = 0 is Σ τ²g² / (1 + τ²λ) − ln(1 + τ²λ), and the evidence is its
+    maximum over τ².
     """
-    design = design - np.average(design, axis=0, weights=sum_hessians)
     precisions, vectors = np.linalg.eigh(design.T @ (sum_hessians[:, None] * design))
     gradient = vectors.T @ (design.T @ sum_residuals)
     inflation = 1 + _VARIANCES * precisions.clip(0)
-    means = _VARIANCES * gradient / inflation
-    evidence = (means * gradient - np.log(inflation)).sum(axis=1)
-    best = evidence.argmax()
-    return float(evidence[best]), design @ (vectors @ means[best])
+    evidence = (_VARIANCES * gradient**2 / inflation - np.log(inflation)).sum(axis=1)
+    return float(evidence.max()), float(_VARIANCES[evidence.argmax(), 0])
+
+
+def _posterior_mean(
+    sum_residuals: np.ndarray,
+    sum_hessians: np.ndarray,
+    design: np.ndarray,
+    variance: float,
+) -> np.ndarray:
+    """Return the shrunken offsets ``design @ u``, under a Cauchy prior of this scale².
+
+    Its heavy tails keep one clear jump sharp, where a normal prior would smear it.
+    Given a variance v for each u, the posterior has the covariance C = (DᵀHD + 1/v)⁻¹
+    and the mean u = C DᵀR. The EM step for Student's t (Lange, Little and Taylor, 1989)
+    then sets v to (``variance`` + u² + diag C) / 2.
+    """
+    precision = design.T @ (sum_hessians[:, None] * design)
+    variances = np.full(len(precision), variance)
+    for _ in range(_N_EM_STEPS):
+        covariance = np.linalg.inv(precision + np.diag(1 / variances))
+        means = covariance @ (design.T @ sum_residuals)
+        variances = (variance + means**2 + covariance.diagonal().clip(0)) / 2
+    return design @ means

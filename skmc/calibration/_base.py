@@ -17,10 +17,10 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from skmc._binning._coding import N_RANGES
 from skmc._boosting._constraints import Constraints, make_constraints, read_signs
 from skmc._boosting._learning import Task
 from skmc._boosting._plan import Plan
-from skmc._binning._coding import N_RANGES
 from skmc._boosting._rate_table import N_FINE_RANGES
 from skmc._boosting._repair import Repair
 from skmc._boosting._shards import (

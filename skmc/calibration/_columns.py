@@ -36,7 +36,11 @@ class ColumnRoles:
         return replace(self, features=[p for p in self.features if p not in positions])
 
     def make_encoder(
-        self, table: Table, summary: DatasetSummary, times: Collection[int], n_ranges: int
+        self,
+        table: Table,
+        summary: DatasetSummary,
+        times: Collection[int],
+        n_ranges: int,
     ) -> ColumnEncoder:
         """Bin the wanted columns. Skip ids, unless the user named them.
 

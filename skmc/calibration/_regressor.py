@@ -34,7 +34,8 @@ class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
         The family that finds and fixes miscalibration. "trees" is the most accurate.
         "segments" patches intersections of groups within ranges of the score.
         "linear" fits an offset, and a slope on the score, that are linear in the
-        columns. A regressor gets standardised numbers, one-hot categories and the
+        columns. "offsets" gives each group of each column one offset, and so makes a
+        rate table. A regressor gets standardised numbers, one-hot categories and the
         score.
     features : list of columns, default=None
         The columns that corrections may read, by name or position. None is all

@@ -12,6 +12,7 @@ from skmc.export._deployed import Deployed
 from skmc.export._table import Row, describe_bins, output_classes
 
 _COLUMNS = "kind", "class", "column", "condition", "low", "high", "value"
+_NEGLIGIBLE = 1e-8
 
 
 def rates_of(
@@ -96,7 +97,14 @@ def _score_rows(deployed: Deployed) -> Iterator[Row]:
     for label, to_mean in zip(classes, repair.start.rank_maps, strict=False):
         for score, outcome in zip(to_mean.scores, to_mean.outcomes, strict=True):
             yield {"kind": "rank", "class": label, "low": score, "value": outcome}
-    yield from _limit_rows("score limits", *score_limits(deployed))
+    # The usual margin, which only keeps the link finite, is not worth a row.
+    link, (low, high) = repair.start.objective.link, score_limits(deployed)
+    unit = 1.0 if link.high == 1 else abs(repair.source.constant[0])
+    yield from _limit_rows(
+        "score limits",
+        low if low > link.low + _NEGLIGIBLE * unit else -np.inf,
+        high if high < link.high - _NEGLIGIBLE * unit else np.inf,
+    )
 
 
 def _limit_rows(kind: str, low: float, high: float) -> Iterator[Row]:

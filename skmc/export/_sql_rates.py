@@ -9,13 +9,7 @@ from typing import Any
 import numpy as np
 from sqlglot import exp
 
-from skmc._binning._coding import (
-    FLOAT32_ROUNDING,
-    UNKNOWN_BIN,
-    CategoryCoding,
-    Coding,
-    RangeCoding,
-)
+from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding, Coding, RangeCoding
 from skmc._binning._ranks import RankMap
 from skmc.export._deployed import Deployed
 from skmc.export._formula import Formula, input_kind
@@ -165,15 +159,13 @@ class _RateWriter:
 
         The edge of a cut such as 0.7 is a little lower, to take in 0.7 as a float32.
         """
-        edge, cut = float(coding.edges[start - 1]), float(coding.lows[start])
+        edge = float(coding.edges[start - 1])
         if edge.is_integer() and abs(edge) < 2**53:
             return str(int(edge))
-        if edge != cut - FLOAT32_ROUNDING * abs(cut) or float(f"{cut:.12g}") != cut:
+        cut = float(coding.show_edge(start)) if coding.kind == "number" else edge
+        if cut == edge or float(f"{cut:.12g}") != cut:
             return self.text(exact_literal(edge, self.sql.dialect))
-        size = repr(abs(cut))
-        if self.sql.dialect == "postgres":  # which would divide decimals
-            size = f"CAST({size} AS DOUBLE PRECISION)"
-        return f"{cut!r} - {size} / {round(1 / FLOAT32_ROUNDING)}"
+        return f"{cut!r} - {cut - edge:.10e}"  # with digits down to the edge's last bit
 
     def _lines(self, expression: Any) -> Lines:
         """Format a CASE, or a COALESCE of several, with a line for each branch."""

@@ -236,7 +236,9 @@ class _StageWriter:
 
     def _segment_cells(self, segment: Segment, edges: np.ndarray) -> Row:
         """Return the cells that say where a segment applies: condition and scores."""
-        words = [describe_bins(self.codings[at], *ends) for at, *ends in segment.conditions]
+        words = [
+            describe_bins(self.codings[at], *ends) for at, *ends in segment.conditions
+        ]
         condition = {"condition": " and ".join(words) or "all rows"}
         return condition | self._score_cells(edges, *segment.scores)
 

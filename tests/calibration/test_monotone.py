@@ -7,7 +7,7 @@ from sklearn.metrics import mean_squared_error
 
 from tests.export.worlds import TOWN, predictions, repair, world
 
-FAMILIES = ["trees", "segments", "linear"]
+FAMILIES = ["trees", "segments", "linear", "offsets"]
 TASKS = [
     ("binary", {}),
     ("binary", {"loss": "squared_error", "score_scale": "rank", "ensemble": False}),

@@ -10,9 +10,21 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit, softmax
 
 from skmc.export import to_table
-from tests.export.worlds import CASES, TOWN, fitted, predictions, repair, world
+from tests.export.worlds import (
+    CASES,
+    RATE_TABLES,
+    TOWN,
+    fitted,
+    predictions,
+    repair,
+    world,
+)
 
-READABLE = [case for case, (_, options) in CASES.items() if "auditors" in options]
+READABLE = [
+    case
+    for case, (_, options) in CASES.items()
+    if "auditors" in options and case not in RATE_TABLES
+]
 LINKS = {
     "identity link": (np.positive, np.positive),
     "log link": (np.log, np.exp),
@@ -25,7 +37,7 @@ def holds(condition, X):
     inside = np.ones(len(X), bool)
     for words in condition.split(" and ") if condition != "all rows" else ():
         pattern = r"(?:(\S+) ≤ )?(.+?) (=|<|≥|is missing|is not missing) ?(.*)"
-        low, name, relation, value = re.fullmatch(pattern, words).groups()
+        low, name, relation, value = re.fullmatch(pattern, words, re.DOTALL).groups()
         cells = X[name]
         if "missing" in relation:
             inside &= cells.isna() ^ ("not" in relation)
@@ -111,6 +123,13 @@ def test_a_factor_is_its_offset_on_the_scale_of_the_prediction():
     offsets = to_table(fitted("tariff")).query("kind == 'offset'")
     assert_allclose(np.log(offsets.factor), offsets.offset, atol=1e-12)
     assert to_table(fitted("bounded amount")).factor.isna().all()
+
+
+def test_cuts_between_whole_numbers_are_short(rng):
+    X = pd.DataFrame({"seats": rng.choice(range(-41, 90, 2), 3000), "score": 0.0})
+    table = to_table(repair("amount", auditors="linear").fit(X, rng.normal(X.seats)))
+    cuts = re.findall(r"< (\S+)", " ".join(table.condition))
+    assert len(cuts) > 60 and all(re.fullmatch(r"-?\d+", cut) for cut in cuts)
 
 
 def test_rare_levels_are_listed():

@@ -34,6 +34,19 @@ CASES = {
     "classes segments": ("classes", {"auditors": "segments", "ensemble": False}),
     "classes rank": ("classes", {"auditors": "linear", "score_scale": "rank", "cv": 2}),
 }
+RATE_TABLES = {
+    "rates": ("count", {"monotonic_cst": {"age": 1}, "repair_groups": ["zone"]}),
+    "bounded rates": ("count", {"bounds": (0.5, 4), "ensemble": False}),
+    "odds": ("binary", {"classes": [1, 0]}),
+    "odds of ranks": ("binary", {"score_scale": "rank"}),
+    "addends": ("amount", {"score_column": None}),
+    "addends of a quantile": ("count", {"loss": "quantile", "quantile": 0.8}),
+    "odds of classes": ("classes", {}),
+}
+CASES |= {
+    case: (task, {"auditors": "offsets", "cv": 3} | options)
+    for case, (task, options) in RATE_TABLES.items()
+}
 
 
 def world(task, n_rows, seed):

@@ -11,6 +11,7 @@ from skmc.datasets import make_subgroup_gap
 FAMILIES = [
     "trees",
     "linear",
+    "offsets",
     DecisionTreeRegressor(max_depth=3),
     pytest.param(NetworkAuditor(12), marks=pytest.mark.slow),
 ]
