@@ -326,8 +326,10 @@ def time_coding(
     assert isinstance(coding, RangeCoding)
     last = counts.values[-1]
     step = np.diff(counts.values).min()
-    # Where the next value would be or, if rounding could cross that, half-way to it.
-    edge = last + (step / 2 if (counts.values % 1).any() else step)
+    # Half-way to where the next value would be, so that no rounding crosses it. The
+    # finer ranges are for rate tables, where whole numbers need a whole cut.
+    is_whole = n_ranges > N_RANGES and not (counts.values % 1).any()
+    edge = last + (step if is_whole else step / 2)
     return replace(
         coding,
         edges=np.append(coding.edges, edge),

@@ -7,7 +7,7 @@ from sklearn.metrics import mean_squared_error
 
 from tests.export.worlds import TOWN, predictions, repair, world
 
-FAMILIES = ["trees", "segments", "linear", "offsets"]
+FAMILIES = ["trees", "segments", "linear"]
 TASKS = [
     ("binary", {}),
     ("binary", {"loss": "squared_error", "score_scale": "rank", "ensemble": False}),
@@ -26,7 +26,7 @@ def steps_along(model, task, column, values):
     return np.diff(predictions(model, grid).reshape(30, -1))
 
 
-@pytest.mark.parametrize("auditors", FAMILIES)
+@pytest.mark.parametrize("auditors", [*FAMILIES, "offsets"])
 @pytest.mark.parametrize(("task", "options"), TASKS)
 def test_no_constraint_is_breached(task, options, auditors, costly_rng):
     X, y = world(task, 5000, costly_rng.integers(99))
