@@ -166,3 +166,18 @@ def test_a_networks_summary_says_what_it_pooled():
     X, y, _ = shops(3000, 300)
     model = skmc.SizeRegularizedMLP(sizes=[1], random_state=0).fit(X, y)
     assert "of the 300 categories of 'shop'" in " ".join(model.summary().split())
+
+
+def test_a_rate_table_lists_each_id_once():
+    X, y, _ = shops()
+    model = repair(X, y, auditors="offsets")
+    assert share_of_bayes_gain(model, X, y) > 0.9
+    table = skmc.export.to_table(model).set_index("condition")["addend"]
+    X = X[:50].assign(shop=[*X["shop"][:49], "new"])
+    groups = [*("shop = " + X["shop"][:49]), "shop is unseen or missing"]
+    by_hand = X["score"] + table["all rows"] + table[groups].to_numpy()
+    assert_allclose(by_hand, model.predict(X))
+    with duckdb.connect() as database:
+        database.register("sales", X.astype({"shop": object}))
+        found = database.sql(skmc.export.to_sql(model, "sales")).df()
+    assert_allclose(found["repaired"], by_hand)

@@ -15,6 +15,7 @@ from skmc._boosting._history import Change, History, largest_changes
 from skmc._boosting._id_offsets import fit_id_offsets
 from skmc._boosting._loop import Fold
 from skmc._boosting._plan import Plan
+from skmc._boosting._rate_table import collapsed, with_total_in_base
 from skmc._boosting._repair import Repair, run_chain
 from skmc._boosting._shards import RepairRows, Shard, ShardedData
 from skmc._boosting._sources import ScoreSource
@@ -22,6 +23,7 @@ from skmc._boosting._start import fit_start
 from skmc._frames._partitions import InMemory, Partitions, only_partition
 from skmc._render._repairs import repair_notes, unused_embeddings
 from skmc._utils._threads import Threads
+from skmc.auditors._linear import Linear
 from skmc.losses._links import NEAR_CERTAIN
 from skmc.losses._objective import Objective
 
@@ -66,8 +68,11 @@ class Task:
         rows = data.rows
         if offsets is not None:
             repair, rows = offsets.add_to(repair, rows)
+        if self.plan.is_rate_table:
+            repair = collapsed(repair)
         if self.objective.link_name == "log" and not is_refused:
-            repair = _with_total_matched(repair, rows, self.n_jobs)
+            match = _with_base_matched if repair.is_rate_table else _with_total_matched
+            repair = match(repair, rows, self.n_jobs)
         return repair.with_notes(repair_notes(repair, is_refused))
 
     def _boost(self, shards: Partitions, on_step: Callable[[], object]) -> Progress:
@@ -103,6 +108,14 @@ class Task:
             return found, data._replace(shards=shards, rows=InMemory(rows))
         note = unused_embeddings([each.name for each in data.embeddings])
         return without._replace(repair=without.repair.with_notes([note])), data
+
+    def learn_line(self, data: ShardedData) -> Repair:
+        """Fit and return a repair that has a global slope and intercept alone."""
+        plan = replace(
+            self.plan, family=Linear(), repair_groups=[], reads_score=True, max_rounds=0
+        )
+        task = replace(self, plan=plan, id_columns=[])
+        return task.learn(data._replace(embeddings=()), no_progress)
 
     def _learn_from_shard(
         self,
@@ -228,6 +241,19 @@ def _with_total_matched(repair: Repair, rows: Partitions, n_jobs: int | None) ->
         if is_unbounded or abs(ratio - 1) < 1e-12:
             break
     return replace(repair, total_factor=float(factor))
+
+
+def _with_base_matched(repair: Repair, rows: Partitions, n_jobs: int | None) -> Repair:
+    """Return a rate table whose base makes predictions sum to y.
+
+    The base comes before the bounds, so where they bind it takes several passes.
+    """
+    for _ in range(_MAX_TOTAL_PASSES):
+        matched = _with_total_matched(repair, rows, n_jobs)
+        if abs(matched.total_factor - 1) < 1e-10:
+            break
+        repair = with_total_in_base(matched)
+    return repair
 
 
 def _with_predictions(

@@ -194,7 +194,9 @@ class BaseMulticalibrated(
                 len(target.outcomes),
             )
             unbinned = embeddings + [each.position for each in id_columns]
-            encoder = roles.make_encoder(table, summary, times, unbinned)
+            encoder = roles.make_encoder(
+                table, summary, times, unbinned, self._is_rate_table
+            )
             summary.columns.clear()  # their counts can take twice the memory of X
             source = replace(
                 make_score_source(target, weight, table, roles.score, self._classes),
@@ -220,11 +222,15 @@ class BaseMulticalibrated(
             repairs = [each.learn(data, bar.update) for each in self._tasks(task)]
 
         if not self._trains_model:
-            check_scores(checked, self._estimand, repairs[-1], target, data.rows)
-        if self.estimator is not None and not self._trains_model:
-            check_not_trained_on(
-                checked, repairs[-1], target, self.estimator, data.rows
+            # These checks read the global slope, which a rate table does not have.
+            sloped = repairs[-1]
+            if self._is_rate_table:
+                sloped = self._tasks(task)[-1].learn_line(data)
+            check_scores(
+                checked, self._estimand, sloped, target, data.rows, self._is_rate_table
             )
+            if self.estimator is not None:
+                check_not_trained_on(checked, sloped, target, self.estimator, data.rows)
         notes = reading_notes(
             roles.left_out(encoder.positions + unbinned),
             {table.label(at): repeated for at, repeated in repeats.items()},
@@ -292,6 +298,11 @@ class BaseMulticalibrated(
     def _trains_model(self) -> bool:
         """Whether there is a wrapped model that ``fit`` must train."""
         return self.estimator is not None and not is_frozen(self.estimator)
+
+    @property
+    def _is_rate_table(self) -> bool:
+        """Whether the repair is to be one offset for each group, and nothing else."""
+        return isinstance(self.auditors, str) and self.auditors == "offsets"
 
     def _roles(self, table: Table) -> ColumnRoles:
         """Find the score columns, the features and the repair groups in X."""
@@ -452,7 +463,7 @@ class BaseMulticalibrated(
             resolve_family(self.auditors),
             *roles.in_encoder(features),
             time_columns=[i for i, p in enumerate(features.positions) if p in times],
-            reads_score=self.notion == "multicalibration",
+            reads_score=self.notion == "multicalibration" and not self._is_rate_table,
             max_rounds=self.max_rounds,
             constraints=constraints,
             averages=self.ensemble,

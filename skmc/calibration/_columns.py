@@ -4,7 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
+from skmc._binning._coding import N_RANGES
 from skmc._binning._encoder import ColumnEncoder, make_encoder
+from skmc._boosting._rate_table import N_FINE_RANGES
 from skmc._dataset._dataset import Dataset
 from skmc._dataset._identifiers import looks_like_ids
 from skmc._dataset._summary import DatasetSummary
@@ -42,21 +44,26 @@ class ColumnRoles:
         summary: DatasetSummary,
         times: Collection[int],
         read_otherwise: Collection[int],
+        is_rate_table: bool,
     ) -> ColumnEncoder:
         """Bin the wanted columns. Skip ids, unless the user named them.
 
         The columns at ``times`` get a bin for values later than any at fit. Those in
-        ``read_otherwise`` are embeddings, or ids that get offsets, and need no bins.
+        ``read_otherwise`` are embeddings, or ids that get offsets, and need no bins. A
+        rate table has finer ranges, and lists each id just once, by its offset.
         """
         counts = {}
         for position in self.wanted:
+            if is_rate_table and position in read_otherwise:
+                continue
             column = summary.columns[position]
             is_named = position in self.named
             if not column.is_nested and (
                 is_named or not looks_like_ids(column.counts, summary.n_weighted)
             ):
                 counts[position] = column.counts
-        encoder = make_encoder(table, counts, times)
+        n_ranges = N_FINE_RANGES if is_rate_table else N_RANGES
+        encoder = make_encoder(table, counts, times, n_ranges)
         read = {*encoder.positions, *read_otherwise}
         if lost := [self.labels[p] for p in self.named if p not in read]:
             raise ValueError(

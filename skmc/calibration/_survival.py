@@ -38,7 +38,8 @@ class MulticalibratedSurvival(BaseMulticalibrated):
     score_scale : {"outcome", "logit", "rank"}, default="outcome"
         "logit" reads the score as the log-odds of the event by the horizon. "rank"
         accepts any score that rises with the risk, such as a hazard ratio.
-    auditors : {"trees", "segments", "linear"} or regressor, default="trees"
+    auditors : {"trees", "segments", "linear", "offsets"} or regressor, \
+            default="trees"
         See :class:`MulticalibratedRegressor`.
     features : list of columns, default=None
         See :class:`MulticalibratedRegressor`.
