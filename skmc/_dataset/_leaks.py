@@ -28,6 +28,8 @@ def is_recoded_y(table: Table, position: int, y: np.ndarray) -> bool:
 
 def repeated_argument(partition: Partition, position: int) -> str | None:
     """Return "y", "the weights" or the like, if a column repeats that argument."""
+    if position in (partition.y_copies or ()):
+        return "y"
     table = partition.table
     given = {
         "the weights": partition.sample_weight,

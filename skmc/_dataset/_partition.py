@@ -61,6 +61,8 @@ class Partition:
     # In a table of totals, each row's number of cases. y is then the share of events
     # among them, and ``weight`` is that of all of them.
     trials: np.ndarray | None = None
+    # If y is one of several outputs: the columns of X that repeat any of them.
+    y_copies: frozenset[int] | None = None
 
     @property
     def weight_or_ones(self) -> np.ndarray:

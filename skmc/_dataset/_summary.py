@@ -167,7 +167,8 @@ def summarize_columns(
         return ColumnSummary(
             counts if is_exact else counts.thinned(SKETCH_SIZE),
             is_nested=False,
-            is_y=any(table.holds(position, each) for each in outcomes),
+            is_y=position in (partition.y_copies or ())
+            or any(table.holds(position, each) for each in outcomes),
             is_recoded_y=is_recoded_y(table, position, partition.y),
             is_score=isinstance(column, NumericColumn)
             and any(table.holds(position, score) for score in partition.scores),

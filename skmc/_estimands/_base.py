@@ -69,6 +69,8 @@ class Estimand:
     max_slope: ClassVar[float] = np.inf
     # Whether a model that is trained for it may give a rank that falls as y rises.
     has_falling_models: ClassVar[bool] = False
+    # Whether the columns of a 2d y are several outputs, each with this estimand.
+    allows_outputs: ClassVar[bool] = True
     # The options that cannot be combined with this estimand.
     excluded_options: ClassVar[tuple[str, ...]] = ()
 
@@ -308,6 +310,8 @@ def _read_one_column(
             "y holds events and times. Give the horizon of the risk to an audit, or "
             "to MulticalibratedSurvival."
         )
+    if len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1:
+        require_support("multioutput", job)
     return as_vector(y, n_rows, name), None
 
 

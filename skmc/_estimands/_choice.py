@@ -12,13 +12,23 @@ from skmc._estimands._base import Estimand
 from skmc._estimands._classes import Binary, Multiclass, resolve_classes
 from skmc._estimands._coverage import Interval, Quantile
 from skmc._estimands._mean import Mean
+from skmc._estimands._outputs import SeveralOutputs
 from skmc._estimands._rate import Rate
 from skmc._estimands._risk import Risk
 from skmc._utils._options import check_between
 
 ESTIMANDS: dict[str, type[Estimand]] = {
     each.name: each
-    for each in (Binary, Multiclass, Rate, Mean, Risk, Quantile, Interval)
+    for each in (
+        Binary,
+        Multiclass,
+        Rate,
+        Mean,
+        Risk,
+        Quantile,
+        Interval,
+        SeveralOutputs,
+    )
 }
 # What ``outcome`` may name. Each of the other estimands has an option of its own.
 AMOUNTS = Rate.name, Mean.name

@@ -148,6 +148,7 @@ class Interval(Coverage):
 
     name = "interval"
     default_loss = "interval"
+    allows_outputs = False
     n_columns = 2
     columns_in_words = "two columns, the lower and the upper end"
 

@@ -4,6 +4,7 @@
 JOBS = {
     "audit": "be audited",
     "learned audit": "be audited by a learned auditor",
+    "compare": "be compared, or drawn group by group",
     "repair": "be repaired",
     "network": "be learned by a network",
     "monitor": "be monitored",
@@ -20,6 +21,7 @@ TITLES = {
     "survival": "Risks by a horizon",
     "quantile": "Quantiles",
     "interval": "Intervals",
+    "multioutput": "Several outputs or labels",
 }
 
 _USE_SEGMENTS = "auditors does not apply: leave it out."
@@ -53,6 +55,14 @@ UNSUPPORTED = {
         "export": "For one end, without the conformal step, export a "
         "MulticalibratedRegressor(loss='quantile').",
         "command": _USE_PYTHON,
+    },
+    "multioutput": {
+        "compare": "Give one column of y, and its predictions, at a time.",
+        "monitor": "Watch each output with a monitor of its own.",
+        "audit on Dask": _COMPUTE,
+        "repair on Dask": _COMPUTE,
+        "export": "Fit one model for each column of y, and export those.",
+        "command": "Use Python, or one repair for each column of y.",
     },
 }
 

@@ -50,6 +50,7 @@ class Risk(Estimand):
     has_classes = True
     has_net_benefit = True
     has_falling_models = True  # some predict the time of the event
+    allows_outputs = False
     excluded_options = ("outcome", "classes", "exposure", "trials")
 
     @property

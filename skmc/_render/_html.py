@@ -17,6 +17,7 @@ from skmc._render import (
     _comparisons,
     _findings,
     _monitoring,
+    _outputs,
     _pictures,
     _text,
     _verdicts,
@@ -65,8 +66,32 @@ def _svg_url(draw: Callable[[Any], Any], width: float, height: float) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def report_page(report: Any, whole: bool) -> str:
-    """Render an audit as HTML: a ``whole`` page, or a fragment for a notebook."""
+def outputs_page(report: Any, whole: bool) -> str:
+    """Render an audit of several outputs: one verdict, and then each output's page."""
+    said = _outputs.joined_statement(report)
+    leading = _outputs.worst_first(report)[: _outputs.N_DETAILED]
+    draw = partial(_pictures.segments, report, _N_DRAWN)
+    return _template("outputs.html").render(
+        whole=whole,
+        title=report.title or "Multicalibration audit",
+        tone=report.verdict,
+        sentence=said.headline,
+        points=said.points,
+        next_step=said.next_step,
+        facts={"Rows": f"{report.n_rows:,}", "Outputs": f"{len(report.by_output):,}"},
+        record={"Searched": report.searched} | _provenance(report),
+        notes=report.notes,
+        outputs=_outputs.output_cells(report),
+        picture=_svg_url(draw, 7, _axes.list_height(_N_DRAWN)),
+        parts=[report_page(report.by_output[name], whole, True) for name in leading],
+    )
+
+
+def report_page(report: Any, whole: bool, is_part: bool = False) -> str:
+    """Render an audit as HTML: a ``whole`` page, or a fragment for a notebook.
+
+    If it ``is_part`` of another page, it has no head of its own.
+    """
     found = _findings.leading_findings(report, _N_DRAWN)
     ranked = _findings.violated_first(report.segments)
     leading, rest = ranked.iloc[:_N_LISTED], ranked.iloc[_N_LISTED:]
@@ -79,7 +104,7 @@ def report_page(report: Any, whole: bool) -> str:
     draw = partial(_pictures.segments, report, _N_DRAWN)
     return _template("report.html").render(
         _top({"observed": report}, _verdicts.statement(report)),
-        whole=whole,
+        whole=whole and not is_part,
         title=report.title or "Multicalibration audit",
         facts=_text.key_facts(report, measures),
         record=_text.facts(report) | _text.method_facts(report) | _provenance(report),

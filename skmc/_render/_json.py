@@ -24,7 +24,8 @@ def _jsonable(value: Any) -> Any:
             f.name: getattr(result, f.name) for f in fields(result) if f.name[0] != "_"
         }
         if hasattr(type(result), "measures"):
-            value["measures"] = result.measures.reset_index(names="group")
+            names = ["output", "group"][-result.measures.index.nlevels :]
+            value["measures"] = result.measures.reset_index(names=names)
     if isinstance(value, pd.DataFrame):
         value = value.to_dict("records")
     if isinstance(value, dict | pd.Series):

@@ -9,6 +9,7 @@ import pandas as pd
 from skmc._render import _axes as draw
 from skmc._render._comparisons import finding_on_side
 from skmc._render._findings import Finding, are_ratios, leading_findings
+from skmc._render._outputs import standardised_findings
 from skmc._render._words import number
 
 MAX_PANELS = 12
@@ -22,7 +23,8 @@ _STYLES = {
 
 def segments(report: Any, n_segments: int, ax: Any) -> Any:
     """Plot an audit's leading findings, each against its own tolerance."""
-    found = leading_findings(report, n_segments)
+    select = standardised_findings if report.by_output else leading_findings
+    found = select(report, n_segments)
     as_ratios = are_ratios(found, report)
     names = [_label(each) for each in found]
     ax = draw.list_axes(ax, names, report.units, as_ratios)

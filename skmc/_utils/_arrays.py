@@ -161,8 +161,9 @@ def as_rates(
     exposure = as_numbers(as_vector(exposure, len(y), "exposure"), "exposure")
     refuse_rows(exposure, exposure < 0, "exposure", "It cannot be negative.")
     advice = "Its exposure is 0, so it has no rate. Correct or remove the row."
-    refuse_rows(y, (exposure == 0) & (y != 0), y_name, advice)
-    rates = np.divide(y, exposure, out=y.copy(), where=exposure > 0)
+    by_row = exposure if y.ndim == 1 else exposure[:, None]
+    refuse_rows(y, (by_row == 0) & (y != 0), y_name, advice)
+    rates = np.divide(y, by_row, out=y.copy(), where=by_row > 0)
     return rates, exposure if weight is None else exposure * weight
 
 

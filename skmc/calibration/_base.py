@@ -33,6 +33,8 @@ from skmc._dataset._checked_input import CheckedInput
 from skmc._dataset._cross_validation import restrict_splits, scorable_rows
 from skmc._dataset._dataset import INFERRED_GROUPS, REPEATED_OUTCOMES, Dataset
 from skmc._dataset._diagnostics import Use
+from skmc._dataset._partition import Partition
+from skmc._dataset._splits import Split
 from skmc._dataset._summary import DatasetSummary
 from skmc._dataset._time_columns import time_columns
 from skmc._estimands._target import Target
@@ -115,8 +117,9 @@ class BaseMulticalibrated(
             The wrapped model gets it untouched. Corrections read its columns,
             which may hold numbers, strings, dates and missing values. A Dask frame
             needs a frozen model or a score column, and ``y`` on Dask too.
-        y : array-like of shape (n_samples,)
-            The outcomes.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The outcomes. The regressor takes several outputs, and the classifier
+            several labels of 0 or 1. Each gets corrections of its own.
         sample_weight : array-like of shape (n_samples,), default=None
             Only their ratios matter.
         exposure : array-like of shape (n_samples,) or column name, default=None
@@ -133,8 +136,12 @@ class BaseMulticalibrated(
         """
         self._check_options()
         self.__dict__.pop("_repair", None)  # a fit that fails leaves no stale repair
-        self._fit(*self._read_dataset(X, y, sample_weight, exposure, params))
+        self._read_and_fit(X, y, sample_weight, exposure, params)
         return self
+
+    def _read_and_fit(self, X: Any, y: Any, *arguments: Any) -> None:
+        """Fit one output. The ``arguments`` are the rest of ``_read_dataset``'s."""
+        self._fit(*self._read_dataset(X, y, *arguments))
 
     def _read_dataset(
         self, X: Any, y: Any, sample_weight: Any, exposure: Any, params: dict[str, Any]
@@ -315,36 +322,17 @@ class BaseMulticalibrated(
         """Fit ``estimator_``, and return rows in memory with out-of-fold scores."""
         source, target, encoder = reader
         given = dataset.rows
-        X, weight = given.X, given.weight_or_ones
+        weight = given.weight_or_ones
         y, model_weight, params = for_model.for_model(given, target)
         fit_params, split_params = self._route(params, model_weight, len(y))
-        splits = dataset.split(
-            self.cv,
-            seed,
-            strata=target.strata,
-            duplicates=reader.duplicates(given, self.estimator is not None),
-            split_params=split_params,
-        )
+        splits = self._splits(for_model, dataset, reader, split_params, seed)
         usable = weight > 0
         if self._trains_model:
             usable &= scorable_rows(splits, target.strata, len(y), self.cv)
         own_splits = restrict_splits(splits, usable, self.cv)
-        if self._trains_model:
-            scores = out_of_fold_scores(
-                self.estimator,
-                X,
-                y,
-                fit_params,
-                splits,
-                source,
-                seed,
-                self.n_jobs,
-            )
-            self.estimator_ = snapshot(seeded_clone(self.estimator, seed))
-            self.estimator_.fit(X, y, **fit_params)
-        else:
-            self.estimator_ = snapshot(self.estimator)
-            scores = source.read(self.estimator, X, given.table)
+        self.estimator_, scores = self._model_and_scores(
+            for_model, source, given, y, fit_params, splits, seed
+        )
         with Threads(self.n_jobs) as threads:
             codes = encoder.encode(given.table, threads)
         rows = RepairRows(codes, scores, target.outcomes, weight).take(usable)
@@ -361,6 +349,44 @@ class BaseMulticalibrated(
         return ShardedData(
             InMemory(Shard(rows, own_splits)), InMemory(rows), n_unscored, n_unknown
         )
+
+    def _splits(
+        self,
+        for_model: ModelArguments,
+        dataset: Dataset,
+        reader: RowReader,
+        split_params: dict[str, Any],
+        seed: int,
+    ) -> list[Split]:
+        """Return the splits of ``cv``. Several outputs share them by ``for_model``."""
+        return dataset.split(
+            self.cv,
+            seed,
+            strata=reader.target.strata,
+            duplicates=reader.duplicates(dataset.rows, self.estimator is not None),
+            split_params=split_params,
+        )
+
+    def _model_and_scores(
+        self,
+        for_model: ModelArguments,
+        source: Any,
+        rows: Partition,
+        y: np.ndarray,
+        params: dict[str, Any],
+        splits: list[Split],
+        seed: int,
+    ) -> tuple[Any, np.ndarray]:
+        """Return the fitted model, and scores of rows that it was not trained on."""
+        if not self._trains_model:
+            model = snapshot(self.estimator)
+            return model, source.read(self.estimator, rows.X, rows.table)
+        scores = out_of_fold_scores(
+            self.estimator, rows.X, y, params, splits, source, seed, self.n_jobs
+        )
+        model = snapshot(seeded_clone(self.estimator, seed))
+        model.fit(rows.X, y, **params)
+        return model, scores
 
     def _split_at_random(
         self, dataset: Dataset, reader: RowReader, n_rows: int, seed: int

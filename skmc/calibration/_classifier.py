@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 from sklearn.base import ClassifierMixin
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skmc._dataset._dataset import Dataset
@@ -19,11 +20,12 @@ from skmc._dataset._labels import (
 )
 from skmc._estimands._base import Estimand
 from skmc._estimands._classes import Multiclass
+from skmc._estimands._outputs import LABEL_VALUES, label_probabilities
 from skmc._estimands._target import Target, class_target
 from skmc._frames._partitions import is_partitioned
 from skmc._utils._messages import short_list
 from skmc._utils._models import class_scorer, find_threshold
-from skmc.calibration._base import BaseMulticalibrated
+from skmc.calibration._outputs import MultiOutputRepair
 
 _THRESHOLD_INSIDE = (
     "The wrapped model sets a decision threshold, which would not apply to the "
@@ -32,7 +34,7 @@ _THRESHOLD_INSIDE = (
 )
 
 
-class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
+class MulticalibratedClassifier(ClassifierMixin, MultiOutputRepair):
     """Correct a classifier's probabilities wherever they are wrong for some group.
 
     A correction is kept only as far as it lowers the loss on held-out rows.
@@ -46,7 +48,7 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
     score_column : column or list of columns, default=None
         In place of ``estimator``: the column of X that scores ``classes_[1]``, or
         one column for each class. Columns whose names each hold a label are matched
-        by name, and others in sorted order.
+        by name, and others in sorted order. For several labels, one column for each.
     classes : list, default=None
         The class of each of the score columns. For one column, the last label is the
         one that it scores. ``classes_`` is sorted all the same.
@@ -100,7 +102,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
     estimator_ : estimator or None
         The wrapped model, fitted on all rows; None if there is none.
     classes_ : ndarray of shape (n_classes,)
-        The labels, in the order of the columns of ``predict_proba``.
+        The labels, in the order of the columns of ``predict_proba``. For a y of
+        several labels, their positions.
     features_ : list of str
         The columns that corrections could read.
     n_rounds_ : int
@@ -190,6 +193,8 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         return self.classes
 
     def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
+        if self._is_one_of_several:
+            return class_target(y.astype(int), LABEL_VALUES, self.loss)
         known = None
         if self.estimator is not None and not self._trains_model:
             class_scorer(self.estimator)
@@ -223,12 +228,17 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         Returns
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
-            Each row sums to 1. It is a lazy Dask array if X is on Dask.
+            Each row sums to 1, unless y had several labels: then each column is one
+            label's probability. It is a lazy Dask array if X is on Dask.
         """
         if is_partitioned(X):
             check_is_fitted(self)
             return self._lazily("predict_proba", X, np.empty((0, len(self.classes_))))
-        return by_class(self._predict(X))
+        return self._probabilities(self._predict(X))
+
+    def _probabilities(self, mean: np.ndarray) -> np.ndarray:
+        """Turn the repair's means, a row for each output, into ``predict_proba``'s."""
+        return label_probabilities(mean.T) if self._several else by_class(mean)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class.
@@ -240,13 +250,14 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
 
         Returns
         -------
-        labels : ndarray of shape (n_samples,)
-            Labels from ``classes_``.
+        labels : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Labels from ``classes_``; for several labels, 0 or 1 for each.
         """
         if find_threshold(self.estimator) is not None:
             raise ValueError(_THRESHOLD_INSIDE)
+        if self._several:
+            return (self.predict_proba(X) > 0.5).astype(self._repair.dtype)
         if is_partitioned(X):
-            check_is_fitted(self)
             return self._lazily("predict", X, self.classes_[:0])
         most_probable = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_probable]
@@ -264,4 +275,11 @@ class MulticalibratedClassifier(ClassifierMixin, BaseMulticalibrated):
         probabilities : ndarray of shape (n_samples, n_classes)
             The probabilities so far. The last are those of ``predict_proba``.
         """
-        yield from map(by_class, self._staged_predict(X))
+        yield from map(self._probabilities, self._staged_predict(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Several outputs must be labels of 0 or 1.
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output
+        tags.target_tags.multi_output = False
+        return tags

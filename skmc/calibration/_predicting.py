@@ -61,7 +61,7 @@ class PredictingMixin(TableReaderMixin, EstimandMixin):
             Each row adds up to its change from the score to the prediction. "overall"
             is the global line's. Each of ``features_`` has its Shapley value, estimated
             against 16 typical rows. "score" is what those would get besides, at this
-            score. With several classes, these columns stand under each class.
+            score. With several classes or outputs, these columns stand under each.
         """
         check_is_fitted(self)
         return self._explain(self._repair, X)

@@ -9,12 +9,12 @@ from skmc._dataset._dataset import Dataset
 from skmc._estimands._regression import LossRegressorMixin
 from skmc._estimands._target import Target
 from skmc._utils._models import check_not_classifier
-from skmc.calibration._base import BaseMulticalibrated
+from skmc.calibration._outputs import MultiOutputRepair
 from skmc.calibration._wrapped import ModelArguments
 from skmc.losses._proper import resolve_loss
 
 
-class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
+class MulticalibratedRegressor(LossRegressorMixin, MultiOutputRepair):
     """Correct a regressor wherever it is wrong for some group, at some score.
 
     A correction is kept only as far as it lowers the loss on held-out rows.
@@ -24,8 +24,9 @@ class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
     estimator : regressor, default=None
         The model to repair. Wrap a fitted one in ``FrozenEstimator``, and fit on
         rows that it has not seen. None is the constant model.
-    score_column : column, default=None
-        In place of ``estimator``: the column of X that holds the predictions.
+    score_column : column or list of columns, default=None
+        In place of ``estimator``: the column of X that holds the predictions, or one
+        for each output.
     score_scale : {"outcome", "rank"}, default="outcome"
         "rank" accepts any score that rises with the outcome, such as deciles or
         margins, and first maps it to outcomes.
@@ -85,7 +86,7 @@ class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
     estimator_ : estimator or None
         The wrapped model, fitted on all rows; None if there is none.
     bounds_ : tuple of float
-        The range of predictions; an open end is infinite.
+        The range of predictions; an open end is infinite. A list for several outputs.
     features_ : list of str
         The columns that corrections could read.
     n_rounds_ : int
@@ -186,7 +187,7 @@ class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
 
         Returns
         -------
-        y : ndarray of shape (n_samples,)
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predictions; a lazy Dask array if X is on Dask.
         """
         return self._predict_one(X)
@@ -205,4 +206,4 @@ class MulticalibratedRegressor(LossRegressorMixin, BaseMulticalibrated):
             The predictions so far. The last are those of ``predict``.
         """
         for mean in self._staged_predict(X):
-            yield mean[0]
+            yield mean.T if self._several else mean[0]

@@ -12,6 +12,7 @@ from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
 from skmc._boosting._monotone import TiltedRound
 from skmc._boosting._repair import Repair
 from skmc._boosting._stages import PastOnly, Round
+from skmc._estimands._outputs import refuse_outputs
 from skmc._frames._categories import ISO_DATE
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
@@ -58,6 +59,7 @@ def deploy(model: Any, score_name: str | None) -> Deployed:
         )
     model._estimand.require("export")
     check_is_fitted(model)
+    refuse_outputs(model, "export")
     names = _score_names(model, score_name)
     deployed = Deployed(model._repair, names, model.handle_unknown == "error")
     for correction in deployed.corrections():

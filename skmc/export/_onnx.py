@@ -7,6 +7,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto
 
 from skmc._binning._coding import UNKNOWN_BIN
+from skmc._estimands._outputs import refuse_outputs
 from skmc.export._deployed import Deployed
 from skmc.export._formula import Formula
 from skmc.export._imputation import Imputations
@@ -135,6 +136,7 @@ def write_network(model: Any) -> ModelProto:
     """Return the ONNX model of a fitted size-regularised network."""
     from skmc.neural_network._heads import MarginHead
 
+    refuse_outputs(model, "export")
     inputs, head = model._inputs, model._head
     graph = Onnx([inputs.labels[at] for at in [*inputs.kinds, *inputs.codings]])
     values = _network_inputs(graph, inputs)

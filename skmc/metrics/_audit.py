@@ -1,5 +1,6 @@
 """``audit``, its report and its display, each of which can make the next."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,11 +9,14 @@ import pandas as pd
 
 from skmc._dataset._dataset import Dataset
 from skmc._estimands._choice import ESTIMANDS
+from skmc._estimands._outputs import SeveralOutputs
 from skmc._estimands._sample import Sample
 from skmc._render import _html, _pictures, _text
+from skmc._render._outputs import joined_text
 from skmc._render._result import Result
 from skmc._utils._options import check_integer
 from skmc._versions import Versioned
+from skmc.metrics import _outputs
 from skmc.metrics._estimators import Display
 from skmc.metrics._examination import Examination, examine
 from skmc.metrics._grouped_rows import GroupedRows, keep_rows
@@ -60,10 +64,12 @@ def audit(
     ----------
     X : frame or array-like of shape (n_samples, n_features)
         The columns that define groups. They need not be the model's inputs.
-    y : array-like of shape (n_samples,)
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The outcomes: labels, soft labels, amounts, or rates; or see ``horizon``.
+        Several outputs or labels get one verdict, each judged in its own units.
     y_pred : array-like of shape (n_samples,) or (n_samples, n_classes)
-        The predicted means or probabilities.
+        The predicted means or probabilities. For several outputs, a column for each,
+        or the list of arrays that ``predict_proba`` gives.
     subgroups : "auto" or list of columns, default="auto"
         The columns to look at. "auto" is every usable one, and ``[]`` audits plain
         calibration.
@@ -162,10 +168,24 @@ def audit(
         n_jobs=n_jobs,
         random_state=random_state,
     )
-    dataset = settings.read(
-        X, y, y_pred, sample_weight, groups, exposure=exposure, trials=trials
+    rows = {"sample_weight": sample_weight, "groups": groups, "exposure": exposure}
+    outputs, parts = _outputs.read_outputs(
+        settings, X, y, y_pred, **rows, trials=trials
     )
-    return run_audit(dataset.with_repeats_as_groups(), settings)
+    return audit_outputs(outputs, parts, title)
+
+
+def audit_outputs(
+    outputs: SeveralOutputs | None,
+    parts: Iterator[tuple[Dataset, Settings]],
+    title: str | None,
+) -> "AuditReport":
+    """Audit what ``read_outputs`` returned: one output, or each of several."""
+    parts = ((dataset.with_repeats_as_groups(), own) for dataset, own in parts)
+    if outputs is None:
+        return run_audit(*next(parts))
+    reports, scales = _outputs.for_each_output(outputs, parts, run_audit)
+    return AuditReport(**_outputs.joined_fields(outputs, reports, scales, title))
 
 
 def run_audit(
@@ -229,7 +249,7 @@ class AuditReport(Result, Versioned):
         The chance of a false alarm that was accepted.
     outcome : str
         The noise model: "binary", "multiclass", "count", "continuous", "survival",
-        "quantile" or "interval".
+        "quantile" or "interval"; "multioutput" if each output has its own.
     classes : list
         The classes that were audited; empty if y has none.
     units : str
@@ -275,6 +295,10 @@ class AuditReport(Result, Versioned):
         the upper bound ``gap_at_most``, its ``tolerance``, and whether it ``is_shown``.
     small_groups : list of str
         The groups under ``min_share`` that were not shown to lie within the tolerance.
+    by_output : dict or None
+        With several outputs: each one's report by name, with p-values that allow for
+        all. The tables here then name each row's ``output``, and are in its units.
+        Single gaps, such as ``violation``, are the largest in standard deviations.
 
     Examples
     --------
@@ -324,15 +348,17 @@ class AuditReport(Result, Versioned):
     _overall_curve: pd.DataFrame | None = None
     _group_means: dict[str, pd.DataFrame] | None = None
     _masks: SegmentMasks | None = None
+    by_output: dict[Any, "AuditReport"] | None = None
+    _scales: list[float] | None = None  # the standard deviation of each output
 
     def _upgrade_from_1(self) -> None:
         vars(self).update(columns=[], options={})
 
     def _upgrade_from_2(self) -> None:
-        vars(self).update(small_groups=[], _masks=None)
+        vars(self).update(small_groups=[], _masks=None, by_output=None, _scales=None)
 
     def __repr__(self) -> str:
-        return _text.report_text(self)
+        return joined_text(self, False) if self.by_output else _text.report_text(self)
 
     def summary(self) -> str:
         """Say in full what the audit searched, found and assumed.
@@ -343,7 +369,7 @@ class AuditReport(Result, Versioned):
             The verdict, the table of the leading segments, the open checks, the
             definitions, γ with its bounds, and every note.
         """
-        return _text.report_summary(self)
+        return joined_text(self, True) if self.by_output else _text.report_summary(self)
 
     @cached_property
     def measures(self) -> pd.DataFrame:
@@ -355,8 +381,11 @@ class AuditReport(Result, Versioned):
         ``exposure`` are totals, where the outcome has them. ``ici`` is the mean
         distance between a smooth calibration curve and the diagonal. With several
         classes, they are of the confidence in the predicted class. The table is empty
-        for quantiles and intervals, and if the report holds no rows.
+        for quantiles and intervals, and if the report holds no rows. With several
+        outputs, the index is the output and the group.
         """
+        if self.by_output:
+            return _outputs.table_by_output(self, lambda own: own.measures)
         return pd.DataFrame() if self._rows is None else self._rows.measures()
 
     def net_benefit(self, thresholds: Any, *, details: bool = False) -> pd.DataFrame:
@@ -385,6 +414,10 @@ class AuditReport(Result, Versioned):
              0.5   0.8
         all  0.25  0.25
         """
+        if self.by_output:
+            return _outputs.table_by_output(
+                self, lambda own: own.net_benefit(thresholds, details=details)
+            )
         table = self._rows_of_risks("Net benefit").net_benefit(thresholds)
         return table if details else table.xs("net_benefit", axis=1, level=1)
 
@@ -412,6 +445,8 @@ class AuditReport(Result, Versioned):
              selected  tpr  fpr
         all      0.75  1.0  0.5
         """
+        if self.by_output:
+            return _outputs.table_by_output(self, lambda r: r.error_rates(threshold))
         return self._rows_of_risks("error_rates").error_rates(threshold)
 
     def mask(self, segment: Any, X: Any, *, y_pred: Any = None) -> Any:
@@ -441,6 +476,8 @@ class AuditReport(Result, Versioned):
         >>> report.mask("x0 = b", ["b", "a", "c"])
         array([ True, False, False])
         """
+        if self.by_output:
+            return _outputs.mask_of_output(self, segment, X, y_pred)
         if self._masks is None:
             raise ValueError(
                 "This report does not hold its segments' definitions, as it comes from "
@@ -479,7 +516,8 @@ class AuditReport(Result, Versioned):
         return SegmentDisplay(self, n_segments=n_segments).plot(ax=ax)
 
     def _page(self, whole: bool) -> str:
-        return _html.report_page(self, whole)
+        render = _html.outputs_page if self.by_output else _html.report_page
+        return render(self, whole)
 
 
 class SegmentDisplay(Display):

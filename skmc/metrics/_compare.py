@@ -288,14 +288,14 @@ class ComparisonDisplay(Display):
         display : object
             The picture and its numbers.
         """
-        new, new_options = predictions_of(estimator, X, options)
+        new, new_options = predictions_of(estimator, X, y, options)
         staged = getattr(
             estimator,
             "staged_predict_proba",
             getattr(estimator, "staged_predict", None),
         )
         if before is not None:
-            old, old_options = predictions_of(before, X, options)
+            old, old_options = predictions_of(before, X, y, options)
         elif staged is not None:
             old, old_options = next(staged(X)), new_options
         else:

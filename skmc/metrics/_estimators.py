@@ -4,8 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmc._estimands._base import call_method, own_estimand
+from skmc._estimands._base import Estimand, call_method, own_estimand
 from skmc._estimands._choice import ESTIMAND_OPTIONS, choose_estimand
+from skmc._estimands._outputs import find_outputs
 from skmc._frames._partitions import is_partitioned
 from skmc._utils._arrays import as_array, to_plain_array
 from skmc._utils._models import (
@@ -16,7 +17,7 @@ from skmc._utils._models import (
 
 
 def predictions_of(
-    estimator: Any, X: Any, options: dict[str, Any]
+    estimator: Any, X: Any, y: Any, options: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """Return what to audit of an estimator, and the options that say how to read it."""
     chosen: dict[str, Any] = {name: options.get(name) for name in ESTIMAND_OPTIONS}
@@ -24,7 +25,7 @@ def predictions_of(
     if not estimand.options:
         estimand = own_estimand(estimator) or estimand
     if not estimand.options:
-        return _means_of(estimator, X, options)
+        return _means_of(estimator, X, y, options)
     y_pred, needed = estimand.predictions_of(estimator, X)
     is_rank = "rank" in (options.get("score_scale"), needed.get("score_scale"))
     estimand.check_model(estimator, X, is_rank)
@@ -34,7 +35,7 @@ def predictions_of(
 
 
 def _means_of(
-    estimator: Any, X: Any, options: dict[str, Any]
+    estimator: Any, X: Any, y: Any, options: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """Return a regressor's predictions or a classifier's scores, with their options."""
     check_predicts_means(estimator)
@@ -55,6 +56,13 @@ def _means_of(
             return y_pred, options | {"outcome": "continuous"}
         return y_pred, options
     method, is_rank = class_scorer(estimator)
+    if outputs := find_outputs(y, Estimand()):
+        if is_partitioned(X):
+            outputs.require("audit on Dask")
+        scores = [
+            np.reshape(s, (len(s), -1)) for s in outputs.label_scores(estimator, X)
+        ]
+        return scores, options | ({"score_scale": "rank"} if is_rank else {})
     y_pred = call_method(estimator, method, X)
     y_pred = y_pred if is_partitioned(y_pred) else as_array(y_pred, method)
     if y_pred.shape[1:] in ((), (1,)):
@@ -91,7 +99,7 @@ class Display:
         display : object
             The picture and its numbers.
         """
-        y_pred, options = predictions_of(estimator, X, options)
+        y_pred, options = predictions_of(estimator, X, y, options)
         return cls.from_predictions(X, y, y_pred, **options)  # type: ignore[attr-defined]
 
     def _drawn_on(self, ax: Any) -> Self:

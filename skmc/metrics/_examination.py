@@ -57,7 +57,7 @@ def examine(
         _inference.measure(subject, intersections, {(), *drawn}) for subject in subjects
     ]
     by_output = [
-        _inference.judge(each, level, output, len(measured))
+        _inference.judge(each, level, output, len(measured) * settings.n_outputs)
         for output, each in enumerate(measured)
     ]
     judged = _inference.worst_over_outputs(by_output, len(sample.scores))

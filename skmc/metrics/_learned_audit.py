@@ -103,14 +103,15 @@ def audit_by_halves(
         [learner.find(half, output, seed) for half in halves]
         for output in range(len(rows.y))
     ]
-    test = _test_on_other_halves(auditors, halves[::-1], sample, settings.level)
+    level = settings.level / settings.n_outputs
+    test = _test_on_other_halves(auditors, halves[::-1], sample, level)
     auditor = auditors[test.output][0]
     values = auditor(halves[1].codes, halves[1].prediction[test.output])
     by_region = examine(
         _by_region(sample, halves[1], values), settings, with_confidence=False
     )
     regions = report_fields(by_region, settings)
-    is_violated = test.p_value < settings.level
+    is_violated = test.p_value < level
     if settings.test_against == "tolerance":
         is_violated = regions["verdict"] == _inference.VIOLATED
     fields = regions | {
@@ -121,7 +122,7 @@ def audit_by_halves(
         "rows_needed": None,
         "checks": None,
         "small_groups": [],
-        "p_value": test.p_value,
+        "p_value": min(test.p_value * settings.n_outputs, 1.0),
         "verdict": _inference.VIOLATED if is_violated else _inference.INCONCLUSIVE,
         "searched": _notes.searched_by_halves(
             learner.family, learner.names, learner.by_score, sample.n_rows

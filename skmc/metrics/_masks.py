@@ -85,7 +85,7 @@ class SegmentMasks(Record, tag="segment_masks"):
         """Return ``AuditReport.mask``. ``findings`` is the report's ``segments``."""
         if X is None:
             raise ValueError("X is None. Give the rows in which to find the segment.")
-        name, row = _name_and_row(findings, segment)
+        name, row = name_and_row(findings, segment)
         name = _REGION_NAMES[REGIONS.index(name)] if name in REGIONS else name
         mark: Callable[[Any], np.ndarray]
         if self.regions is not None and name in _REGION_NAMES:
@@ -133,7 +133,7 @@ class SegmentMasks(Record, tag="segment_masks"):
         ]
 
 
-def _name_and_row(findings: pd.DataFrame, segment: Any) -> tuple[str, Any]:
+def name_and_row(findings: pd.DataFrame, segment: Any) -> tuple[str, Any]:
     """Read the ``segment`` argument: a name, a row of a table, or an index label."""
     if isinstance(segment, str):
         return segment, {}

@@ -1,20 +1,24 @@
 """An audit as a scikit-learn scorer."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from skmc._dataset._dataset import Dataset
+from skmc._estimands._outputs import SeveralOutputs
 from skmc._estimands._rate import exposure_for_scoring
+from skmc._estimands._sample import Sample
 from skmc._frames._partitions import is_partitioned, local_columns
 from skmc._frames._table import Table
 from skmc._inference import largest_violation, mean_squared_gap
 from skmc._utils._arrays import as_array
 from skmc._utils._options import check_option
 from skmc._versions import Versioned
-from skmc.metrics._audit import AuditReport, run_audit
+from skmc.metrics._audit import AuditReport, audit_outputs, run_audit
 from skmc.metrics._estimators import predictions_of
+from skmc.metrics._outputs import for_each_output, read_outputs
 from skmc.metrics._settings import Settings
 
 _STATISTICS = {"violation": largest_violation, "squared_gap": mean_squared_gap}
@@ -25,6 +29,9 @@ class MCAuditor(Versioned, BaseEstimator):
 
     Tuning on the violation alone can favour a model that predicts little more than
     group means. Pair it with a loss, as :func:`lowest_loss_within` does.
+
+    With several outputs, each is measured in its own standard deviations. The score is
+    then of the largest violation, or of the mean of the squared gaps.
 
     Parameters
     ----------
@@ -178,10 +185,19 @@ class MCAuditor(Versioned, BaseEstimator):
         score : float
             Zero at best. Minus the squared gap may be above zero by chance.
         """
-        dataset, settings = self._read(estimator, X, y, sample_weight, None)
+        outputs, parts = self._read(estimator, X, y, sample_weight, None)
+        if outputs is None:
+            dataset, settings = next(parts)
+            return -self._measure(dataset, settings, settings.prepare(dataset))
+        values, scales = for_each_output(outputs, parts, self._measure)
+        if self.statistic == "squared_gap":
+            return -float(np.mean(np.divide(values, np.square(scales))))
+        return -float(np.max(np.divide(values, scales)))
+
+    def _measure(self, dataset: Dataset, settings: Settings, sample: Sample) -> float:
+        """Return the statistic of one output, in its own units."""
         if settings.is_learned:
-            return -run_audit(dataset, settings).violation
-        sample = settings.prepare(dataset)
+            return run_audit(dataset, settings, sample).violation
         intersections = settings.intersections(sample)
         if sample.is_rank and self.statistic == "squared_gap":
             raise ValueError(
@@ -189,7 +205,7 @@ class MCAuditor(Versioned, BaseEstimator):
                 "squared gap would be too low. Score probabilities, or use "
                 "statistic='violation'.",
             )
-        return -_STATISTICS[self.statistic](sample, intersections, settings.by_score)
+        return _STATISTICS[self.statistic](sample, intersections, settings.by_score)
 
     def report(
         self,
@@ -220,8 +236,8 @@ class MCAuditor(Versioned, BaseEstimator):
         report : AuditReport
             The verdict, the violation with its bounds, and a table of segments.
         """
-        dataset, settings = self._read(estimator, X, y, sample_weight, groups)
-        return run_audit(dataset.with_repeats_as_groups(), settings)
+        outputs, parts = self._read(estimator, X, y, sample_weight, groups)
+        return audit_outputs(outputs, parts, self.title)
 
     def _accept_sample_weight(self) -> bool:
         # A search with a dict of scorers asks this of each, and has no public way.
@@ -250,9 +266,9 @@ class MCAuditor(Versioned, BaseEstimator):
 
     def _read(
         self, estimator: Any, X: Any, y: Any, weight: Any, groups: Any
-    ) -> tuple[Dataset, Settings]:
-        """Predict with ``estimator``, and return the dataset and settings to audit."""
-        y_pred, options = predictions_of(estimator, X, self.get_params(deep=False))
+    ) -> tuple[SeveralOutputs | None, Iterator[tuple[Dataset, Settings]]]:
+        """Predict with ``estimator``, and return what ``read_outputs`` does."""
+        y_pred, options = predictions_of(estimator, X, y, self.get_params(deep=False))
         if self.weight_column is not None:
             self._check_weight_column(X, weight)
             weight = self.weight_column
@@ -261,8 +277,9 @@ class MCAuditor(Versioned, BaseEstimator):
             way_out = "set exposure_column"
             exposure = exposure_for_scoring(estimator, X, y, y_pred, way_out)
         settings = self._settings(**options)
-        rows = X, y, y_pred, weight, self.groups if groups is None else groups
-        return settings.read(*rows, exposure=exposure, trials=self.trials), settings
+        groups = self.groups if groups is None else groups
+        rows = {"sample_weight": weight, "groups": groups, "exposure": exposure}
+        return read_outputs(settings, X, y, y_pred, **rows, trials=self.trials)
 
     def _check_weight_column(self, X: Any, weight: Any) -> None:
         """Raise a ValueError if a given ``weight`` differs from the weight column."""

@@ -9,6 +9,7 @@ from pandas.api.types import is_list_like
 from skmc._dataset._dataset import Dataset
 from skmc._estimands._base import Estimand
 from skmc._estimands._choice import ESTIMAND_OPTIONS, MEANS, choose_estimand
+from skmc._estimands._outputs import find_outputs
 from skmc._estimands._sample import Sample
 from skmc._frames._partitions import is_partitioned
 from skmc._inference import Tolerance
@@ -51,6 +52,8 @@ class Settings:
     trusts_columns: bool = False
     # The job that the estimand must support, if the auditor is learned.
     job: str = "learned audit"
+    # How many outputs are audited at once, this one included. P-values allow for all.
+    n_outputs: int = 1
 
     def __post_init__(self) -> None:
         resolve_family(self.auditors)
@@ -126,6 +129,8 @@ class Settings:
         estimand.refuse_options(
             exposure=exposure is not None, trials=trials is not None
         )
+        if outputs := find_outputs(y, estimand):  # an audit has split them by now
+            outputs.require("compare")
         if any(map(is_partitioned, (X, y, y_pred))):
             estimand.require("audit on Dask")
         return Dataset.of_predictions(
@@ -187,9 +192,8 @@ class Settings:
 
     def recorded(self) -> dict[str, Any]:
         """Return the options as plain values, for the report."""
-        unused = {"title", "n_jobs", "trusts_columns", "job", *ESTIMAND_OPTIONS} - {
-            *self.estimand.options
-        }
+        unused = {"title", "n_jobs", "trusts_columns", "job", "n_outputs"}
+        unused |= {*ESTIMAND_OPTIONS} - {*self.estimand.options}
         options = {k: v for k, v in vars(self).items() if k not in unused}
         return {name: plain_option(value) for name, value in options.items()}
 

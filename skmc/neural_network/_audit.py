@@ -11,17 +11,20 @@ from scipy import sparse
 from skmc._boosting._auditing import Auditor
 from skmc._dataset._labels import by_class
 from skmc._dataset._splits import shuffled_units
+from skmc._estimands._outputs import SeveralOutputs
+from skmc._render._outputs import output_title
 from skmc._segments import AuditRows
 from skmc._versions import Record
 from skmc.metrics import AuditReport
 from skmc.metrics._learned_audit import MIN_ROWS, AuditorFinder, audit_by_halves
+from skmc.metrics._outputs import joined_fields, standard_deviation
 from skmc.metrics._settings import Settings
 from skmc.neural_network._auditor import HELD_OUT_SHARE, NetworkAuditor, find_auditor
 from skmc.neural_network._devices import prediction_device
 from skmc.neural_network._encoding import Encoding
 from skmc.neural_network._graph import Graph
 from skmc.neural_network._growth import auditor_inputs
-from skmc.neural_network._heads import Head
+from skmc.neural_network._heads import Head, JointHead
 from skmc.neural_network._inputs import Inputs
 from skmc.neural_network._splits import FitRows, hold_out
 from skmc.neural_network._training import Problem
@@ -38,8 +41,9 @@ _MAX_MARGINS_OF_SEEDS = 2.0
 class ViolationLimit(Record, tag="violation_limit", in_files=True):
     """An upper limit on a network's violation: the sum of the first three fields.
 
-    They are in the units of y. An error that changes from one fit to the next is spread
-    too thinly for the fit's auditor to learn, but one with more rows would find it.
+    They are in the head's ``gamma_units``. An error that changes from one fit to the
+    next is spread too thinly for the fit's auditor to learn, but one with more rows
+    would find it.
     """
 
     found: float  # by the auditor
@@ -88,24 +92,49 @@ class ClosingAudit:
         """Audit outputs, for rows that the network did not train on."""
         kept = _rows_that_fit(rows, np.random.default_rng(seed))
         rows, outputs = rows.take(kept), outputs[kept]
-        mean = self.head.prediction(outputs)
+        mean, head = self.head.prediction(outputs), self.head
+        if not isinstance(head, JointHead):
+            return self._of_output(rows, outputs, mean, seed, self.options)[0]
+        reports, scales = [], []
+        for at, (name, part) in enumerate(zip(head.names, head.parts, strict=True)):
+            options = {
+                "outcome": "continuous" if type(part) is Head else "auto",
+                "n_outputs": head.n_outputs,
+                "title": output_title(name),
+            }
+            own = replace(rows, y=rows.y[:, at])
+            report, scale = self._of_output(own, outputs, mean[:, [at]], seed, options)
+            reports.append(report)
+            scales.append(scale)
+        several = SeveralOutputs(head.names)
+        return AuditReport(**joined_fields(several, reports, scales, None))
+
+    def _of_output(
+        self,
+        rows: FitRows,
+        outputs: np.ndarray,
+        mean: np.ndarray,
+        seed: int,
+        options: dict[str, Any],
+    ) -> tuple[AuditReport, float]:
+        """Audit one column of y. Return the report, and y's standard deviation."""
         settings = Settings(
             subgroups=[],
             auditors=NetworkAuditor(self.auditor_size),
             random_state=seed,
             job="network",
-            **self.options,
+            **options,
         )
         dataset = settings.read(
             None,
             rows.y,
-            by_class(mean.T) if "classes" in self.options else mean,
+            by_class(mean.T) if "classes" in options else mean,
             rows.weight / (1.0 if rows.exposure is None else rows.exposure),
             rows.groups,
             exposure=rows.exposure,
         )
         X, encoding = auditor_inputs(
-            rows.X, outputs, self.encoding, np.arange(len(kept))
+            rows.X, outputs, self.encoding, np.arange(len(outputs))
         )
         X = X.toarray() if sparse.issparse(X) else X
         names, columns = _named_columns(self.inputs)
@@ -117,8 +146,9 @@ class ClosingAudit:
             by_score=True,
             find=partial(self._find, encoding),
         )
-        fields, _ = audit_by_halves(learner, settings.prepare(dataset), settings)
-        return AuditReport(**fields)
+        sample = settings.prepare(dataset)
+        fields, _ = audit_by_halves(learner, sample, settings)
+        return AuditReport(**fields, title=settings.title), standard_deviation(sample)
 
     def of_graphs(self, graphs: list[Graph], rows: FitRows) -> dict[str, list[float]]:
         """Return each network's violation on new rows, and its lower bound."""
@@ -158,7 +188,10 @@ class ClosingAudit:
         The standard error is that of an auditor of ±1: √(Σ (wr)²) / Σ w, for the output
         with the largest. It is by groups, if that is more.
         """
-        terms = (rows.targets - self.head.mean(outputs)).T * rows.weight
+        units = self.head.gamma_units
+        reports = report.by_output.values() if report.by_output else [report]
+        found = np.max(np.array([each.violation for each in reports]) / units)
+        terms = ((rows.targets - self.head.mean(outputs)) / units).T * rows.weight
         squares = np.square(terms).sum(axis=1).max()
         if rows.groups is not None:
             sums = np.array([np.bincount(rows.groups, each) for each in terms])
@@ -167,7 +200,7 @@ class ClosingAudit:
         error = np.sqrt(squares * len(rows.y) / report.n_rows) / rows.weight.sum()
         margin = float(_Z_OF_LIMIT * error)
         return ViolationLimit(
-            report.violation,
+            float(found),
             margin,
             instability,
             report.p_value < report.level,

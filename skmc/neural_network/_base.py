@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -16,6 +17,9 @@ from skorch.history import History
 
 from skmc._dataset._partition import Partition, is_column_name
 from skmc._dataset._splits import shuffled_units
+from skmc._estimands._base import Estimand
+from skmc._estimands._outputs import SeveralOutputs, find_outputs
+from skmc._utils._arrays import as_numbers
 from skmc._utils._warnings import warn
 from skmc.model_selection import SizePathDisplay
 from skmc.model_selection._path import size_path
@@ -26,7 +30,7 @@ from skmc.neural_network._devices import prediction_device, resolve_device
 from skmc.neural_network._encoding import Encoding, ramp_encoding, standard_encoding
 from skmc.neural_network._estimator import BaseNetwork
 from skmc.neural_network._graph import EncodedModule, Graph
-from skmc.neural_network._heads import Head
+from skmc.neural_network._heads import Head, JointHead
 from skmc.neural_network._inputs import input_values, times_at_fit, with_typical_times
 from skmc.neural_network._net import GraphNet, HeadLoss
 from skmc.neural_network._options import is_auto
@@ -68,7 +72,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
     _precision: Precision | None
     _limit: ViolationLimit | None
     epsilon_: float | None
-    gamma_: float | None
+    gamma_: Any
 
     @abstractmethod
     def _check_options(self, has_exposure: bool) -> None:
@@ -85,6 +89,14 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
     @abstractmethod
     def _audit_options(self) -> dict[str, Any]:
         """Return the arguments of ``audit`` that say what y is."""
+
+    @abstractmethod
+    def _output_head(self, rows: Partition) -> Head:
+        """Return the head of one of several outputs, from the rows with its y."""
+
+    @abstractmethod
+    def _describe_outputs(self, head: JointHead) -> None:
+        """Set the fitted attributes that describe several outputs."""
 
     def fit(
         self,
@@ -104,8 +116,9 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, n_features)
             Numbers on any scale, strings, categories, dates and missing values.
-        y : array-like of shape (n_samples,)
-            The outcomes.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The outcomes. Several outputs are each standardised on their own, and share
+            the hidden nodes. The classifier takes several labels of 0 or 1.
         sample_weight : array-like of shape (n_samples,), default=None
             Only their ratios matter.
         groups : array-like of shape (n_samples,), default=None
@@ -133,8 +146,18 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         device = resolve_device(self.device)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         rng = np.random.default_rng(seed)
-        given = self._read_dataset(X, y, sample_weight, groups, exposure)
-        targets, head = self._read_target(given)
+        read = partial(
+            self._read_dataset,
+            X,
+            sample_weight=sample_weight,
+            groups=groups,
+            exposure=exposure,
+        )
+        if outputs := find_outputs(y, Estimand()):
+            given, targets, head = self._read_outputs(outputs, y, read)
+        else:
+            given = read(y)
+            targets, head = self._read_target(given)
         self._set_head(head)
         rows = FitRows.of(given, self._inputs.read(X, given.table), targets)
         units = shuffled_units(rows.weight, rows.groups, rng)
@@ -168,6 +191,58 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             )
         return self
 
+    def _read_outputs(
+        self, outputs: SeveralOutputs, y: Any, read: Callable[[Any], Partition]
+    ) -> tuple[Partition, np.ndarray, Head]:
+        """Return the rows of a fit with several outputs, their targets and head."""
+        given, parts = self._read_each_output(outputs, y, read, self._output_head)
+        dtype = given.totals.dtype.name
+        head = JointHead(len(parts), names=outputs.names, parts=parts, dtype=dtype)
+        self._describe_outputs(head)
+        return given, given.y.astype(float), head
+
+    def _read_each_output(
+        self,
+        outputs: SeveralOutputs,
+        y: Any,
+        read: Callable[[Any], Partition],
+        check: Callable[[Partition], Any],
+    ) -> tuple[Partition, tuple[Any, ...]]:
+        """Read the rows with each column of y, and pass them to ``check``.
+
+        Return the rows with a y of shape (n_rows, n_outputs), and what ``check`` gave.
+        """
+        columns = outputs.split(y, "y") if is_regressor(self) else outputs.indicators(y)
+        found = []
+        for output, column in enumerate(columns):
+            with outputs.naming(output):
+                rows = read(column)
+                found.append((rows.y, rows.totals, check(rows)))
+        rates, totals, results = zip(*found, strict=True)
+        rows = replace(rows, y=np.column_stack(rates), totals=np.column_stack(totals))
+        return rows, results
+
+    def _read_other_rows(
+        self, X: Any, y: Any, weight: Any
+    ) -> tuple[Partition, np.ndarray]:
+        """Validate rows that fit did not read, and return them with their targets."""
+        if not isinstance(self._head, JointHead):
+            given = self._read_validation(X, y, weight)
+            return given, self._targets_of(given.y)
+        given, targets = self._read_each_output(
+            SeveralOutputs(self._head.names),
+            y,
+            partial(self._read_validation, X, sample_weight=weight),
+            lambda rows: as_numbers(rows.y, "y"),
+        )
+        return given, np.column_stack(targets)
+
+    @property
+    def _several(self) -> SeveralOutputs | None:
+        """The outputs of a fitted network, if y had several."""
+        head = self._head
+        return SeveralOutputs(head.names) if isinstance(head, JointHead) else None
+
     def _validation_rows(
         self, own: FitRows, X: Any, y: Any, weight: Any, rng: np.random.Generator
     ) -> FitRows:
@@ -177,11 +252,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
                 "X_val and y_val go together, and sample_weight_val needs both."
             )
         try:
-            given = self._read_validation(X, y, weight)
-            matrix, targets = (
-                self._inputs.read(X, given.table),
-                self._targets_of(given.y),
-            )
+            given, targets = self._read_other_rows(X, y, weight)
+            matrix = self._inputs.read(X, given.table)
         except ValueError as error:
             error.add_note("This is about X_val, y_val or sample_weight_val.")
             raise
@@ -284,9 +356,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         if X is not None or y is not None or sample_weight is not None:
             if self.auditor_size_ is None:
                 raise ValueError("No auditor suits this loss. Leave out X and y.")
-            given = self._read_validation(X, y, sample_weight)
-            matrix = self._inputs.read(X, given.table)
-            rows = FitRows.of(given, matrix, self._targets_of(given.y))
+            given, targets = self._read_other_rows(X, y, sample_weight)
+            rows = FitRows.of(given, self._inputs.read(X, given.table), targets)
             audit = self._closing_audit(prediction_device(self.device))
             path = path.assign(
                 **audit.of_graphs([c.graph for c in self._candidates], rows)
@@ -461,7 +532,10 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         if self._limit is not None:
             loss = candidates[self._winner].loss
             self.epsilon_ = self._limit.epsilon(self._head, self.alpha_, loss)
-            self.gamma_ = self._head.gamma(self.alpha_ + self.epsilon_)
+            slack = self.alpha_ + self.epsilon_
+            self.gamma_ = self._head.gamma(slack)
+            if isinstance(self._head, JointHead):
+                self.gamma_ = np.array([p.gamma(slack) for p in self._head.parts])
 
     @property
     def _graph(self) -> Graph:

@@ -7,12 +7,19 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from skmc._dataset._labels import by_class, class_columns, class_numbers, find_classes
+from skmc._dataset._labels import class_columns, class_numbers, find_classes
 from skmc._dataset._partition import Partition
 from skmc.losses import LogLoss, Loss, MarginLoss, SquaredError
 from skmc.losses._margin import NAMED_MARGIN_LOSSES, resolve_margin_loss
 from skmc.neural_network._base import BaseSizeRegularizedMLP
-from skmc.neural_network._heads import BrierHead, Head, LogitHead, MarginHead, UnitHead
+from skmc.neural_network._heads import (
+    BrierHead,
+    Head,
+    JointHead,
+    LogitHead,
+    MarginHead,
+    UnitHead,
+)
 
 
 class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
@@ -80,7 +87,8 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, in the order of the columns of ``predict_proba``.
+        The labels, in the order of the columns of ``predict_proba``. For a y of
+        several labels, their positions.
     n_nodes_ : int
         The size of the chosen network.
     path_ : DataFrame
@@ -92,7 +100,7 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
     gamma_ : float or None
         A bound on the violation, in the units of y: that of the theorem for α + ε. It
         rests on an audit, and is no proof. None where the theorem does not apply, or
-        if fewer than 20 rows were held out.
+        if fewer than 20 rows were held out. For several labels, an array.
     epsilon_ : float or None
         How far above the least objective the network may be: the smallest ε for which
         ``gamma_`` reaches the audit's upper confidence limit.
@@ -176,7 +184,16 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
     def _read_target(self, rows: Partition) -> tuple[np.ndarray, Head]:
         self.classes_ = find_classes(rows.y, rows.weight_or_ones)
         targets = self._targets_of(rows.y)
-        n_outputs = targets.shape[1]
+        return targets, self._head_for(targets.shape[1])
+
+    def _output_head(self, rows: Partition) -> Head:
+        return self._head_for(1)
+
+    def _describe_outputs(self, head: JointHead) -> None:
+        self.classes_ = np.arange(head.n_outputs)
+
+    def _head_for(self, n_outputs: int) -> Head:
+        """Return the head that ``loss`` asks for. Two classes have one output."""
         if (phi := self._margin_loss()) is not None:
             if n_outputs > 1:
                 raise ValueError(
@@ -184,11 +201,11 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
                     f"{self.loss!r} needs 2 classes; "
                     f"y has {n_outputs}. Use loss='log_loss'."
                 )
-            return targets, MarginHead(phi=phi)
+            return MarginHead(phi=phi)
         if self.loss in ("log_loss", LogLoss()):
-            return targets, LogitHead(n_outputs)
+            return LogitHead(n_outputs)
         if self.loss in ("squared_error", SquaredError()):
-            return targets, UnitHead() if n_outputs == 1 else BrierHead(n_outputs)
+            return UnitHead() if n_outputs == 1 else BrierHead(n_outputs)
         names = ", ".join(
             map(repr, ["log_loss", "squared_error", *NAMED_MARGIN_LOSSES])
         )
@@ -216,10 +233,11 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
         Returns
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
-            Each row sums to 1.
+            Each row sums to 1, unless y had several labels: then each column is one
+            label's probability.
         """
         outputs = self._outputs(X)
-        return by_class(self._head.mean(outputs).T)
+        return self._head.probabilities(outputs)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return margins or logits. With two classes, a positive one means the second.
@@ -247,13 +265,17 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
 
         Returns
         -------
-        labels : ndarray of shape (n_samples,)
-            Labels from ``classes_``.
+        labels : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Labels from ``classes_``; for several labels, 0 or 1 for each.
         """
         outputs = self._outputs(X)
-        return self.classes_[self._head.class_numbers(outputs)]
+        numbers = self._head.class_numbers(outputs)
+        if isinstance(self._head, JointHead):
+            return numbers.astype(self._head.dtype)
+        return self.classes_[numbers]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = self._margin_loss() is None
+        tags.classifier_tags.multi_label = True
         return tags

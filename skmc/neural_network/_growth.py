@@ -41,7 +41,8 @@ def compose(
     Only the output at index ``output`` changes. It is clipped to the head's bounds.
     """
     joined = graph.feeding(auditor, [*range(graph.n_inputs), *graph.outputs])
-    finished = head.finish(joined, graph.output(output).plus(joined.output(), step))
+    changed = graph.output(output).plus(joined.output(), step)
+    finished = head.part(output).finish(joined, changed)
     outputs = [*graph.outputs[:output], *finished.outputs, *graph.outputs[output + 1 :]]
     return Graph(graph.n_inputs, finished.layers, outputs)
 

@@ -2,18 +2,20 @@
 
 A head gives the output nodes, the loss, and the constants in the theorem. Outputs have
 shape (n_rows, n_outputs), and so has y: one column for regression or for the second of
-two classes, and one for each class if there are more.
+two classes, one for each class if there are more, and one for each of several outputs.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partialmethod
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from skmc._dataset._labels import by_class
+from skmc._estimands._outputs import label_probabilities
 from skmc._versions import Record
 from skmc.losses import LogLoss, MarginLoss, SquaredError
 from skmc.losses._objective import Objective
@@ -127,8 +129,22 @@ class Head(Record, tag="head", in_files=True):
         """The loss, link and bounds, as a repair has them."""
         return Objective(self.loss, self.link_name, self.low, self.high)
 
+    def part(self, output: int) -> "Head":
+        """Return the head that clips one of the outputs."""
+        return self
+
+    @property
+    def spreads(self) -> Any:
+        """What the outputs in standard units are multiplied by: one, or one each."""
+        return self.spread
+
+    @property
+    def gamma_units(self) -> Any:
+        """The unit of ``gamma``, in the units of y: one, or one for each output."""
+        return 1.0
+
     def gamma(self, alpha: float) -> float | None:
-        """Return the theorem's bound γ on the violation, in the units of y, or None."""
+        """Return the theorem's bound γ on the violation in ``gamma_units``, or None."""
         if self.step is None or not isinstance(self.loss, DualForm):
             return None
         return self.loss.gamma(alpha) * self.spread
@@ -140,6 +156,10 @@ class Head(Record, tag="head", in_files=True):
     def unstandardised(self, outputs: Any) -> Any:
         """Convert outputs from standard units to those of the fitted network."""
         return outputs * self.spread + self.centre
+
+    def standard_outputs(self, outputs: Any) -> Any:
+        """Undo ``unstandardised``."""
+        return (outputs - self.centre) / (self.spread or 1.0)
 
     def original_y(self, y: Any) -> Any:
         """Undo ``standardised``."""
@@ -190,6 +210,14 @@ class Head(Record, tag="head", in_files=True):
         """Return the index of each row's predicted class."""
         scores = self.scores(outputs)
         return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+
+    def classes_of(self, y: torch.Tensor) -> torch.Tensor:
+        """Return the index of each row's true class, from the training targets."""
+        return y.argmax(dim=1) if self.n_outputs > 1 else y[:, 0].long()
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """Return a classifier's ``predict_proba``."""
+        return by_class(self.mean(outputs).T)
 
     def row_losses(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Return each row's loss, in standard units, of shape (n_rows,)."""
@@ -277,3 +305,104 @@ class MarginHead(Head, tag="margin_head"):
 
     def torch_loss(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return self._table((outputs * (2 * y - 1)).squeeze(-1))
+
+
+@dataclass(frozen=True)
+class JointHead(Head, tag="joint_head"):
+    """Several outputs or labels, each with a head, and so with units, of its own.
+
+    The loss is the sum of theirs. An auditor of one output then saves as much loss as
+    it would in a network of that output alone, so the theorem holds for each.
+    """
+
+    names: tuple[Any, ...] = ()
+    parts: tuple[Head, ...] = ()
+    dtype: str = "float64"  # of y, in which a classifier predicts
+
+    def part(self, output: int) -> Head:
+        return self.parts[output]
+
+    @property
+    def n_nodes(self) -> int:
+        return sum(part.n_nodes for part in self.parts)
+
+    @property
+    def step(self) -> float | None:
+        steps = [part.step for part in self.parts]
+        return None if None in steps else steps[0]
+
+    @property
+    def nodes_to_compose(self) -> int:
+        return max(part.nodes_to_compose for part in self.parts)
+
+    @property
+    def link_name(self) -> str:
+        return self.parts[0].link_name
+
+    @property
+    def spreads(self) -> Any:
+        return np.array([part.spread for part in self.parts])
+
+    @property
+    def gamma_units(self) -> Any:
+        return np.array([part.gamma(1.0) or part.spread or 1.0 for part in self.parts])
+
+    def gamma(self, alpha: float) -> float | None:
+        return None if self.step is None else alpha**0.5
+
+    def _join(self, method: str, values: Any) -> Any:
+        """Apply each part's method to its own column of an array or a tensor."""
+        columns = [
+            getattr(part, method)(values[..., at : at + 1])
+            for at, part in enumerate(self.parts)
+        ]
+        join: Any = torch.cat if torch.is_tensor(values) else np.concatenate
+        return join(columns, -1)
+
+    standardised = partialmethod(_join, "standardised")
+    unstandardised = partialmethod(_join, "unstandardised")
+    standard_outputs = partialmethod(_join, "standard_outputs")
+    clipped = partialmethod(_join, "clipped")
+    mean = prediction = partialmethod(_join, "mean")
+
+    def _sum(self, method: str, first: Any, second: Any) -> Any:
+        """Add up a loss of the parts, each on its own column of both arguments."""
+        if torch.is_tensor(first) and len(set(self.parts)) == 1:  # all in one call
+            in_torch = getattr(self.parts[0], method)
+            return in_torch(first[..., None], second[..., None]).sum(-1)
+        return sum(
+            getattr(part, method)(first[..., at : at + 1], second[..., at : at + 1])
+            for at, part in enumerate(self.parts)
+        )
+
+    row_losses = partialmethod(_sum, "row_losses")
+    torch_loss = partialmethod(_sum, "torch_loss")
+    torch_descent = partialmethod(_sum, "torch_descent")
+
+    def best_constant(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        pairs = zip(self.parts, y.T, strict=True)
+        return np.hstack([p.best_constant(own[:, None], weight) for p, own in pairs])
+
+    def finish(self, graph: Graph, output: Affine) -> Graph:
+        if not any(part._is_bounded for part in self.parts):
+            return graph.add(output, relu=False)
+        outputs = []
+        for at, part in enumerate(self.parts):
+            graph = part.finish(
+                graph, Affine(output.weight[:, [at]], output.bias[[at]])
+            )
+            outputs += graph.outputs
+        return Graph(graph.n_inputs, graph.layers, outputs)
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        pairs = zip(self.parts, outputs.T, strict=True)
+        return np.column_stack([part.scores(own[:, None]) for part, own in pairs])
+
+    def class_numbers(self, outputs: np.ndarray) -> np.ndarray:
+        return (self.scores(outputs) > 0).astype(int)
+
+    def classes_of(self, y: torch.Tensor) -> torch.Tensor:
+        return y.long()
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return label_probabilities(self.mean(outputs))

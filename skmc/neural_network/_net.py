@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from skorch import NeuralNet
 
-from skmc._dataset._labels import by_class
 from skmc._frames._table import Table
 from skmc._utils._messages import short_list
 from skmc.neural_network._devices import dense_blocks
@@ -24,7 +23,7 @@ class HeadLoss(torch.nn.Module):
 
     def forward(self, outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         head = self.head
-        outputs = (outputs - head.centre) / (head.spread or 1.0)
+        outputs = head.standard_outputs(outputs)
         y = head.standardised(y.to(outputs.dtype).reshape(outputs.shape))
         return head.torch_loss(outputs, y).mean()
 
@@ -58,7 +57,7 @@ class GraphNet(NeuralNet):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         outputs, head = self.predict(X), self.classifier_head_
-        return outputs if head is None else by_class(head.mean(outputs).T)
+        return outputs if head is None else head.probabilities(outputs)
 
     def _matrix(self, X: Any) -> Any:
         """Check the columns of X, and convert it to the numeric input matrix."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags
 
 from skmc._dataset._diagnostics import Use
 from skmc._dataset._partition import Partition
@@ -14,7 +15,7 @@ from skmc._utils._options import check_option
 from skmc.losses import SquaredError, Tweedie
 from skmc.losses._objective import Objective
 from skmc.neural_network._base import BaseSizeRegularizedMLP
-from skmc.neural_network._heads import Head, UnitHead
+from skmc.neural_network._heads import Head, JointHead, UnitHead
 from skmc.neural_network._loss_heads import LossHead, loss_head
 from skmc.neural_network._options import is_auto, size_error_message
 
@@ -105,11 +106,12 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
     alpha_ : float
         The α that was used.
     bounds_ : tuple of float
-        The limits on the predictions, which may be infinite.
+        The limits on the predictions, which may be infinite. For several outputs, a
+        list of them.
     gamma_ : float or None
         A bound on the violation, in the units of y: that of the theorem for α + ε. It
         rests on an audit, and is no proof. None where the theorem does not apply, or
-        if fewer than 20 rows were held out.
+        if fewer than 20 rows were held out. For several outputs, an array.
     epsilon_ : float or None
         How far above the least objective the network may be: the smallest ε for which
         ``gamma_`` reaches the audit's upper confidence limit.
@@ -198,8 +200,23 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
             head = self._loss_head(objective, y, rows)
         counted = y[weight > 0]
         covers_y = bool(head.low <= counted.min() and counted.max() <= head.high)
-        self.bounds_ = head.low, head.high
+        self.bounds_: Any = head.low, head.high
         return y, replace(head, covers_y=covers_y)
+
+    def _output_head(self, rows: Partition) -> Head:
+        if not self._has_squared_error:
+            raise ValueError(
+                f"Several outputs are trained under the squared error, not loss="
+                f"{self.loss!r}. Fit a network for each, as MultiOutputRegressor does."
+            )
+        return self._read_target(rows)[1]
+
+    @property
+    def _has_squared_error(self) -> bool:
+        return self.loss in ("squared_error", SquaredError())
+
+    def _describe_outputs(self, head: JointHead) -> None:
+        self.bounds_ = [(part.low, part.high) for part in head.parts]
 
     def _targets_of(self, y: np.ndarray) -> np.ndarray:
         y = as_numbers(y, "y")
@@ -287,8 +304,14 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
 
         Returns
         -------
-        y : ndarray of shape (n_samples,)
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predictions.
         """
         outputs = self._outputs(X)
-        return self._head.prediction(outputs)[:, 0]
+        predictions = self._head.prediction(outputs)
+        return predictions if self._several else predictions[:, 0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._has_squared_error
+        return tags

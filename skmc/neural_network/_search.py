@@ -190,12 +190,12 @@ class SizeSearch:
             fits = [t.held_out for t in self.trained if t.architecture == last]
         first, second = problem.head.mean(fits[0]), problem.head.mean(fits[-1])
         differences = np.average(abs(first - second), 0, problem.weight[rows])
-        return float(differences.max())
+        return float((differences / problem.head.gamma_units).max())
 
     def _residuals(self, index: int) -> np.ndarray:
-        """Return a candidate's residuals on the held-out rows."""
-        y = self.problem.y[self.problem.folds.held_out]
-        return y - self.problem.head.mean(self.held_out[index])
+        """Return a candidate's residuals on the held-out rows, in the units of γ."""
+        y, head = self.problem.y[self.problem.folds.held_out], self.problem.head
+        return (y - head.mean(self.held_out[index])) / head.gamma_units
 
     def loss_covariance(self) -> np.ndarray:
         """Return the covariance of the candidates' held-out losses."""

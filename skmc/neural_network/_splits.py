@@ -53,7 +53,8 @@ class FitRows:
         if exposure is not None and other.exposure is not None:
             exposure = np.append(exposure, other.exposure)
         targets = np.vstack([self.targets, other.targets])
-        y, weight = np.append(self.y, other.y), np.append(self.weight, other.weight)
+        y = np.concatenate([self.y, other.y])
+        weight = np.append(self.weight, other.weight)
         return FitRows(X, targets, y, weight, groups, exposure)
 
 

@@ -11,7 +11,6 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer
 
-from skmc._dataset._labels import by_class
 from skmc.neural_network._batches import Batch, Batches, DeviceRows
 from skmc.neural_network._callbacks import watches_batches
 from skmc.neural_network._devices import recording_stream
@@ -302,14 +301,15 @@ class StackRegressor(RegressorMixin, StackNet):
     """A ``StackNet`` that scikit-learn's scorers can use as a regressor."""
 
     def _y_for_callbacks(self, y: torch.Tensor) -> torch.Tensor:
-        return self.head.original_y(y[:, 0].double())
+        return self.head.original_y(y.double()).squeeze(1)
 
     def _y_pred_for_callbacks(self, outputs: torch.Tensor) -> torch.Tensor:
         raw = self.head.unstandardised(outputs).numpy()
         return torch.from_numpy(self.head.prediction(raw))
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._cached_outputs(X)[:, 0]
+        outputs = self._cached_outputs(X)
+        return outputs if self.head.n_outputs > 1 else outputs[:, 0]
 
 
 class StackClassifier(ClassifierMixin, StackNet):
@@ -323,10 +323,10 @@ class StackClassifier(ClassifierMixin, StackNet):
         return np.arange(max(self.head.n_outputs, 2))
 
     def _y_for_callbacks(self, y: torch.Tensor) -> torch.Tensor:
-        return y.argmax(dim=1) if self.head.n_outputs > 1 else y[:, 0].long()
+        return self.head.classes_of(y)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return by_class(self.head.mean(self._cached_outputs(X)).T)
+        return self.head.probabilities(self._cached_outputs(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
         return self.head.scores(self._cached_outputs(X))

@@ -9,7 +9,7 @@ import pandas as pd
 from skmc._utils._messages import short_list
 from skmc._versions import Record
 from skmc.neural_network._audit import ViolationLimit
-from skmc.neural_network._heads import Head
+from skmc.neural_network._heads import Head, JointHead
 
 Z = 1.96  # for 95% intervals
 
@@ -94,7 +94,7 @@ def _describe_lead(
 
 
 def describe_gamma(
-    gamma: float | None,
+    gamma: Any,
     alpha: float,
     epsilon: float | None,
     limit: ViolationLimit | None,
@@ -123,6 +123,15 @@ def describe_gamma(
         f"On {limit.n_rows:,} held-out rows, the fit's auditor found a violation of "
         f"{limit.found:.2g}, and chance could hide {limit.margin:.2g} more.",
     ]
+    if isinstance(head, JointHead):
+        pairs = zip(head.names, gamma, strict=True)
+        each = ", ".join(f"{value:.3g} for {name!r}" for name, value in pairs)
+        lines.insert(
+            0,
+            f"In each output's own units, γ is {each}. The figures below are of the "
+            "worst output, in standard units.",
+        )
+        gamma = head.gamma(alpha + (epsilon or 0.0))
     if limit.instability:
         lines.append(
             "From how two fits differ, an auditor with more rows could find another "

@@ -144,7 +144,7 @@ class Trainer:
         trained = []
         for index, epochs in enumerate(stack.best_epochs.tolist()):
             hidden, weight, bias = stack.extract(index)
-            weight = weight * head.spread
+            weight = weight * head.spreads
             bias = head.unstandardised(bias)
             own = head.unstandardised(outputs[:, index].astype(float))
             loss = problem.held_out_loss(own)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmc import _versions
 from skmc._boosting._repair import Repair
 from skmc._boosting._sources import is_frozen
+from skmc._estimands._outputs import refuse_outputs
 from skmc._utils._files import PathLike, write_text
 from skmc._utils._messages import short_list
 from skmc._utils._models import class_scorer, is_classifier
@@ -22,6 +23,7 @@ from skmc.calibration import (
     MulticalibratedRegressor,
     MulticalibratedSurvival,
 )
+from skmc.calibration._outputs import OutputRepairs
 from skmc.monitoring import Monitor
 from skmc.persistence._checks import check_intervals, check_repair, require
 from skmc.persistence._codec import NotPlainData, decode, encode
@@ -194,6 +196,7 @@ def load_unattached(path: PathLike) -> tuple[Any, dict[str, Any] | None]:
     model, wraps = _load(path)
     if isinstance(model, Monitor):
         raise ValueError(f"{path} holds a monitor, and not a repair.")
+    refuse_outputs(model, "command")
     return model, wraps
 
 
@@ -286,19 +289,20 @@ def _build(content: dict[str, Any], version: int) -> Any:
     names = decode(content["columns"], version)
     n_features = content["n_features"]
     repair = decode(content["repair"], version)
-    require(isinstance(repair, Repair), "the repair")
-    source = repair.source
-    has_classes = source.classes is not None
-    require(has_classes == (content["task"] == "classification"), "the task")
-    require(bool(source.horizon) == (content["task"] == "survival"), "the horizon")
     require(n_features is None or isinstance(n_features, int), "the number of columns")
     require(
         names is None
         or (isinstance(names, list) and len(set(names)) == n_features == len(names)),
         "the list of columns",
     )
-    require(content["wraps"] is None or not source.positions, "the score")
-    check_repair(repair, n_features or 0)
+    for each in _repairs_in(repair):
+        require(isinstance(each, Repair), "the repair")
+        source = each.source
+        has_classes = source.classes is not None
+        require(has_classes == (content["task"] == "classification"), "the task")
+        require(bool(source.horizon) == (content["task"] == "survival"), "the horizon")
+        require(content["wraps"] is None or not source.positions, "the score")
+        check_repair(each, n_features or 0)
     model._names = names
     others = []
     if content["task"] == "intervals":
@@ -312,6 +316,15 @@ def _build(content: dict[str, Any], version: int) -> Any:
     if names and all(isinstance(name, str) for name in names):
         model.feature_names_in_ = np.array(names, object)
     return model
+
+
+def _repairs_in(stored: Any) -> list[Any]:
+    """Return the repair of each output, from what a file holds under "repair"."""
+    if not isinstance(stored, OutputRepairs):
+        return [stored]
+    require(1 < len(set(stored.names)) == len(stored.repairs), "the outputs")
+    require(np.dtype(stored.dtype).kind in "biufO", "the dtype of y")
+    return stored.repairs
 
 
 def _attach(model: Any, wraps: dict[str, Any] | None, estimator: Any) -> None:
@@ -338,7 +351,9 @@ def _attach(model: Any, wraps: dict[str, Any] | None, estimator: Any) -> None:
                 f"{type(estimator).__name__} would be read by "
                 f"{_scoring_method(estimator)}."
             )
-        for name in ("classes_", "n_features_in_", "feature_names_in_"):
+        # Models of several labels do not agree on what classes_ holds.
+        classes = [] if getattr(model, "_several", None) else ["classes_"]
+        for name in (*classes, "n_features_in_", "feature_names_in_"):
             ours, theirs = (
                 np.ravel(getattr(each, name, [])).tolist()
                 for each in (model, estimator)

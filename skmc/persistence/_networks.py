@@ -53,8 +53,14 @@ def network_content(model: Any) -> dict[str, Any]:
         "options": {name: encode(value) for name, value in options.items()},
         "fitted": {k: _share_arrays(encode(v), arrays) for k, v in fitted.items()},
         "arrays": [json.loads(text) for text in arrays],
-        "audit": encode(audit and vars(audit) | _LEFT_OUT_OF_REPORT),
+        "audit": encode(audit and _report_attributes(audit)),
     }
+
+
+def _report_attributes(report: Any) -> dict[str, Any]:
+    """Return what is stored of an ``AuditReport``, and of each output's."""
+    parts = {k: _report_attributes(v) for k, v in (report.by_output or {}).items()}
+    return vars(report) | _LEFT_OUT_OF_REPORT | {"by_output": parts or None}
 
 
 def _is_fitted_attribute(name: str) -> bool:
@@ -125,6 +131,10 @@ def _build_report(attributes: dict[str, Any] | None, version: int) -> Any:
 
     if attributes is None:
         return None
+    if parts := attributes.get("by_output"):
+        attributes["by_output"] = {
+            k: _build_report(v, version) for k, v in parts.items()
+        }
     report = from_attributes(AuditReport, attributes, version)
     known = {field.name for field in fields(AuditReport)} | {"measures"}
     require(vars(report).keys() <= known, "the audit")
@@ -169,12 +179,15 @@ def _check_candidates(model: Any) -> None:
     """Check the shapes and values of every candidate, as any may win at another α."""
     head, candidates = model._head, model._candidates
     require(0 <= model._winner < len(candidates) == len(model.path_), "the path")
-    require(
-        head.low < head.high and np.isfinite([head.centre, head.spread]).all(),
-        "the head",
-    )
+    for part in map(head.part, range(head.n_outputs)):
+        is_finite = np.isfinite([part.centre, part.spread]).all()
+        require(part.low < part.high and is_finite, "the head")
     n_classes = len(model.classes_) if is_classifier(model) else 0
-    require(head.n_outputs == (n_classes if n_classes > 2 else 1), "the classes")
+    if model._several:
+        require(head.n_outputs == len(head.names) == len(head.parts), "the outputs")
+        require(n_classes in (0, head.n_outputs), "the classes")
+    else:
+        require(head.n_outputs == (n_classes if n_classes > 2 else 1), "the classes")
     for graph in (candidate.graph for candidate in candidates):
         n_values = model._encoding.n_features
         require(graph.n_inputs == n_values, "a network's number of inputs")

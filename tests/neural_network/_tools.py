@@ -22,6 +22,8 @@ HEADS = {
     "margin": ("two classes", {"loss": "exponential"}),
     "softmax": ("three classes", {}),
     "brier": ("three classes", {"loss": "squared_error"}),
+    "outputs": ("two amounts", {}),
+    "labels": ("two labels", {}),
 }
 
 
@@ -62,6 +64,11 @@ def fit_head(head, X, **options):
     amounts = np.random.default_rng(0).gamma(4, np.exp(np.asarray(X)[:, 0]) / 2)
     if outcome == "amounts":
         return quick(**own | options).fit(X, amounts)
+    if outcome == "two amounts":
+        return quick(**own | options).fit(X, np.c_[1e6 * amounts, np.log(amounts)])
+    if outcome == "two labels":
+        y = np.c_[amounts > 2, amounts % 1 > 0.5]
+        return quick(SizeRegularizedMLPClassifier, **own | options).fit(X, y)
     if outcome == "shares":
         return quick(**own | options).fit(X, amounts / (2 + amounts))
     if outcome == "counts":
