@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import log_loss
+from sklearn.metrics import get_scorer, log_loss
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.svm import LinearSVC
@@ -114,6 +114,8 @@ def test_every_form_of_labels_and_predictions_gives_one_report():
     assert found.error_rates(0.5).index.names == ["output", "group"]
     with pytest.raises(ValueError, match="3 outputs .* but y_pred has 2"):
         audit(X, LABELS, off[NAMES[:2]])
+    with pytest.raises(ValueError, match="'share' would predict 'cost'"):
+        audit(X, LABELS, off.set_axis(["share", "other", "days"], axis=1))
 
 
 def test_one_hot_classes_are_classes():
@@ -215,6 +217,13 @@ def test_several_labels_are_repaired(inner, tmp_path):
     loaded = skmc.load(tmp_path / "repair.skmc", model.estimator_)
     assert_array_equal(loaded.predict_proba(X_NEW), found)
     assert get_tags(model).classifier_tags.multi_label
+
+
+def test_two_labels_are_not_taken_for_two_classes():
+    one_hot = np.c_[LABELS["cost"], 1 - LABELS["cost"]]
+    model = MulticalibratedClassifier(max_rounds=1, random_state=0).fit(X, one_hot)
+    assert get_scorer("roc_auc")(model, X, one_hot) > 0.7
+    assert "exactly one label" in model.summary()
 
 
 def test_what_is_not_supported_is_refused():

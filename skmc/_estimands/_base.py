@@ -310,7 +310,7 @@ def _read_one_column(
             "y holds events and times. Give the horizon of the risk to an audit, or "
             "to MulticalibratedSurvival."
         )
-    if len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1:
+    if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
         require_support("multioutput", job)
     return as_vector(y, n_rows, name), None
 

@@ -16,13 +16,13 @@ from scipy import sparse
 
 from skmc._dataset._dataset import Dataset
 from skmc._dataset._follow_up import is_structured
-from skmc._dataset._labels import class_order
 from skmc._dataset._leaks import repeated_argument
 from skmc._estimands._base import Estimand
 from skmc._frames._partitions import InMemory, is_partitioned
 from skmc._utils._arrays import as_array, as_numbers, refuse_rows, to_plain_array
 from skmc._utils._messages import short_list
 from skmc._utils._models import class_scorer
+from skmc._utils._names import match_names, names_by_word
 
 LABEL_VALUES = np.array([0, 1])
 
@@ -71,9 +71,20 @@ class SeveralOutputs(Estimand):
         """Return each output's position among columns with these titles."""
         if len(titles) == len(self.names) and set(titles) == set(self.names):
             return [titles.index(name) for name in self.names]
-        if titles and all(isinstance(name, str) for name in self.names):
-            return class_order(list(self.names), None, titles)
-        return list(range(len(self.names)))
+        names = list(self.names)
+        if len(titles) == len(names) and all(
+            isinstance(n, str) for n in names + titles
+        ):
+            if matched := match_names(names, titles):
+                return [titles.index(title) for title in matched]
+            for name, title in names_by_word(names, titles).items():
+                if (taken_for := names[titles.index(title)]) != name:
+                    raise ValueError(
+                        f"By its position, {title!r} would predict {taken_for!r}. Name "
+                        "each column of predictions after its output, or give y as an "
+                        "array."
+                    )
+        return list(range(len(names)))
 
     def indicators(self, y: Any) -> list[Any]:
         """Return the columns of a classifier's y, once all hold only 0 and 1."""

@@ -1,5 +1,6 @@
 """Word the audit of several outputs. Each finding is in its own output's units."""
 
+import math
 from typing import Any
 
 from skmc._render import _text
@@ -55,7 +56,11 @@ def joined_statement(report: Any) -> Statement:
     verdict = report.verdict.replace("_", " ").capitalize()
     share = f"{len(names):,} of {len(report.by_output):,} outputs"
     headline = f"{verdict}: {share} ({short_list(names)})."
-    return Statement(headline, points, said[names[0]].next_step)
+    leading = report.by_output[names[0]]
+    if report.verdict == "inconclusive":  # the output that needs most rows settles it
+        own = (report.by_output[name] for name in names)
+        leading = max(own, key=lambda each: each.rows_needed or math.inf)
+    return Statement(headline, points, statement(leading).next_step)
 
 
 def output_cells(report: Any) -> list[dict[str, str]]:

@@ -103,7 +103,7 @@ class MulticalibratedClassifier(ClassifierMixin, MultiOutputRepair):
         The wrapped model, fitted on all rows; None if there is none.
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of the columns of ``predict_proba``. For a y of
-        several labels, their positions.
+        several labels, a list with [0, 1] for each.
     features_ : list of str
         The columns that corrections could read.
     n_rounds_ : int

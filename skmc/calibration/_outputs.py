@@ -18,6 +18,7 @@ from skmc._boosting._sources import ScoreSource
 from skmc._dataset._partition import Partition
 from skmc._dataset._splits import Split
 from skmc._estimands._outputs import (
+    LABEL_VALUES,
     SeveralOutputs,
     find_copies,
     find_outputs,
@@ -33,6 +34,11 @@ from skmc._utils._models import class_scorer, has_tags
 from skmc._versions import Record
 from skmc.calibration._base import BaseMulticalibrated
 from skmc.calibration._wrapped import ModelArguments
+
+_ONE_HOT = (
+    "Every row has exactly one label. Each label was repaired by itself, so the "
+    "probabilities need not sum to 1. For classes, give y as one column."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,10 +153,12 @@ class MultiOutputRepair(BaseMulticalibrated):
                 dataset, own = part._read_dataset(X, column, *arguments)
                 copies = find_copies(dataset, columns) if copies is None else copies
                 if self.estimator is not None:
-                    given = vars(own) | {"net_y": net_y}
+                    given = vars(replace(own, net_y=net_y))
                     own = _OutputArguments(**given, shared=shared, output=output)
                 part._fit(with_copies(dataset, copies), own)
             repairs.append(part._repair)
+        if is_classifier(self) and (shared.y.sum(axis=1) == 1).all():
+            repairs[0] = repairs[0].with_notes([_ONE_HOT])
         self.estimator_ = shared.model
         self._install(OutputRepairs(list(outputs.names), repairs, shared.y.dtype.name))
         return None
@@ -197,7 +205,8 @@ class MultiOutputRepair(BaseMulticalibrated):
         read = (name for each in repair.repairs for name in each.history.columns)
         self.features_ = list(dict.fromkeys(read))
         if is_classifier(self):
-            self.classes_ = np.arange(len(repair.names))
+            # As in a forest. With positions, scorers take two labels for two classes.
+            self.classes_: Any = [LABEL_VALUES.copy() for _ in repair.names]
         else:
             objectives = [each.start.objective for each in repair.repairs]
             self.bounds_: Any = [(each.low, each.high) for each in objectives]
