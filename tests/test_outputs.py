@@ -181,7 +181,7 @@ def test_each_output_is_repaired_as_it_would_be_alone(tmp_path):
         assert_array_equal(other.predict(X_NEW), found)
         assert other.summary() == model.summary()
     with pytest.raises(ValueError, match="cannot be exported"):
-        skmc.export.to_sql(model)
+        skmc.export.to_table(model)
 
 
 def test_score_columns_go_with_their_outputs_and_an_exposure():
