@@ -63,6 +63,8 @@ class Partition:
     # In a table of totals, each row's number of cases. y is then the share of events
     # among them, and ``weight`` is that of all of them.
     trials: np.ndarray | None = None
+    # If y is one of several outputs: the columns of X that repeat any of them.
+    y_copies: frozenset[int] | None = None
     logits: np.ndarray | None = None  # from which ``scores`` were computed, if any
 
     @property

@@ -12,6 +12,7 @@ from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
 from skmc._boosting._monotone import TiltedRound
 from skmc._boosting._repair import Repair
 from skmc._boosting._stages import PastOnly, Round
+from skmc._estimands._outputs import refuse_outputs
 from skmc._frames._categories import ISO_DATE
 from skmc._utils._messages import short_list
 from skmc.auditors._boosted_trees import BoostedTrees
@@ -60,6 +61,7 @@ def deploy(model: Any, score_name: str | None) -> Deployed:
         )
     model._estimand.require("export")
     check_is_fitted(model)
+    refuse_outputs(model, "export")
     if embeddings := [each.name for each in model._repair.features.embeddings.values()]:
         raise ValueError(
             f"The repair searches the neighbours of {short_list(embeddings)}, which no "
