@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         MulticalibratedRegressor,
         MulticalibratedSurvival,
     )
-    from skmc.metrics import AuditReport, MCAuditor, audit, compare
+    from skmc.metrics import AuditReport, MCAuditor, audit, compare, estimate
     from skmc.model_selection import (
         SizeRegularizedSearch,
         lowest_loss_within,
@@ -47,6 +47,7 @@ __all__ = [
     "audit",
     "compare",
     "datasets",
+    "estimate",
     "exceptions",
     "export",
     "load",

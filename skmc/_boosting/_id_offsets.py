@@ -80,6 +80,20 @@ class IdOffsets:
         )
         return replace(repair, features=features, chains=chains, history=history), rows
 
+    def held_out(self, repair: Repair, shard: Shard) -> np.ndarray:
+        """Return each row's prediction by the fold model that held it out.
+
+        ``repair`` is the one to which these offsets were fitted.
+        """
+        rows, splits = shard
+        raw = repair.start.raw(repair.start.mean(rows.scores))
+        for fold, (_, test) in enumerate(splits):
+            codes = np.ascontiguousarray(rows.codes[:, test])
+            raw[:, test] = run_chain(raw[:, test], codes, repair.chains[fold])
+            for index, offsets in self.kept:
+                raw[:, test] += offsets[fold][:, rows.ids[index, test]]
+        return repair.start.objective.predict(raw)
+
 
 def _stage(objective: Objective, column: int, values: np.ndarray) -> Round:
     """Return the stage that adds ``values[output, bin]`` for one binned column."""

@@ -46,6 +46,8 @@ class Task:
     seed: int
     n_jobs: int | None
     id_columns: list[IdColumn]
+    # Is given each row's prediction by the fold model that held it out. In memory only.
+    on_held_out: Callable[[np.ndarray], object] | None = None
 
     def learn(self, data: ShardedData, on_step: Callable[[], object]) -> Repair:
         """Fit and return the repair, calling ``on_step`` after each boosting step.
@@ -60,19 +62,19 @@ class Task:
         if data.embeddings:
             progress, data = self._try_embeddings(progress, data, on_step)
         repair, is_refused, _ = progress
-        offsets = None
-        if self.id_columns:
-            offsets = fit_id_offsets(repair, self.id_columns, data.shards)
+        offsets = fit_id_offsets(repair, self.id_columns, data.shards)
+        of_folds = repair
         if not self.plan.averages:
             repair = replace(repair, chains=repair.chains[-1:])
-        rows = data.rows
-        if offsets is not None:
-            repair, rows = offsets.add_to(repair, rows)
+        repair, rows = offsets.add_to(repair, data.rows)
         if self.plan.is_rate_table:
             repair = collapsed(repair)
         if self.objective.link_name == "log" and not is_refused:
             match = _with_base_matched if repair.is_rate_table else _with_total_matched
             repair = match(repair, rows, self.n_jobs)
+        if self.on_held_out is not None:
+            mean = offsets.held_out(of_folds, only_partition(data.shards))
+            self.on_held_out(repair.start.objective.bound(mean * repair.total_factor))
         return repair.with_notes(repair_notes(repair, is_refused))
 
     def _boost(self, shards: Partitions, on_step: Callable[[], object]) -> Progress:
@@ -114,7 +116,7 @@ class Task:
         plan = replace(
             self.plan, family=Linear(), repair_groups=[], reads_score=True, max_rounds=0
         )
-        task = replace(self, plan=plan, id_columns=[])
+        task = replace(self, plan=plan, id_columns=[], on_held_out=None)
         return task.learn(data._replace(embeddings=()), no_progress)
 
     def _learn_from_shard(

@@ -8,6 +8,7 @@ JOBS = {
     "repair": "be repaired",
     "network": "be learned by a network",
     "monitor": "be monitored",
+    "estimate": "be estimated for new rows",
     "audit on Dask": "be audited on Dask",
     "repair on Dask": "be repaired on Dask",
     "export": "be exported",
@@ -27,6 +28,7 @@ TITLES = {
 _USE_SEGMENTS = "auditors does not apply: leave it out."
 _COMPUTE = "They need rows in memory: call compute() first, on a sample if need be."
 _AUDIT_EACH_BATCH = "Audit each period's rows instead."
+_ONLY_MEANS = "An estimate needs labels, classes, amounts or rates."
 _USE_PYTHON = "Use Python; `skmc apply` does read the saved repair."
 
 # For each estimand, the jobs that it does not support, each with the way out.
@@ -39,18 +41,21 @@ UNSUPPORTED = {
         "learned audit": _USE_SEGMENTS,
         "network": "Use MulticalibratedSurvival.",
         "monitor": _AUDIT_EACH_BATCH,
+        "estimate": _ONLY_MEANS,
         "audit on Dask": _COMPUTE,
         "repair on Dask": _COMPUTE,
     },
     "quantile": {
         "learned audit": _USE_SEGMENTS,
         "monitor": _AUDIT_EACH_BATCH,
+        "estimate": _ONLY_MEANS,
         "command": _USE_PYTHON,
     },
     "interval": {
         "learned audit": _USE_SEGMENTS,
         "network": "Wrap the network in MulticalibratedIntervals.",
         "monitor": _AUDIT_EACH_BATCH,
+        "estimate": _ONLY_MEANS,
         "repair on Dask": _COMPUTE,
         "export": "For one end, without the conformal step, export a "
         "MulticalibratedRegressor(loss='quantile').",
@@ -58,6 +63,7 @@ UNSUPPORTED = {
     },
     "multioutput": {
         "compare": "Give one column of y, and its predictions, at a time.",
+        "estimate": "Give one column of y, and its predictions, at a time.",
         "monitor": "Watch each output with a monitor of its own.",
         "audit on Dask": _COMPUTE,
         "repair on Dask": _COMPUTE,

@@ -15,6 +15,7 @@ from skmc._render import (
     _axes,
     _calibration,
     _comparisons,
+    _estimates,
     _findings,
     _monitoring,
     _outputs,
@@ -255,4 +256,28 @@ def monitor_page(report: Any, whole: bool) -> str:
         notes=report.notes,
         picture=_svg_url(partial(_monitoring.evidence, report), 7, 4.5),
         rows=_monitoring.cells(report, _N_LISTED),
+    )
+
+
+def estimate_page(result: Any, whole: bool) -> str:
+    """Render an estimate as HTML: a ``whole`` page, or a notebook's fragment."""
+    n_drawn = min(len(result.means), _N_LISTED)
+    draw = partial(_estimates.draw_means, result, n_drawn)
+    return _template("estimate.html").render(
+        whole=whole,
+        title="Estimate for new rows",
+        tone="inconclusive",
+        sentence=_estimates.headline(result),
+        points=_estimates.points(result),
+        next_step=f"{_estimates.ASSUMPTION} {_estimates.NEXT_STEP}",
+        facts={"Basis": _estimates.basis(result)},
+        record={
+            "Columns used": ", ".join(result.columns) or "none",
+            "Made with": f"skmc {result.version}",
+        },
+        notes=result.notes,
+        picture=_svg_url(draw, 7, _axes.list_height(n_drawn)),
+        metrics=_estimates.metric_cells(result),
+        metrics_title=_estimates.metrics_title(result),
+        rows=_estimates.mean_cells(result, _MAX_TABLE_ROWS),
     )

@@ -26,6 +26,8 @@ def _jsonable(value: Any) -> Any:
         if hasattr(type(result), "measures"):
             names = ["output", "group"][-result.measures.index.nlevels :]
             value["measures"] = result.measures.reset_index(names=names)
+        if hasattr(result, "_json_fields"):
+            value = result._json_fields(value)
     if isinstance(value, pd.DataFrame):
         value = value.to_dict("records")
     if isinstance(value, dict | pd.Series):

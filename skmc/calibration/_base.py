@@ -98,6 +98,7 @@ class BaseMulticalibrated(
     n_jobs: int | None
     random_state: Any
     verbose: int
+    _on_held_out: Any = None  # see ``Task``
 
     @abstractmethod
     def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
@@ -141,6 +142,17 @@ class BaseMulticalibrated(
         self.__dict__.pop("_repair", None)  # a fit that fails leaves no stale repair
         self._read_and_fit(X, y, sample_weight, exposure, params)
         return self
+
+    def _fit_and_hold_out(self, *arguments: Any, **keywords: Any) -> np.ndarray:
+        """Fit one output in memory, and return the cross-fitted predictions.
+
+        They have the shape (n_outputs, n_rows), for the rows that have weight.
+        """
+        found: list[np.ndarray] = []
+        self._on_held_out = found.append
+        self.fit(*arguments, **keywords)
+        del self._on_held_out
+        return found[0]
 
     def _read_and_fit(self, X: Any, y: Any, *arguments: Any) -> None:
         """Fit one output. The ``arguments`` are the rest of ``_read_dataset``'s."""
@@ -510,6 +522,7 @@ class BaseMulticalibrated(
             seed,
             self.n_jobs,
             reader.id_columns,
+            self._on_held_out,
         )
 
     def _tasks(self, task: Task) -> list[Task]:

@@ -181,6 +181,26 @@ _MONITOR: list[Any] = [
         )
     ),
 ]
+_ESTIMATE: list[Any] = [
+    ("file", "rows with outcomes, in one file", {"type": Path, "metavar": "LABELLED"}),
+    ("new", "rows without them: a file or folder", {"type": Path, "metavar": "NEW"}),
+    *(
+        flag
+        for flag in _SCORED[1:] + _SCORE
+        if flag[0] not in ("--time", "--horizon", "--censored", "--competing")
+    ),
+    ("--features", "what outcomes may depend on (default: all but ids)", _CHOSEN),
+    ("--subgroups", "the columns to give means for (default: the features)", _CHOSEN),
+    (
+        "--level",
+        "the chance that an interval misses (default: 0.05)",
+        {"type": float, "default": 0.05},
+    ),
+    ("--seed", "seeds the splits (default: 0)", {"type": int, "default": 0}),
+    ("--html", "also write the estimate as a page", _PATH),
+    ("--csv", "also write the table of means", _PATH),
+    ("--json", "print the whole estimate as JSON", _SWITCH),
+]
 _READING: list[Any] = [
     ("--delimiter", "what separates cells; 'tab' for a tab", {"metavar": "CHAR"}),
     ("--decimal", "the decimal mark", {"choices": [*".,"]}),
@@ -213,6 +233,7 @@ _COMMANDS = {
     "apply": ("Copy a file, and add the repaired score.", _APPLY),
     "export": ("Write a repair as SQL, as ONNX or as a table.", _EXPORT),
     "monitor": ("Add a file of outcomes to a monitor, and say if it alarms.", _MONITOR),
+    "estimate": ("Estimate the outcomes of rows that have none yet.", _ESTIMATE),
     "compile": ("Compile all kernels ahead of their first use.", []),
 }
 
@@ -233,9 +254,11 @@ def make_parser() -> ArgumentParser:
         command = commands.add_parser(
             name, help=purpose, description=purpose, allow_abbrev=False
         )
-        command.set_defaults(classes=[], censored=[], competing=[])
+        command.set_defaults(
+            classes=[], censored=[], competing=[], time=None, horizon=None
+        )
         reading = command.add_argument_group("reading the file (detected unless given)")
-        of_file = _READING if _SCORED[0] in flags else []
+        of_file = _READING if _SCORED[0] in flags or name == "estimate" else []
         if name == "monitor":
             of_file = _READING[:-1]  # it reads no folder
         for group, own_flags in (command, flags), (reading, of_file):

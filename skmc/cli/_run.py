@@ -5,7 +5,7 @@ import sys
 import warnings
 from argparse import Namespace
 
-from skmc.cli import _apply, _audit, _compile, _export, _fit, _monitor
+from skmc.cli import _apply, _audit, _compile, _estimate, _export, _fit, _monitor
 from skmc.cli.io._messages import note
 
 _COMMANDS = {
@@ -15,6 +15,7 @@ _COMMANDS = {
     "apply": _apply.run,
     "export": _export.run,
     "monitor": _monitor.run,
+    "estimate": _estimate.run,
     "compile": _compile.run,
 }
 

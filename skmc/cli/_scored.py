@@ -125,7 +125,7 @@ class Scored:
 
     def y(self, frame: Any) -> Any:
         """Return the outcomes in ``frame``, as an audit or a repair takes them."""
-        return frame[self.label]
+        return frame[self.label or self.scores[0]]  # new rows have no label
 
     def _read_label(self, cells: Cells) -> Any:
         """Parse the cells of the --label column."""
@@ -225,6 +225,8 @@ class Scored:
                 raise ValueError(f"{found}. Fill them in, or give --skip-missing.")
             note(f"{found}. They were left out.")
         self.frame = frame.dropna(subset=self.needed) if n_lacking else frame
+        if not self.label:  # new rows, for an estimate
+            return
         if n_lacking and len(rows[rows[self.label]]) > len(frame) / 10:
             self._check_blank_labels()
         if self.has_classes:
@@ -364,7 +366,7 @@ def _read_file(
     ``codings`` gives the types of the columns that a monitor has seen before.
     """
     scores = itertools.chain(*_score_flags(options).values())
-    sheet = open_sheet(options, [options.label, *scores])
+    sheet = open_sheet(options, [*filter(None, [options.label]), *scores])
     scored = (CensoredScored if options.time else Scored)(sheet, options, chosen)
     scored.codings = dict(zip(scored.find(*codings), codings.values(), strict=True))
     positions = [sheet.find(name) for name in scored.used]
@@ -380,7 +382,7 @@ def _read_file(
     if not parts:
         raise ValueError("The file has a header, but no rows.")
     cells = pd.concat(parts).set_axis(scored.used, axis=1)
-    summed = [scored.label, *scored.scores]
+    summed = [*filter(None, [scored.label]), *scored.scores]
     totals = find_totals(cells, chunk.tail(), summed, options.decimal or usual)
     if totals.any():
         places = f"{cells.index.name} {short_list(cells.index[totals].tolist())}"
@@ -415,9 +417,13 @@ def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
             frame[name] = frame[name].map_partitions(
                 _as_dates, options, order, meta=dates.iloc[:0]
             )
-    labels = frame[name := scored.label]
-    is_named = options.positive or options.negative_labels
-    if not scored.has_classes and (is_named or labels.dtype.kind not in "iuf"):
+    name, is_named = scored.label, options.positive or options.negative_labels
+    if (
+        name
+        and not scored.has_classes
+        and (is_named or frame[name].dtype.kind not in "iuf")
+    ):
+        labels = frame[name]
         meanings = label_meanings(_classes(labels), name, options)
         frame[name] = labels.astype(object).map(meanings, meta=(name, float))
     scored.keep(frame[scored.used])

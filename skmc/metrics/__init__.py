@@ -1,7 +1,8 @@
-"""Audits, comparisons and the scorer, with their results and displays."""
+"""Audits, comparisons, estimates and the scorer, with their results and displays."""
 
 from skmc.metrics._audit import AuditReport, SegmentDisplay, audit
 from skmc.metrics._compare import Comparison, ComparisonDisplay, compare
+from skmc.metrics._estimate import Estimate, EstimateDisplay, estimate
 from skmc.metrics._group_displays import (
     CumulativeResidualDisplay,
     HeatMapDisplay,
@@ -14,10 +15,13 @@ __all__ = [
     "Comparison",
     "ComparisonDisplay",
     "CumulativeResidualDisplay",
+    "Estimate",
+    "EstimateDisplay",
     "HeatMapDisplay",
     "MCAuditor",
     "ReliabilityDisplay",
     "SegmentDisplay",
     "audit",
     "compare",
+    "estimate",
 ]
