@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
@@ -21,8 +21,8 @@ from skmc import (
     compare,
 )
 from skmc._boosting import _shards
-from skmc._boosting._distributed import Progress, merge, waves_of
 from skmc._frames import _dask
+from skmc.auditors._summed_trees import sum_by_leaf
 from skmc.cli import main
 from skmc.metrics import _grouped_rows
 
@@ -127,48 +127,66 @@ def test_a_cluster_audits_fits_and_predicts(cluster, rows, gap, monkeypatch):
     assert result.loss_change_high < 0
 
 
-def test_later_shards_add_what_the_first_could_not_see(rows, fresh, monkeypatch):
-    monkeypatch.setattr(_shards, "SHARD_ROWS", 2000)
-    frame = lazy(rows.assign(y=np.sin(rows["age"] * (1 + rows["score"]) / 5)))
-    model = MulticalibratedRegressor(score_column="score", random_state=0).fit(
-        frame[COLUMNS], frame["y"]
+def shops(n, seed):
+    """Ten of a hundred shops are off by too little for a sample to show."""
+    rng = np.random.default_rng(seed)
+    shop, margin = rng.integers(100, size=n), rng.normal(size=n)
+    truth = expit(margin + 0.4 * (shop < 10) * (-1) ** shop)
+    X = pd.DataFrame({"shop": pd.Categorical(shop), "score": expit(margin)})
+    return X.assign(size=rng.normal(size=n), y=rng.random(n) < truth), truth
+
+
+@pytest.mark.parametrize(
+    ("options", "least"),
+    [
+        ({}, 0.7),
+        ({"monotonic_score": True, "monotonic_cst": {"size": 1}}, 0.5),
+        ({"auditors": "offsets"}, 0.5),
+        ({"auditors": "segments", "ensemble": False}, 0.5),
+    ],
+    ids=str,
+)
+def test_all_rows_show_what_the_sample_cannot(options, least, monkeypatch):
+    monkeypatch.setattr(_shards, "SHARD_ROWS", 10_000)
+    frame, (new, truth) = lazy(shops(200_000, 0)[0]), shops(5000, 1)
+    model = MulticalibratedClassifier(score_column="score", random_state=0, **options)
+    model.fit(frame.drop(columns="y"), frame["y"])
+    before, after = new["score"], model.predict_proba(new)[:, 1]
+    assert 1 - np.mean((after - truth) ** 2) / np.mean((before - truth) ** 2) > least
+
+
+def test_many_rows_of_classes_quantiles_and_time(rows, monkeypatch):
+    monkeypatch.setattr(_shards, "SHARD_ROWS", 5000)
+    rng, is_female = np.random.default_rng(0), rows["sex"] == "female"
+    rows["day"] = rng.integers(30, size=len(rows))
+    rows["amount"] = rng.normal(2.0 * (rows["day"] == 29), 1 + is_female)
+    rows["grade"] = np.minimum(rng.integers(3, size=len(rows)) + is_female, 2)
+    frame, new = lazy(rows), pd.DataFrame({"sex": ["female", "male"], "day": 40})
+    grades = MulticalibratedClassifier(random_state=0).fit(
+        frame[["sex"]], frame["grade"]
     )
-    assert "further rows" in model.summary()
+    expected = np.array([[0, 1, 2], [1, 1, 1]]) / 3
+    assert_allclose(grades.predict_proba(new[["sex"]]), expected, atol=0.03)
+    model = MulticalibratedRegressor(loss="quantile", quantile=0.9, random_state=0)
+    model.fit(frame[["sex", "day"]], frame["amount"])
+    assert_allclose(model.predict(new), [2.7, 1.4], atol=0.2)
+    assert (model.predict(new.assign(day=29)) > model.predict(new) + 1).all()
 
 
-@pytest.mark.parametrize("n_shards", [1, 2, 20, 2000])
-def test_waves_hold_each_shard_once_and_are_few(n_shards):
-    waves = waves_of(n_shards)
-    assert [shard for wave in waves for shard in wave] == list(range(n_shards))
-    assert len(waves[0]) == 1 and len(waves) <= 1 + 2 * np.log2(n_shards)
-
-
-@pytest.mark.parametrize("auditors", ["trees", "linear", "segments", Ridge()])
-@pytest.mark.parametrize("keeps_order", [False, True])
-def test_shards_that_find_the_same_correct_it_once(auditors, keeps_order, gap):
-    X, keeps_order = gap.data[COLUMNS], keeps_order and isinstance(auditors, str)
-    model = MulticalibratedClassifier(
-        score_column="score", auditors=auditors, monotonic_score=keeps_order
-    ).set_params(max_rounds=1, random_state=0)
-    once = model.fit(X, gap.target).predict_proba(X)[:, 1]
-    whole = model._repair
-    start = replace(
-        whole,
-        chains=[chain[:-1] for chain in whole.chains],
-        history=replace(whole.history, attempts=whole.history.attempts[:-1]),
-    )
-    wave = [Progress(whole, False)] * 3 + [Progress(start, False)]
-    model._repair = merge(Progress(start, False), wave).repair
-    assert len(model._repair.chains[0]) == len(start.chains[0]) + 3
-    error = model.predict_proba(X)[:, 1] - once
-    assert error.std() < 0.25 * (once - X["score"]).std()
+def test_the_histogram_kernel_equals_its_twin(rng):
+    codes = rng.integers(256, size=(6, 500), dtype=np.uint8)
+    leaves, drawn = rng.integers(3, size=500, dtype=np.uint8), np.array([5, 0, 2, 1, 4])
+    pairs, expected = rng.normal(size=500) + 1j, np.zeros((3, 5, 256), complex)
+    for slot, column in enumerate(drawn):
+        np.add.at(expected[:, slot], (leaves, codes[column]), pairs)
+    assert_allclose(sum_by_leaf(codes[:5], codes[5], leaves, drawn, pairs, 3), expected)
 
 
 @pytest.mark.parametrize(
     "options",
     [{"max_rounds": 0}, {"monotonic_score": True}, {"repair_groups": ["sex"]}],
 )
-def test_a_fit_in_waves_is_saved_and_served_like_any(
+def test_a_fit_on_many_rows_is_saved_and_served_like_any(
     options, rows, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(_shards, "SHARD_ROWS", 2000)
@@ -180,18 +198,13 @@ def test_a_fit_in_waves_is_saved_and_served_like_any(
     assert_array_equal(skmc.load(tmp_path / "model.skmc").predict_proba(X), predicted)
 
 
-def test_rows_that_move_in_two_hops_arrive_as_in_one(rows, monkeypatch):
-    monkeypatch.setattr(_shards, "SHARD_ROWS", 3000)
-    frame, results = lazy(rows), []
-    model = MulticalibratedClassifier(score_column="score", random_state=0)
-    for most in 10**6, 0:
-        monkeypatch.setattr(_dask, "_MANY_TASKS", most)
-        model.fit(frame[COLUMNS], frame["y"])
-        report = audit(
-            frame, frame["y"], frame["score"], subgroups=["sex"], groups="person"
-        )
-        results.append((model.predict_proba(rows[COLUMNS]).tolist(), report.to_json()))
-    assert results[0] == results[1]
+def test_a_shuffle_in_several_stages_keeps_each_group_whole(rows, monkeypatch):
+    monkeypatch.setattr(_dask, "_MAX_WAYS", 2)
+    found, expected = (
+        audit(f, f["y"], f["score"], subgroups=["sex"], groups="person").segments
+        for f in (lazy(rows), rows)
+    )
+    assert_frame_equal(found, expected, atol=1e-10)
 
 
 def test_totals_weights_and_groups(rows):

@@ -6,7 +6,8 @@ on the link's scale, such as logits.
 
 In the order of a fit: ``_learning`` drives it, ``_start`` turns scores into raw
 predictions, ``_plan`` orders the stages to try, ``_ensemble`` sets the gain that each
-must reach, ``_loop`` boosts one stage, and ``_repair`` holds the result.
+must reach, ``_loop`` boosts one stage, and ``_repair`` holds the result. On Dask,
+``_distributed`` grows the trees from sums over all rows.
 
 Arrays have the rows on their last axis. ``codes`` holds the binned columns, of shape
 (n_columns, n_rows). ``y``, ``raw`` and ``mean`` (the predictions on the outcome's

@@ -1,66 +1,181 @@
-"""Schedule the shards of a large fit in waves, and merge each wave's results.
+"""Boost on more rows than one machine holds, by deciding from the sums of all rows.
 
-The shards of one wave are boosted in parallel, all starting from the repair that the
-earlier waves produced.
+The workers keep their rows binned. In each pass they add up histograms of the
+residuals, and one place picks the splits. A sample in memory sets the global line, the
+score's bins and the scale of the noise.
 """
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
-from skmc._boosting._repair import Repair
+import numpy as np
 
-# Averaging more of a wave's shards would make predictions slower, and hardly better.
-_MAX_AVERAGED = 8
+from skmc._boosting._ensemble import Ensemble
+from skmc._boosting._loop import Stage
+from skmc._boosting._repair import run_chain
+from skmc._boosting._shards import KeyedRows
+from skmc._boosting._stages import Round, bins_by_output
+from skmc._boosting._start import Start
+from skmc._frames._partitions import Partitions
+from skmc.auditors._protocol import Bins, Family
+from skmc.auditors._summed_trees import N_PASSES_FOR_A_TREE, Sapling, TreePipeline
+from skmc.losses._objective import Objective
+
+_BLOCK_ROWS = 65_536  # whose temporary arrays fit the CPU cache
+_MAX_TREES = 200  # of one round
+_PATIENCE = 2 * N_PASSES_FOR_A_TREE
+# Until they are added to the kept predictions, new trees are applied in every pass.
+_MAX_PENDING_TREES = 16
 
 
-class Progress(NamedTuple):
-    """The state that one wave of shards passes to the next: the repair so far."""
+@dataclass(frozen=True)
+class _Block:
+    """Binned rows that all train, or are all held out, with their raw predictions."""
 
-    repair: Repair
-    is_total_refused: bool  # whether scaling to y's total would raise held-out loss
-    chance_gain: float  # what one parameter gains on noise, in mean held-out loss
+    is_held_out: bool
+    bins: list[Bins]  # for each output; they share the columns
+    y: np.ndarray
+    weight: np.ndarray
+    raw: np.ndarray
+
+    def __sizeof__(self) -> int:
+        # A cluster asks, to know what it must spill to disk.
+        scores = (each.score for each in self.bins)
+        arrays = self.bins[0].columns, self.y, self.weight, self.raw, *scores
+        return sum(array.nbytes for array in arrays)
+
+    def plus(self, trees: Round) -> "_Block":
+        """Return the block with trees added, which read the score as it was binned."""
+        pairs = zip(trees.corrections, self.bins, strict=True)
+        change = np.array([correct(bins) for correct, bins in pairs])
+        return replace(self, raw=self.raw + trees.unit * change)
 
 
-def waves_of(n_shards: int) -> list[range]:
-    """Group shard numbers into waves: ranges of shards that are boosted in parallel.
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """Return the values in the smallest dtype that holds them exactly."""
+    for dtype in np.uint8, np.float32:
+        with np.errstate(invalid="ignore", over="ignore"):
+            narrow = values.astype(dtype)
+        if (narrow == values).all():
+            return narrow
+    return values
 
-    The first wave has one shard, and each later one about half as many as all before
-    it. Early waves are small, since each has much to pass on to the next. The number of
-    workers plays no part, and so cannot change the result.
+
+def _to_blocks(
+    start: Start,
+    stages: list[Stage],
+    edges: list[np.ndarray],
+    held_out: int,
+    shard: KeyedRows,
+) -> list[_Block]:
+    """Predict a shard's rows by these stages, and bin the predictions at ``edges``."""
+    blocks = []
+    for is_held_out in False, True:
+        chosen = np.flatnonzero((shard.tenths == held_out) == is_held_out)
+        for first in range(0, len(chosen), _BLOCK_ROWS):
+            rows = shard.rows.at(chosen[first : first + _BLOCK_ROWS])
+            raw = run_chain(start.raw(start.mean(rows.scores)), rows.codes, stages)
+            bins = bins_by_output(start.objective.link_name, edges, raw, rows.codes)
+            y, weight = _narrowed(rows.y), _narrowed(rows.weight)
+            blocks.append(_Block(is_held_out, bins, y, weight, raw))
+    return blocks
+
+
+def _with_trees(trees: Round, blocks: list[_Block]) -> list[_Block]:
+    return [block.plus(trees) for block in blocks]
+
+
+def _one_pass(
+    objective: Objective,
+    pending: Round,
+    growing: list[list[Sapling]],
+    factors: tuple[float, float],
+    blocks: list[_Block],
+) -> list[Any]:
+    """Return a shard's held-out loss and weight, and each growing tree's histograms.
+
+    ``factors`` put the residuals and the Hessians on the auditors' scale.
     """
-    waves = [range(1)]
-    while (start := waves[-1].stop) < n_shards:
-        waves.append(range(start, min(start + 2 * (start // 4 + 1), n_shards)))
-    return waves
+    loss = held_out_weight = 0.0
+    sums: list[list[Any]] = [[0.0] * len(saplings) for saplings in growing]
+    for block in blocks:
+        y, weight = block.y.astype(float), block.weight.astype(float)
+        mean = objective.predict(block.plus(pending).raw)
+        if block.is_held_out:
+            loss += (objective.row_losses(y, mean) * weight).sum()
+            held_out_weight += weight.sum()
+            continue
+        residuals, hessians = objective.newton(y, mean)
+        pairs = np.empty(len(weight), complex)
+        for output, bins in enumerate(block.bins):
+            np.multiply(residuals[output], weight, out=pairs.real)
+            np.multiply(hessians[output], weight, out=pairs.imag)
+            for at, sapling in enumerate(growing[output]):
+                sums[output][at] += sapling.histograms(bins, pairs)
+    scaled = [
+        [factors[0] * np.real(each) + 1j * factors[1] * np.imag(each) for each in own]
+        for own in sums
+    ]
+    return [loss, held_out_weight, scaled]
 
 
-def merge(before: Progress | None, results: list[Progress]) -> Progress:
-    """Extend the repair ``before`` by the mean of the stages that a wave's shards add.
+class SummedEnsemble(Ensemble):
+    """One model, whose rounds are trees that are grown on all the shards.
 
-    The shards all correct the same miscalibration, so their sum would overshoot. Their
-    mean has less noise than any one, and by convexity it gains at least what they gain
-    on average. It is stored as a sequence of damped stages, which is the same to first
-    order. Only the ``_MAX_AVERAGED`` shards that gain most are used.
+    Its one fold holds the sample. ``held_out`` is the tenth of all rows that tests each
+    tree, and ``unit_weight`` is what a sample weight of 1 weighs in the fold.
     """
-    if before is None:
-        return results[0]
-    old = before.repair
-    n_stages, n_attempts = len(old.chains[0]), len(old.history.attempts)
 
-    def gain(new: Repair) -> float:
-        """Return the drop in held-out loss from the stages that one shard added."""
-        return sum(a.before - a.after for a in new.history.attempts[n_attempts:])
+    shards: Partitions  # of ``KeyedRows``
+    start: Start
+    held_out: int
+    unit_weight: float
 
-    repairs = [result.repair for result in results]
-    grown = [new for new in repairs if len(new.chains[0]) > n_stages]
-    chosen = sorted(grown, key=gain, reverse=True)[:_MAX_AVERAGED]
-    chains = [list(chain) for chain in old.chains]
-    attempts = list(old.history.attempts)
-    for new in chosen:
-        attempts += new.history.attempts[n_attempts:]
-        for chain, new_chain in zip(chains, new.chains, strict=True):
-            # ``Curve`` has no ``damped``, but only the first shard fits one.
-            added: list[Any] = new_chain[n_stages:]
-            chain += [stage.damped(1 / len(chosen)) for stage in added]
-    history = replace(old.history, attempts=attempts)
-    return results[-1]._replace(repair=replace(old, chains=chains, history=history))
+    def add_round(
+        self,
+        family: Family,
+        readable: Sequence[int],
+        reads_score: bool,
+        least_gain: float,
+    ) -> tuple[float, float]:
+        """Try a round of trees, whatever the family, until the held-out loss stalls."""
+        (fold,), scale = self.folds, self.scale
+        layouts = self._layouts(readable, reads_score)
+        edges = [each.score.edges if each.score else np.empty(0) for each in layouts]
+        pipelines = [TreePipeline(each, self.rng.integers(2**31)) for each in layouts]
+        unit = self.unit_weight / scale.dispersion
+        factors = unit * scale.unit, unit * scale.unit**2
+
+        def trees(first: int, stop: int) -> Round:
+            corrections: list[Any] = [p.correction(first, stop) for p in pipelines]
+            return Round(self.objective.link_name, edges, corrections, scale.unit)
+
+        prepare = partial(_to_blocks, self.start, [*fold.stages], edges, self.held_out)
+        blocks, n_added = self.shards.map(prepare).persist(), 0
+        losses: dict[int, float] = {}  # by the number of trees
+        n_trees = last_gain = 0
+        while n_trees - last_gain < _PATIENCE and n_trees < _MAX_TREES:
+            n_trees = len(pipelines[0].finished)
+            if n_trees - n_added >= _MAX_PENDING_TREES:
+                add = partial(_with_trees, trees(n_added, n_trees))
+                blocks, n_added = blocks.map(add).persist(), n_trees
+            growing = [each.growing for each in pipelines]
+            pending = trees(n_added, n_trees)
+            losses[n_trees], weight, histograms = blocks.sum(
+                partial(_one_pass, self.objective, pending, growing, factors)
+            )
+            for pipeline, own in zip(pipelines, histograms, strict=True):
+                pipeline.step(own)
+            if (losses[last_gain] - losses[n_trees]) * unit > 1:
+                last_gain = n_trees
+            self.on_step()
+
+        best = min(losses, key=losses.__getitem__)
+        if not (losses[0] - losses[best]) * unit > least_gain:
+            return losses[0] / weight, losses[0] / weight
+        fold.stages.append(trees(0, best))
+        fold.raw = fold.stages[-1](fold.raw, fold.codes)
+        self._update_scale()
+        return losses[0] / weight, losses[best] / weight

@@ -53,11 +53,12 @@ def make_folds(
     weight: np.ndarray,
     raws: Sequence[np.ndarray],
     splits: Sequence[Split],
+    total_weight: float | None = None,
 ) -> list[Fold]:
     """Build a ``Fold`` for each split, with its training rows before its test rows.
 
     ``raws`` holds each split's raw predictions for all rows. Weights must be positive,
-    and are rescaled so that one independent row weighs 1.
+    and are rescaled so that one independent row weighs 1, or to ``total_weight``.
     """
     weight = weight / weight.max()
     folds = []
@@ -71,7 +72,7 @@ def make_folds(
             n_train=len(train),
         )
         folds.append(fold)
-    unit = weight_of_one_row(folds)
+    unit = weight.sum() / total_weight if total_weight else weight_of_one_row(folds)
     for fold in folds:
         fold.weight /= unit
     return folds
@@ -144,7 +145,9 @@ class Ensemble:
         on_step: Callable[[], object] = no_progress,
         constraints: Constraints | None = None,
         outputs: dict[int, int] | None = None,
+        fixed_scale: ResidualScale | None = None,
     ) -> None:
+        self.fixed_scale = fixed_scale  # for a y whose noise was removed
         self.outputs = outputs or {}  # of the columns that only one output may read
         self.constraints = constraints or Constraints()
         self.folds, self.codings, self.objective = folds, codings, objective
@@ -236,17 +239,8 @@ class Ensemble:
         """
         scale = self.scale
         seeds = self.rng.integers(2**31, size=len(self.folds))
-        scores = self.objective.link.scores(self.folds[0].raw)
+        layouts = self._layouts(readable, reads_score)
         signs, bins_score = self.constraints.signs, not self.constraints.keeps_order
-        layouts = [
-            Layout(
-                self.codings,
-                [c for c in readable if self.outputs.get(c, output) == output],
-                self._score_coding(s) if reads_score and bins_score else None,
-                signs,
-            )
-            for output, s in enumerate(scores)
-        ]
         has_free_column = any(column not in signs for column in readable)
         is_tilted = reads_score and not bins_score and has_free_column
 
@@ -265,6 +259,21 @@ class Ensemble:
             _CLEAR_LOSS * scale.dispersion,
         )
         return self._boost(make_learner, schedule)
+
+    def _layouts(self, readable: Sequence[int], reads_score: bool) -> list[Layout]:
+        """Return what each output's auditors may read, with its score's new bins."""
+        bins_score = reads_score and not self.constraints.keeps_order
+        return [
+            Layout(
+                self.codings,
+                [c for c in readable if self.outputs.get(c, output) == output],
+                self._score_coding(score) if bins_score else None,
+                self.constraints.signs,
+            )
+            for output, score in enumerate(
+                self.objective.link.scores(self.folds[0].raw)
+            )
+        ]
 
     def limit_to_the_past(self, column: int) -> None:
         """Make each fold's last stage skip rows later than the fit's in this column."""
@@ -370,7 +379,7 @@ class Ensemble:
         fold = self.folds[0]
         mean = self.objective.predict(fold.raw)
         self.objective = self.objective.adapted_to(fold.y, mean, fold.weight)
-        self.scale = self._residual_scale(mean)
+        self.scale = self.fixed_scale or self._residual_scale(mean)
 
     def _score_coding(self, score: np.ndarray) -> RangeCoding:
         """Return quantile bins for ``score``, which has the first fold's rows."""

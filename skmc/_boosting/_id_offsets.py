@@ -16,15 +16,17 @@ from scipy.optimize import minimize_scalar
 from skmc._binning._ids import IdCoding, IdColumn, band_offsets
 from skmc._boosting._plan import Attempt
 from skmc._boosting._repair import Repair, run_chain
-from skmc._boosting._shards import RepairRows, Shard
+from skmc._boosting._shards import KeyedRows, RepairRows, Shard, ShardedData
 from skmc._boosting._stages import Round
-from skmc._frames._partitions import Partitions
+from skmc._dataset._splits import Split
+from skmc._frames._partitions import InMemory, Partitions
 from skmc.auditors._linear import Effects
 from skmc.losses._objective import Objective
 
 # The held-out gain that offsets need, in dispersions. Chance gives it once in 700.
 _LEAST_GAIN = 9.0
 _MAX_STEPS = 6
+_N_FOLDS = 5  # where the rows are too many for fold models
 # Newton's method stops when a step adds less than this share to the gain.
 _CONVERGED = 0.01
 _MAX_IDS_FOR_PENALTY = 100_000
@@ -53,6 +55,7 @@ class IdOffsets:
     columns: list[IdColumn]
     kept: list[_Fitted]
     attempts: list[Attempt]
+    follows_chains: bool  # whether there is a fold for each fold model
 
     def add_to(self, repair: Repair, rows: Partitions) -> tuple[Repair, Partitions]:
         """Return the repair with a last stage of offsets, and rows binned for it.
@@ -66,7 +69,9 @@ class IdOffsets:
         )
         for index, offsets in self.kept:
             column = self.columns[index]
-            bins, values = band_offsets(offsets[-len(chains) :, :, :-1].mean(axis=0))
+            if self.follows_chains:
+                offsets = offsets[-len(chains) :]
+            bins, values = band_offsets(offsets[..., :-1].mean(axis=0))
             shares = np.bincount(bins) / len(bins)
             coding = IdCoding(column.name, column.ids, [], shares, bins)
             stage = _stage(objective, len(features.codings), values)
@@ -112,11 +117,17 @@ def _with_bins(index: int, bins: np.ndarray, rows: RepairRows) -> RepairRows:
 
 
 def fit_id_offsets(
-    repair: Repair, columns: list[IdColumn], shards: Partitions
+    repair: Repair, columns: list[IdColumn], data: ShardedData
 ) -> IdOffsets:
     """Try offsets for each id column in turn, on top of the repair's fold models."""
-    predicted = shards.map(partial(_with_raws, repair))
-    shape = len(repair.chains), len(repair.source.constant)
+    if not columns:
+        return IdOffsets([], [], [], False)
+    predicted: Partitions
+    if data.shards is None:
+        predicted = InMemory(_with_raws(repair, data.sample))
+    else:
+        predicted = data.shards.map(partial(_with_mean_raw, repair)).persist()
+    shape = _N_FOLDS if data.shards else len(repair.chains), len(repair.source.constant)
     objective = repair.start.objective
     kept: list[_Fitted] = []
     attempts = []
@@ -130,13 +141,32 @@ def fit_id_offsets(
         for at in range(len(kept)):
             others = kept[:at] + kept[at + 1 :]
             kept[at] = _fit_column(objective, predicted, others, kept[at])[0]
-    return IdOffsets(columns, kept, attempts)
+    return IdOffsets(columns, kept, attempts, data.shards is None)
 
 
-def _with_raws(repair: Repair, shard: Shard) -> tuple[Shard, list[np.ndarray]]:
+class _Predicted(NamedTuple):
+    """Rows with each fold's raw predictions, and either their splits or their folds."""
+
+    rows: RepairRows
+    raws: list[np.ndarray]
+    splits: list[Split] | None
+    folds: np.ndarray | None = None
+
+
+def _with_mean_raw(repair: Repair, shard: KeyedRows) -> _Predicted:
+    """Return one of many shards, with the mean of the chains for all of its folds."""
+    rows, raws, *_ = _with_raws(repair, Shard(shard.rows, []))
+    rows = replace(rows, codes=rows.codes[:0].copy(), scores=rows.scores[:0].copy())
+    return _Predicted(
+        rows, [np.mean(raws, axis=0)] * _N_FOLDS, None, shard.tenths % _N_FOLDS
+    )
+
+
+def _with_raws(repair: Repair, shard: Shard) -> _Predicted:
     """Return a shard with each fold model's raw predictions for all of its rows."""
     raw = repair.start.raw(repair.start.mean(shard.rows.scores))
-    return shard, [run_chain(raw, shard.rows.codes, chain) for chain in repair.chains]
+    raws = [run_chain(raw, shard.rows.codes, chain) for chain in repair.chains]
+    return _Predicted(shard.rows, raws, shard.splits)
 
 
 def _fit_column(
@@ -172,10 +202,13 @@ def _sum_by_id(
     objective: Objective,
     others: list[_Fitted],
     own: _Fitted,
-    predicted: tuple[Shard, list[np.ndarray]],
+    predicted: _Predicted,
 ) -> list:
     """Return one shard's share of the ``_Sums`` for the column of ``own``."""
-    (rows, splits), raws = predicted
+    rows, raws, splits, folds = predicted
+    if splits is None:
+        sides = [(folds != fold, folds == fold) for fold in range(_N_FOLDS)]
+        splits = [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in sides]
     by_id = np.zeros((2, 2, *own.offsets.shape))
     loss = total_weight = 0.0
     for fold, (raw, split) in enumerate(zip(raws, splits, strict=True)):

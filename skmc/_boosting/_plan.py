@@ -7,6 +7,7 @@ from functools import partial
 from skmc._boosting._constraints import Constraints
 from skmc._boosting._ensemble import LEAST_LATER_GAIN, Ensemble
 from skmc._versions import Fields, Record
+from skmc.auditors._boosted_trees import Trees
 from skmc.auditors._linear import Linear
 from skmc.auditors._offsets import Offsets
 from skmc.auditors._patches import Segments
@@ -56,25 +57,21 @@ class Plan:
         """Whether every stage must add offsets for the groups of single columns."""
         return isinstance(self.family, Offsets)
 
-    def run(self, ensemble: Ensemble, shard: int, waves: list[range]) -> list[Attempt]:
-        """Try the planned stages on shard number ``shard``; return the attempts.
+    @property
+    def has_plain_trees(self) -> bool:
+        """Whether the rounds are trees with no monotonic constraint."""
+        return isinstance(self.family, Trees) and not self.constraints.keeps_order
 
-        For any shard but the first, only the attempts that were kept are returned.
-        """
-        is_first = shard == 0
-        # Each later wave adds a round in parallel, so the first shard does fewer.
-        n_rounds = min(self.max_rounds, max(self.max_rounds + 1 - len(waves), 1))
-        if is_first:
-            attempts = list(self._on_first_shard(ensemble, n_rounds))
-        else:
-            attempts = list(self._on_later_shard(ensemble))
-        if shard in waves[-1]:
-            attempts += self._on_repair_groups(ensemble)
-            attempts += self._on_time_columns(ensemble)
-        return [attempt for attempt in attempts if is_first or attempt.kept]
+    def run(self, ensemble: Ensemble) -> list[Attempt]:
+        """Try the planned stages, and return the attempts."""
+        return [
+            *self._on_features(ensemble),
+            *self._on_repair_groups(ensemble),
+            *self._on_time_columns(ensemble),
+        ]
 
-    def _on_first_shard(self, ensemble: Ensemble, n_rounds: int) -> Iterator[Attempt]:
-        """Try the global line, a curve if monotonic, and up to ``n_rounds`` rounds.
+    def _on_features(self, ensemble: Ensemble) -> Iterator[Attempt]:
+        """Try the global line, a curve if monotonic, and up to ``max_rounds`` rounds.
 
         Yield an ``Attempt`` for each, with the held-out loss before and after.
         """
@@ -83,28 +80,15 @@ class Plan:
         if self.constraints.keeps_order and self.reads_score and self.max_rounds:
             yield Attempt("global curve", *ensemble.add_curve())
         rounds = ensemble.add_rounds(
-            self.family, self._timeless(self.features), self.reads_score, n_rounds
+            self.family,
+            self._timeless(self.features),
+            self.reads_score,
+            self.max_rounds,
         )
         for number, losses in enumerate(rounds, start=1):
             yield Attempt(
                 f"round {number} of {self.family.name}", *losses, is_round=True
             )
-
-    def _on_later_shard(self, ensemble: Ensemble) -> Iterator[Attempt]:
-        """Try one more round on new rows, or a global line if no round is possible."""
-        bins_score = self.reads_score and not self.constraints.keeps_order
-        if self.max_rounds and (self._timeless(self.features) or bins_score):
-            losses = ensemble.add_round(
-                self.family,
-                self._timeless(self.features),
-                self.reads_score,
-                LEAST_LATER_GAIN,
-            )
-            name = f"round of {self.family.name} on further rows"
-            yield Attempt(name, *losses, is_round=True)
-        else:
-            losses = ensemble.add_line(self.reads_score, self.max_slope)
-            yield Attempt("global calibration on further rows", *losses)
 
     def _on_repair_groups(self, ensemble: Ensemble) -> Iterator[Attempt]:
         """Try offsets, and then patches, for the columns in ``repair_groups``."""
@@ -121,7 +105,7 @@ class Plan:
     def _on_time_columns(self, ensemble: Ensemble) -> Iterator[Attempt]:
         """Try a round for each column of time, which applies only up to its last value.
 
-        Later rows then get the very repair that a fit without the column gives.
+        Later rows then get the stages that a fit without the column gives.
         """
         for column in self.time_columns:
             if not self.max_rounds and column not in self.repair_groups:

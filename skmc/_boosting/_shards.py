@@ -1,10 +1,5 @@
-"""Binned rows with their splits, in shards that each fit on one machine.
+"""Binned rows with their splits: all of them, or a sample and the shards behind it."""
 
-Rows in memory are one shard. Rows on Dask are shuffled into shards of bounded size,
-on the workers. The fold models visit them in waves.
-"""
-
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,13 +15,13 @@ from skmc._dataset._partition import Partition
 from skmc._dataset._splits import Split, splits_from_folds
 from skmc._estimands._target import Target
 from skmc._frames._columns import CategoricalColumn, NumericColumn
-from skmc._frames._partitions import Partitions
+from skmc._frames._partitions import InMemory, Partitions, hash_ids
 from skmc._frames._table import Table
 from skmc._utils._threads import Threads
 
+# The size of a shard, and of the sample. Up to this many rows are fitted in memory.
 SHARD_ROWS = 500_000
-# From here on, one more shard hardly shrinks the others.
-_MANY_SHARDS = 10
+_N_FIRST_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -51,6 +46,26 @@ class RepairRows:
             *(array.compress(chosen, -1) for array in vars(self).values())
         )
 
+    def at(self, positions: np.ndarray) -> "RepairRows":
+        """Return the rows at these positions."""
+        return RepairRows(*(array.take(positions, -1) for array in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class KeyedRows:
+    """Rows with a random key each, which a group or a set of duplicates shares."""
+
+    rows: RepairRows
+    keys: np.ndarray  # uint16
+
+    def __sizeof__(self) -> int:
+        return self.rows.__sizeof__() + self.keys.nbytes
+
+    @property
+    def tenths(self) -> np.ndarray:
+        """Each row's tenth of the data, from 0 to 9."""
+        return self.keys % 10
+
 
 class Shard(NamedTuple):
     """Rows that all have weight, and the splits of the fold models."""
@@ -60,13 +75,17 @@ class Shard(NamedTuple):
 
 
 class ShardedData(NamedTuple):
-    """A repair's rows, both as shards to learn from and as partitions to sum over."""
+    """A repair's rows: those that are fitted in memory, and all, to sum over."""
 
-    shards: Partitions  # of ``Shard``
-    rows: Partitions  # of ``RepairRows``, wherever they are cheapest to reach
+    sample: Shard
+    rows: Partitions  # of ``RepairRows``
     n_unscored: int = 0  # rows with weight that no split could score
     n_unknown: int = 0  # rows whose outcome could not be imputed
     embeddings: Sequence[Any] = ()  # of ``Embedding``, for rows in memory
+    # If ``sample`` is not all the rows: partitions of ``KeyedRows``, and its share.
+    shards: Partitions | None = None
+    share: float = 1.0
+    held_out: int = 0  # the tenth that tests the trees
 
 
 class RowReader(NamedTuple):
@@ -118,67 +137,80 @@ class RowReader(NamedTuple):
 
 
 def shard_at_random(
-    partitions: Partitions,
+    partitions: Any,
     rows_of: Callable[[Partition], RepairRows],
     n_rows: int,
     n_folds: int,
-    has_groups: bool,
     seed: int,
 ) -> ShardedData:
-    """Give each row, or each group of rows, a shard and a fold."""
-    n_shards = math.ceil(n_rows / SHARD_ROWS)
-    if n_shards >= _MANY_SHARDS:
-        n_shards |= 1  # then the last wave is even like the others, and shares out well
-    shards = partitions.regroup(
-        partial(_split_into_shards, rows_of, n_folds, seed), _join, n_shards
-    )
-    return ShardedData(
-        shards.map(partial(_with_splits, n_folds, has_groups)), partitions.map(rows_of)
-    )
-
-
-def _split_into_shards(
-    rows_of: Callable[[Partition], RepairRows],
-    n_folds: int,
-    seed: int,
-    partition: Partition,
-    index: int,
-    n_shards: int,
-) -> list[tuple[RepairRows, np.ndarray]]:
-    """Split one partition at random into (rows, their folds) for each shard."""
-    keys = partition.random_keys(seed, index)[partition.weight_or_ones > 0]
-    shards = keys % n_shards
-    folds = (keys // n_shards % n_folds).astype(np.int16)
-    shards = shards.astype(np.min_scalar_type(n_shards))  # sorts faster
-    ends = np.cumsum(np.bincount(shards, minlength=n_shards))
-    arrays = vars(rows_of(partition)).values()
-    return [
-        (RepairRows(*(array.take(own, -1) for array in arrays)), folds[own])
-        for own in np.split(np.argsort(shards, kind="stable"), ends[:-1])
-    ]
-
-
-def _join(parts: list[tuple[RepairRows, np.ndarray]]) -> tuple[RepairRows, np.ndarray]:
-    """Concatenate the (rows, folds) that several partitions sent to one shard."""
-    parts = [(rows, folds) for rows, folds in parts if len(folds)] or parts
-    arrays = zip(*((*vars(rows).values(), folds) for rows, folds in parts), strict=True)
-    *joined, folds = (np.concatenate(each, axis=-1) for each in arrays)
-    return RepairRows(*joined), folds
-
-
-def _with_splits(
-    n_folds: int, has_groups: bool, joined: tuple[RepairRows, np.ndarray]
-) -> Shard:
-    """Turn a shard's folds into splits, after giving duplicate rows the same fold."""
-    rows, folds = joined
-    columns: list[Any] = [*map(NumericColumn, rows.scores)]
-    columns += [CategoricalColumn(codes, []) for codes in (*rows.codes, *rows.ids)]
-    labels = rows.y[0] if len(rows.y) == 1 else rows.y.argmax(axis=0)
-    if not has_groups and (duplicates := find_duplicates(columns, labels)) is not None:
-        folds = folds[duplicates]
-    if len(np.unique(folds)) < n_folds:
+    """Bin the rows on Dask, give each a fold, and bring a sample into memory."""
+    share = min(SHARD_ROWS / n_rows, 1.0)
+    keyed = partitions.map_numbered(partial(_with_keys, rows_of, seed))
+    (parts,) = keyed.sum(partial(_draw, share, seed))
+    sample = _join(list(parts))
+    folds = sample.keys // 10 % n_folds
+    if len(np.unique(folds)) < n_folds or not np.ptp(sample.tenths):
         raise ValueError(
             f"There are too few rows or groups for {n_folds} random folds. Lower cv, "
             "or fit in memory."
         )
-    return Shard(rows, splits_from_folds(folds))
+    shard = Shard(sample.rows, splits_from_folds(folds))
+    if share == 1:
+        return ShardedData(shard, InMemory(sample.rows))
+    shards = keyed.joined(max(round(share * len(partitions)), 1), _join)
+    held_out = int(sample.tenths.min())
+    return ShardedData(
+        shard, partitions.map(rows_of), shards=shards, share=share, held_out=held_out
+    )
+
+
+def _with_keys(
+    rows_of: Callable[[Partition], RepairRows],
+    seed: int,
+    partition: Partition,
+    index: int,
+) -> KeyedRows:
+    """Bin one partition, and give each of its rows a key."""
+    rows = rows_of(partition)
+    if partition.groups is None and _may_have_duplicates(rows):
+        # A key from the row's content is the same in every partition.
+        keys = np.full(len(rows.weight), seed, np.uint64)
+        for column in *rows.scores.view(np.uint64), *rows.codes, *rows.ids:
+            keys = keys * np.uint64(1_000_003) + column.astype(np.uint64)
+        keys = hash_ids(keys)
+    else:
+        keys = partition.random_keys(seed, index)[partition.weight_or_ones > 0]
+    return KeyedRows(rows, (keys % 2**16).astype(np.uint16))
+
+
+def _may_have_duplicates(rows: RepairRows) -> bool:
+    """Tell whether equal rows would be duplicates, and not alike by chance."""
+    head = np.vstack(
+        [each[:, :_N_FIRST_ROWS] for each in (rows.scores, rows.codes, rows.ids)]
+    )
+    if (
+        len(np.unique(np.random.default_rng(0).random(len(head)) @ head))
+        > 0.99 * head.shape[1]
+    ):
+        return True
+    columns: list[Any] = [*map(NumericColumn, rows.scores)]
+    columns += [CategoricalColumn(codes, []) for codes in (*rows.codes, *rows.ids)]
+    labels = rows.y[0] if len(rows.y) == 1 else rows.y.argmax(axis=0)
+    return len(labels) > 0 and find_duplicates(columns, labels) is not None
+
+
+def _draw(share: float, seed: int, keyed: KeyedRows) -> list[tuple[KeyedRows]]:
+    """Return a share of one partition's rows, in a tuple, which a sum concatenates."""
+    rng = np.random.default_rng([seed, int(keyed.keys[:100].sum())])
+    drawn = np.flatnonzero(rng.random(len(keyed.keys)) < share)
+    return [(KeyedRows(keyed.rows.at(drawn), keyed.keys[drawn]),)]
+
+
+def _join(parts: list[KeyedRows]) -> KeyedRows:
+    """Concatenate the rows of several partitions."""
+    parts = [each for each in parts if len(each.keys)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    arrays = zip(*((*vars(p.rows).values(), p.keys) for p in parts), strict=True)
+    *joined, keys = (np.concatenate(each, axis=-1) for each in arrays)
+    return KeyedRows(RepairRows(*joined), keys)

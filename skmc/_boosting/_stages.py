@@ -132,7 +132,7 @@ class Round(Record, tag="round", in_files=True):
         return sum(correction.cost for correction in self.corrections)
 
     def __call__(self, raw: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        output_bins = _bins_by_output(self.link_name, self.score_edges, raw, codes)
+        output_bins = bins_by_output(self.link_name, self.score_edges, raw, codes)
         pairs = zip(self.corrections, output_bins, strict=True)
         return raw + self.unit * np.array([correct(bins) for correct, bins in pairs])
 
@@ -141,7 +141,7 @@ class Round(Record, tag="round", in_files=True):
         return replace(self, corrections=[c.scaled(share) for c in self.corrections])
 
 
-def _bins_by_output(
+def bins_by_output(
     link_name: str, score_edges: list[np.ndarray], raw: np.ndarray, codes: np.ndarray
 ) -> list[Bins]:
     """Return each output's ``Bins``: the binned columns and its binned prediction."""
@@ -177,7 +177,7 @@ class RoundLearner:
         self.edges = [
             each.score.edges if each.score else np.empty(0) for each in layouts
         ]
-        output_bins = _bins_by_output(link_name, self.edges, fold.raw, fold.codes)
+        output_bins = bins_by_output(link_name, self.edges, fold.raw, fold.codes)
         self.searches = [
             family.search(bins, layout, seed + output)
             for output, (bins, layout) in enumerate(

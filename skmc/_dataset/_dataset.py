@@ -110,7 +110,7 @@ class Dataset:
         values = align_partitions(given._asdict(), needed)
         if groups is not None:  # sums by cluster need its rows in one partition
             split = partial(_split_by_cluster, read)
-            values = values.regroup(split, _concatenate, len(values))
+            values = values.regroup(split, _concatenate)
         titles = _score_titles(y_pred, 1 if y_pred.ndim == 1 else y_pred.shape[1])
         return cls._of(given, values.map(read), table, titles, wording)
 
@@ -364,11 +364,11 @@ def _is_reordered(first: pd.Index, second: pd.Index) -> bool:
 
 
 def _split_by_cluster(
-    read: Any, values: list[Any], index: int, n_parts: int
+    read: Any, values: list[Any], stride: int, n_parts: int
 ) -> list[list[Any]]:
     """Cut one partition's arguments into parts, by a hash of each row's group."""
     partition = read(values)  # so that an error names a bad row where it lies
-    part = hash_ids(partition.groups) % n_parts
+    part = hash_ids(partition.groups) // stride % n_parts
     return [
         [v if v is None or is_column_name(v) else v[part == number] for v in values]
         for number in range(n_parts)

@@ -28,8 +28,7 @@ def align_collections(
     _check_partitions(arguments, on_dask)
     if any(isinstance(each, dask.array.Array) for each in on_dask.values()):
         _check_shuffles(on_dask)
-        blocks = zip(*map(_blocks, on_dask.values()), strict=True)
-        partitions = DaskPartitions([dask.delayed(_as_list)(*each) for each in blocks])
+        partitions = DaskPartitions.of_lists([*map(_blocks, on_dask.values())])
     else:
         partitions = _align_frames(on_dask, needed)
     _check_indexes(on_dask, partitions)
@@ -78,11 +77,7 @@ def _align_frames(on_dask: dict[str, Any], needed: list[int] | None) -> DaskPart
         align_dataframes=False,
         enforce_metadata=False,
     )
-    return DaskPartitions(_blocks(packed.simplify()), partial(_unpack, names))
-
-
-def _as_list(*values: Any) -> list[Any]:
-    return list(values)
+    return _blocks(packed.simplify()).map(partial(_unpack, names))
 
 
 def _pack(*values: Any) -> pd.Series:
@@ -107,13 +102,15 @@ def _all_arguments(
     return list((fixed | dict(zip(names, values, strict=True))).values())
 
 
-def _blocks(values: Any) -> list[Any]:
-    """Return a Dask collection as a list of delayed partitions, split by rows only."""
+def _blocks(values: Any) -> DaskPartitions:
+    """Return a Dask collection as partitions, split by rows only."""
     if isinstance(values, dask.array.Array) and values.ndim > 1:
         values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
     # Optimising may merge partitions, and differently for each argument.
     blocks = values.to_delayed(optimize_graph=False)
-    return list(blocks.ravel()) if isinstance(blocks, np.ndarray) else blocks
+    blocks = list(blocks.ravel()) if isinstance(blocks, np.ndarray) else blocks
+    # All blocks share one graph.
+    return DaskPartitions(dict(blocks[0].dask), [block.key for block in blocks])
 
 
 def _check_shuffles(on_dask: dict[str, Any]) -> None:
@@ -134,9 +131,7 @@ def _check_shuffles(on_dask: dict[str, Any]) -> None:
 
 def _shuffle_task_names(values: Any) -> set[str]:
     """Return the names of the shuffle tasks in a Dask collection's graph."""
-    names = (
-        key[0] if isinstance(key, tuple) else key for key in _blocks(values)[0].dask
-    )
+    names = (key[0] if isinstance(key, tuple) else key for key in _blocks(values).graph)
     return {name for name in names if _SHUFFLE.search(name)}
 
 
@@ -181,11 +176,5 @@ def map_to_array(
 
     ``like`` is a result with no rows, which gives the dtype and the other dimensions.
     """
-    blocks = DaskPartitions(_blocks(X)).tasks(
-        lambda part: function(part) if len(part) else like
-    )
-    arrays = [
-        dask.array.from_delayed(block, (np.nan, *like.shape[1:]), meta=like)
-        for block in blocks
-    ]
-    return dask.array.concatenate(arrays)
+    blocks = _blocks(X).map(lambda part: function(part) if len(part) else like)
+    return blocks.to_array(like)

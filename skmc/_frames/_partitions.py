@@ -27,28 +27,28 @@ class Partitions(Protocol):
     def sum(self, function: Callable[[Any], Any]) -> Any:
         """Add up ``function`` over the partitions. Lists add up item by item."""
 
+    def persist(self) -> "Partitions":
+        """Compute the partitions, and keep them for as long as the result is held."""
+
+
+class ManyPartitions(Partitions, Protocol):
+    """Partitions on Dask, between which rows can move."""
+
+    def map_numbered(self, function: Callable[[Any, int], Any]) -> "ManyPartitions":
+        """Return the results of ``function(partition, index)``."""
+
+    def joined(self, size: int, join: Callable[[list[Any]], Any]) -> "ManyPartitions":
+        """Join each run of ``size`` partitions into one."""
+
     def regroup(
         self,
         split: Callable[[Any, int, int], list[Any]],
         join: Callable[[list[Any]], Any],
-        n_parts: int,
-    ) -> "Partitions":
-        """Shuffle the data into ``n_parts`` new partitions.
+    ) -> "ManyPartitions":
+        """Shuffle the rows, so that those with one hash end up in one partition.
 
-        ``split(partition, index, n_parts)`` cuts a partition into one part for each
-        new one. ``join`` concatenates parts, which may be results of ``join`` too.
-        """
-
-    def run_in_waves(
-        self,
-        step: Callable[[Any, int, Any], Any],
-        merge: Callable[[Any, list[Any]], Any],
-        waves: list[range],
-    ) -> Any:
-        """Pass a state, at first None, from each wave of partitions to the next.
-
-        A wave's partitions run ``step(partition, index, state)`` in parallel, and
-        ``merge(state, results)`` gives the next state.
+        ``split(partition, stride, n_ways)`` cuts a partition into ``n_ways`` parts, by
+        hash // stride % n_ways. ``join`` concatenates parts.
         """
 
 
@@ -71,11 +71,8 @@ class InMemory:
     def sum(self, function: Callable[[Any], Any]) -> Any:
         return function(self.partition)
 
-    def regroup(self, split: Any, join: Any, n_parts: int) -> "InMemory":
-        return InMemory(join(split(self.partition, 0, 1)))
-
-    def run_in_waves(self, step: Any, merge: Any, waves: list[range]) -> Any:
-        return merge(None, [step(self.partition, 0, None)])
+    def persist(self) -> "InMemory":
+        return self
 
 
 def only_partition(partitions: Partitions) -> Any:
@@ -90,7 +87,7 @@ def is_partitioned(values: Any) -> bool:
 
 def align_partitions(
     arguments: dict[str, Any], needed: list[int] | None = None
-) -> Partitions:
+) -> ManyPartitions:
     """Return partitions that each list the same rows of all the Dask arguments.
 
     X comes first. ``needed`` holds the positions of its columns to load; None is all.

@@ -1,6 +1,7 @@
 """The "trees" family: sums of small boosted trees."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,22 +80,43 @@ class Trees:
         return _TreeSearch(bins, layout, seed)
 
 
+class TreeColumns(NamedTuple):
+    """What the kernels need to know of the columns. The score is the last."""
+
+    readable: np.ndarray
+    n_bins: np.ndarray
+    n_ordered: np.ndarray  # 0 for categories
+    signs: np.ndarray
+
+    @classmethod
+    def of(cls, layout: Layout) -> "TreeColumns":
+        codings, readable = list(layout.codings), list(layout.readable)
+        if layout.score is not None:
+            readable.append(len(codings))
+            codings.append(layout.score)
+        return cls(
+            np.array(readable),
+            np.array([len(coding.shares) for coding in codings]),
+            np.array(
+                [c.n_values if isinstance(c, RangeCoding) else 0 for c in codings]
+            ),
+            np.array([layout.signs.get(c, 0) for c in range(len(codings))]),
+        )
+
+    def draw(self, rng: np.random.Generator, n_trees: int) -> np.ndarray:
+        """Draw about 60% of the readable columns for each tree: (n_trees, n_drawn)."""
+        # The kernel reads four columns in the time of one.
+        n_drawn = 4 * max(round(_COLUMN_SHARE * len(self.readable) / 4 + 0.01), 1)
+        order = rng.random((n_trees, len(self.readable))).argsort(axis=1)
+        return self.readable[order[:, :n_drawn]]
+
+
 class _TreeSearch:
     """The state of boosting trees on fixed binned rows. Each step grows a few more."""
 
     def __init__(self, bins: Bins, layout: Layout, seed: int) -> None:
         self.bins, self.rng = bins, np.random.default_rng(seed)
-        codings = list(layout.codings)
-        readable = list(layout.readable)
-        if layout.score is not None:
-            readable.append(len(codings))
-            codings.append(layout.score)
-        self.readable = np.array(readable)
-        self.n_bins = np.array([len(coding.shares) for coding in codings])
-        self.n_ordered = np.array(
-            [c.n_values if isinstance(c, RangeCoding) else 0 for c in codings]
-        )
-        self.signs = np.array([layout.signs.get(c, 0) for c in range(len(codings))])
+        self.columns = TreeColumns.of(layout)
         self.steps: list[BoostedTrees] = []
 
     def step(self, residual: np.ndarray, hessian: np.ndarray) -> np.ndarray:
@@ -102,20 +124,13 @@ class _TreeSearch:
         pairs.real, pairs.imag = residual, hessian
         n_trees = _TREES_BY_STEP[min(len(self.steps), len(_TREES_BY_STEP) - 1)]
         trees = BoostedTrees.blank(n_trees)
-        draws = self._draw_columns(n_trees)
+        draws = self.columns.draw(self.rng, n_trees)
         self.steps.append(trees)
-        shape = self.n_bins, self.n_ordered, self.signs
+        shape = self.columns[1:]
         with out_of_turn():
             return grow_trees(
                 *self.bins, *shape, pairs, draws, _SETTINGS, *trees.arrays
             )
-
-    def _draw_columns(self, n_trees: int) -> np.ndarray:
-        """Draw about 60% of the readable columns for each tree: (n_trees, n_drawn)."""
-        # The kernel reads four columns in the time of one.
-        n_drawn = 4 * max(round(_COLUMN_SHARE * len(self.readable) / 4 + 0.01), 1)
-        order = self.rng.random((n_trees, len(self.readable))).argsort(axis=1)
-        return self.readable[order[:, :n_drawn]]
 
     def correction(self, n_steps: int) -> BoostedTrees:
         parts = zip(*(trees.arrays for trees in self.steps[:n_steps]), strict=True)

@@ -345,7 +345,7 @@ def split_unordered(
 
 
 @kernel
-def _best_split(
+def best_split(
     histograms: np.ndarray,
     drawn: np.ndarray,
     n_bins: np.ndarray,
@@ -472,7 +472,7 @@ def grow_trees(
         while n_grown < n_leaves:
             for leaf in range(n_grown):
                 if leaf == parent or leaf == n_grown - 1:
-                    gains[leaf], slots[leaf], moved[leaf] = _best_split(
+                    gains[leaf], slots[leaf], moved[leaf] = best_split(
                         histograms[leaf], drawn, n_bins, n_ordered, signs,
                         totals[leaf], settings, candidates[leaf], chosen,
                     )  # fmt: skip

@@ -398,7 +398,7 @@ class BaseMulticalibrated(
             usable[usable] = is_known
         embeddings = [Embedding.of(given.table, p, usable) for p in reader.embeddings]
         return ShardedData(
-            InMemory(Shard(rows, own_splits)),
+            Shard(rows, own_splits),
             InMemory(rows),
             n_unscored,
             n_unknown,
@@ -446,13 +446,11 @@ class BaseMulticalibrated(
     def _split_at_random(
         self, dataset: Dataset, reader: RowReader, n_rows: int, seed: int
     ) -> ShardedData:
-        """Set ``estimator_``, which is frozen, and shuffle Dask rows into shards."""
+        """Set ``estimator_``, which is frozen, and bin the rows on Dask."""
         self.estimator_ = snapshot(self.estimator)
         rows_of = partial(reader.encode, self.estimator)
         n_folds = int(self.cv)
-        return shard_at_random(
-            dataset.partitions, rows_of, n_rows, n_folds, dataset.has_clusters, seed
-        )
+        return shard_at_random(dataset.partitions, rows_of, n_rows, n_folds, seed)
 
     def _check_can_fit_on_dask(self, params: dict[str, Any]) -> None:
         """Refuse the options that need the rows in memory."""

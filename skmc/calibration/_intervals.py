@@ -302,7 +302,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         if is_partitioned(X):
             return self._lazily("predict_interval", X, np.empty((0, 2)))
         with Threads(self.n_jobs) as threads:
-            table = self._read_table(X, reset=False)
+            table = self._new_table(X)
             ends = self._ends(table, *self._inputs(X, threads), threads)
         return self._conformal(ends).clip(*self.bounds_).T
 

@@ -1,0 +1,139 @@
+"""Grow trees from histograms that were added up over many shards of rows.
+
+Each pass over the rows is costly, and a tree needs one pass for each level. So several
+trees grow at once, each one level behind the last, and every pass finishes one. A
+tree's early splits come from older residuals, but its values from the current ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmc._utils._jit import kernel
+from skmc.auditors._boosted_trees import BoostedTrees, TreeColumns
+from skmc.auditors._protocol import Bins, Layout
+from skmc.auditors._tree_kernels import MAX_LEAVES, TreeSettings, best_split
+
+# How many leaves a tree may split in each of its passes.
+_SPLITS_BY_PASS = 1, 2, 4, 4, 4
+N_PASSES_FOR_A_TREE = len(_SPLITS_BY_PASS)
+# The steps are long, so a split must gain more than the best one would on noise.
+_SETTINGS = TreeSettings(
+    rate=0.5, l2=10.0, min_hessian=0.3, category_smoothing=5.0, category_penalty=0.7
+)
+_LEAST_GAIN = 12.0
+
+
+class Sapling(NamedTuple):
+    """A tree that is still growing. Its leaves' values are their numbers."""
+
+    tree: BoostedTrees  # and a blank one, since trees are applied in pairs
+    drawn: np.ndarray  # the columns that it may read
+
+    @property
+    def n_leaves(self) -> int:
+        return 1 + int((self.tree.columns[0] >= 0).sum())
+
+    def histograms(self, bins: Bins, pairs: np.ndarray) -> np.ndarray:
+        """Sum residual + Hessian·i by leaf, drawn column and bin."""
+        leaves = self.tree(bins).astype(np.uint8)
+        return sum_by_leaf(*bins, leaves, self.drawn, pairs, self.n_leaves)
+
+
+class TreePipeline:
+    """The trees that are growing for one output, and those that are finished."""
+
+    def __init__(self, layout: Layout, seed: int) -> None:
+        self.columns, self.rng = TreeColumns.of(layout), np.random.default_rng(seed)
+        self.growing = [self._new_sapling()]  # the youngest first
+        self.finished: list[BoostedTrees] = []
+
+    def _new_sapling(self) -> Sapling:
+        tree = BoostedTrees.blank(2)
+        tree.values[0] = range(MAX_LEAVES)
+        return Sapling(tree, self.columns.draw(self.rng, 1)[0])
+
+    def step(self, histograms: list[np.ndarray]) -> None:
+        """Grow each tree by one level, from its histograms. Finish the oldest."""
+        grown = [
+            self._grow(*each)
+            for each in zip(self.growing, histograms, _SPLITS_BY_PASS, strict=False)
+        ]
+        self.growing = [self._new_sapling(), *(sapling for sapling, _ in grown)]
+        if len(grown) == N_PASSES_FOR_A_TREE:
+            tree, totals = self.growing.pop().tree, grown[-1][1]
+            tree.values[0] = _SETTINGS.rate * totals.real / (totals.imag + _SETTINGS.l2)
+            self.finished.append(tree)
+
+    def _grow(
+        self, sapling: Sapling, histograms: np.ndarray, n_splits: int
+    ) -> tuple[Sapling, np.ndarray]:
+        """Split the leaves that gain most. Return the tree, and its leaves' sums."""
+        drawn, n_leaves = sapling.drawn, sapling.n_leaves
+        tree = BoostedTrees(*(each.copy() for each in sapling.tree.arrays))
+        totals = np.zeros(MAX_LEAVES, complex)
+        totals[:n_leaves] = histograms[:, 0].sum(axis=1)
+        members, scratch = np.zeros((n_leaves, 32), np.uint8), np.empty(256, np.uint8)
+        found = [
+            best_split(own, drawn, *self.columns[1:], total, _SETTINGS, bits, scratch)
+            for own, total, bits in zip(histograms, totals, members, strict=False)
+        ]
+        order = np.argsort([-gain for gain, _, _ in found], kind="stable")
+        for child, leaf in enumerate(order[:n_splits], start=n_leaves):
+            gain, slot, moved = found[leaf]
+            if gain < _LEAST_GAIN:
+                break
+            tree.parents[0, child - 1], tree.columns[0, child - 1] = leaf, drawn[slot]
+            tree.members[0, child - 1] = members[leaf]
+            totals[child], totals[leaf] = moved, totals[leaf] - moved
+        return Sapling(tree, drawn), totals
+
+    def correction(self, start: int, stop: int) -> BoostedTrees:
+        """Return the sum of the finished trees from ``start`` up to ``stop``."""
+        trees = self.finished[start:stop]
+        joined = BoostedTrees.blank(len(trees) + len(trees) % 2)
+        for at, tree in enumerate(trees):
+            for array, own in zip(joined.arrays, tree.arrays, strict=True):
+                array[at] = own[0]
+        return joined
+
+
+@kernel
+def sum_by_leaf(
+    codes: np.ndarray,
+    score: np.ndarray,
+    leaves: np.ndarray,
+    drawn: np.ndarray,
+    pairs: np.ndarray,
+    n_leaves: int,
+) -> np.ndarray:
+    """Sum ``pairs`` by leaf, by each ``drawn`` column, and by bin.
+
+    Column ``len(codes)`` is the score. The result is (n_leaves, len(drawn), 256).
+    """
+
+    def bins_of(slot: int) -> np.ndarray:
+        column = drawn[min(slot, len(drawn) - 1)]
+        return score if column == len(codes) else codes[column]
+
+    sums = np.empty((n_leaves, len(drawn), 256), np.complex128)
+    # Four columns at a time keep the processor busy while each sum is in flight.
+    for slot in range(0, len(drawn), 4):
+        four = np.zeros((4, n_leaves, 257), np.complex128)
+        a, b, c, d = (
+            bins_of(slot),
+            bins_of(slot + 1),
+            bins_of(slot + 2),
+            bins_of(slot + 3),
+        )
+        for row in range(len(pairs)):
+            leaf, pair = leaves[row], pairs[row]
+            four[0, leaf, a[row]] += pair
+            four[1, leaf, b[row]] += pair
+            four[2, leaf, c[row]] += pair
+            four[3, leaf, d[row]] += pair
+        for offset in range(min(4, len(drawn) - slot)):
+            for leaf in range(n_leaves):
+                for code in range(256):
+                    sums[leaf, slot + offset, code] = four[offset, leaf, code]
+    return sums
