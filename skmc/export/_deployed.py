@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding
+from skmc._binning._coding import UNKNOWN_BIN, CategoryCoding, Coding
 from skmc._boosting._monotone import TiltedRound
 from skmc._boosting._repair import Repair
 from skmc._boosting._stages import PastOnly, Round
@@ -35,6 +35,13 @@ class Deployed:
         """The names of the exported model's inputs: the scores, then the columns."""
         columns = [coding.name for coding in self.repair.features.codings]
         return list(dict.fromkeys(self.score_names + columns))
+
+    @property
+    def imputes(self) -> bool:
+        """Whether a row with unknown values gets an average over imputations."""
+        if self.is_rate_table or not self.repair.chains[0]:
+            return False
+        return any(map(may_be_unknown, self.repair.features.codings))
 
     def corrections(self) -> Iterator[Any]:
         """Yield the fitted corrections of the first fold model, in order."""
@@ -99,6 +106,12 @@ def _score_names(model: BaseMulticalibrated, score_name: str | None) -> list[str
         if not {stem + end for end in ends} & {*model.features_}:
             return [stem + end for end in ends]
     raise ValueError(f"{stem!r} is a column of the repair. Give another score_name.")
+
+
+def may_be_unknown(coding: Coding) -> bool:
+    """Tell whether a column lacks a bin for missing values or for unseen categories."""
+    lacks_other = isinstance(coding, CategoryCoding) and None not in coding.bin_of
+    return lacks_other or coding.missing_bin == UNKNOWN_BIN
 
 
 def category_bins(coding: CategoryCoding) -> tuple[dict[Any, int], int, int]:

@@ -16,6 +16,7 @@ from skmc._binning._encoder import (
     imputed_bins,
     lattice_step,
 )
+from skmc.export._deployed import may_be_unknown
 from skmc.export._language import Language, Term, TreeSplit, combine, lookup, staircase
 
 # Limits the argument of exp(): some engines raise an error on overflow or underflow.
@@ -33,8 +34,12 @@ class Imputations:
     def __init__(
         self, language: Language, features: ColumnEncoder, bins: list[Term]
     ) -> None:
-        self.language, self.bins = language, bins
-        self.columns = [imputed_bins(coding) for coding in features.codings]
+        self.language, self.all_bins = language, bins
+        codings = features.codings
+        # Only the columns at these indices need any terms.
+        self.indices = [at for at, each in enumerate(codings) if may_be_unknown(each)]
+        self.bins = [bins[at] for at in self.indices]
+        self.columns = [imputed_bins(codings[at]) for at in self.indices]
 
     @cached_property
     def _log_sizes(self) -> list[Term]:
@@ -76,14 +81,17 @@ class Imputations:
             [*map(_count_from_log, [*self._log_sizes_from_each(), choice * 0.0])]
         )
         is_exhaustive = n_all <= MAX_IMPUTATIONS
+        points = language.materialize(
+            [_modulo(choice * lattice_step(at), N_SAMPLED) for at in self.indices]
+        )
         positions = language.materialize(
             [
                 is_exhaustive.choose(
                     _modulo((choice / stride).floor(), len(shares)),
-                    self._sampled_position(choice * lattice_step(at), shares),
+                    self._sampled_position(point, shares),
                 )
-                for at, (stride, (_, shares)) in enumerate(
-                    zip(strides, self.columns, strict=True)
+                for point, stride, (_, shares) in zip(
+                    points, strides, self.columns, strict=True
                 )
             ]
         )
@@ -103,19 +111,20 @@ class Imputations:
         weight, *known = language.materialize(
             [is_exhaustive.choose(share, 1 / N_SAMPLED), *known]
         )
-        return known, weight
+        replaced = dict(zip(self.indices, known, strict=True))
+        return [replaced.get(at, own) for at, own in enumerate(self.all_bins)], weight
 
-    def _sampled_position(self, step: Term, shares: np.ndarray) -> Term:
+    def _sampled_position(self, point: Term, shares: np.ndarray) -> Term:
         """Return the index of the candidate bin that a lattice point selects.
 
-        The point is ``step`` modulo ``N_SAMPLED``. Each candidate is selected by a
+        ``point`` is from 0 to ``N_SAMPLED - 1``. Each candidate is selected by a
         fraction of the points that matches its entry in ``shares``.
         """
         points = (np.arange(N_SAMPLED) + 0.5) / N_SAMPLED
         positions = np.searchsorted(np.cumsum(shares), points)
         cuts = np.flatnonzero(np.diff(positions)) + 1
-        tree = staircase(_modulo(step, N_SAMPLED), cuts, positions[[0, *cuts]])
-        return self.language.evaluate_trees([tree], step)[0]
+        tree = staircase(point, cuts, positions[[0, *cuts]])
+        return self.language.evaluate_trees([tree], point)[0]
 
 
 def _count_from_log(log: Term) -> Term:

@@ -25,7 +25,7 @@ def write_repair(deployed: Deployed) -> ModelProto:
     formula = Formula(graph, deployed)
     scores, bins = formula.inputs()
     means = formula.start(scores, (scores + bins)[0])
-    if deployed.repair.chains[0] and bins and not deployed.is_rate_table:
+    if deployed.imputes:
         means = _average_over_imputations(graph, formula, means, bins)
     elif deployed.repair.chains[0]:
         means = formula.corrected(means, bins)

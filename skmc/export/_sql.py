@@ -48,7 +48,7 @@ def write_sql(deployed: Deployed, parts: Sequence[str], dialect: str, name: str)
         )
 
     means = formula.start(scores, keys[0])
-    if deployed.repair.chains[0] and bins and not deployed.is_rate_table:
+    if deployed.imputes:
         bins, weight = _expand_imputations(sql, deployed, bins)
         means = _sum_by_keys(
             sql, [m * weight for m in formula.corrected(means, bins)], keys
@@ -115,6 +115,9 @@ def _expand_imputations(
     digits = " UNION ALL ".join(f"SELECT {digit} AS digit" for digit in range(32))
     assert MAX_IMPUTATIONS == 32 * 32
     choice = "32 * high.digit + low.digit"
+    # DuckDB would keep every step's repeated rows in memory. It need not, because it
+    # computes each value once anyway. The other engines keep them on disk.
+    sql.steps.stores = sql.dialect != "duckdb"
     sql.steps.add(
         parse_one(
             f"WITH digits AS MATERIALIZED ({digits}) "

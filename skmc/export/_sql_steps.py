@@ -14,6 +14,7 @@ class _Step(NamedTuple):
     query: Any
     added: list[str]
     passes_on: bool  # whether it also has the values of the step before
+    is_stored: bool  # whether the engine must finish it before the next step
 
 
 class Steps:
@@ -27,6 +28,9 @@ class Steps:
 
     def __init__(self, table: str) -> None:
         self._steps: list[_Step] = []
+        # Whether new steps are materialized. An engine may otherwise repeat a value's
+        # whole expression at each use.
+        self.stores = True
         self._stem = "step" if table.lower().startswith("skmc_step") else "skmc_step"
 
     @property
@@ -42,13 +46,12 @@ class Steps:
         if isinstance(query, exp.Select) and self._steps:
             query = query.from_(self.last, copy=False)
         added = [each.alias_or_name for each in query.selects if not each.is_star]
-        self._steps.append(_Step(query, added, query.selects[0].is_star))
+        self._steps.append(_Step(query, added, query.selects[0].is_star, self.stores))
 
     def attach_to(self, query: Any, read: set[str], dialect: str) -> Any:
         """Return ``query``, which reads the values ``read``, after all of the steps.
 
-        Steps are materialized, or an engine would inline them at each use. Raise
-        ValueError if a step needs more values at once than the engine allows.
+        Raise ValueError if a step needs more values at once than the engine allows.
         """
         limit = _MAX_VALUES.get(dialect, float("inf"))
         held: list[str] = []
@@ -63,7 +66,7 @@ class Steps:
                     "use dialect='duckdb' or to_onnx."
                 )
             name = f"{self._stem}_{number}"
-            query = query.with_(name, step.query, materialized=True, copy=False)
+            query.with_(name, step.query, materialized=step.is_stored, copy=False)
         return query
 
     def _needed_after_each(self, read: set[str]) -> list[set[str]]:

@@ -9,13 +9,14 @@ import pandas as pd
 
 from skmc._binning._coding import CategoryCoding, Coding, RangeCoding
 from skmc._binning._encoder import imputed_bins
+from skmc._binning._ids import IdCoding
 from skmc._boosting._monotone import STRETCH_UNIT, Curve, TiltedRound
 from skmc._boosting._repair import Repair
 from skmc._boosting._stages import Line, PastOnly
 from skmc._segments import Condition, Segment
 from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._patches import Patches
-from skmc.export._deployed import Deployed
+from skmc.export._deployed import Deployed, may_be_unknown
 from skmc.losses._links import LINKS
 
 Row = dict[str, Any]
@@ -116,14 +117,18 @@ def _range_cells(low: float, high: float) -> Row:
 
 
 def _column_rows(codings: list[Coding], refuses_unknown: bool) -> Iterator[Row]:
-    """Yield the table rows that list rare categories, and how to impute unseen ones."""
+    """Yield the table rows that list rare categories, ids' bands, and imputations."""
     for coding in codings:
         for category in getattr(coding, "pooled", ()):
             named = "is any other" if category is None else f"= {category}"
             yield {"kind": "rare level", "condition": f"{coding.name} {named}"}
+        if isinstance(coding, IdCoding):
+            for each, band in zip(coding.categories, coding.bins, strict=True):
+                condition = f"{coding.name} = {each}"
+                yield {"kind": "band", "condition": condition, "value": band}
     if refuses_unknown:
         return
-    for coding in codings:
+    for coding in filter(may_be_unknown, codings):
         for code, share in zip(*imputed_bins(coding), strict=True):
             condition = describe_bins(coding, code, code + 1)
             yield {"kind": "stand-in", "condition": condition, "value": share}

@@ -42,7 +42,7 @@ def test_many_unknown_values_and_pooled_levels(engine, rng):
     X["shop"] = (rng.pareto(0.6, 6000) % 400).astype(int).astype(str)
     y = rng.normal(X.a * X.b + X.c + X.d + X.shop.str.len())
     model = MulticalibratedRegressor(score_column="d", cv=2, max_rounds=1).fit(X, y)
-    assert model._repair.features.codings[-1].pooled
+    assert any(getattr(each, "pooled", ()) for each in model._repair.features.codings)
     X.loc[0, ["a", "b", "c"]] = np.nan
     X.loc[1, ["a", "c", "shop"]] = np.nan, np.nan, "new"
     assert_same(engine(model, X[:900]), predictions(model, X[:900]))

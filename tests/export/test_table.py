@@ -140,6 +140,24 @@ def test_rare_levels_are_listed():
     assert rare.tolist() == [f"shop = {shop}" for shop in range(250, 300)]
 
 
+@pytest.mark.parametrize("auditors", ["linear", "segments"])
+def test_bands_give_the_prediction_of_each_id(auditors, rng):
+    shops = np.arange(6000) % 600
+    X = pd.DataFrame({"shop": [f"s{shop}" for shop in shops], "score": 0.0})
+    y = rng.normal(rng.normal(size=600)[shops])
+    model = repair("amount", auditors=auditors, ensemble=False).fit(X, y)
+    table = to_table(model)
+    bands = table[table.kind == "band"]
+    assert len(bands) == 600 and not any(table.kind == "stand-in")
+    X = X[:600].copy()
+    X.loc[:1, "shop"] = "new", None
+    band_of = dict(zip(bands.condition, bands.value.map("{:.0f}".format), strict=True))
+    X["band"] = ("shop = " + X.shop).map(band_of)
+    table["condition"] = table.condition.str.replace("shop is in band", "band =")
+    expected = predictions(model, X[["shop", "score"]])
+    assert_allclose(recomputed(table, X), expected, atol=1e-9)
+
+
 def test_trees_are_refused():
     with pytest.raises(ValueError, match="auditors='segments' or 'linear'"):
         to_table(fitted("binary trees"))
