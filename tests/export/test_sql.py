@@ -1,3 +1,4 @@
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,6 +47,33 @@ def test_many_unknown_values_and_pooled_levels(engine, rng):
     X.loc[0, ["a", "b", "c"]] = np.nan
     X.loc[1, ["a", "c", "shop"]] = np.nan, np.nan, "new"
     assert_same(engine(model, X[:900]), predictions(model, X[:900]))
+
+
+def test_duckdb_does_not_store_the_imputed_rows():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(16, size=(2000, 2))
+    X = pd.DataFrame(codes, columns=[*"ab"]).map("k{}".format)
+    X["score"] = rng.normal(size=2000)
+    model = repair("amount", auditors="linear", ensemble=False, max_rounds=1)
+    model.fit(X, rng.normal(X.score + np.sin(codes).sum(axis=1)))
+    X = X.assign(a="new", b="new")  # each row has 256 imputations
+    limits = {"memory_limit": "20MB", "temp_directory": "", "threads": 1}
+    with duckdb.connect(config=limits) as database:
+        found = database.register("t", X).execute(export.to_sql(model, "t")).df()
+    assert_same(found[["repaired"]], predictions(model, X))
+
+
+def test_ids_need_no_imputation(engine):
+    rng = np.random.default_rng(0)
+    shops = np.arange(9000) % 1500
+    X = pd.DataFrame({"shop": [f"s{shop}" for shop in shops], "score": 0.0})
+    y = rng.normal(rng.normal(size=1500)[shops])
+    model = repair("amount", cv=2, max_rounds=1).fit(X, y)
+    assert "choice" not in export.to_sql(model, "t", dialect=engine.dialect)
+    X.loc[:1, "shop"] = "new", None
+    expected = predictions(model, X[:1500])
+    assert expected.std() > 0.5
+    assert_same(engine(model, X[:1500]), expected)
 
 
 def test_dates_and_durations(engine, rng):

@@ -141,7 +141,8 @@ def test_rare_levels_are_listed():
 
 
 @pytest.mark.parametrize("auditors", ["linear", "segments"])
-def test_bands_give_the_prediction_of_each_id(auditors, rng):
+def test_bands_give_the_prediction_of_each_id(auditors):
+    rng = np.random.default_rng(0)
     shops = np.arange(6000) % 600
     X = pd.DataFrame({"shop": [f"s{shop}" for shop in shops], "score": 0.0})
     y = rng.normal(rng.normal(size=600)[shops])
