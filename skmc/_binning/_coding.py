@@ -231,9 +231,14 @@ def fine_coding(
     if isinstance(counts, CategoryCounts):
         return _category_coding(name, counts, max_bins)
     group_starts, cuts = _group_cuts(counts, n_ranges)
+    if len(group_starts) == len(counts) <= max_bins:  # each value is a group already
+        edges, lows = _edges_at(cuts, counts), np.append(counts.values[:1], cuts)
+        return _range_coding(name, counts, group_starts, edges, lows)
     n_reserved = 0 if len(counts) <= max_bins else len(cuts)
     fine_edges, fine_starts = quantile_edges(counts, max_bins - n_reserved)
-    starts = np.union1d(fine_starts, group_starts)
+    is_start = np.zeros(len(counts), bool)
+    is_start[fine_starts] = is_start[group_starts] = True
+    starts = is_start.nonzero()[0]
     groups = np.searchsorted(starts, group_starts)
     lows = counts.values[starts]
     edges = np.empty(len(starts[1:]))
@@ -306,7 +311,9 @@ def _group_cuts(
     windows = cumulative[starts - 1] + np.array([[-slack], [slack]]) + 1e-9
     firsts, lasts = np.minimum(np.searchsorted(cumulative, windows), len(counts) - 1)
     around = values[[np.minimum(firsts, starts - 1), np.maximum(lasts, starts), starts]]
-    cuts = [_roundest(low, high, near, counts.kind) for low, high, near in around.T]
+    cuts = [
+        _roundest(low, high, near, counts.kind) for low, high, near in around.T.tolist()
+    ]
     edges = _edges_at(np.array(cuts, float), counts)
     starts, kept = np.unique(np.searchsorted(values, edges), return_index=True)
     return np.append(0, starts), np.array(cuts, float)[kept]

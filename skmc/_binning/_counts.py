@@ -169,8 +169,9 @@ def quantile_starts(weights: np.ndarray, n_bins: int) -> np.ndarray:
     cuts = (np.arange(n_bins) - 1e-7) * (ends[-1] / n_bins)
     # A bin starts at the first value whose middle is past the cut.
     starts = np.searchsorted(ends, cuts)
-    starts = np.unique(starts + (ends[starts] - capped[starts] / 2 < cuts))
-    return starts[starts < len(weights)]
+    is_start = np.zeros(len(weights) + 1, bool)
+    is_start[starts + (ends[starts] - capped[starts] / 2 < cuts)] = True
+    return is_start[:-1].nonzero()[0]
 
 
 def group_of_bin(starts: np.ndarray) -> np.ndarray:

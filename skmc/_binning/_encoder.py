@@ -149,6 +149,8 @@ class ColumnEncoder(Record, tag="features", in_files=True):
         bins, shares = zip(
             *(imputed_bins(self.codings[c]) for c in columns), strict=True
         )
+        if len(bins) == 1:
+            return bins[0][None].astype(np.uint8), shares[0]
         if math.prod(map(len, bins)) <= MAX_IMPUTATIONS:
             grid = np.array(np.meshgrid(*bins, indexing="ij"), np.uint8)
             return grid.reshape(len(bins), -1), reduce(np.kron, shares)

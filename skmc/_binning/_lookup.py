@@ -43,8 +43,10 @@ class CategoryLookup:
         """Return each row's number, or ``other`` if it is unseen, or ``missing``."""
         column, bin_of = self.as_categories(column), self.bin_of
         found = [] if column is None else column.categories
-        found = [each if each in bin_of else self._matcher(each) for each in found]
-        if column is None or _types_differ(found, bin_of):
+        is_known = all(map(bin_of.__contains__, found))
+        if not is_known:
+            found = [each if each in bin_of else self._matcher(each) for each in found]
+        if column is None or (not is_known and _types_differ(found, bin_of)):
             raise ValueError(
                 f"Column {self.name!r} held categories such as {next(iter(bin_of))!r} "
                 "at fit, and now holds values of another type. Give it its old type."

@@ -1,7 +1,8 @@
 """The record of a fit that ``summary()`` prints: stages tried, and largest changes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ class _RankedChange(NamedTuple):
 
     size: float  # |change| · √share
     column: int  # that defines the segment, or -1 for all rows
-    change: Change
+    describe: Callable[[], Change]  # slow, so called only for those that are listed
 
 
 def largest_changes(
@@ -68,33 +69,37 @@ def largest_changes(
     scores. Segments are ranked by |change| · √share, and each column gives at most one.
     ``before`` and ``after`` are predictions of shape (n_outputs, n_rows).
     """
+
+    def describe(
+        name: str, middle: float, column: int, group: int, part: int, sums: np.ndarray
+    ) -> Change:
+        conditions = (groups_of(column, codings[column])[group],) if column >= 0 else ()
+        words = Segment(conditions, _SCORE_RANGES[part]).describe(codings, [middle])
+        share, was, now = sums.tolist()
+        return Change(words + name, share, was / share, now / share)
+
     weight = weight / weight.sum()
     found: list[_RankedChange] = []
     for name, old, new in zip(output_names, before, after, strict=True):
         terms = np.column_stack([weight, weight * old, weight * new])
         mean_before, mean_after = terms[:, 1:].sum(axis=0).tolist()
-        overall = Change(
-            Segment().describe(codings) + name, 1.0, mean_before, mean_after
-        )
+        change = partial(describe, name, mean_before)
+        overall = partial(change, -1, 0, 0, np.array([1, mean_before, mean_after]))
         found.append(_RankedChange(abs(mean_after - mean_before), -1, overall))
         whole = sum_by_bin(codes, terms)
         high = sum_by_bin(codes, terms * (old > mean_before * (1 + 1e-9))[:, None])
-        sums = np.stack([whole, whole - high, high], axis=2)
         for column, coding in enumerate(codings):
-            by_group = np.add.reduceat(sums[column], coding.group_starts)
+            all_scores = np.add.reduceat(whole[column], coding.group_starts)
+            above = np.add.reduceat(high[column], coding.group_starts)
+            by_group = np.array([all_scores, all_scores - above, above]).swapaxes(0, 1)
             share, was, now = by_group.transpose(2, 0, 1)
             size = np.abs(now - was) / np.sqrt(np.maximum(share, 1e-9)) * _PREFERENCE
-            group, part = at = np.unravel_index(size.argmax(), size.shape)
+            at = divmod(int(size.argmax()), len(_PREFERENCE))
             if len(share) > 1 and share[at] > 1e-9:
-                segment = Segment(
-                    (groups_of(column, coding)[group],), _SCORE_RANGES[part]
-                )
-                words = segment.describe(codings, [mean_before]) + name
-                means = float(was[at] / share[at]), float(now[at] / share[at])
-                change = Change(words, float(share[at]), *means)
-                found.append(_RankedChange(size[at], column, change))
-    best_of_column: dict[int, Change] = {}
+                own = partial(change, column, *at, by_group[at])
+                found.append(_RankedChange(size[at], column, own))
+    best_of_column: dict[int, _RankedChange] = {}
     for candidate in sorted(found, key=lambda candidate: -candidate.size):
         if candidate.size > 0:
-            best_of_column.setdefault(candidate.column, candidate.change)
-    return list(best_of_column.values())[:_N_LISTED]
+            best_of_column.setdefault(candidate.column, candidate)
+    return [each.describe() for each in list(best_of_column.values())[:_N_LISTED]]

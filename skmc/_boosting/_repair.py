@@ -11,7 +11,7 @@ from skmc._binning._encoder import ColumnEncoder
 from skmc._boosting._history import History
 from skmc._boosting._loop import Stage
 from skmc._boosting._sources import ScoreSource
-from skmc._boosting._stages import Round
+from skmc._boosting._stages import Line, Round
 from skmc._boosting._start import Start
 from skmc._frames._table import Table
 from skmc._render._repairs import repair_text
@@ -142,7 +142,8 @@ class Repair(Record, tag="repair", in_files=True):
             return mean
         raw = self.start.raw(mean)
         unknown = codes == UNKNOWN_BIN
-        if not unknown.any() or self.is_rate_table:
+        reads_columns = not all(isinstance(stage, Line) for stage in self.chains[0])
+        if not (reads_columns and unknown.any()) or self.is_rate_table:
             return self._average_chains(raw, codes, threads, n_stages)
         result = self._average_chains(raw, codes * ~unknown, threads, n_stages)
         for batch in _batches(self._rows_to_impute(unknown)):
@@ -163,8 +164,9 @@ class Repair(Record, tag="repair", in_files=True):
         for rows in np.split(affected[np.argsort(which, kind="stable")], ends[:-1]):
             columns = np.flatnonzero(unknown[:, rows[0]])
             bins, shares = self.features.imputations(columns)
-            for part in np.array_split(rows, len(rows) * len(shares) // _BATCH + 1):
-                yield _RowsToImpute(part, columns, bins, shares)
+            step = _BATCH // len(shares)
+            for start in range(0, len(rows), step):
+                yield _RowsToImpute(rows[start : start + step], columns, bins, shares)
 
     def _impute_predictions(
         self,

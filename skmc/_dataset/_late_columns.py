@@ -15,6 +15,7 @@ from skmc._dataset._duplicates import find_duplicates
 from skmc._dataset._partition import Partition
 from skmc._frames._columns import Column, NumericColumn
 from skmc._frames._partitions import hash_ids
+from skmc._utils._jit import kernel
 
 _ROWS_PER_CLASS = 1000
 _MIN_ROWS_PER_CLASS = 20
@@ -157,8 +158,10 @@ def _take(column: Column | None, rows: np.ndarray) -> np.ndarray:
 
 
 def _bins(values: np.ndarray, n_bins: int) -> np.ndarray:
-    """Number the categories from 0, or cut floats at quantiles, with a bin for NaN."""
+    """Give each category a bin, or cut floats at quantiles, with a bin for NaN."""
     if values.dtype.kind != "f":
+        if values.max() < len(values):  # few enough bins without renumbering
+            return np.add(values, 1, dtype=np.intp)  # missing values have the code -1
         return pd.factorize(values)[0]
     ordered = np.sort(values)
     edges = np.unique(ordered[:: len(values) // n_bins + 1])
@@ -180,34 +183,66 @@ class _Sample:
         self, scores: list[np.ndarray], columns: list[np.ndarray], n_bins: int
     ) -> np.ndarray:
         """Return the losses of a constant, the best score and each binned column."""
+        frequency = partial(held_out_frequency, self.fold, self.label)
+        loss = partial(log_losses, self.class_weight, self.label)
         constant = np.full(len(self.label), self.label.mean())
         # With a score for each class, the one that suits this label best is taken.
-        fitted = [self._frequency(_bins(each, n_bins), constant) for each in scores]
-        best = int(np.argmin([self._loss(each)[0] for each in fitted]))
+        fitted = [frequency(_bins(each, n_bins), constant) for each in scores]
+        best = int(np.argmin([loss(each)[0] for each in fitted]))
         ranges = _bins(scores[best], _N_SCORE_RANGES)
-        found = [self._loss(constant), self._loss(fitted[best])]
+        n_ranges = ranges.max() + 1
+        found = [loss(constant), loss(fitted[best])]
         for bins in columns:
-            alone = self._frequency(bins, fitted[best])
-            with_score = self._frequency(bins * (ranges.max() + 1) + ranges, alone)
-            found.append(np.minimum(self._loss(alone), self._loss(with_score)))
+            alone = frequency(bins, fitted[best])
+            with_score = frequency(bins * n_ranges + ranges, alone)
+            found.append(np.minimum(loss(alone), loss(with_score)))
         return np.transpose(found)
 
-    def _frequency(self, bins: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        """Return the share of positives in each row's bin, from the other folds.
 
-        One more row, of mean ``prior``, is added to each bin.
-        """
-        cells = (bins * _N_FOLDS + self.fold) * 2 + self.label
-        counts = np.bincount(cells, minlength=(bins.max() + 1) * _N_FOLDS * 2)
-        counts = counts.reshape(-1, _N_FOLDS, 2)
-        others = (counts.sum(axis=1, keepdims=True) - counts).reshape(-1, 2)
-        negatives, positives = others.take(cells // 2, axis=0).T
-        return (positives + prior) / (negatives + positives + 1)
+@kernel
+def held_out_frequency(
+    fold: np.ndarray, label: np.ndarray, bins: np.ndarray, prior: np.ndarray
+) -> np.ndarray:
+    """Return the share of positive labels in each row's bin, from the other folds.
 
-    def _loss(self, chance: np.ndarray) -> np.ndarray:
-        """Return the log loss weighted back to all rows, and that of the sample."""
-        own = np.where(self.label, chance, 1 - chance).clip(1e-12)
-        negative, positive = self.class_weight
-        weight = np.where(self.label, positive, negative)
-        in_all_rows = weight * own / (positive * chance + negative * (1 - chance))
-        return -np.array([(weight * np.log(in_all_rows)).sum(), np.log(own).sum()])
+    One more row, of mean ``prior``, is added to each bin. Bins are numbered from 0.
+    """
+    n_bins = 0
+    for row in range(len(bins)):
+        n_bins = max(n_bins, bins[row] + 1)
+    # The rows and the positives, by bin and fold. One more fold holds the totals.
+    counts, shares = np.zeros((n_bins, _N_FOLDS + 1, 2)), np.empty(len(bins))
+    for row in range(len(bins)):
+        for part in fold[row], _N_FOLDS:
+            counts[bins[row], part, 0] += 1
+            counts[bins[row], part, 1] += label[row]
+    for row in range(len(bins)):
+        at, own = bins[row], fold[row]
+        n_rows = counts[at, _N_FOLDS, 0] - counts[at, own, 0]
+        n_positives = counts[at, _N_FOLDS, 1] - counts[at, own, 1]
+        shares[row] = (n_positives + prior[row]) / (n_rows + 1)
+    return shares
+
+
+@kernel
+def log_losses(weight: np.ndarray, label: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """Return the summed log loss, with the two classes' ``weight`` and without.
+
+    In the first, each chance of a positive label is converted to the weighted classes.
+    """
+    losses = np.zeros(2)
+    start = 0
+    while start < len(label):
+        # Logarithms are slow, so take one for the product of a few rows of one class.
+        is_positive, stop, plain, weighted = label[start], start, 1.0, 1.0
+        own_weight = weight[1] if is_positive else weight[0]
+        while stop < min(start + 12, len(label)) and label[stop] == is_positive:
+            p = chance[stop]
+            own = max(p if is_positive else 1 - p, 1e-12)
+            plain *= own
+            weighted *= own_weight * own / (weight[1] * p + weight[0] * (1 - p))
+            stop += 1
+        losses[0] -= own_weight * np.log(weighted)
+        losses[1] -= np.log(plain)
+        start = stop
+    return losses

@@ -20,8 +20,11 @@ def is_recoded_y(table: Table, position: int, y: np.ndarray) -> bool:
     head, y_head = table.head(position, _FIRST_ROWS), read_column(y[:_FIRST_ROWS])
     if head is None or y_head is None:
         return False
-    values, labels = _as_array(head), _as_array(y_head)
-    if not _n_distinct(values) == _n_distinct(labels) == _n_distinct(values, labels):
+    values, labels = _as_list(head), _as_list(y_head)
+    n_values = len({*values})
+    if n_values != len({*labels}) or n_values != len(
+        {*zip(values, labels, strict=True)}
+    ):
         return False
     return _is_one_to_one(table.column(position), read_column(y))
 
@@ -61,10 +64,12 @@ def _as_array(column: Column) -> np.ndarray:
     return column.codes if isinstance(column, CategoricalColumn) else column.values
 
 
-def _n_distinct(*columns: np.ndarray) -> int:
-    """Count the distinct rows of these columns together. NaN counts as one value."""
-    cells = ([x if x == x else None for x in each.tolist()] for each in columns)
-    return len({*zip(*cells, strict=True)})
+def _as_list(column: Column) -> list[float | None]:
+    """Return a column's codes or values, with None for NaN, which equals nothing."""
+    values = _as_array(column)
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        return [x if x == x else None for x in values.tolist()]
+    return values.tolist()
 
 
 def _is_one_to_one(column: Column | None, y: Column | None) -> bool:

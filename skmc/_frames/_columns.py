@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.arrays import ArrowStringArray
 
 from skmc._frames._dates import to_utc
+from skmc._frames._text import factorize_arrow, factorize_objects
 from skmc._frames._vectors import starts_with_vector
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
@@ -48,6 +50,8 @@ def read_column(values: Any) -> Column | None:
     """
     if isinstance(values, pd.Categorical):
         return _read_categorical(values)
+    if isinstance(values, ArrowStringArray) and len(values) > 1:
+        return CategoricalColumn(*factorize_arrow(values.__arrow_array__()))
     kind = values.dtype.kind
     if kind in "iuf":
         return _read_numbers(values, is_whole=kind != "f")
@@ -58,8 +62,6 @@ def read_column(values: Any) -> Column | None:
     if len(values) == 1 and isinstance(text := values[0], str):
         # A fast path for one row, as a server sends it.
         return CategoricalColumn(np.zeros(1, int), to_python_scalars([text]))
-    if isinstance(values, pd.arrays.ArrowStringArray) and len(values):
-        return _read_arrow_text(values.__arrow_array__())
     if kind == "O" and (column := _read_strings(values)):
         return column
     if kind == "O" and not isinstance(values.dtype, pd.StringDtype):
@@ -79,15 +81,6 @@ def read_column(values: Any) -> Column | None:
     return CategoricalColumn(codes, to_python_scalars(categories.tolist()))
 
 
-def _read_arrow_text(chunks: Any) -> CategoricalColumn:
-    """Encode Arrow strings as ``pd.factorize`` would, without converting each row."""
-    text = chunks.dictionary_encode().combine_chunks()
-    codes = text.indices.fill_null(-1) if text.null_count else text.indices
-    return CategoricalColumn(
-        codes.to_numpy().astype(np.intp), text.dictionary.to_pylist()
-    )
-
-
 def _read_strings(values: Any) -> CategoricalColumn | None:
     """Encode an object array of nothing but strings; return None for any other.
 
@@ -96,12 +89,12 @@ def _read_strings(values: Any) -> CategoricalColumn | None:
     if not isinstance(values, np.ndarray) or str not in map(type, values[:20]):
         return None
     try:
-        codes, categories = pd.factorize(values)
+        codes, categories = factorize_objects(values)
     except TypeError:
         return None
     if {*map(type, categories)} != {str}:
         return None
-    return CategoricalColumn(codes, categories.tolist())
+    return CategoricalColumn(codes, categories)
 
 
 def large_ints_to_categorical(column: Column | None) -> Column | None:

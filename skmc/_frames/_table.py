@@ -93,9 +93,8 @@ class Table:
         """
         is_most = 3 * len(positions) > 2 * len(self.names) and not self._arrays
         if is_most and isinstance(self._data, pd.DataFrame) and self.n_rows > 1:
-            frame = self._data.copy(deep=False)
-            frame.columns = pd.RangeIndex(len(self.names))  # names are slow to look up
-            self._arrays = {at: _values_of(series) for at, series in frame.items()}
+            columns = (_values_of(series) for _, series in self._data.items())
+            self._arrays = dict(enumerate(columns))
 
     def raw(self, position: int) -> Any:
         """Return one column's values as a numpy or pandas array."""
@@ -198,9 +197,10 @@ def _pandas_column(frame: pd.DataFrame, position: int, name: Hashable) -> Any:
 
 def _values_of(series: pd.Series) -> Any:
     """Return a Series' underlying array. Arrow dictionaries become Categorical."""
-    if isinstance(series.dtype, np.dtype):
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
         return series.values
-    if isinstance(series.dtype, pd.ArrowDtype) and "dictionary<" in series.dtype.name:
+    if isinstance(dtype, pd.ArrowDtype) and "dictionary<" in dtype.name:
         return pd.Categorical(series.to_numpy(object, na_value=None))
     return series.array
 

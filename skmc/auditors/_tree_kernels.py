@@ -37,6 +37,33 @@ class TreeSettings(NamedTuple):
     category_penalty: float  # what each category takes off the gain of a split
 
 
+@intrinsic
+def _borrow(typing: Any, array: Any) -> tuple[Any, Any]:
+    """Return an array whose slices skip numba's atomic count of references.
+
+    On few rows, counting takes longer than the arithmetic. The result does not keep
+    the memory alive, so borrow only a kernel's arguments, and never return them.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        borrowed = context.make_array(array)(context, builder, arguments[0])
+        return builder.insert_value(arguments[0], borrowed.meminfo.type(None), 0)
+
+    return array(array), emit
+
+
+@intrinsic
+def _word(typing: Any, array: Any, index: Any) -> tuple[Any, Any]:
+    """Return ``array.view(np.uint64)[index]``, without the slow making of a view."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        words = builder.bitcast(data, ir.IntType(64).as_pointer())
+        return builder.load(builder.gep(words, [arguments[1]]), align=1)
+
+    return types.uint64(array, types.intp), emit
+
+
 @kernel
 def _count_bits(word: np.uint64) -> np.uint64:
     """Return the number of bits that are set in a 64-bit word."""
@@ -55,6 +82,13 @@ def _is_member(members: np.ndarray, code: int) -> int:
 
 
 @kernel
+def _pack_marks(eight: np.uint64) -> np.uint64:
+    """Gather the lowest bit of each of a word's eight bytes into one byte."""
+    marks = eight & np.uint64(0x0101010101010101)
+    return marks * np.uint64(0x0102040810204080) >> np.uint64(56)
+
+
+@kernel
 def _move_rows(
     leaves: np.ndarray, bins: np.ndarray, members: np.ndarray, parent: int, child: int
 ) -> None:
@@ -63,8 +97,10 @@ def _move_rows(
     ``leaves`` holds each row's leaf. A row moves if its bin is in the set ``members``.
     """
     old, new, one = np.uint8(parent), np.uint8(child), np.uint64(1)
-    words, n_bounds = members.view(np.uint64), np.uint64(0)
-    for word in words:
+    leaves, bins, members = _borrow(leaves), _borrow(bins), _borrow(members)
+    n_bounds = np.uint64(0)
+    for index in range(4):
+        word = _word(members, index)
         n_bounds += _count_bits(word ^ (word << one))
     if n_bounds > 40:
         target = np.empty(256, np.uint8)
@@ -76,7 +112,7 @@ def _move_rows(
     # A pass for each run of members uses vector instructions; a look-up cannot.
     low, inside = np.uint8(0), np.uint64(0)
     for index in range(5):
-        word = words[index] if index < 4 else np.uint64(0)
+        word = _word(members, index) if index < 4 else np.uint64(0)
         bounds = word ^ (word << one | inside)
         while bounds:
             stop = np.uint8(
@@ -102,6 +138,7 @@ def apply_trees(
 
     The number of trees must be even, since two trees share one look-up of leaves.
     """
+    codes, score, members = _borrow(codes), _borrow(score), _borrow(members)
     total = np.zeros(len(score))
     n_leaves = values.shape[1]
     if len(score) <= _FEW_ROWS:
@@ -164,13 +201,13 @@ def list_rows(
     wanted, one = np.uint8(leaf), np.uint64(1)
     for row in range(len(leaves)):
         marks[row] = leaves[row] == wanted
-    eights, count = marks.view(np.uint64), np.uint64(0)
+    count = np.uint64(0)
     for block in range(len(marks) // 64):
-        # The product gathers eight marks into one byte. Then only set bits cost time.
+        # With the marks packed into a word, only set bits cost time.
         word = np.uint64(0)
         for byte in range(8):
-            packed = eights[np.uint64(8 * block + byte)] * np.uint64(0x0102040810204080)
-            word |= packed >> np.uint64(56) << np.uint64(8 * byte)
+            packed = _pack_marks(_word(marks, 8 * block + byte))
+            word |= packed << np.uint64(8 * byte)
         while word:
             rows[count] = np.uint64(64 * block) + _count_bits(~word & (word - one))
             count += one
@@ -213,6 +250,7 @@ def fill_histograms(
     ``(len(drawn) + 3, _WIDTH)``. The three spare rows let columns be added four at a
     time.
     """
+    histograms, codes, score = _borrow(histograms), _borrow(codes), _borrow(score)
 
     def bins_of(slot: int) -> np.ndarray:
         column = drawn[min(slot, len(drawn) - 1)]
@@ -245,6 +283,16 @@ def fill_histograms(
             pair = pairs[row]
             add_four(sums, 0, first, row, pair)
             add_four(sums, 4, rest, row, pair)
+
+
+@kernel
+def _subtract(
+    whole: np.ndarray, part: np.ndarray, drawn: np.ndarray, n_bins: np.ndarray
+) -> None:
+    """Take the histograms ``part`` of the ``drawn`` columns off those of ``whole``."""
+    for slot in range(len(drawn)):
+        for code in range(np.uint64(n_bins[drawn[slot]])):
+            _add_pair(whole, _WIDTH * slot + np.int64(code), -part[slot, code])
 
 
 @kernel
@@ -281,20 +329,26 @@ def split_ordered(
     column.
     """
     best, best_stop, best_missing = to_beat, np.int64(0), 0
+    # With sizes H + l2 of ``left`` and ``size - left``, a split's score is
+    # mean² · size + (R - mean · left)² · size / (left · (size - left)).
+    # So most bins can be seen to lose in a few steps, without dividing.
+    size = total.imag + 2 * l2
+    mean, nearly = total.real / size, (1 + _TIE_FACTOR) / 2 / size
+    bar = best * nearly - mean * mean
     for with_missing in range(len(sums) - n_values + 1):
         side = sums[n_values] if with_missing else 0j
         for code in range(np.uint64(n_values)):
             side += sums[code]
-            rest = total - side
-            left, right = side.imag + l2, rest.imag + l2
-            # Most bins lose, which can be seen without dividing.
-            if side.real**2 * right + rest.real**2 * left > best * left * right:
+            left = side.imag + l2
+            excess = side.real - mean * left
+            if excess * excess > bar * left * (size - left):
                 split_score = _split_score(side, total, l2, min_hessian)
-                rise = sign * (rest.real * left - side.real * right)
+                rest = total - side
+                rise = sign * (rest.real * left - side.real * (rest.imag + l2))
                 if split_score > best * _TIE_FACTOR and (
                     rise >= 0 or code + 1 == n_values
                 ):
-                    best = split_score
+                    best, bar = split_score, split_score * nearly - mean * mean
                     best_stop = np.int64(code) + 1
                     best_missing = with_missing
     for code in range(len(sums) if best_stop else 0):
@@ -362,6 +416,7 @@ def _best_split(
     sums of the rows that move to the new leaf. Their bins are written to the bit set
     ``members``. ``chosen`` is scratch.
     """
+    histograms, members, chosen = _borrow(histograms), _borrow(members), _borrow(chosen)
     l2, min_hessian, smooth = (
         settings.l2,
         settings.min_hessian,
@@ -387,17 +442,20 @@ def _best_split(
             by_chance = settings.category_penalty * max(n_categories - 2, 0.0)
         gain = split_score - unsplit - by_chance
         if split_score > 0 and gain > best + (_TIE_FACTOR - 1) * split_score:
-            best, best_slot, moved = gain, slot, 0j
-            for code in range(len(sums)):
-                moved += sums[code] if chosen[code] else 0j
-            # The lighter side moves, since only its histograms need a pass.
-            flip = moved.imag * _TIE_FACTOR > total.imag / 2
-            moved = total - moved if flip else moved
-            for byte in range(32):
-                members[byte] = 0
-            for code in range(len(sums)):
-                members[code >> 3] |= (chosen[code] != flip) << (code & 7)
-    return best if best_slot >= 0 else 0.0, best_slot, moved
+            best, best_slot = gain, slot
+            for byte in range((len(sums) + 7) // 8):
+                members[byte] = _pack_marks(_word(chosen, byte))
+    if best_slot < 0:
+        return 0.0, best_slot, moved
+    n_codes = n_bins[drawn[best_slot]]
+    for code in range(n_codes):
+        moved += histograms[best_slot, code] if _is_member(members, code) else 0j
+    # The lighter side moves, since only its histograms need a pass.
+    flip = moved.imag * _TIE_FACTOR > total.imag / 2
+    for byte in range(32):
+        in_use = (1 << min(max(n_codes - 8 * byte, 0), 8)) - 1
+        members[byte] = (~members[byte] if flip else members[byte]) & in_use
+    return best, best_slot, total - moved if flip else moved
 
 
 @kernel
@@ -448,6 +506,8 @@ def grow_trees(
     are written to the last four arguments. After each tree, the residuals in ``pairs``
     fall by Hessian × leaf value, as in a quadratic approximation of the loss.
     """
+    codes, score, draws = _borrow(codes), _borrow(score), _borrow(draws)
+    n_bins, n_ordered, signs = _borrow(n_bins), _borrow(n_ordered), _borrow(signs)
     n_train, n_leaves = len(pairs), values.shape[1]
     change = np.zeros(len(score))
     leaves = np.empty(len(score), np.uint8)
@@ -502,10 +562,7 @@ def grow_trees(
             fill_histograms(
                 histograms[child], codes, score, drawn, n_bins, rows[:count], pairs
             )
-            for slot in range(len(drawn)):
-                whole, part = histograms[parent, slot], histograms[child, slot]
-                for code in range(n_bins[drawn[slot]]):
-                    whole[code] -= part[code]
+            _subtract(histograms[parent], histograms[child], drawn, n_bins)
         steps = values[tree]
         for leaf in range(n_grown):
             newton = totals[leaf].real / (totals[leaf].imag + settings.l2)
