@@ -25,14 +25,30 @@ def squared_gap(test: Dataset, prediction: np.ndarray) -> float:
     return float(-scorer(model, test.X, test.y, sample_weight=test.weight) / variance)
 
 
-def run_method(name: str, case: Case) -> dict:
+def run_method(name: str, case: Case, audits: bool = True) -> dict:
     repair, test = case.repair, case.test
     frame, new = (
         with_scores(repair.X, case.repair_score),
         with_scores(test.X, case.test_score),
     )
     predict, fit_time = timed(partial(METHODS[name][0], repair, frame))
-    prediction, predict_time = timed(partial(predict, new), 1 if name == "HKRR" else 3)
+    # pandas 2 caches a frame's columns, so each prediction gets a frame of its own.
+    copies = [new.copy() for _ in range(1 if name == "HKRR" else 5)]
+    prediction, predict_time = timed(lambda: predict(copies.pop()), len(copies))
+    result = {
+        "data": test.name,
+        "task": test.task,
+        "base": case.base,
+        "method": name,
+        "loss": test.loss(prediction),
+        "fit_s": fit_time,
+        "predict_s": predict_time,
+    }
+    return result | what_is_left(name, test, prediction) if audits else result
+
+
+def what_is_left(name: str, test: Dataset, prediction: np.ndarray) -> dict:
+    """Measure the miscalibration that a method leaves on the test rows."""
     report = audit(
         test.X, test.y, prediction, subgroups=test.subgroups, sample_weight=test.weight
     )
@@ -46,17 +62,10 @@ def run_method(name: str, case: Case) -> dict:
             test.X[test.subgroups], test.y, prediction, test.task
         ).mce_sigma
     return {
-        "data": test.name,
-        "task": test.task,
-        "base": case.base,
-        "method": name,
-        "loss": test.loss(prediction),
         "violation": report.violation,
         "violated": int((report.segments["status"] == "violated").sum()),
         "squared_gap": squared_gap(test, prediction),
         "mce_sigma": float(sigma),
-        "fit_s": fit_time,
-        "predict_s": predict_time,
     }
 
 
@@ -76,14 +85,18 @@ def versus(results: pd.DataFrame, peer: str, tasks: list[str]) -> dict:
         "ties": int(np.isclose(ratio("loss"), 1, 0, 1e-6).sum()),
         "median loss %": 100 * (ratio("loss").median() - 1),
         "worst loss %": 100 * (ratio("loss").max() - 1),
-        "violation ratio": ratio("violation").median(),
+        "violation ratio": ratio("violation").median()
+        if "violation" in wide
+        else np.nan,
         "fit speed-up": geometric_mean(1 / ratio("fit_s")),
         "predict speed-up": geometric_mean(1 / ratio("predict_s")),
+        "our fit slower": int((ratio("fit_s") > 1).sum()),
+        "our predict slower": int((ratio("predict_s") > 1).sum()),
     }
 
 
 def summarise(results: pd.DataFrame) -> None:
-    for column in ("loss", "violation", "fit_s", "predict_s"):
+    for column in results.filter(["loss", "violation", "fit_s", "predict_s"]):
         table = results.pivot(index=["data", "base"], columns="method", values=column)
         show(column, table[list(results["method"].unique())])
     rows = {}
@@ -93,6 +106,8 @@ def summarise(results: pd.DataFrame) -> None:
         if peer == "MCGrad":
             rows |= {(peer, task): versus(results, peer, [task]) for task in tasks}
     show("skmc against each peer", pd.DataFrame(rows).T)
+    if "violation" not in results:
+        return
     shared = results[results["task"].isin(METHODS["MCGrad"][1])].groupby("method")
     bought = shared.agg(
         violated=("violated", "sum"),
@@ -114,8 +129,16 @@ def main() -> None:
         choices=list(METHODS)[:-1],
         help="peers to leave out",
     )
+    arguments.add_argument(
+        "--quick",
+        action="store_true",
+        help="run only skmc and MCGrad, and measure only loss and time",
+    )
     arguments.add_argument("--csv", help="also write every result to this file")
     options = arguments.parse_args()
+    if options.quick:
+        options.skip = set(METHODS) - {"MCGrad", "skmc"}
+    print(f"pandas {pd.__version__}")
     rows, warm = [], set()
     for data in load_datasets(options.data, options.only):
         names = [
@@ -125,10 +148,12 @@ def main() -> None:
         ]
         for case in make_cases(data.with_text(), options.seed):
             print(data.name, case.base, flush=True)
-            for name in {"MCGrad", "skmc"}.intersection(names) - warm:
-                run_method(name, case)  # compiles kernels and loads libraries
-                warm.add(name)
-            rows += [run_method(name, case) for name in names]
+            for name in {"MCGrad", "skmc"}.intersection(names):
+                if (name, data.name) not in warm:
+                    # Compile the kernels and load the libraries that this set needs.
+                    run_method(name, case, audits=False)
+                    warm.add((name, data.name))
+            rows += [run_method(name, case, not options.quick) for name in names]
     results = pd.DataFrame(rows)
     if options.csv:
         results.to_csv(options.csv, index=False)

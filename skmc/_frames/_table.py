@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from importlib.util import find_spec
 from numbers import Integral
 from pickle import PicklingError
 from typing import Any
@@ -16,10 +17,14 @@ from skmc._frames._columns import CategoricalColumn, Column, NumericColumn, read
 from skmc._frames._vectors import check_vectors, hash_vectors, read_vectors
 from skmc._utils._arrays import to_plain_array
 from skmc._utils._messages import did_you_mean, short_list
+from skmc._utils._threads import MANY_ROWS
 
 # Wider sparse matrices hold words or one-hot codes, and are read only by name.
 MAX_SPARSE_COLUMNS = 200
+# Text of other frames is read as Python strings, unless there are this many rows.
+_FEWEST_FOR_ARROW = 200
 _FEW_ROWS = 2000
+_HAS_PYARROW = find_spec("pyarrow") is not None
 
 
 class Table:
@@ -104,7 +109,12 @@ class Table:
                 self._arrays[position] = _pandas_column(self._data, position, name)
             return self._arrays[position]
         if self.is_frame:
-            return _narwhals_column(self._data.get_column(self.names[position]))
+            if position in self._arrays:
+                return self._arrays[position]
+            values = _narwhals_column(self._data.get_column(self.names[position]))
+            if self.n_rows < MANY_ROWS:  # a copy, perhaps, so only a small one is kept
+                self._arrays[position] = values
+            return values
         if sparse.issparse(self._data):
             return self._data[:, [position]].toarray().ravel()
         return self._data[:, position]
@@ -211,15 +221,17 @@ def _narwhals_column(series: nw.Series) -> Any:
     Unlike ``to_numpy``, this keeps nulls, large integers, time zones and nested cells.
     """
     dtype = series.dtype
+    if dtype.is_float():
+        return series.to_numpy()
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
         return series.to_native().to_pandas().array
     is_arrow = series.implementation.is_pyarrow() or series.implementation.is_polars()
-    if (
-        is_arrow
-        and dtype in (nw.String, nw.Categorical, nw.Enum)
-        and len(series) > _FEW_ROWS
-    ):
-        return _as_categorical(series.cast(nw.String))
+    if is_arrow and isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
+        text = series if isinstance(dtype, nw.String) else series.cast(nw.String)
+        if _HAS_PYARROW and _FEWEST_FOR_ARROW <= len(text) < MANY_ROWS:
+            return pd.arrays.ArrowStringArray(text.to_arrow())
+        if len(text) > _FEW_ROWS:
+            return _as_categorical(text)
     if is_arrow and dtype in (nw.Array, nw.List) and dtype.inner.is_numeric():  # type: ignore[attr-defined]
         cells = series.to_numpy()  # arrays, which are far faster than Python lists
         return np.fromiter(cells, object, len(cells))

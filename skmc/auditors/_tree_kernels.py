@@ -424,6 +424,8 @@ def _best_split(
     )
     unsplit = total.real * total.real / (total.imag + l2)
     best, best_slot, moved = 1e-9, -1, 0j
+    if total.imag * _TIE_FACTOR < 2 * min_hessian:  # too light for two leaves
+        return 0.0, best_slot, moved
     for slot in range(len(drawn)):
         column = drawn[slot]
         sums = histograms[slot, : n_bins[column]]
@@ -435,6 +437,8 @@ def _best_split(
             by_chance = 0.0
         else:
             split_score = split_unordered(sums, total, l2, min_hessian, smooth, chosen)
+            if split_score - unsplit <= best:
+                continue
             # Noise alone splits many categories well, so each has a penalty.
             n_categories = 0.0
             for code in range(len(sums)):

@@ -129,7 +129,8 @@ class MultiOutputRepair(BaseMulticalibrated):
     @property
     def _several(self) -> SeveralOutputs | None:
         """The outputs of a fitted estimator, if it has several."""
-        check_is_fitted(self)
+        if not hasattr(self, "_repair"):  # scikit-learn's check takes a while
+            check_is_fitted(self)
         if isinstance(self._repair, OutputRepairs):
             return SeveralOutputs(tuple(self._repair.names))
         return None

@@ -125,7 +125,8 @@ class PredictingMixin(TableReaderMixin, EstimandMixin):
 
     def _predict(self, X: Any) -> np.ndarray:
         """Return the repaired predictions, of shape (n_outputs, n_rows)."""
-        check_is_fitted(self)
+        if not hasattr(self, "_repair"):  # scikit-learn's check takes a while
+            check_is_fitted(self)
         with Threads(self.n_jobs) as threads:
             return self._repair.predict(*self._inputs(X, threads), threads)
 

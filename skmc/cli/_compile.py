@@ -2,10 +2,13 @@
 
 import warnings
 from argparse import Namespace
+from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
 
 from skmc._binning._kernels import sum_runs
+from skmc._frames._columns import read_column
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.cli.io._messages import note
 from skmc.datasets import make_subgroup_gap
@@ -26,5 +29,10 @@ def run(options: Namespace) -> int:
             model = MulticalibratedRegressor(score_column="score", auditors=auditors)
             model.fit(X, y).predict(X[:1])
         MulticalibratedClassifier().fit(X, classes).predict_proba(X)
+    # Text has one kernel for Python's strings, and one for Arrow's.
+    text = np.full(100, "a", object)
+    read_column(text)
+    if find_spec("pyarrow"):
+        read_column(pd.array(text, "string[pyarrow]"))
     note(f"The kernels are compiled, in {folder} and beside it.")
     return 0
