@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,19 +23,12 @@ def test_every_estimand_has_a_row_of_known_jobs():
 
 X = pd.DataFrame({"p": np.linspace(0.1, 0.9, 60)})
 EVENTS = np.rec.fromarrays([X.p > 0.5, 9 * X.p], names=["event", "time"])
-ON_DASK = dd.from_pandas(X, npartitions=2)
 INTERVALS = skmc.MulticalibratedIntervals(score_column="p")
-SURVIVAL = skmc.MulticalibratedSurvival(score_column="p", horizon=1)
 THIRDS = np.full((60, 3), 1 / 3)
 REFUSED = {
     ("survival", "monitor"): lambda: skmc.Monitor().update(X, EVENTS, X.p),
     ("survival", "network"): lambda: skmc.SizeRegularizedMLP().fit(X, EVENTS),
-    ("survival", "repair on Dask"): lambda: SURVIVAL.fit(ON_DASK, ON_DASK.p),
-    ("survival", "audit on Dask"): lambda: skmc.audit(
-        ON_DASK, ON_DASK.p, ON_DASK.p, horizon=1
-    ),
     ("multiclass", "monitor"): lambda: skmc.Monitor([]).update(X, X.p > 0.5, THIRDS),
-    ("interval", "repair on Dask"): lambda: INTERVALS.fit(ON_DASK, ON_DASK.p),
     ("interval", "export"): lambda: skmc.export.to_table(INTERVALS),
     ("interval", "learned audit"): lambda: skmc.MCAuditor(
         coverage=0.9, auditors="trees"

@@ -23,6 +23,7 @@ from skmc._dataset._partition import Partition, YReader
 from skmc._dataset._summary import DatasetSummary
 from skmc._estimands._jobs import require_support
 from skmc._frames._partitions import Partitions, is_partitioned, map_lazily
+from skmc._frames._table import Table
 from skmc._inference import Noise, fit_continuous_noise
 from skmc._inference._betting import bounded_payoffs
 from skmc._segments import AuditRows, BinnedData, ScoreBins
@@ -73,6 +74,8 @@ class Estimand:
     has_falling_models: ClassVar[bool] = False
     # Whether the columns of a 2d y are several outputs, each with this estimand.
     allows_outputs: ClassVar[bool] = True
+    # Whether it reads columns of X that nobody named, so that Dask must load them.
+    reads_all_columns: ClassVar[bool] = False
     # The options that cannot be combined with this estimand.
     excluded_options: ClassVar[tuple[str, ...]] = ()
 
@@ -194,14 +197,18 @@ class Estimand:
         self._check_support(y, wording.y)
         return Observed(y[None], score)
 
-    def complete_audit_rows(
-        self, rows: Partitions, dataset: Dataset, audited: list[int], is_rank: bool
+    def audit_rows(
+        self,
+        partitions: Partitions,
+        encode: Callable[[Partition], AuditRows],
+        audited: list[int],
+        is_rank: bool,
     ) -> Partitions:
-        """Return the ``AuditRows``, with any unobserved outcomes imputed.
+        """Return each partition's ``AuditRows``, with any unobserved outcomes imputed.
 
         ``audited`` holds the positions in X of the columns in the rows' ``codes``.
         """
-        return rows
+        return partitions.map(encode)
 
     def events(self, rows: AuditRows, partition: Partition) -> np.ndarray | None:
         """Return the events seen in each of ``rows``, or None for amounts."""
@@ -268,6 +275,20 @@ class Estimand:
         ``is_used`` marks the rows of the partition that the other arrays hold.
         """
         return y
+
+    def complete_repair_partitions(
+        self,
+        partitions: Partitions,
+        encoder: ColumnEncoder,
+        read_scores: Callable[[Any, Table], np.ndarray],
+        is_rank: bool,
+    ) -> tuple[Partitions, int]:
+        """Do the work of ``complete_repair_outcomes`` for partitions on Dask.
+
+        Rows that cannot be imputed lose their weight; their number is returned too.
+        ``read_scores`` takes a partition's X and its table.
+        """
+        return partitions, 0
 
     # The monitor
 
@@ -382,5 +403,14 @@ def call_method(model: Any, name: str, X: Any) -> Any:
         takes_dask = "dask" in type(model).__module__
     if takes_dask or not is_partitioned(X):
         return method(X)
-    first = X.head(1, npartitions=-1) if hasattr(X, "head") else X.blocks[0].compute()
-    return map_lazily(method, X, np.asarray(method(first))[:0])
+    return call_lazily(method, X)
+
+
+def call_lazily(function: Callable[[Any], Any], X: Any) -> Any:
+    """Return a lazy array of a function's results for each partition of a Dask X."""
+    return map_lazily(function, X, np.asarray(function(first_rows(X)))[:0])
+
+
+def first_rows(X: Any) -> Any:
+    """Return one or more rows of a Dask X, in memory."""
+    return X.head(1, npartitions=-1) if hasattr(X, "head") else X.blocks[0].compute()

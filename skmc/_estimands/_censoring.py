@@ -13,27 +13,43 @@ and the score. Without censoring, y* is the outcome itself.
 
 That needs some rows of every kind to reach the horizon. In a group whose follow-up ends
 earlier, y* only extrapolates the model of the events, so it is marked as unknown.
+
+On Dask, a sample of the rows gives the periods and a first fit of both models. The
+models are then refitted from sums of all rows, since the sample's error would show
+beside the small noise of so many.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr
 
-from skmc._binning._counts import count_numbers, quantile_starts
 from skmc._dataset._follow_up import FollowUp
-from skmc._estimands._hazards import AtRisk, Hazards, fit_hazards, pairs_of
+from skmc._estimands._hazards import (
+    AtRisk,
+    Hazards,
+    Pair,
+    fit_hazards,
+    pairs_of,
+    refit_hazards,
+    sum_for_refit,
+    with_pairs,
+)
+from skmc._estimands._periods import Ends, Periods, bins_of, quantile_bins
+from skmc._estimands._unfollowed import (
+    LEAST_FOLLOWED,
+    CodedRows,
+    Unfollowed,
+    find_unfollowed,
+)
+from skmc._frames._partitions import InMemory, Partitions
 
-_N_CUTS = 48
 _N_ERAS = 4
 _N_SCORE_RANGES = 8
+_N_REFITS = 3  # each is a pass over all rows
 _CHUNK = 4096
-# With fewer than this share of its rows left, a group's follow-up counts as ended.
-LEAST_FOLLOWED = 0.05
-# The chance that a group which is followed like the other rows is marked as unknown.
-_LEVEL = 0.001
 # The factor on the weight of an unknown outcome in an audit. It leaves the row no say
 # beside known outcomes. Unlike 0, it keeps the row's own segments in the report.
 UNKNOWN_WEIGHT = 1e-8
@@ -49,21 +65,93 @@ class PseudoObservations(NamedTuple):
     follow_up: np.ndarray  # a group's sum is negative if too few reach the horizon
 
 
-class _Ends(NamedTuple):
-    """The period in which each row's follow-up ends, and the reason.
+class CensoredRows(NamedTuple):
+    """Rows with weight, and all that may explain their events and their censoring."""
 
-    No flag is set for a row that reaches the horizon without an event.
-    """
+    follow_up: FollowUp
+    groups: Sequence[np.ndarray]  # each column's codes
+    score: np.ndarray
+    weight: np.ndarray
 
-    period: np.ndarray
-    is_event: np.ndarray
-    is_competing: np.ndarray
-    is_censored: np.ndarray
 
-    @property
-    def is_followed(self) -> np.ndarray:
-        """Whether each row reaches the horizon without an event."""
-        return ~(self.is_event | self.is_competing | self.is_censored)
+class _Coder(NamedTuple):
+    """Turns ``CensoredRows`` into ``CodedRows``, alike in every partition."""
+
+    score_lows: np.ndarray
+    is_risk: bool
+    weight_factor: float
+
+    def __call__(self, rows: CensoredRows) -> CodedRows:
+        start = np.ones(len(rows.weight))
+        if self.is_risk:
+            start = -np.log1p(-rows.score.clip(1e-4, 1 - 1e-4))
+        columns = [*rows.groups, bins_of(rows.score, self.score_lows)]
+        weight = rows.weight * self.weight_factor
+        return CodedRows(rows.follow_up, columns, start, weight)
+
+
+class _PartModels(NamedTuple):
+    """The models of one part of the rows: those of unfollowed groups, or the others."""
+
+    periods: Periods
+    pairs: list[Pair]
+    # Of the event, of competing events, and then of censoring in each era.
+    hazards: list[Hazards]
+
+    def inputs(self, rows: CodedRows) -> list[tuple[Any, ...]]:
+        """Return for each model its ``AtRisk``, columns, and initial relative risks."""
+        ends, ones = self.periods.ends(rows.follow_up), np.ones(len(rows.weight))
+        events, competing = (
+            AtRisk(ends.period + 1, has, rows.weight)
+            for has in (ends.is_event, ends.is_competing)
+        )
+        censoring = ends.at_risk_of_censoring(rows.weight)
+        columns = with_pairs(rows.columns, self.pairs)
+        return [
+            (events, rows.columns, rows.start),
+            (competing, rows.columns, ones),
+            *((censoring.between(*era), columns, ones) for era in _eras(self.periods)),
+        ]
+
+    def impute(self, rows: CodedRows) -> np.ndarray:
+        """Return the result of ``_transform`` for one or more rows."""
+        ends = self.periods.ends(rows.follow_up)
+        pairs = zip(self.hazards, self.inputs(rows), strict=True)
+        models = [(model.base, model.risk(*own[1:])) for model, own in pairs]
+        chunks = []
+        for at in range(0, len(rows.weight), _CHUNK):
+            cut = slice(at, at + _CHUNK)
+            event, competing, *eras = (np.outer(b, risk[cut]) for b, risk in models)
+            own = Ends(*(each[cut] for each in ends))
+            chunks.append(_transform(own, event, competing, np.vstack(eras)))
+        return np.hstack(chunks)
+
+
+class Imputer(NamedTuple):
+    """Fitted models of events and censoring, which give rows pseudo-observations."""
+
+    coder: _Coder
+    periods: Periods
+    unfollowed: Unfollowed
+    # By whether the rows are in unfollowed groups. Each part has its own models, so
+    # that the unknown rows do not bend the others'. One without censoring needs none.
+    parts: dict[bool, _PartModels]
+
+    def __call__(self, given: CensoredRows) -> PseudoObservations:
+        rows = self.coder(given)
+        ends, is_unknown = (
+            self.periods.ends(rows.follow_up),
+            self.unfollowed.marks(rows),
+        )
+        y = ends.is_event.astype(float)
+        inflation, reach = np.ones((2, len(y)))
+        for key, models in self.parts.items():
+            if (part := is_unknown == key).any():
+                y[part], inflation[part], reach[part] = models.impute(rows.take(part))
+        # So large a variance that a segment of such rows can show no gap.
+        inflation[is_unknown] = 1 / UNKNOWN_WEIGHT
+        shortfall = ends.is_followed - LEAST_FOLLOWED * ends.is_censored
+        return PseudoObservations(y, inflation, reach, is_unknown, shortfall)
 
 
 def pseudo_observations(
@@ -83,164 +171,99 @@ def pseudo_observations(
     """
     if not follow_up.is_censored(horizon).any():
         return None
-    weight = weight * weight.sum() / (weight @ weight)
-    ends, n_periods = _find_ends(follow_up, event, horizon, weight)
-    columns = [*groups, _quantile_bins(score, weight, _N_SCORE_RANGES)[0]]
-    is_unknown = _in_unfollowed_group(ends, n_periods, columns, weight)
-    start = np.ones(len(weight))
-    if is_risk:
-        start = -np.log1p(-score.clip(1e-4, 1 - 1e-4))
-    y = follow_up.has_event(event, horizon).astype(float)
-    inflation, reach = np.ones((2, len(y)))
-    # Each part has its own models, so that the unknown rows do not bend the others'.
-    for part in is_unknown, ~is_unknown:
-        if ends.is_censored[part].any():
-            y[part], inflation[part], reach[part] = _impute(
-                *_find_ends(follow_up.take(part), event, horizon, weight[part]),
-                [column[part] for column in columns],
-                start[part],
-                weight[part],
-            )
-    # So large a variance that a segment of such rows can show no gap.
-    inflation[is_unknown] = 1 / UNKNOWN_WEIGHT
-    shortfall = ends.is_followed - LEAST_FOLLOWED * ends.is_censored
-    return PseudoObservations(y, inflation, reach, is_unknown, shortfall)
+    rows = CensoredRows(follow_up, groups, score, weight)
+    return fit_imputer(rows, None, event, horizon, is_risk)(rows)
 
 
-def _in_unfollowed_group(
-    ends: _Ends, n_periods: int, columns: list[np.ndarray], weight: np.ndarray
-) -> np.ndarray:
-    """Mark the rows of the groups whose follow-up ends before the horizon.
+def fit_imputer(
+    sample: CensoredRows,
+    all_rows: Partitions | None,
+    event: int,
+    horizon: float,
+    is_risk: bool,
+) -> Imputer:
+    """Fit the models on a sample, and refit them from the sums of ``all_rows``.
 
-    The groups are those of each column, and of pairs of the columns that bear most on
-    censoring. A pair is judged on the rows that no single column has marked.
+    ``all_rows`` holds ``CensoredRows``. It is None if the sample is all that there is.
     """
-    at_risk = AtRisk(ends.period + ends.is_censored, ends.is_censored, weight)
-    main = fit_hazards(at_risk, n_periods - 1, columns, np.ones(len(weight)))
-    is_marked = np.zeros(len(weight), bool)
-    # The strongest first: once a new site is marked, a group that is mostly in that
-    # site is judged by its other rows.
-    order = dict.fromkeys([*main.columns, *range(len(columns))])
-    for groups in [columns[at] for at in order] + pairs_of(columns, main.columns):
-        is_marked |= _is_unfollowed(ends, n_periods, groups, ~is_marked)[groups]
-    return is_marked
+    unit = sample.weight.max()  # squares of the weights themselves may overflow
+    weight = sample.weight / unit
+    score_lows, _ = quantile_bins(sample.score, weight, _N_SCORE_RANGES)
+    coder = _Coder(score_lows, is_risk, weight.sum() / (weight @ weight) / unit)
+    rows = coder(sample)
+    coded = InMemory(rows) if all_rows is None else all_rows.map(coder)
+    periods = Periods.fit(rows.follow_up, event, horizon, rows.weight)
+    unfollowed = find_unfollowed(rows, coded, periods)
+    is_unknown = unfollowed.marks(rows)
+    keys = [False, True] if unfollowed.groups else [False]
+    samples = {key: rows.take(is_unknown == key) for key in keys}
+    parts = {
+        key: _fit_part(own, event, horizon)
+        for key, own in samples.items()
+        if all_rows is not None or own.follow_up.is_censored(horizon).any()
+    }
+    for _ in range(0 if all_rows is None else _N_REFITS):
+        sums = coded.sum(partial(_sum_parts, unfollowed, parts))
+        parts = {
+            key: _refit_part(models, own, samples[key])
+            for (key, models), own in zip(parts.items(), sums, strict=True)
+        }
+    return Imputer(coder, periods, unfollowed, parts)
 
 
-def _is_unfollowed(
-    ends: _Ends, n_periods: int, groups: np.ndarray, is_counted: np.ndarray
-) -> np.ndarray:
-    """Tell for each group whether its follow-up ends early, from the counted rows.
+def _fit_part(rows: CodedRows, event: int, horizon: float) -> _PartModels:
+    """Fit the models of events and of censoring on these rows.
 
-    Three things must hold. Under 5% of its rows without an event reach the horizon.
-    That is significantly fewer than in the other rows, by a binomial test. And it is
-    censoring that removed them, not events: the chance of staying uncensored is under
-    5% by Kaplan and Meier (1958), with half a row added to each number at risk.
+    For censoring, factors for columns and for pairs of columns are fitted over all of
+    time, and then adjusted in each era, since a group that entered the study late is
+    censored early.
     """
-    n_groups = int(groups.max()) + 1
-    followed, censored = (
-        np.bincount(groups[each & is_counted], minlength=n_groups)
-        for each in (ends.is_followed, ends.is_censored)
-    )
-    free = followed + censored
-    of_others = (followed.sum() - followed) / (free.sum() - free + 1)
-    is_short = followed < LEAST_FOLLOWED * censored
-    is_short &= bdtr(followed, free, of_others) < _LEVEL
-    if not is_short.any():
-        return is_short
-    cells = groups.astype(np.intp) * n_periods + ends.period
-    leaving, lost = (
-        np.bincount(cells[each], minlength=n_groups * n_periods).reshape(n_groups, -1)
-        for each in (is_counted, is_counted & ends.is_censored)
-    )
-    staying = leaving.sum(axis=1, keepdims=True) - leaving.cumsum(axis=1) + 0.5
-    return is_short & ((staying / (staying + lost)).prod(axis=1) < LEAST_FOLLOWED)
-
-
-def _impute(
-    ends: _Ends,
-    n_periods: int,
-    columns: list[np.ndarray],
-    start: np.ndarray,
-    weight: np.ndarray,
-) -> np.ndarray:
-    """Fit the models of events and censoring, and return the result of ``_transform``.
-
-    ``start`` is each row's relative risk of the event, before the columns are read.
-    """
-    ones = np.ones(len(weight))
-    of_event, of_competing = (
-        fit_hazards(AtRisk(ends.period + 1, has, weight), n_periods, columns, risk)
-        for has, risk in ((ends.is_event, start), (ends.is_competing, ones))
-    )
-    at_risk = AtRisk(ends.period + ends.is_censored, ends.is_censored, weight)
-    of_censoring = _fit_censoring(at_risk, n_periods - 1, columns)
-    parts = [
-        _transform(
-            _Ends(*(each[rows] for each in ends)),
-            of_event.of(rows),
-            of_competing.of(rows),
-            np.vstack([era.of(rows) for era in of_censoring]),
-        )
-        for rows in (slice(at, at + _CHUNK) for at in range(0, len(weight), _CHUNK))
+    periods = Periods.fit(rows.follow_up, event, horizon, rows.weight)
+    n_cuts, columns, ones = len(periods.cuts), rows.columns, np.ones(len(rows.weight))
+    hazards = [
+        fit_hazards(at_risk, n_cuts + 1, columns, start)
+        for at_risk, _, start in _PartModels(periods, [], []).inputs(rows)[:2]
     ]
-    return np.hstack(parts)
+    at_risk = periods.ends(rows.follow_up).at_risk_of_censoring(rows.weight)
+    main = fit_hazards(at_risk, n_cuts, columns, ones)
+    pairs, risk = pairs_of(columns, main.columns), main.risk(columns, ones)
+    crossed = [pair.codes(columns) for pair in pairs]
+    paired = fit_hazards(at_risk, n_cuts, crossed, risk)
+    risk = paired.risk(crossed, risk)
+    shared = main.factors + [(len(columns) + at, each) for at, each in paired.factors]
+    for start, stop in _eras(periods):
+        era = fit_hazards(at_risk.between(start, stop), stop - start, columns, risk)
+        hazards.append(Hazards(era.base, shared + era.factors))
+    return _PartModels(periods, pairs, hazards)
 
 
-def _quantile_bins(
-    values: np.ndarray, weight: np.ndarray, n_ranges: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Bin values by weighted quantiles. Return each value's bin and each bin's mean."""
-    counts = count_numbers(values, weight)
-    n_values = len(counts.values)
-    starts = np.arange(n_values)
-    if n_values > n_ranges:
-        starts = quantile_starts(counts.weights, n_ranges)
-    lows = counts.values[starts]
-    ranges = np.searchsorted(lows, values, "right") - 1
-    above = np.bincount(ranges, weight * (values - lows[ranges]))
-    return ranges, lows + above / np.bincount(ranges, weight)
+def _eras(periods: Periods) -> list[tuple[int, int]]:
+    """Return the start and stop of a few runs of cuts, each with its own censoring."""
+    edges = np.linspace(0, len(periods.cuts), _N_ERAS + 1).astype(int)
+    return list(pairwise(np.unique(edges).tolist()))
 
 
-def _find_ends(
-    follow_up: FollowUp, event: int, horizon: float, weight: np.ndarray
-) -> tuple[_Ends, int]:
-    """Cut time into periods; return how each row ends, and the number of periods.
-
-    Censoring times are binned by quantiles, and each bin's mean is a cut between two
-    periods. An event exactly at a cut comes before the censoring.
-    """
-    is_censored = follow_up.is_censored(horizon)
-    is_event = follow_up.has_event(event, horizon)
-    is_competing = (follow_up.event > 0) & (follow_up.time <= horizon) & ~is_event
-    censored_period, cuts = _quantile_bins(
-        follow_up.time[is_censored], weight[is_censored], _N_CUTS
-    )
-    period = np.searchsorted(cuts, follow_up.time)
-    period[is_censored] = censored_period
-    return _Ends(period, is_event, is_competing, is_censored), len(cuts) + 1
+def _sum_parts(
+    unfollowed: Unfollowed, parts: dict[bool, _PartModels], rows: CodedRows
+) -> list[Any]:
+    """Return one partition's ``sum_for_refit``, for each model of each part."""
+    is_unknown, sums = unfollowed.marks(rows), []
+    for key, models in parts.items():
+        inputs = models.inputs(rows.take(is_unknown == key))
+        pairs = zip(models.hazards, inputs, strict=True)
+        sums.append([sum_for_refit(model, *own) for model, own in pairs])
+    return sums
 
 
-def _fit_censoring(
-    rows: AtRisk, n_cuts: int, columns: list[np.ndarray]
-) -> list[Hazards]:
-    """Fit the hazard of censoring, and return one model for each era of time.
-
-    An era is a run of periods. Factors for columns and for pairs of columns are fitted
-    over all of time, and then adjusted in each era, since a group that entered the
-    study late is censored early.
-    """
-    main = fit_hazards(rows, n_cuts, columns, np.ones(len(rows.weight)))
-    pairs = pairs_of(columns, main.columns)
-    risk = fit_hazards(rows, n_cuts, pairs, main.risk).risk
-    edges = np.unique(np.linspace(0, n_cuts, _N_ERAS + 1).astype(int))
-    return [
-        fit_hazards(rows.between(start, stop), stop - start, columns, risk)
-        for start, stop in pairwise(edges.tolist())
-    ]
+def _refit_part(models: _PartModels, sums: list[Any], sample: CodedRows) -> _PartModels:
+    """Refit each model of one part, from its sums over all rows."""
+    each = zip(models.hazards, sums, models.inputs(sample), strict=True)
+    hazards = [refit_hazards(model, own, *inputs) for model, own, inputs in each]
+    return models._replace(hazards=hazards)
 
 
 def _transform(
-    ends: _Ends, event: np.ndarray, competing: np.ndarray, censoring: np.ndarray
+    ends: Ends, event: np.ndarray, competing: np.ndarray, censoring: np.ndarray
 ) -> np.ndarray:
     """Compute the pseudo-observations y* from the fitted hazards.
 

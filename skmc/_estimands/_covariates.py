@@ -6,6 +6,10 @@ the models how the row ended, and they then correct for nothing. No test can pro
 a column was filled in, so this looks for the marks that such columns leave.
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy.special import chdtrc
 
@@ -28,13 +32,36 @@ _MAX_PARTIAL_CORRELATION = 0.8
 _ROWS_FOR_CORRELATIONS = 2000
 
 
+class Covariates(NamedTuple):
+    """The columns of X that the models of events and of censoring read."""
+
+    # By position: what cuts a column into groups, or None if it is a named one.
+    coders: dict[int, Callable[[Any], np.ndarray] | None]
+
+    def codes(
+        self,
+        partition: Partition,
+        rows: np.ndarray | slice,
+        named: dict[int, np.ndarray],
+    ) -> list[np.ndarray]:
+        """Return each column's group codes. See ``choose_covariates`` for the rest."""
+        if not len(partition.y):
+            return [np.empty(0, np.int16) for _ in self.coders]
+        return [
+            named[at]
+            if coder is None
+            else coder(partition.table.column(at))[rows].astype(np.int16)
+            for at, coder in self.coders.items()
+        ]
+
+
 def choose_covariates(
     partition: Partition,
     rows: np.ndarray | slice,
     named: dict[int, np.ndarray],
     horizon: float,
-) -> list[np.ndarray]:
-    """Return the group codes of each column that the models of censoring should read.
+) -> Covariates:
+    """Choose the columns that the models of censoring should read.
 
     ``rows`` selects rows of the partition. ``named`` maps the position of each audited
     column, or feature, to its codes in those rows. The other columns of X are added,
@@ -42,12 +69,10 @@ def choose_covariates(
     that is the event, or reveals the time, is left out even if it is named.
     """
     follow_up = partition.follow_up.take(rows)
-    is_censored = follow_up.is_censored(horizon)
-    if not is_censored.any():
-        return []
     endings = _Endings(follow_up, horizon)
     table = partition.table
     codes: dict[int, np.ndarray] = {}
+    coders = {}
     numbers: dict[int, np.ndarray] = {}
     # An entry date may fix when a row is censored, but not when it has its event.
     timed = np.flatnonzero(endings.has_event)
@@ -60,8 +85,10 @@ def choose_covariates(
             numbers[position] = column.values[rows][timed]
         groups = named.get(position)
         if groups is None:
-            groups = _unnamed_groups(partition, position, column, rows)
-            if groups is None or endings.reveals_event(groups):
+            if (coder := _fit_coder(partition, position, column, rows)) is None:
+                continue
+            coders[position], groups = coder, coder(column)[rows].astype(np.int16)
+            if endings.reveals_event(groups):
                 continue
         if not (endings.is_event(groups) or endings.reveals_time(groups)):
             codes[position] = groups
@@ -76,13 +103,13 @@ def choose_covariates(
         unnamed.sort(key=lambda position: endings.p_value(codes[position]))
         for position in unnamed[_MAX_UNNAMED:]:
             del codes[position]
-    return list(codes.values())
+    return Covariates({position: coders.get(position) for position in codes})
 
 
-def _unnamed_groups(
+def _fit_coder(
     partition: Partition, position: int, column: Column, rows: np.ndarray | slice
-) -> np.ndarray | None:
-    """Cut a column into categories or ranges, and return the codes of the given rows.
+) -> Callable[[Any], np.ndarray] | None:
+    """Return a function that cuts a column into the given rows' categories or ranges.
 
     Return None if it holds ids, or repeats another argument.
     """
@@ -97,13 +124,18 @@ def _unnamed_groups(
         return None
     if isinstance(column, NumericColumn) and len(counts) > 2 * _N_RANGES:
         values = column.values[rows]
-        is_missing = np.isnan(values)
-        ordered = np.sort(values[~is_missing])
+        ordered = np.sort(values[~np.isnan(values)])
         edges = ordered[np.arange(1, _N_RANGES) * len(ordered) // _N_RANGES]
-        ranges = np.searchsorted(edges, values, "right")
-        return np.where(is_missing, _N_RANGES, ranges).astype(np.int16)
-    coding = group_coding(name, counts, MAX_AUTO_CATEGORIES)
-    return np.asarray(coding.encode(column))[rows].astype(np.int16)
+        return partial(_ranges, edges)
+    return group_coding(name, counts, MAX_AUTO_CATEGORIES).encode
+
+
+def _ranges(edges: np.ndarray, column: Column) -> np.ndarray:
+    """Return each value's range. Missing values get one of their own."""
+    if not isinstance(column, NumericColumn):  # a partition of nulls may have any dtype
+        return np.full(len(column.codes), _N_RANGES)
+    ranges = np.searchsorted(edges, column.values, "right")
+    return np.where(np.isnan(column.values), _N_RANGES, ranges)
 
 
 class _Endings:

@@ -42,8 +42,6 @@ UNSUPPORTED = {
         "network": "Use MulticalibratedSurvival.",
         "monitor": _AUDIT_EACH_BATCH,
         "estimate": _ONLY_MEANS,
-        "audit on Dask": _COMPUTE,
-        "repair on Dask": _COMPUTE,
     },
     "quantile": {
         "learned audit": _USE_SEGMENTS,
@@ -56,7 +54,6 @@ UNSUPPORTED = {
         "network": "Wrap the network in MulticalibratedIntervals.",
         "monitor": _AUDIT_EACH_BATCH,
         "estimate": _ONLY_MEANS,
-        "repair on Dask": _COMPUTE,
         "export": "For one end, without the conformal step, export a "
         "MulticalibratedRegressor(loss='quantile').",
         "command": _USE_PYTHON,

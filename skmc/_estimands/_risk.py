@@ -1,30 +1,54 @@
 """The risk of an event by a horizon, from outcomes that may be censored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from skmc._binning._counts import group_of_bin
 from skmc._binning._encoder import ColumnEncoder
 from skmc._dataset._checked_input import CheckedInput
 from skmc._dataset._dataset import Dataset
 from skmc._dataset._diagnostics import Use, run_diagnostics
 from skmc._dataset._follow_up import FollowUp, read_follow_up
+from skmc._dataset._follow_up_checks import event_codes
 from skmc._dataset._labels import check_probabilities
 from skmc._dataset._partition import Partition, YReader
 from skmc._dataset._summary import DatasetSummary
-from skmc._estimands._base import Estimand, Observed, RowLosses, own_estimand
-from skmc._estimands._censoring import UNKNOWN_WEIGHT, pseudo_observations
+from skmc._estimands._base import (
+    Estimand,
+    Observed,
+    RowLosses,
+    call_lazily,
+    first_rows,
+    own_estimand,
+)
+from skmc._estimands._censoring import (
+    PseudoObservations,
+    pseudo_observations,
+)
 from skmc._estimands._covariates import choose_covariates
+from skmc._estimands._imputation import (
+    NamedColumns,
+    PartitionImputer,
+    count_follow_up,
+    count_unknown,
+    feature_groups,
+    fit_on_partitions,
+    imputed_audit_rows,
+    read_audited,
+    read_features,
+    sample_with_weight,
+)
 from skmc._estimands._survival_models import (
     check_reaches_horizon,
     only_ranks_risks,
     risks_of,
 )
 from skmc._estimands._target import Target
-from skmc._frames._partitions import Partitions
+from skmc._frames._partitions import Partitions, is_partitioned
+from skmc._frames._table import Table
 from skmc._inference import BinaryNoise, CensoredNoise, Noise
 from skmc._segments import AuditRows, BinnedData
 from skmc._utils._messages import Wording, short_list
@@ -51,6 +75,7 @@ class Risk(Estimand):
     has_net_benefit = True
     has_falling_models = True  # some predict the time of the event
     allows_outputs = False
+    reads_all_columns = True  # any of them may drive censoring
     excluded_options = ("outcome", "classes", "exposure", "trials")
 
     @property
@@ -72,14 +97,13 @@ class Risk(Estimand):
         return self
 
     def diagnose(self, data: CheckedInput, uses: list[Use], is_rank: bool) -> None:
-        self._check_event_occurs(data.dataset.rows.y)
+        self._check_event_occurs(event_codes(data))
         data = replace(data, horizon=self.horizon, pos_label=self.pos_label)
         own = [Use.FOLLOW_UP] if is_rank else [Use.FOLLOW_UP, Use.RISKS]
         run_diagnostics(data, [*uses, *own])
 
-    def _check_event_occurs(self, events: np.ndarray) -> None:
+    def _check_event_occurs(self, codes: list[int]) -> None:
         """Refuse a ``pos_label`` that no row has, unless all rows are censored."""
-        codes = np.unique(events).tolist()
         event = 1 if self.pos_label is None else self.pos_label
         if (event != 0 and event in codes) or (event == 1 and codes == [0]):
             return
@@ -107,14 +131,17 @@ class Risk(Estimand):
             options["pos_label"] = own.pos_label
         if self.only_ranks(model):
             options["score_scale"] = "rank"
+        if is_partitioned(X):
+            return call_lazily(partial(_risk_array, model, self.horizon), X), options
         return risks_of(model, X, self.horizon), options
 
     def only_ranks(self, model: Any) -> bool:
         return own_estimand(model) is None and only_ranks_risks(model)
 
     def check_model(self, model: Any, X: Any, is_rank: bool) -> None:
-        if not is_rank:
-            check_reaches_horizon(model, X, self.horizon)
+        if model is not None and not is_rank:
+            rows = first_rows(X) if is_partitioned(X) else X
+            check_reaches_horizon(model, rows, self.horizon)
 
     # Audits
 
@@ -132,32 +159,37 @@ class Risk(Estimand):
         has_event = partition.follow_up.has_event(self.event, self.horizon)
         return Observed(has_event[None].astype(float), score)
 
-    def complete_audit_rows(
-        self, rows: Partitions, dataset: Dataset, audited: list[int], is_rank: bool
+    def audit_rows(
+        self,
+        partitions: Partitions,
+        encode: Callable[[Partition], AuditRows],
+        audited: list[int],
+        is_rank: bool,
     ) -> Partitions:
-        impute = partial(self._impute_censored, audited, is_rank)
-        return rows.zip(dataset.partitions).map(impute)
+        impute: Any = partial(self._impute_in_memory, not is_rank)
+        if not partitions.in_memory:
+            read = partial(read_audited, encode, audited)
+            impute = fit_on_partitions(
+                partitions, read, self.event, self.horizon, not is_rank
+            )
+        if impute is None:
+            return partitions.map(encode)
+        return partitions.map(partial(imputed_audit_rows, encode, audited, impute))
 
-    def _impute_censored(
-        self, audited: list[int], is_rank: bool, pair: tuple[AuditRows, Partition]
-    ) -> AuditRows:
-        """Replace one partition's outcomes by pseudo-observations."""
-        rows, partition = pair
-        order, named = partition.order(), dict(zip(audited, rows.codes, strict=True))
-        found = pseudo_observations(
-            partition.follow_up.take(order),
-            self.event,
-            self.horizon,
-            choose_covariates(partition, order, named, self.horizon),
-            rows.prediction[0],
-            not is_rank,
-            rows.weight,
+    def _impute_in_memory(
+        self, is_risk: bool, partition: Partition, named: NamedColumns
+    ) -> PseudoObservations | None:
+        """Fit the models on one partition, and impute it; None without censoring."""
+        rows, codes, score = named
+        follow_up = partition.follow_up.take(rows)
+        if not follow_up.is_censored(self.horizon).any():
+            return None
+        covariates = choose_covariates(partition, rows, codes, self.horizon)
+        groups = covariates.codes(partition, rows, codes)
+        weight = partition.weight_or_ones[rows]
+        return pseudo_observations(
+            follow_up, self.event, self.horizon, groups, score, is_risk, weight
         )
-        if found is None:
-            return rows
-        weight = rows.weight * np.where(found.is_unknown, UNKNOWN_WEIGHT, 1)
-        censoring = np.array(found[1:])
-        return replace(rows, y=found.y[None], weight=weight, censoring=censoring)
 
     def events(self, rows: AuditRows, partition: Partition) -> np.ndarray:
         return partition.follow_up.has_event(self.event, self.horizon)[
@@ -200,26 +232,40 @@ class Risk(Estimand):
 
     # Repairs
 
-    def target(self, partition: Partition) -> Target:
-        """Return a repair's first target, as if censoring depended on nothing."""
+    def target(self, dataset: Dataset, n_outcomes: int) -> Target:
+        """Return a repair's first target, as if censoring depended on nothing.
+
+        On Dask, its ``n_outcomes`` outcomes are all the risk in a sample of the rows.
+        """
+        counts = count_follow_up(dataset.partitions, self.event, self.horizon)
+        if dataset.in_memory:
+            partition = dataset.rows
+        else:
+            partition = sample_with_weight(dataset.partitions, counts.n_rows)
         weight, follow_up = partition.weight_or_ones, partition.follow_up
         is_used = weight > 0
-        no_score = np.zeros(is_used.sum())
+        used, no_score = follow_up.take(is_used), np.zeros(is_used.sum())
+        found = pseudo_observations(
+            used, self.event, self.horizon, [], no_score, False, weight[is_used]
+        )
         y = np.zeros(len(weight))
-        y[is_used] = self._outcomes(partition, is_used, [], no_score, is_risk=False)
-        has_event = follow_up.has_event(self.event, self.horizon)
-        if not has_event[is_used].any():
+        y[is_used] = self._outcomes(partition, is_used, found)
+        if not counts.event_share:
             raise ValueError(
                 f"No row has the event {self.event} by horizon={self.horizon:g}. "
                 "Give a later one, in the unit of the times."
             )
+        if not dataset.in_memory:  # the sample may lack a rare event
+            risk = max(np.average(y, weights=weight), counts.event_share)
+            follow_up, y = used.take([0] * n_outcomes), np.full(n_outcomes, risk)
         # To a wrapped model of one event, the competing events are censoring.
         for_model = FollowUp(follow_up.event == self.event, follow_up.time)
         return Target(
             for_model.as_records(),
             y[None],
             Objective(LogLoss(), "logit"),
-            strata=has_event.astype(int),
+            strata=follow_up.has_event(self.event, self.horizon).astype(int),
+            is_imputed=True,
         )
 
     def complete_repair_outcomes(
@@ -232,40 +278,67 @@ class Risk(Estimand):
         scores: np.ndarray,
         is_rank: bool,
     ) -> np.ndarray:
-        features = zip(encoder.positions, encoder.codings, codes, strict=True)
-        named = {
-            position: group_of_bin(coding.group_starts)[bins]
-            for position, coding, bins in features
-        }
-        groups = choose_covariates(partition, is_used, named, self.horizon)
-        return self._outcomes(partition, is_used, groups, scores[0], not is_rank)[None]
+        named = NamedColumns(is_used, feature_groups(encoder, codes), scores[0])
+        found = self._impute_in_memory(not is_rank, partition, named)
+        return self._outcomes(partition, is_used, found)[None]
 
     def _outcomes(
         self,
         partition: Partition,
         is_used: np.ndarray,
-        groups: list[np.ndarray],
-        score: np.ndarray,
-        is_risk: bool,
+        found: PseudoObservations | None,
     ) -> np.ndarray:
-        """Return the used rows' pseudo-observations, given their groups and score.
+        """Return the used rows' pseudo-observations, or their events if there are none.
 
         They are NaN in a group whose follow-up ends before the horizon.
         """
         follow_up = partition.follow_up.take(is_used)
-        weight = partition.weight_or_ones[is_used]
-        found = pseudo_observations(
-            follow_up, self.event, self.horizon, groups, score, is_risk, weight
-        )
         if found is None:
             return follow_up.has_event(self.event, self.horizon).astype(float)
-        if found.follow_up @ weight < 0:
+        if found.follow_up @ partition.weight_or_ones[is_used] < 0:
             raise ValueError(
                 f"horizon={self.horizon:g} lies past the follow-up of nearly all rows; "
                 f"the longest is {follow_up.time.max():g}. Give an earlier one, in the "
                 "unit of the times."
             )
         return np.where(found.is_unknown, np.nan, found.y)
+
+    def complete_repair_partitions(
+        self,
+        partitions: Partitions,
+        encoder: ColumnEncoder,
+        read_scores: Callable[[Any, Table], np.ndarray],
+        is_rank: bool,
+    ) -> tuple[Partitions, int]:
+        read = partial(read_features, encoder, read_scores)
+        impute = fit_on_partitions(
+            partitions, read, self.event, self.horizon, not is_rank
+        )
+        n_unknown = 0
+        if impute is not None and impute.imputer.unfollowed.groups:
+            n_unknown = partitions.sum(partial(count_unknown, read, impute))
+        return partitions.map(partial(self._with_outcomes, read, impute)), n_unknown
+
+    def _with_outcomes(
+        self,
+        read: Callable[[Partition], NamedColumns],
+        impute: PartitionImputer | None,
+        partition: Partition,
+    ) -> Partition:
+        """Return a partition whose y is imputed, and whose unknown rows weigh 0."""
+        y = partition.follow_up.has_event(self.event, self.horizon).astype(float)
+        weight = partition.weight_or_ones.copy()
+        if impute is not None:
+            named = read(partition)
+            found = impute(partition, named)
+            y[named.rows] = found.y
+            weight[named.rows] *= ~found.is_unknown
+        return replace(partition, y=y, weight=weight)
+
+
+def _risk_array(model: Any, horizon: float, X: Any) -> np.ndarray:
+    """Return a model's risks by the horizon, or its ranks, as an array."""
+    return np.asarray(risks_of(model, X, horizon))
 
 
 def _with_mean_outcome(pair: tuple[AuditRows, AuditRows]) -> AuditRows:

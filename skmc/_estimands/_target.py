@@ -27,6 +27,7 @@ class Target:
     objective: Objective
     classes: np.ndarray | None = None
     strata: np.ndarray | None = None  # each row's class number, to stratify folds
+    is_imputed: bool = False  # if so, outcomes may lie outside the loss's range
 
     @property
     def output_names(self) -> list[str]:
@@ -45,7 +46,8 @@ class Target:
         if self.classes is not None:
             return class_columns(class_numbers(y, self.classes), len(self.classes))
         y = as_numbers(y, "y")
-        self.objective.check_outcomes(y)
+        if not self.is_imputed:
+            self.objective.check_outcomes(y)
         return y[None]
 
 

@@ -168,6 +168,7 @@ class BaseMulticalibrated(
         roles = self._roles(table)
         for_model = ModelArguments.of(self.estimator, y, exposure, params)
         self._estimand.refuse_options(exposure=exposure is not None)
+        reads_all = self.estimator is not None or self._estimand.reads_all_columns
         dataset = Dataset.for_fit(
             type(self).__name__,
             table,
@@ -177,14 +178,16 @@ class BaseMulticalibrated(
             params.get("groups"),
             read_y=self._estimand.y_reader("repair"),
             exposure=self._resolve_exposure(exposure, for_model),
-            needed=roles.score + roles.wanted if self.estimator is None else None,
+            needed=None if reads_all else roles.score + roles.wanted,
         )
         if roles.score and isinstance(self.cv, Integral):
             dataset = dataset.with_repeats_as_groups(roles.score[-1])
         is_inferred = dataset.groups_name == INFERRED_GROUPS
         if is_inferred or (isinstance(params.get("groups"), str) and dataset.in_memory):
             params = params | {"groups": dataset.rows.groups}
-        return dataset, replace(for_model, params=params)
+        return dataset, replace(
+            for_model, params=params, lazy_X=X if is_partitioned(X) else None
+        )
 
     def _fit(self, dataset: Dataset, for_model: ModelArguments) -> None:
         """Score the rows, learn the corrections, and set the fitted attributes."""
@@ -229,9 +232,12 @@ class BaseMulticalibrated(
             if dataset.in_memory:
                 data = self._split_by_cv(dataset, reader, for_model, seed)
             else:
-                data = self._split_at_random(dataset, reader, summary.n_weighted, seed)
+                complete, n_unknown = self._complete_on_dask(dataset, reader)
+                n_rows = summary.n_weighted - n_unknown
+                data = self._split_at_random(complete, reader, n_rows, seed)
+                data = data._replace(n_unknown=n_unknown)
             is_rank = self._is_rank(source)
-            X = dataset.rows.X if dataset.in_memory else None
+            X = dataset.rows.X if dataset.in_memory else for_model.lazy_X
             self._estimand.check_model(self.estimator_, X, is_rank)
             if source.are_logits:
                 check_logits(dataset, source, self.estimator_)
@@ -404,6 +410,18 @@ class BaseMulticalibrated(
             n_unknown,
             embeddings,
         )
+
+    def _complete_on_dask(
+        self, dataset: Dataset, reader: RowReader
+    ) -> tuple[Dataset, int]:
+        """Impute any unobserved outcomes, and count the rows where that fails."""
+        partitions, n_unknown = self._estimand.complete_repair_partitions(
+            dataset.partitions,
+            reader.features,
+            partial(reader.source.read, self.estimator),
+            reader.source.only_ranks(self.estimator) or self.score_scale == "rank",
+        )
+        return replace(dataset, partitions=partitions), n_unknown
 
     def _splits(
         self,

@@ -34,6 +34,7 @@ from skmc._utils._options import check_between
 from skmc._utils._threads import Threads
 from skmc._utils._warnings import warn
 from skmc.calibration._base import BaseMulticalibrated
+from skmc.calibration._conformal_rows import set_aside_on_dask
 from skmc.calibration._wrapped import is_pairwise, slice_params
 from skmc.losses._pinball import Pinball, interval_score
 
@@ -166,6 +167,7 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         ----------
         X : frame, array-like or sparse matrix of shape (n_samples, ...)
             The wrapped model gets its rows untouched. Corrections read its columns.
+            A Dask frame needs a frozen model or a score column, and ``y`` on Dask too.
         y : array-like of shape (n_samples,)
             The outcomes.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -185,6 +187,12 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
         dataset, for_model = self._read_dataset(
             X, y, sample_weight, params.pop("exposure", None), params
         )
+        if not dataset.in_memory:
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1)) + 1
+            others, aside, clusters = set_aside_on_dask(dataset, _ENOUGH_ROWS, seed)
+            self._fit(others, for_model)
+            self._conformalise(aside, clusters)
+            return self
         rows = dataset.rows
         # Check all rows now, while an error can still name the user's position.
         y = as_numbers(rows.y, "y")

@@ -149,7 +149,7 @@ class MulticalibratedSurvival(BaseMulticalibrated):
         return Risk(float(self.horizon), self.pos_label)
 
     def _read_target(self, y: np.ndarray, weight: np.ndarray, data: Dataset) -> Target:
-        return self._estimand.target(data.rows)
+        return self._estimand.target(data, len(y))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the repaired risk of the event by the horizon.

@@ -1,6 +1,6 @@
 """Train the wrapped model on each split, as it would be trained alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,8 @@ class ModelArguments:
     params: dict[str, Any]  # the extra keywords of ``fit``
     has_exposure: bool  # whether ``exposure=`` was given
     net_y: np.ndarray | None  # for a skorch net: no rows, but y's dtype and shape
+    # X, if it is on Dask, for the checks of a frozen model.
+    lazy_X: Any = field(default=None, kw_only=True)
 
     @classmethod
     def of(

@@ -133,6 +133,13 @@ class Scored:
             return cells.numbers()
         return read_labels(cells, self.has_classes)
 
+    def meanings(self, labels: Any) -> dict[Any, float]:
+        """Map a folder's distinct labels to numbers; none if they stay as they are."""
+        is_named = self.options.positive or self.options.negative_labels
+        if self.has_classes or (labels.dtype.kind in "iuf" and not is_named):
+            return {}
+        return label_meanings(_classes(labels), self.label, self.options)
+
     @property
     def columns(self) -> list[str]:
         """The names of the columns of X: the chosen ones, and any ``covariates``."""
@@ -311,11 +318,19 @@ class CensoredScored(Scored):
 
     def y(self, frame: Any) -> Any:
         y = frame[[self.label, self.time]]
+        titles = {self.label: "event", self.time: "time"}
         # Once flags have named the event, the titles must not be read as hints.
-        return y.set_axis(["event", "time"], axis=1) if self._is_recoded else y
+        return y.rename(columns=titles) if self._is_recoded else y
 
     def _read_label(self, cells: Cells) -> Any:
         return read_events(cells)
+
+    def meanings(self, labels: Any) -> dict[Any, float]:
+        if labels.dtype.kind in "iuf" and not self._is_recoded:
+            return {}
+        distinct = pd.Series(_classes(labels)).rename_axis("row")
+        events = read_events(Cells(self.label, distinct, self.options, ""))
+        return dict(zip(distinct, events, strict=True))
 
 
 def _score_flags(options: Namespace) -> dict[str, list[str]]:
@@ -348,8 +363,6 @@ def opened_scores(
     if (options.time is None) != (options.horizon is None):
         raise ValueError("--time and --horizon go together. Give both, or neither.")
     if file_format(options) == "folder":
-        if options.time:
-            raise ValueError("--time needs the rows in one file, and not in a folder.")
         with opened_folder(options) as frame:
             yield _read_folder(frame, options, chosen)
     else:
@@ -396,19 +409,21 @@ def _read_file(
 
 def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
     """Wrap a Dask frame of Parquet files as ``Scored``, parsing dates and labels."""
-    scored = Scored(Sheet(list(frame.columns)), options, chosen)
+    kind = CensoredScored if options.time else Scored
+    scored = kind(Sheet(list(frame.columns)), options, chosen)
     frame = frame.rename(
         columns={title: normalize_text(title) for title in frame.columns}
     )
     if scored.blank_means_no:
-        raise ValueError("--negative '' needs one file. In a folder, write 0 for it.")
+        flag = "--censored" if options.time else "--negative"
+        raise ValueError(f"{flag} '' needs one file. In a folder, write 0 for it.")
     for name in scored.used if any(options.missing) else []:
         frame[name] = frame[name].map_partitions(
             _without_markers, options, meta=(name, frame[name].dtype)
         )
-    first = frame[scored.chosen].to_delayed()[0].compute()
+    first = frame[scored.columns].to_delayed()[0].compute()
     scored.leave_out_ids(first)
-    for name in scored.chosen:
+    for name in scored.columns:
         if first[name].dtype.kind in "OU" and look_like_dates(
             first[name].dropna().astype(str)
         ):
@@ -417,15 +432,9 @@ def _read_folder(frame: Any, options: Namespace, chosen: Any) -> Scored:
             frame[name] = frame[name].map_partitions(
                 _as_dates, options, order, meta=dates.iloc[:0]
             )
-    name, is_named = scored.label, options.positive or options.negative_labels
-    if (
-        name
-        and not scored.has_classes
-        and (is_named or frame[name].dtype.kind not in "iuf")
-    ):
-        labels = frame[name]
-        meanings = label_meanings(_classes(labels), name, options)
-        frame[name] = labels.astype(object).map(meanings, meta=(name, float))
+    name = scored.label
+    if name and (meanings := scored.meanings(frame[name])):
+        frame[name] = frame[name].astype(object).map(meanings, meta=(name, float))
     scored.keep(frame[scored.used])
     return scored
 

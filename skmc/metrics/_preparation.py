@@ -76,15 +76,11 @@ def prepare_sample(
     # Exposure has units of its own. Other weights are ratios.
     unit = 1.0 if estimand.has_exposure else summary.total_weight / n_rows
     observe = partial(estimand.observe, wording=wording)
-    rows = partitions.map(
-        partial(_encode, observe, read_scores, chosen, scores, unit, n_jobs)
-    )
+    encode = partial(_encode, observe, read_scores, chosen, scores, unit, n_jobs)
+    rows = estimand.audit_rows(partitions, encode, chosen.encoder.positions, is_rank)
     if dataset.has_exposure:
         mean_exposure = partitions.sum(_sum_exposure) / n_rows
         rows = rows.map(partial(_with_relative_exposure, mean_exposure))
-    rows = estimand.complete_audit_rows(
-        rows, dataset, chosen.encoder.positions, is_rank
-    )
     by_bin = rows.sum(_sum_by_score)
     weight, total = by_bin.sum(axis=2).T
     squares, weight_of_squares, n_negative, n_tied, n_censored = rows.sum(

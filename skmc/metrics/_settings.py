@@ -143,7 +143,7 @@ class Settings:
             read_y=estimand.y_reader("audit"),
             exposure=exposure,
             trials=trials,
-            subgroups=self.subgroups,
+            subgroups="auto" if estimand.reads_all_columns else self.subgroups,
             are_logits=self.score_scale == "logit",
         )
 

@@ -9,8 +9,9 @@ from pandas.testing import assert_frame_equal
 from benchmarks._outcome_worlds import HORIZON, OUTCOME_WORLDS
 from skmc import audit, compare
 from skmc._dataset._follow_up import FollowUp
-from skmc._estimands._censoring import _Ends, _transform, pseudo_observations
+from skmc._estimands._censoring import _transform, pseudo_observations
 from skmc._estimands._hazards import AtRisk, fit_hazards
+from skmc._estimands._periods import Ends
 from skmc.metrics import CumulativeResidualDisplay, HeatMapDisplay, ReliabilityDisplay
 
 
@@ -71,7 +72,7 @@ def test_the_transformation_matches_its_formula(rng):
     event, competing = rng.uniform(0, 0.2, (2, 4, 30))
     censoring = rng.uniform(0, 0.3, (3, 30))
     period, kind = rng.integers(4, size=30), rng.integers(3, size=30)
-    ends = _Ends(period, kind == 1, kind == 2, (kind == 0) & (period < 3))
+    ends = Ends(period, kind == 1, kind == 2, (kind == 0) & (period < 3))
 
     def risk(k, row):
         stays = 1 - event[k, row] - competing[k, row] if k < 4 else 0
@@ -92,7 +93,7 @@ def test_hazards_get_factors_only_where_a_column_matters(rng):
     rows = AtRisk(time.clip(max=6), time <= 6, np.ones(20_000))
     fitted = fit_hazards(rows, 6, [noise, matters], np.ones(20_000))
     assert fitted.columns == [1]
-    hazards = fitted.of(slice(None)).mean(axis=0)
+    hazards = fitted.base.mean() * fitted.risk([noise, matters], np.ones(20_000))
     assert_allclose(hazards, np.where(matters, 0.15, 0.05), rtol=0.06)
 
 
