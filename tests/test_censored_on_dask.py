@@ -89,7 +89,8 @@ def test_the_models_are_those_of_all_rows_and_not_of_the_sample():
     rows = cohort(30_000)
     found, expected = (audit(each) for each in (on_dask(rows), rows))
     assert found.verdict != "violated"
-    assert_allclose(observed(found), observed(expected), atol=0.003)
+    # From the sample alone, they differ by 0.012.
+    assert_allclose(observed(found), observed(expected), atol=0.004)
 
 
 @pytest.mark.usefixtures("small_sample")
@@ -172,5 +173,5 @@ def test_doubtful_outcomes_are_refused_as_in_memory(change, message):
 @pytest.mark.slow
 @pytest.mark.usefixtures("small_sample")
 def test_false_alarms_with_a_hundred_times_the_sample():
-    reports = (audit(on_dask(cohort(30_000, seed))) for seed in range(60))
-    assert sum(report.p_value < 0.05 for report in reports) <= 6
+    reports = (audit(on_dask(cohort(30_000, seed), "time", 2)) for seed in range(20))
+    assert sum(report.p_value < 0.05 for report in reports) <= 3

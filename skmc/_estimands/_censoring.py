@@ -81,7 +81,7 @@ class _Coder(NamedTuple):
     is_risk: bool
     weight_factor: float
 
-    def __call__(self, rows: CensoredRows) -> CodedRows:
+    def encode(self, rows: CensoredRows) -> CodedRows:
         start = np.ones(len(rows.weight))
         if self.is_risk:
             start = -np.log1p(-rows.score.clip(1e-4, 1 - 1e-4))
@@ -138,7 +138,7 @@ class Imputer(NamedTuple):
     parts: dict[bool, _PartModels]
 
     def __call__(self, given: CensoredRows) -> PseudoObservations:
-        rows = self.coder(given)
+        rows = self.coder.encode(given)
         ends, is_unknown = (
             self.periods.ends(rows.follow_up),
             self.unfollowed.marks(rows),
@@ -190,8 +190,8 @@ def fit_imputer(
     weight = sample.weight / unit
     score_lows, _ = quantile_bins(sample.score, weight, _N_SCORE_RANGES)
     coder = _Coder(score_lows, is_risk, weight.sum() / (weight @ weight) / unit)
-    rows = coder(sample)
-    coded = InMemory(rows) if all_rows is None else all_rows.map(coder)
+    rows = coder.encode(sample)
+    coded = InMemory(rows) if all_rows is None else all_rows.map(coder.encode)
     periods = Periods.fit(rows.follow_up, event, horizon, rows.weight)
     unfollowed = find_unfollowed(rows, coded, periods)
     is_unknown = unfollowed.marks(rows)
