@@ -112,11 +112,11 @@ def test_censoring_that_the_sample_lacks_is_allowed_for():
     rows["time"] = np.random.default_rng(0).uniform(0, 2 * HORIZON, len(rows))
     rows.loc[:29, "site"] = "b"
     rows.loc[:9, ["event", "time"]] = 0, 0.01
-    found, expected = (
-        audit(each, subgroups=["site"]) for each in (on_dask(rows, "age"), rows)
-    )
+    found = audit(on_dask(rows, "age"), subgroups=["site"])
     assert any(note.startswith("10 of 20,000 rows were") for note in found.notes)
-    assert_allclose(observed(found), observed(expected), atol=0.02)
+    # Each of the ten censored rows counts as its true risk, and not as no event.
+    n_events = (rows.loc[10:29, "time"] <= HORIZON).sum()
+    assert observed(found)["site = b"] == pytest.approx((n_events + 5) / 30, abs=0.01)
 
 
 def test_a_comparison_with_groups_and_an_empty_partition():
