@@ -24,8 +24,8 @@ from skmc.auditors._summed_trees import N_PASSES_FOR_A_TREE, Sapling, TreePipeli
 from skmc.losses._objective import Objective
 
 _BLOCK_ROWS = 65_536  # whose temporary arrays fit the CPU cache
-_MAX_TREES = 200  # of one round
-_PATIENCE = 2 * N_PASSES_FOR_A_TREE
+_MAX_TREES = 300  # of one round
+_PATIENCE = 6 * N_PASSES_FOR_A_TREE
 # Until they are added to the kept predictions, new trees are applied in every pass.
 _MAX_PENDING_TREES = 16
 
@@ -144,7 +144,9 @@ class SummedEnsemble(Ensemble):
         (fold,), scale = self.folds, self.scale
         layouts = self._layouts(readable, reads_score)
         edges = [each.score.edges if each.score else np.empty(0) for each in layouts]
-        pipelines = [TreePipeline(each, self.rng.integers(2**31)) for each in layouts]
+        pipelines = [
+            TreePipeline(each, int(self.rng.integers(2**31))) for each in layouts
+        ]
         unit = self.unit_weight / scale.dispersion
         factors = unit * scale.unit, unit * scale.unit**2
 

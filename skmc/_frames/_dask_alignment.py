@@ -131,7 +131,8 @@ def _check_shuffles(on_dask: dict[str, Any]) -> None:
 
 def _shuffle_task_names(values: Any) -> set[str]:
     """Return the names of the shuffle tasks in a Dask collection's graph."""
-    names = (key[0] if isinstance(key, tuple) else key for key in _blocks(values).graph)
+    keys = _blocks(values).graph
+    names = (str(key[0] if isinstance(key, tuple) else key) for key in keys)
     return {name for name in names if _SHUFFLE.search(name)}
 
 

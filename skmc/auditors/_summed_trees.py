@@ -17,11 +17,12 @@ from skmc.auditors._tree_kernels import MAX_LEAVES, TreeSettings, best_split
 # How many leaves a tree may split in each of its passes.
 _SPLITS_BY_PASS = 1, 2, 4, 4, 4
 N_PASSES_FOR_A_TREE = len(_SPLITS_BY_PASS)
-# The steps are long, so a split must gain more than the best one would on noise.
 _SETTINGS = TreeSettings(
-    rate=0.5, l2=10.0, min_hessian=0.3, category_smoothing=5.0, category_penalty=0.7
+    rate=0.55, l2=10.0, min_hessian=0.3, category_smoothing=5.0, category_penalty=0.35
 )
-_LEAST_GAIN = 12.0
+# Splits that gain little lead to interactions, so all are made. But the steps are long,
+# so a leaf whose residual has the z-score z moves by only z² / (z² + this) of its step.
+_HALF_STEP_AT = 20.0
 
 
 class Sapling(NamedTuple):
@@ -62,7 +63,10 @@ class TreePipeline:
         self.growing = [self._new_sapling(), *(sapling for sapling, _ in grown)]
         if len(grown) == N_PASSES_FOR_A_TREE:
             tree, totals = self.growing.pop().tree, grown[-1][1]
-            tree.values[0] = _SETTINGS.rate * totals.real / (totals.imag + _SETTINGS.l2)
+            step = totals.real / (totals.imag + _SETTINGS.l2)
+            z_squared = step * totals.real
+            share = z_squared / (z_squared + _HALF_STEP_AT)
+            tree.values[0] = _SETTINGS.rate * share * step
             self.finished.append(tree)
 
     def _grow(
@@ -80,8 +84,8 @@ class TreePipeline:
         ]
         order = np.argsort([-gain for gain, _, _ in found], kind="stable")
         for child, leaf in enumerate(order[:n_splits], start=n_leaves):
-            gain, slot, moved = found[leaf]
-            if gain < _LEAST_GAIN:
+            _, slot, moved = found[leaf]
+            if slot < 0:
                 break
             tree.parents[0, child - 1], tree.columns[0, child - 1] = leaf, drawn[slot]
             tree.members[0, child - 1] = members[leaf]
