@@ -74,7 +74,8 @@ def fit(frame: Any) -> MulticalibratedClassifier:
 
 
 def audit_of(frame: Any) -> str:
-    return audit(frame, frame["y"], frame["score"], subgroups=SUBGROUPS).to_json()
+    report = audit(frame, frame["y"], frame["score"], subgroups=SUBGROUPS)
+    return report.segments.to_json()
 
 
 @contextmanager
@@ -110,6 +111,7 @@ def fits(frame: dd.DataFrame, test: pd.DataFrame) -> None:
             for name, job in jobs.items():
                 result, own[name] = timed(job)
                 results[name].append(result)
+                print(f"{name} on {count} worker(s): {own[name]:.1f} s", flush=True)
             predicted = result.predict_proba(frame.drop(columns="y"))
             own["predict"] = timed(predicted[:, 1].sum().compute)[1]
             for name, job in jobs.items() if count == 2 else ():

@@ -22,7 +22,7 @@ from skmc import (
 )
 from skmc._boosting import _shards
 from skmc._frames import _dask
-from skmc.auditors._summed_trees import sum_by_leaf
+from skmc.auditors._summed_trees import add_by_leaf
 from skmc.cli import main
 from skmc.metrics import _grouped_rows
 
@@ -179,7 +179,9 @@ def test_the_histogram_kernel_equals_its_twin(rng):
     pairs, expected = rng.normal(size=500) + 1j, np.zeros((3, 5, 256), complex)
     for slot, column in enumerate(drawn):
         np.add.at(expected[:, slot], (leaves, codes[column]), pairs)
-    assert_allclose(sum_by_leaf(codes[:5], codes[5], leaves, drawn, pairs, 3), expected)
+    sums = np.ones_like(expected)
+    add_by_leaf(codes[:5], codes[5], leaves, drawn, pairs, sums)
+    assert_allclose(sums, expected + 1)
 
 
 @pytest.mark.parametrize(

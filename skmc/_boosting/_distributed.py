@@ -8,6 +8,7 @@ score's bins and the scale of the noise.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,13 @@ from skmc.auditors._protocol import Bins, Family
 from skmc.auditors._summed_trees import N_PASSES_FOR_A_TREE, Sapling, TreePipeline
 from skmc.losses._objective import Objective
 
-_BLOCK_ROWS = 65_536  # whose temporary arrays fit the CPU cache
+# Temporary arrays must stay under 128 kB. Dask's workers return larger ones to the
+# system, and getting that memory back takes longer than the sums.
+_BLOCK_ROWS = 16_000
 _MAX_TREES = 300  # of one round
-_PATIENCE = 6 * N_PASSES_FOR_A_TREE
+# A round ends after this many trees without a gain. The more trees have helped, the
+# likelier there are interactions that take a while to find.
+_MIN_PATIENCE, _MAX_PATIENCE = 3 * N_PASSES_FOR_A_TREE, 6 * N_PASSES_FOR_A_TREE
 # Until they are added to the kept predictions, new trees are applied in every pass.
 _MAX_PENDING_TREES = 16
 
@@ -99,7 +104,8 @@ def _one_pass(
     ``factors`` put the residuals and the Hessians on the auditors' scale.
     """
     loss = held_out_weight = 0.0
-    sums: list[list[Any]] = [[0.0] * len(saplings) for saplings in growing]
+    sums = [[each.empty_histograms() for each in saplings] for saplings in growing]
+    buffer = np.empty(_BLOCK_ROWS, complex)
     for block in blocks:
         y, weight = block.y.astype(float), block.weight.astype(float)
         mean = objective.predict(block.plus(pending).raw)
@@ -108,17 +114,16 @@ def _one_pass(
             held_out_weight += weight.sum()
             continue
         residuals, hessians = objective.newton(y, mean)
-        pairs = np.empty(len(weight), complex)
+        pairs = buffer[: len(weight)]
         for output, bins in enumerate(block.bins):
             np.multiply(residuals[output], weight, out=pairs.real)
             np.multiply(hessians[output], weight, out=pairs.imag)
-            for at, sapling in enumerate(growing[output]):
-                sums[output][at] += sapling.histograms(bins, pairs)
-    scaled = [
-        [factors[0] * np.real(each) + 1j * factors[1] * np.imag(each) for each in own]
-        for own in sums
-    ]
-    return [loss, held_out_weight, scaled]
+            for sapling, histograms in zip(growing[output], sums[output], strict=True):
+                sapling.add_rows(histograms, bins, pairs)
+    for histograms in chain.from_iterable(sums):
+        histograms.real *= factors[0]
+        histograms.imag *= factors[1]
+    return [loss, held_out_weight, sums]
 
 
 class SummedEnsemble(Ensemble):
@@ -158,7 +163,9 @@ class SummedEnsemble(Ensemble):
         blocks, n_added = self.shards.map(prepare).persist(), 0
         losses: dict[int, float] = {}  # by the number of trees
         n_trees = last_gain = 0
-        while n_trees - last_gain < _PATIENCE and n_trees < _MAX_TREES:
+        n_earlier = sum(stage.cost for stage in fold.stages)
+        patience = min(_MIN_PATIENCE + n_earlier, _MAX_PATIENCE)
+        while n_trees < min(last_gain + patience, _MAX_TREES):
             n_trees = len(pipelines[0].finished)
             if n_trees - n_added >= _MAX_PENDING_TREES:
                 add = partial(_with_trees, trees(n_added, n_trees))
@@ -172,6 +179,7 @@ class SummedEnsemble(Ensemble):
                 pipeline.step(own)
             if (losses[last_gain] - losses[n_trees]) * unit > 1:
                 last_gain = n_trees
+                patience = min(patience + 1, _MAX_PATIENCE)
             self.on_step()
 
         best = min(losses, key=losses.__getitem__)

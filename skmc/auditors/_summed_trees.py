@@ -35,10 +35,15 @@ class Sapling(NamedTuple):
     def n_leaves(self) -> int:
         return 1 + int((self.tree.columns[0] >= 0).sum())
 
-    def histograms(self, bins: Bins, pairs: np.ndarray) -> np.ndarray:
-        """Sum residual + Hessian·i by leaf, drawn column and bin."""
+    def empty_histograms(self) -> np.ndarray:
+        """Return zeros by leaf, drawn column and bin, for ``add_rows``."""
+        # With 256 bins, all columns would compete for the same lines of the cache.
+        return np.zeros((self.n_leaves, len(self.drawn), 257), complex)
+
+    def add_rows(self, histograms: np.ndarray, bins: Bins, pairs: np.ndarray) -> None:
+        """Add each row's residual + Hessian·i to the histograms."""
         leaves = self.tree(bins).astype(np.uint8)
-        return sum_by_leaf(*bins, leaves, self.drawn, pairs, self.n_leaves)
+        add_by_leaf(*bins, leaves, self.drawn, pairs, histograms)
 
 
 class TreePipeline:
@@ -103,41 +108,34 @@ class TreePipeline:
 
 
 @kernel
-def sum_by_leaf(
+def add_by_leaf(
     codes: np.ndarray,
     score: np.ndarray,
     leaves: np.ndarray,
     drawn: np.ndarray,
     pairs: np.ndarray,
-    n_leaves: int,
-) -> np.ndarray:
-    """Sum ``pairs`` by leaf, by each ``drawn`` column, and by bin.
+    sums: np.ndarray,
+) -> None:
+    """Add ``pairs`` to ``sums``, which is indexed by leaf, ``drawn`` column and bin.
 
-    Column ``len(codes)`` is the score. The result is (n_leaves, len(drawn), 256).
+    Column ``len(codes)`` is the score.
     """
 
     def bins_of(slot: int) -> np.ndarray:
-        column = drawn[min(slot, len(drawn) - 1)]
-        return score if column == len(codes) else codes[column]
+        return score if drawn[slot] == len(codes) else codes[drawn[slot]]
 
-    sums = np.empty((n_leaves, len(drawn), 256), np.complex128)
     # Four columns at a time keep the processor busy while each sum is in flight.
-    for slot in range(0, len(drawn), 4):
-        four = np.zeros((4, n_leaves, 257), np.complex128)
-        a, b, c, d = (
-            bins_of(slot),
-            bins_of(slot + 1),
-            bins_of(slot + 2),
-            bins_of(slot + 3),
-        )
+    n_in_fours = len(drawn) // 4 * 4
+    for slot in range(0, n_in_fours, 4):
+        a, b = bins_of(slot), bins_of(slot + 1)
+        c, d = bins_of(slot + 2), bins_of(slot + 3)
         for row in range(len(pairs)):
             leaf, pair = leaves[row], pairs[row]
-            four[0, leaf, a[row]] += pair
-            four[1, leaf, b[row]] += pair
-            four[2, leaf, c[row]] += pair
-            four[3, leaf, d[row]] += pair
-        for offset in range(min(4, len(drawn) - slot)):
-            for leaf in range(n_leaves):
-                for code in range(256):
-                    sums[leaf, slot + offset, code] = four[offset, leaf, code]
-    return sums
+            sums[leaf, slot, a[row]] += pair
+            sums[leaf, slot + 1, b[row]] += pair
+            sums[leaf, slot + 2, c[row]] += pair
+            sums[leaf, slot + 3, d[row]] += pair
+    for slot in range(n_in_fours, len(drawn)):
+        a = bins_of(slot)
+        for row in range(len(pairs)):
+            sums[leaves[row], slot, a[row]] += pairs[row]
