@@ -170,6 +170,11 @@ def graph(kind: str) -> None:
     }
     table = pd.DataFrame(seconds).T
     show("Seconds by partitions", table.assign(ratio=table[2000] / table[500]))
+    with workers(2):
+        empty = dd.from_map(pd.DataFrame, [{}] * 2000, meta=pd.DataFrame())
+        kept = align_partitions({"X": empty}).persist()
+        _, seconds = timed(partial(kept.sum, len), 3)
+    print(f"Scheduling a pass over 2,000 partitions takes {seconds:.1f} s.")
 
 
 def main() -> None:
