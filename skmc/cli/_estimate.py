@@ -17,9 +17,9 @@ from skmc.cli.io._messages import recorded_notes
 from skmc.cli.io._readers import file_format, open_sheet
 from skmc.cli.io._writers import text_ending, write_table
 from skmc.metrics import Estimate
-from skmc.metrics._estimation import estimate_fields
-from skmc.metrics._new_rows import no_outcomes
 from skmc.metrics._settings import Settings
+from skmc.metrics._shift._estimation import estimate_fields
+from skmc.metrics._shift._new_rows import no_outcomes
 
 # These flags are about the label, which the new rows lack.
 _WITHOUT_LABEL: dict[str, Any] = dict.fromkeys(

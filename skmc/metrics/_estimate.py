@@ -12,10 +12,10 @@ from skmc._render import _estimates, _html
 from skmc._render._result import Result
 from skmc._utils._options import check_integer
 from skmc._versions import Versioned
-from skmc.metrics import _new_rows
-from skmc.metrics._estimation import estimate_fields
-from skmc.metrics._performance import BinaryPerformance
 from skmc.metrics._settings import Settings
+from skmc.metrics._shift import _new_rows
+from skmc.metrics._shift._estimation import estimate_fields
+from skmc.metrics._shift._performance import BinaryPerformance
 
 
 @dataclass(frozen=True, eq=False, repr=False)

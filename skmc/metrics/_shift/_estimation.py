@@ -15,10 +15,16 @@ from skmc._inference._doubly_robust import Reweighted
 from skmc._render import _estimates
 from skmc._versions import RELEASE
 from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
-from skmc.metrics import _new_rows, _overlap
-from skmc.metrics._new_sums import Combiner, NewSums, Outside, Summer, group_encoder
-from skmc.metrics._performance import RowLosses
 from skmc.metrics._settings import Settings
+from skmc.metrics._shift import _new_rows, _overlap
+from skmc.metrics._shift._new_sums import (
+    Combiner,
+    NewSums,
+    Outside,
+    Summer,
+    group_encoder,
+)
+from skmc.metrics._shift._performance import RowLosses
 
 _MIN_LABELLED = 20
 # The new rows that are compared with the labelled ones: four for each, within limits.

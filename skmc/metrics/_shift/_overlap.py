@@ -14,7 +14,7 @@ from skmc._frames._columns import CategoricalColumn, NumericColumn
 from skmc._frames._table import Table
 from skmc._utils._names import normalize_name
 from skmc.calibration import MulticalibratedClassifier
-from skmc.metrics._new_rows import ScoredFrame
+from skmc.metrics._shift._new_rows import ScoredFrame
 
 # Of new rows like n labelled ones, a share of more than 7 / n lies beyond their largest
 # value once in 1,000 times.

@@ -16,9 +16,9 @@ from skmc._boosting._repair import Repair
 from skmc._frames._table import Table
 from skmc._inference._doubly_robust import Reweighted, Shift, typical_jumps
 from skmc._utils._threads import Threads
-from skmc.metrics._new_rows import ScoredFrame
-from skmc.metrics._overlap import Pooled
-from skmc.metrics._performance import (
+from skmc.metrics._shift._new_rows import ScoredFrame
+from skmc.metrics._shift._overlap import Pooled
+from skmc.metrics._shift._performance import (
     ENDS,
     N_SCORE_BINS,
     BinaryPerformance,

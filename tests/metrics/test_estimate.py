@@ -15,7 +15,7 @@ from sklearn import metrics
 import skmc
 from skmc._inference._doubly_robust import Reweighted
 from skmc.cli import main
-from skmc.metrics._performance import N_SCORE_BINS, score_bins
+from skmc.metrics._shift._performance import N_SCORE_BINS, score_bins
 
 
 def people(n, north=0.2, seed=0):
