@@ -180,7 +180,7 @@ def intervals(ax: Any, at: Any, gap: Any, low: Any, high: Any, **style: Any) -> 
     ax.errorbar(
         gap,
         np.asarray(at),
-        xerr=[(gap - low).clip(0), (high - gap).clip(0)],
+        xerr=np.array([gap - low, high - gap]).clip(0),
         linestyle="",
         markersize=5,
         **style,

@@ -49,7 +49,10 @@ def assert_same(loaded, model, X):
             assert_array_equal(getattr(loaded, method)(X), getattr(model, method)(X))
     assert loaded.summary() == model.summary()
     assert loaded.to_graph() == model.to_graph()
-    assert_frame_equal(loaded.path_, model.path_, check_exact=True)
+    # The column names have the string dtype of whichever pandas made the frame.
+    assert_frame_equal(
+        loaded.path_, model.path_, check_exact=True, check_column_type=False
+    )
     assert_array_equal(loaded.with_alpha(9).predict(X), model.with_alpha(9).predict(X))
     assert loaded.net_.history == model.net_.history
     assert (loaded.audit_ is None) == (model.audit_ is None)
