@@ -1,5 +1,6 @@
 """Settings for the tests and the doctests alike."""
 
+import gc
 import random
 import sys
 
@@ -17,6 +18,12 @@ def seed_global_generators():
     np.random.seed(0)  # noqa: NPY002
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(0)
+
+
+def pytest_collection_finish():
+    # Otherwise each garbage collection walks through all of torch, pandas and Dask.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(tryfirst=True)

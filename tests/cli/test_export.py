@@ -44,8 +44,8 @@ def test_each_form_is_written(rows, skmc):
 
 def test_a_file_that_wrapped_a_model_takes_its_score(table, skmc):
     X = table[["age"]]
-    model = MulticalibratedRegressor(Ridge()).fit(X, table.age**2 + table.outcome)
-    save(model, "wrapped.skmc")
+    model = MulticalibratedRegressor(Ridge(), cv=2, max_rounds=1)
+    save(model.fit(X, table.age**2 + table.outcome), "wrapped.skmc")
     query = skmc("export wrapped.skmc --to sql --score-name p")[1]
     found = in_duckdb(query, X.assign(p=model.estimator_.predict(X)), "scores")
     assert_allclose(found.repaired, model.predict(X))

@@ -30,6 +30,7 @@ def test_sql_equals_predict(case, engine):
     assert_same(engine(model, X), predictions(model, X))
 
 
+@pytest.mark.slow
 def test_a_default_repair_of_real_size(engine):
     X, y = datasets.load_adult(return_X_y=True)
     X["score"] = 0.02 + X.age / 200
@@ -38,7 +39,8 @@ def test_a_default_repair_of_real_size(engine):
     assert_same(engine(model, X[:2000]), predictions(model, X[:2000]))
 
 
-def test_many_unknown_values_and_pooled_levels(engine, rng):
+def test_many_unknown_values_and_pooled_levels(engine, costly_rng):
+    rng = costly_rng
     X = pd.DataFrame(rng.normal(size=(6000, 4)), columns=[*"abcd"])
     X["shop"] = (rng.pareto(0.6, 6000) % 400).astype(int).astype(str)
     y = rng.normal(X.a * X.b + X.c + X.d + X.shop.str.len())
@@ -92,7 +94,7 @@ def test_dates_and_durations(engine, rng):
 
 
 @pytest.mark.parametrize("inner", [LogisticRegression(), LinearSVC()])
-@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("n_classes", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_a_wrapped_model_gives_its_score_as_a_column(inner, n_classes, engine):
     X = pd.DataFrame(
         np.random.default_rng(0).normal(size=(1500, 2)), None, ["x", "score"]

@@ -78,7 +78,8 @@ def test_the_page_is_small_escaped_and_starts_with_the_verdict(hostile, gap):
     )
 
 
-def test_a_page_of_many_levels_stays_small(rng):
+def test_a_page_of_many_levels_stays_small(costly_rng):
+    rng = costly_rng
     X = rng.integers(5000, size=(50_000, 1)).astype(str)
     assert (
         len(
@@ -102,6 +103,7 @@ MEASURE = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 @pytest.mark.parametrize("width", [360, 920])
 def test_the_page_in_a_browser(width, hostile, gap, tmp_path):
