@@ -18,6 +18,7 @@ exclude_patterns = ["_build", "_templates"]
 templates_path = ["_templates"]
 default_role = "literal"
 myst_heading_anchors = 3
+myst_enable_extensions = ["deflist"]
 
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
@@ -37,6 +38,7 @@ html_show_sourcelink = False
 html_sidebars = {
     "**": ["sidebar-nav-bs"],
     "index": [],
+    "install": [],
     "quickstart": [],
     "benchmarks": [],
 }

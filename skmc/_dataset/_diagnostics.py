@@ -62,13 +62,13 @@ def column_known_only_afterwards(data: CheckedInput) -> str | None:
     names = [dataset.columns.label(position) for position in positions]
     message = (
         f"Column {names[0]!r} alone removes {found[positions[0]]:.0%} of the score's "
-        "loss, as one does that was filled in after the outcome."
+        "loss. Perhaps it was filled in after the outcome."
     )
     if len(names) > 1:
         message += f" The same holds for {short_list(names[1:])}."
     message += (
         f" Name the columns to use with {wording.columns}, and include it only if it "
-        "is known when the score is."
+        "is known at the time of the prediction."
     )
     if not dataset.has_clusters:
         message += (

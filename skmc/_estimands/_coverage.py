@@ -97,9 +97,9 @@ class Coverage(Estimand):
         if not data.n_tied:
             return []
         return [
-            f"In {data.n_tied:,} of {data.n_rows:,} rows, y lies on the prediction's "
-            "edge. The observed share counts them as covered. A gap is only the part "
-            "that remains however they are counted."
+            f"In {data.n_tied:,} of {data.n_rows:,} rows, y equals a predicted limit. "
+            "These ties count as covered. Extra coverage that comes from ties is no "
+            "error, so it is not part of the gap."
         ]
 
     @classmethod

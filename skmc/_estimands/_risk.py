@@ -207,9 +207,8 @@ class Risk(Estimand):
             return []
         return [
             f"{data.n_censored:,} of {data.n_rows:,} rows were censored before the "
-            "horizon. Observed risks allow for that, provided that censoring depends "
-            "on nothing that bears on the event, besides the columns of X and the "
-            "score."
+            "horizon. Observed risks allow for that, assuming that the columns of X "
+            "and the score explain who was censored."
         ]
 
     def check_direction(self, direction: int, wording: Wording) -> None:

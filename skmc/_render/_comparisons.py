@@ -101,7 +101,7 @@ def comparison_statement(comparison: Any) -> Statement:
     if comparison.loss_change_low > 0:
         choice = "The first predictions have the lower loss. As for the second:"
     elif comparison.loss_change_high < 0 and not len(comparison.worsened):
-        choice = "Prefer the second predictions to the first."
+        choice = "Prefer the second predictions to the first. As for their audit:"
     else:
         choice = "As for the second predictions:"
     return after._replace(next_step=f"{choice} {after.next_step}")

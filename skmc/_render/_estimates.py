@@ -42,7 +42,7 @@ def time_notes(times: list[str]) -> list[str]:
     """Return a note on the columns of time in which the new rows come later."""
     if not times:
         return []
-    return [f"Left out, as times that are later in the new rows: {short_list(times)}."]
+    return [f"Left out, since the new rows have later dates: {short_list(times)}."]
 
 
 def unread_notes(unread: list[str]) -> list[str]:
@@ -155,7 +155,7 @@ def basis(result: Any) -> str:
     """Say what the estimate rests on."""
     return (
         f"From {result.n_labelled:,} labelled rows, which are worth "
-        f"{result.n_effective:,.0f} once they resemble the new rows. Means are in "
+        f"{result.n_effective:,.0f} after reweighting to the new rows. Means are in "
         f"{result.units}, with {100 * (1 - result.level):g}% intervals."
     )
 

@@ -145,9 +145,11 @@ def _top(reports: dict[str, Any], said: _verdicts.Statement) -> dict[str, Any]:
     elif report.by_class is not None:
         caption += f" Of class {report.classes[-1]}."
     if RANK_NOTE in notes:
-        caption += " A rank follows the diagonal by design."
+        caption += (
+            " A rank is first mapped to outcomes, so its curve lies on the diagonal."
+        )
     elif report.verdict == "violated":
-        caption += " Faults of groups can cancel here."
+        caption += " The gaps of groups can cancel here."
     return {
         "tone": report.verdict,
         "sentence": said.headline,

@@ -32,7 +32,7 @@ def sentence(report: Any) -> str:
 def next_step(report: Any) -> str:
     """Return advice on what to do, with or without an alarm."""
     if not report.alarm:
-        return "Go on adding batches. No alarm is no proof that all is well."
+        return "Go on adding batches. A quiet monitor does not prove that all is well."
     return (
         "Check this group's data, and that its columns are known before the outcome. "
         "Then repair the model, and start a new monitor."
@@ -67,7 +67,8 @@ def _nearest_alarm_fact(report: Any) -> dict[str, str]:
     return {
         "Nearest to an alarm": f"{_segment_and_scores(row)}, since {row['since']}, "
         f"with {row['predicted']} predicted and {row['observed']} observed. Chance may "
-        f"explain that: its evidence is {row['evidence']}, where an alarm needs "
+        f"explain that: its evidence, on a log scale, is {row['evidence']}, where an "
+        "alarm needs "
         f"{_alarm_threshold(report):.1f}"
     }
 

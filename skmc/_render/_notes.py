@@ -13,8 +13,8 @@ from skmc._utils._messages import Wording, short_list
 REGION_COLUMN = "auditor's view"
 REGIONS = ["too high", "about right", "too low"]
 RANK_NOTE = (
-    "The score was read as a rank: its prediction is the outcome of all rows with that "
-    "score."
+    "The score was read as a rank: its prediction is the mean outcome of all rows with "
+    "that score."
 )
 # How the notes start that only record a detail. The short report leaves them out.
 ROUTINE_NOTES = (
@@ -89,7 +89,7 @@ def skipped_intersections(
             if n_cut < n_possible:
                 cut = f"{n_cut:,} of {n_possible:,} pairs of columns, and all triples"
             return [
-                f"{wording.auto_depth} left out {cut}, for size. Set "
+                f"{wording.auto_depth} left out {cut}, to limit the search. Set "
                 f"{wording.max_depth}, or name fewer subgroups."
             ]
     return []
@@ -133,7 +133,7 @@ def short_follow_up(n_segments: int, groups: list[str]) -> list[str]:
     named = f", among them {short_list(groups)}" if groups else ""
     note = (
         f"The horizon lies past the follow-up of {count(n_segments, 'segment')}"
-        f"{named}. They cannot be judged, and so are inconclusive. Try an earlier one."
+        f"{named}. Such segments are inconclusive; an earlier horizon can judge them."
     )
     return [note] if n_segments else []
 
@@ -176,7 +176,7 @@ def few_independent_rows(n_rows: int, effective_n: float, n_uneven: int) -> list
     if not n_uneven:
         return []
     return [
-        f"With their weights and groups, the {n_rows:,} rows are worth "
+        f"Allowing for any weights and clusters, the {n_rows:,} rows are worth "
         f"{effective_n:,.0f} independent ones. That leaves "
         f"{count(n_uneven, 'segment')} too small to judge, and so inconclusive."
     ]

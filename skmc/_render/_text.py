@@ -102,7 +102,9 @@ def _status_counts(report: Any) -> str:
     counts = every["status"].value_counts()
     n_repeats = (report.folded["status"] == "violated").sum()
     n_repeats += np.sum(report.segments.query("status == 'violated'").get("shared", 0))
-    repeats = f" (of which {n_repeats:,} only repeat another)" if n_repeats else ""
+    repeats = (
+        f" (of which {n_repeats:,} only repeat another finding)" if n_repeats else ""
+    )
     words = (
         f"{counts.get('violated', 0):,} violated{repeats}, "
         f"{counts.get('within_tolerance', 0):,} within the tolerance, and "
@@ -129,13 +131,13 @@ def method_facts(report: Any) -> dict[str, str]:
     found = {
         "Units": report.units,
         "Searched": report.searched,
-        "Smallest gap it could find": (
+        "Smallest gap these rows could reveal": (
             f"{gap(report.smallest_gap)} at best, and {gap(typical)} in a "
             "typical segment"
         ),
         f"Largest gap × share of rows{of_class}": (
             f"{number(report.violation)} ({bounds}, with {confidence(report)} "
-            "confidence). This is γ, which the tolerance does not apply to"
+            "confidence). This is the violation γ, for comparing models"
         ),
     }
     # A rank is first calibrated on all rows, which makes this error zero by design.
@@ -298,7 +300,7 @@ def blocks(*groups: Sequence[str]) -> str:
 def report_text(report: Any) -> str:
     """Return an audit's verdict, main findings and next step as plain text."""
     said = statement(report)
-    more = "The table of segments is in summary(), and on the page."
+    more = "For details, use summary() or to_html()."
     return blocks(
         [paragraph(report.title or "")],
         [paragraph(said.headline), bullets(said.points)],

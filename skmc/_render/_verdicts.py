@@ -52,7 +52,7 @@ def _of_violation(report: Any) -> Statement:
     if len(rows) > _N_POINTS:
         points.append(f"And {count(len(rows) - _N_POINTS, 'more violation')}.")
     if rows[0]["depth"] == 0:
-        advice = "Do not use these predictions as they are. Recalibrate the model"
+        advice = "Do not use these predictions as they are. Repair the model"
     else:
         advice = (
             "Do not rely on the predictions for these groups. Check their data, repair "
@@ -108,7 +108,7 @@ def _not_covered(report: Any) -> list[str]:
     """List the small groups that a pass does not vouch for one by one."""
     unfollowed = _unfollowed(report)
     small = [name for name in report.small_groups if name not in unfollowed]
-    reasons = {"Too small to show": small, "Followed too briefly to show": unfollowed}
+    reasons = {"Too small to judge": small, "Followed too briefly to judge": unfollowed}
     return [
         f"{why}: {_listed(names, '; ')}." for why, names in reasons.items() if names
     ]
@@ -133,7 +133,7 @@ def _real_fault(report: Any) -> list[str]:
     found = worst_part(row, report)
     is_small = found.accepted_low <= found.gap <= found.accepted_high
     return [
-        f"{'Smaller' if is_small else 'Some'} faults are real: "
+        f"{'Some gaps within the tolerance' if is_small else 'Some gaps'} are real: "
         f"{fault_words(found, report)} ({means_words(found, report)})."
     ]
 
@@ -157,8 +157,8 @@ def _of_open_question(report: Any) -> Statement:
     points += [_obstacle(check, report) for check in records]
     if len(checks) > len(records):
         points.append(
-            f"In all, {len(checks):,} of the {len(report.checks):,} checks for a pass "
-            "are undecided."
+            f"A pass needs {len(report.checks):,} groups and ranges of scores to be "
+            f"within the tolerance; {len(checks):,} are undecided."
         )
     if _is_unbounded(report.gap_at_most, report):
         headline = f"{start} these rows cannot bound every gap."
@@ -192,7 +192,7 @@ def _obstacle(check: dict[str, Any], report: Any) -> str:
     if row and row.get("class") == label:
         seen = means_words(whole_segment(row, report), report)
     elif check["kind"] == "small groups":
-        size = f"a typical gap of {gap_words(check['gap'], report)}"
+        size = f"a root mean squared gap of {gap_words(check['gap'], report)}"
         seen = f"{size if check['gap'] else 'no gap beyond chance'}, in {rows}"
     else:
         seen = f"a gap of {gap_words(check['gap'], report, '+')}, in {rows}"
@@ -203,7 +203,7 @@ def _obstacle(check: dict[str, Any], report: Any) -> str:
             else "it is near a violation"
         )
         return f"{name}: {seen}; {why}."
-    bound = f"it could be off by {_bound(check['gap_at_most'], report)}"
+    bound = f"the true gap could be as large as {_bound(check['gap_at_most'], report)}"
     if not _has_one_tolerance(report):
         bound += f", where {gap_words(check['tolerance'], report)} would pass"
     return f"{name}: {seen}; {bound}."
@@ -225,9 +225,9 @@ def _how_to_settle(open_checks: pd.DataFrame, report: Any) -> str:
     needed = rows_words(report.rows_needed, report)
     if report.rows_needed <= report.n_rows:
         return (
-            f"True predictions would usually pass on {needed}, so it is the estimated "
-            "gaps that are near or over the tolerance. Repair the model, or decide "
-            "whether gaps of this size are acceptable."
+            f"A correct model would usually pass on {needed}, so you have enough. "
+            "These gaps are close to the tolerance: decide whether you can accept "
+            "them, or repair the model further."
         )
     advice = (
         f"Audit about {needed} in all, where a correct model has an 80% chance to pass"
@@ -246,7 +246,7 @@ def _of_learned_auditor(report: Any) -> Statement:
         return Statement(
             f"Inconclusive: on held-out rows, the auditor showed no {shown}.",
             [],
-            "This is not a pass: a learned auditor can only find faults. To bound the "
+            "This is not a pass: a learned auditor can only find gaps. To bound the "
             "gaps of named groups, audit their segments.",
         )
     points = []
@@ -305,7 +305,7 @@ def scope_words(report: Any) -> str:
     """Say which rows and columns were audited, of what, and with which tolerance."""
     by = f" by {_listed(report.columns)}" if report.columns else ""
     return (
-        f"Audited {rows_words(report.n_rows, report)}{by}, in {report.units}. "
+        f"Audited {rows_words(report.n_rows, report)}{by}. Units: {report.units}. "
         f"Tolerance: {short_tolerance(report)}."
     )
 
@@ -322,9 +322,9 @@ def short_tolerance(report: Any) -> str:
         return f"{words} or {relative}, if more" if report.tolerance else relative
     if options.get("tolerance") == "auto" and report.by_class is not None:
         largest = gap_words(report.by_class["tolerance"].max(), report)
-        words = f"each class's own, of at most {largest}"
+        words = f"a gap of at most {largest}, depending on the class"
     if band := options.get("ratio_band"):
-        words += f", and no ratio clearly outside {band[0]} to {band[1]}"
+        words += f", and observed/predicted from {band[0]} to {band[1]}"
     return words
 
 
@@ -357,9 +357,9 @@ def tolerance_words(report: Any) -> str:
                 f", unless observed over predicted is shown to lie "
                 f"outside {band[0]} to {band[1]}"
             )
-    rule = "is beyond chance, and its estimate exceeds that"
+    rule = "is beyond both chance and this tolerance"
     if options.get("test_against") == "tolerance":
-        rule = "is shown to exceed that"
+        rule = "is shown to exceed this tolerance"
     elif report.leans_on is not None:
         return f"{words}. That is for the table: the verdict counts any real error"
     return f"{words}. A segment is violated if its gap {rule}"

@@ -37,7 +37,8 @@ _THRESHOLD_INSIDE = (
 class MulticalibratedClassifier(ClassifierMixin, MultiOutputRepair):
     """Correct a classifier's probabilities wherever they are wrong for some group.
 
-    A correction is kept only as far as it lowers the loss on held-out rows.
+    A correction is kept only as far as it lowers the loss on held-out rows. The notes
+    of :class:`MulticalibratedRegressor` cover the rare cases.
 
     Parameters
     ----------

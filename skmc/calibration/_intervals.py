@@ -103,6 +103,16 @@ class MulticalibratedIntervals(RegressorMixin, BaseMulticalibrated):
     feature_names_in_ : ndarray of str
         Their names, if they are all strings.
 
+    Notes
+    -----
+    ``predict`` gives the wrapped model's predictions within ``bounds``, and ``score``
+    is based on the interval score. With too few rows for the conformal step, which is
+    under 33 at 90%, ``fit`` warns, and each interval is the whole range.
+
+    On Dask, the conformal rows are drawn from all partitions, as whole ``groups`` if
+    those are given. At most about 50,000 are brought into memory. Duplicate rows stay
+    together only within a partition.
+
     Examples
     --------
     The noise is three times as large in the second group, and so is its interval.

@@ -99,6 +99,32 @@ class MulticalibratedRegressor(LossRegressorMixin, MultiOutputRepair):
     feature_names_in_ : ndarray of str
         Their names, if they are all strings.
 
+    Notes
+    -----
+    These hold for all the repairing estimators.
+
+    **The wrapped model** gets X untouched, and a frozen one is copied. For text,
+    images, precomputed kernels and sparse matrices of over 200 columns, corrections
+    read the score alone, unless ``features`` names columns.
+
+    **Other arguments of fit** go to the wrapped model. Those with a value for each row
+    are split by fold, and the rest arrive whole. Under a loss that multiplies, an
+    offset such as LightGBM's ``init_score`` counts as the logarithm of the exposure.
+    Give CatBoost's ``cat_features`` as a tuple, since a list cannot be cloned. XGBoost
+    needs every class in every fold.
+
+    **Weights.** Given the same splits, a weight of 2 equals a repeated row, and 0 a
+    removed one. If the wrapped model takes no weights, only the corrections are
+    weighted, with a warning.
+
+    **Duplicate rows**, as from a join or from oversampling, stay on one side of each
+    split, unless ``cv`` is a list of splits.
+
+    **Several outputs or labels** each get the corrections that they would get alone.
+    The probabilities of several labels need not sum to 1.
+
+    **Results** are the same on any number of threads, given one ``random_state``.
+
     Examples
     --------
     >>> from sklearn.metrics import mean_poisson_deviance

@@ -79,6 +79,12 @@ class MulticalibratedSurvival(BaseMulticalibrated):
     feature_names_in_ : ndarray of str
         Their names, if they are all strings.
 
+    Notes
+    -----
+    An event at the horizon counts. A wrapped model is trained with competing events as
+    censoring, so it overstates the risk; the repair corrects that too. A horizon past
+    the model's last time is refused.
+
     Examples
     --------
     Half of the smokers have the event by time 7, and a fifth of the others.

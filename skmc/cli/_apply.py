@@ -37,8 +37,8 @@ def run(options: Namespace) -> int:
     else:
         _write_file(scorer, options)
     for name, count in (+scorer.n_unknown).items():
-        found = f"{count:,} row(s) have a value of {name!r} that fit never saw"
-        note(f"{found}, be it new or missing, and got an average correction.")
+        found = f"In {count:,} row(s), {name!r} is missing or a new category"
+        note(f"{found}. Fit never saw that, so they got an average correction.")
     note(f"Wrote {options.output}, with {short_list(scorer.new_names)}.")
     return 0
 

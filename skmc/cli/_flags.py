@@ -107,10 +107,10 @@ _AUDIT: list[Any] = [
 ]
 _FIT: list[Any] = [
     ("--features", "the columns that it may read (default: all but ids)", _CHOSEN),
-    ("--repair-groups", "columns whose groups get a last pass of their own", _COLUMNS),
+    ("--repair-groups", "columns whose groups get an extra pass", _COLUMNS),
     (
         "--auditors",
-        "the kind of corrections; offsets give a rate table (default: trees, no table)",
+        "the kind of corrections; offsets give a rate table (default: trees)",
         {"choices": ["trees", "segments", "linear", "offsets"], "default": "trees"},
     ),
     ("--monotonic-score", "a higher score never gets a lower prediction", _SWITCH),
@@ -119,7 +119,7 @@ _FIT: list[Any] = [
         "columns in which predictions only rise (age=1) or fall (age=-1)",
         _COLUMNS | {"metavar": "COL=SIGN", "type": _signed_column},
     ),
-    ("--no-ensemble", "one chain of corrections, not the mean of several", _SWITCH),
+    ("--no-ensemble", "fit one set of corrections: smaller and faster", _SWITCH),
     ("--seed", "seeds the splits (default: 0)", {"type": int, "default": 0}),
     ("-o --output", "the file to save the repair in", _PATH | _REQUIRED),
 ]
@@ -163,7 +163,11 @@ _MONITOR: list[Any] = [
     ("--outcome", "the label is a count, or an amount", {"choices": OUTCOMES}),
     ("--tolerance", "the gap you accept (default: about sd / 10)", {"type": float}),
     ("--max-depth", "the most columns in a segment (default: 2)", {"type": int}),
-    ("--level", "the chance of ever a false alarm (default: 0.05)", {"type": float}),
+    (
+        "--level",
+        "the chance of ever raising a false alarm (default: 0.05)",
+        {"type": float},
+    ),
     *(
         flag
         for flag in _SCORED + _AUDIT
@@ -232,9 +236,9 @@ _COMMANDS = {
     ),
     "apply": ("Copy a file, and add the repaired score.", _APPLY),
     "export": ("Write a repair as SQL, as ONNX or as a table.", _EXPORT),
-    "monitor": ("Add a file of outcomes to a monitor, and say if it alarms.", _MONITOR),
+    "monitor": ("Add a file of outcomes to a monitor, and report any alarm.", _MONITOR),
     "estimate": ("Estimate the outcomes of rows that have none yet.", _ESTIMATE),
-    "compile": ("Compile all kernels ahead of their first use.", []),
+    "compile": ("Compile the inner loops ahead of their first use.", []),
 }
 
 

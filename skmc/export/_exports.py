@@ -18,8 +18,6 @@ DIALECTS = "duckdb", "postgres", "sqlite"
 def to_table(model: Any) -> pd.DataFrame:
     """Return a repair's steps as a table, from which it can be recomputed.
 
-    The user guide's page on deploying says what each kind of row does.
-
     Parameters
     ----------
     model : MulticalibratedRegressor or MulticalibratedClassifier
@@ -36,6 +34,65 @@ def to_table(model: Any) -> pd.DataFrame:
         In other tables, a row applies where its ``condition`` holds, and the prediction
         before its ``step`` is from ``score_from`` up to ``score_to``. Its ``offset`` is
         on the link's scale, and ``factor`` is the same for the prediction, or its odds.
+
+    Notes
+    -----
+    **In a rate table**, a range includes ``low`` and stops before ``high``. A value
+    that fit never saw has the factor 1. With several classes, each has its own factors,
+    and the results are scaled to sum to 1. Besides "base" and "group", these kinds of
+    row appear where they apply, in this order:
+
+    constant
+        The score is ``value``, if the repair has none.
+    complement
+        Take 1 − score, if the column scores the first class.
+    rank
+        Interpolate the score between the points (``low``, ``value``), flat past their
+        ends.
+    score limits, limits
+        Keep the score, or the prediction, between ``low`` and ``high``. Otherwise a
+        score of 0 counts as about 1e-9.
+    round
+        Round to a whole number.
+
+    **In other tables**, start with p, the score, and go down the rows. Those without a
+    ``chain`` are:
+
+    constant, line, rank, limits, round
+        As above, with ``score_from`` and ``score_to`` as the ends. A line is ``slope``
+        × p + ``offset``.
+    expit, softmax
+        The scores are logits; turn them into probabilities.
+    log link, logit link, identity link, softmax link
+        z is ln p, ln(p / (1 − p)), p, or ln p. Each chain starts from this z.
+    mean of chains
+        Average z over the chains, and turn it back into p.
+    total
+        Multiply p by ``factor``.
+
+    Within a chain, take one ``step`` at a time:
+
+    skip
+        Leave out this step for rows later than those of the fit.
+    line
+        z = ``slope`` × z + ``offset``.
+    centre, stretch
+        z = c + (z − c) × s, before any offsets. c is the centre's ``value``, and s the
+        product of the stretches' slopes, kept between 1/20 and 20.
+    offset
+        Add ``offset`` to z.
+    trend, trend score
+        Add the sum of the trends' slopes, times the trend score's ``value``.
+
+    The last rows have no step:
+
+    rare level
+        Lists the categories that "is a rare level" refers to.
+    band
+        Gives each id the ``value`` that "shop is in band 3" refers to.
+    stand-in
+        A value that fit never saw is imputed by each of these in turn, and p is
+        averaged with their ``value`` as weights, before the total.
 
     Examples
     --------
@@ -84,6 +141,26 @@ def to_sql(
     -------
     query : str
         It equals ``predict``, or ``predict_proba``, but for rounding.
+
+    Notes
+    -----
+    **Types** need not be those that fit saw. Text that spells booleans or numbers is
+    also read from such columns, and booleans from numbers or text. Text is compared
+    letter for letter, whatever the collation. SQLite refuses durations. Elsewhere a
+    month has 30 days, and a year 365 in PostgreSQL and 360 in DuckDB.
+
+    **The score** of a wrapped model is its ``predict``, or its ``predict_proba`` for
+    the second class, or its ``decision_function``. With ``score_scale="logit"`` it is
+    the logit; of two logits, the second minus the first.
+
+    **As a view**, a query other than a rate table's predicts for the whole table before
+    any outer WHERE applies. It also reads the table twice, so store a random sample in
+    a table first.
+
+    **Limits.** PostgreSQL holds 1,664 values at once and SQLite 2,000; a repair that
+    needs more is refused. In PostgreSQL, a score past ±1e250 may give NULL. Engines
+    round in their own way, so a score within about 1e-15 of a bin's edge may fall on
+    its other side.
 
     Examples
     --------
@@ -138,6 +215,12 @@ def to_onnx(model: Any, *, score_name: str | None = None) -> Any:
         (n, n_classes). A network with a margin loss gives its "margin". If an input
         has that name, the output's ends in "_". A row that ``predict`` would refuse
         gets NaN.
+
+    Notes
+    -----
+    The model needs opset 21 and ``ai.onnx.ml`` 5. ONNX Runtime 1.21 and 1.22 may take
+    hours to load trees that split many categories, so use 1.23 or later. Networks read
+    booleans as doubles.
 
     Examples
     --------

@@ -139,6 +139,28 @@ def audit(
     report : AuditReport
         The verdict, the violation with its bounds, and a table of segments.
 
+    Notes
+    -----
+    **Weights.** Rows of weight 0 take no part. Exposure adds evidence, and survey
+    weights do not. A table of under 50 rows that expects ten or more events in each
+    cannot show its own dispersion, so its counts are taken to be Poisson.
+
+    **Scores.** A rank that falls as y rises is read in reverse. Logits may be infinite.
+    Scores that all look like probabilities are refused as logits.
+
+    **Several outputs.** Frames are matched by column name. Any violated output violates
+    the verdict, and a pass needs all to pass. A number in ``tolerance`` applies to
+    each, so use ``relative_tolerance`` if their units differ. A one-hot y, with
+    predictions that sum to 1, is audited as classes.
+
+    **Quantiles and intervals.** Both ends belong to an interval. Rows that tie with the
+    prediction count as covered in ``observed``, but ``gap`` is only what remains
+    however ties are counted.
+
+    **Limits.** A search of over 1,000,000 segments is refused. A learned auditor
+    expands a table of totals, up to five million cases. ``relative_tolerance`` needs a
+    y that is never negative.
+
     Examples
     --------
     >>> from skmc import audit
@@ -237,11 +259,7 @@ class AuditReport(Result, Versioned):
         "violated" if any segment is. "within_tolerance" if none is, and every row of
         ``checks`` is shown to lie within the tolerance.
     segments : DataFrame
-        One row for each finding, strongest evidence first. ``gap`` is observed
-        minus predicted, with the interval ``gap_low`` to ``gap_high``. Scores from
-        ``score_low`` to ``score_high`` are most miscalibrated, by ``range_gap``, and by
-        at least ``gap_at_least``: a bound that holds for all segments at once.
-        ``ratio`` is observed over predicted. "Read a report" explains every column.
+        One row for each finding, strongest evidence first. The notes list the columns.
     folded : DataFrame
         The segments that only repeat a finding, which ``same_as`` names.
     tolerance : float
@@ -301,6 +319,39 @@ class AuditReport(Result, Versioned):
         With several outputs: each one's report by name, with p-values that allow for
         all. The tables here then name each row's ``output``, and are in its units.
         Single gaps, such as ``violation``, are the largest in standard deviations.
+
+    Notes
+    -----
+    The columns of ``segments`` are:
+
+    segment, depth
+        Its name, and how many columns define it.
+    status
+        "violated", "within_tolerance" or "inconclusive".
+    n, effective_n
+        Its rows, and how many independent rows of equal weight they are worth.
+    predicted, observed, gap, ratio
+        The two means, their difference and their ratio.
+    gap_low, gap_high, ratio_low, ratio_high, gap_at_most
+        Confidence bounds, which are not adjusted for the search. Among hundreds of
+        segments, some exclude zero by chance.
+    score_low, score_high, range_n, range_predicted, range_observed, range_gap
+        The range of scores that is furthest off, with its rows, means and gap.
+    gap_at_least
+        A lower bound on the size of that gap, which holds for all segments at once.
+    p_value, tolerance, violation
+        The segment's own. The p-value is adjusted for the search.
+    detectable_gap
+        The gap that would be found here 80% of the time.
+    shared
+        Whether the other rows are off in the same way.
+    too_small, short_follow_up, heavy_tail
+        Why it is inconclusive: it has too few effective rows or clusters, its follow-up
+        ends before the horizon, or it may only lack its rare large values.
+
+    With several classes, ``measures`` and the page's curve are of the confidence in the
+    predicted class. Reports of networks, and of ranks of several classes, keep no rows
+    and have no measures.
 
     Examples
     --------

@@ -93,6 +93,15 @@ class MCAuditor(Versioned, BaseEstimator):
     random_state : int, RandomState or None, default=None
         See :func:`audit`.
 
+    Notes
+    -----
+    "squared_gap" averages over the groups of each column and pair of columns, each
+    crossed with 1, 2, 4 and 8 ranges of the score. One fold may score above zero. Ranks
+    are refused, since mapping them to a fold's own outcomes would bias it.
+
+    Weights also arrive by metadata routing, and from a search's ``sample_weight`` on
+    scikit-learn 1.7 and later.
+
     Examples
     --------
     >>> from sklearn.model_selection import cross_val_score

@@ -43,6 +43,11 @@ def lowest_loss_within(
     rule : callable
         Takes ``cv_results_``, and returns the position of a candidate.
 
+    Notes
+    -----
+    Use it with ``GridSearchCV`` or ``RandomizedSearchCV``. The halving searches choose
+    by their mean score, whatever ``refit`` is.
+
     Examples
     --------
     >>> from skmc import lowest_loss_within

@@ -71,6 +71,29 @@ class Monitor(Versioned, BaseEstimator):
     n_batches_ : int
         How many batches were counted.
 
+    Notes
+    -----
+    **The first batch** fixes the columns, the kind of outcome, and the use of weights
+    and exposure. Until 200 rows have come, only "all rows" is watched.
+
+    **Later batches** can add up to 100 categories to a column; more are pooled. Numbers
+    that pile up in one range are cut anew, at most 5 times. The automatic tolerance is
+    updated when it is off by a factor of 1.2. New ranges, or a wider tolerance, start
+    their evidence afresh. A monitor starts with at most 10,000 segments and grows to
+    20,000, at about 4 kB each.
+
+    **Repeated rows** are recognised if their outcomes agree far beyond chance, which
+    takes about 30 shared rows, or 5 to 10 shared rare events. Small batches can be
+    equal by chance, so label them with ``batch``. The same customers with new outcomes
+    are counted.
+
+    **Counts** are assumed to vary no more than negative binomial counts with one shape
+    for all rows, and no more than geometric ones. A few very large sample weights delay
+    alarms.
+
+    **The command** locks the file ``STATE.lock``, so the state needs a file system with
+    locks.
+
     Examples
     --------
     >>> from skmc import Monitor

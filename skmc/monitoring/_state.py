@@ -260,8 +260,8 @@ class State(Record, tag="monitor", in_files=True):
             )
         if self.n_rows:
             state = state._with_note(
-                f"The first {self.n_rows:,} rows were too few to cut groups from, and "
-                "count only towards all rows."
+                f"The first {self.n_rows:,} rows were too few to define groups, so "
+                "they count only in the overall test."
             )
         scores = outset.predictions
         edges = score_coding(scores, N_RANGES).edges if len(scores) else np.empty(0)

@@ -125,6 +125,43 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
     feature_names_in_ : ndarray of str
         Their names, if they are all strings.
 
+    Notes
+    -----
+    These hold for the classifier too.
+
+    **Columns.** Ids and free text are left out, and rare categories are pooled;
+    ``summary()`` says which. A category that fit never saw sets no indicator. A sparse
+    matrix may have no NaN.
+
+    **Totals.** Under a loss other than the squared error, the intercept is finally
+    moved so that the predicted total is the observed one, or the quantile covers its
+    share, unless that raises the held-out loss by over 1%.
+
+    **Several outputs** share the hidden nodes. They need the squared error or labels,
+    and cannot be exported to ONNX.
+
+    **Routing.** A search passes ``groups`` to the network only with metadata routing
+    and ``set_fit_request(groups=True)``. For ``X_val`` in a pipeline, request it
+    likewise, and set ``transform_input=["X_val"]``. With ``X_val``, an exposure must be
+    a column of both frames.
+
+    **Callbacks** are not copied. They run again for each doubling of the size and each
+    seed, and not for auditors. These differ from skorch:
+
+    - ``EpochScoring`` and ``BatchScoring`` score the best candidate, with classes
+      numbered from 0. ``use_caching=False`` is refused.
+    - ``Checkpoint`` and ``TrainEndCheckpoint`` store all candidates, which ``net_``
+      cannot load. To store the model, use :func:`save`.
+    - ``Freezer``, ``Unfreezer``, ``Initializer`` and ``ParamMapper`` match ``gates``,
+      ``weights.0``, ``biases.0`` and so on, each for all candidates.
+    - ``LoadInitState``, ``NeptuneLogger`` and ``MlflowLogger`` need a list of
+      ``sizes``, so that there is one run.
+    - ``InputShapeSetter`` is refused.
+
+    **On CUDA**, training steps are recorded and replayed, unless you give your own
+    optimizer or callbacks. Rows move to the device once, or in chunks if they do not
+    fit.
+
     Examples
     --------
     >>> import numpy as np

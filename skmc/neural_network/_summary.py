@@ -59,12 +59,13 @@ def describe_choice(
 
 
 def _candidate_name(row: Any, head: Head) -> str:
-    """Describe a row of the path, such as "a network with 9 nodes after 1 growth"."""
+    """Describe a row of the path, such as "a network with 9 nodes"."""
     kind = f"an average of {row.members} networks" if row.members > 1 else "a network"
     if row.n_nodes == head.n_nodes:
         kind = "a linear model" if row.epochs else "a constant"
-    grown = f" after {_count(row.growths, 'growth')}" if row.growths else ""
-    return f"{kind} with {_count(row.n_nodes, 'node')}{grown}"
+    grown = f" ({_count(row.growths, 'auditor')} added)" if row.growths else ""
+    in_all = " in all" if row.members > 1 else ""
+    return f"{kind} with {_count(row.n_nodes, 'node')}{in_all}{grown}"
 
 
 def _count(number: int, noun: str) -> str:
@@ -91,6 +92,8 @@ def _describe_lead(
         return f"{text}."
     pair = precision.loss_covariance[np.ix_([best, other], [best, other])]
     error = np.sqrt(np.maximum(pair.trace() - 2 * pair[0, 1], 0))
+    if error == 0:  # both were judged by the same held-out fits
+        return f"{text}."
     verdict = "more than noise" if lead > Z * error else "which may be noise"
     return f"{text}{_plus_minus(error)}, {verdict}."
 
@@ -104,7 +107,7 @@ def describe_gamma(
 ) -> list[str]:
     """Return sentences on what γ rests on, and what would lower it."""
     if head.gamma(1.0) is None:
-        return ["No theorem covers this loss or these bounds, so there is no γ."]
+        return ["No theorem covers this loss with these settings, so there is no γ."]
     if limit is None:
         return ["The rows were too few for an audit, so there is no γ. Add rows."]
     if not limit.n_rows:
@@ -136,8 +139,8 @@ def describe_gamma(
         gamma = head.gamma(alpha + (epsilon or 0.0))
     if limit.instability:
         lines.append(
-            "From how two fits differ, an auditor with more rows could find another "
-            f"{limit.instability:.2g}."
+            "Two fits of this network differ, so an auditor with more rows could find "
+            f"{limit.instability:.2g} more."
         )
     return [
         *lines,

@@ -10,7 +10,7 @@ def test_a_pass_names_real_faults_below_the_tolerance(gap):
     report = audit(gap.data, gap.target, gap.data["score"], tolerance=0.3)
     text = " ".join(str(report).split())
     assert report.verdict == "within_tolerance"
-    assert "Smaller faults are real" in text
+    assert "Some gaps within the tolerance are real" in text
     assert "for sex = female and region = north" in text
 
 

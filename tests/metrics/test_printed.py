@@ -76,7 +76,7 @@ def test_a_pass_says_what_it_covers_and_what_it_does_not():
     report = wards([10_000, 10_000, 4], [3000, 3000, 1], 0.3)
     assert report.verdict == "within_tolerance"
     assert "the 2 groups with a share of 5% or more" in words(report)
-    assert "Too small to show: ward = c." in words(report)
+    assert "Too small to judge: ward = c." in words(report)
 
 
 def test_inconclusive_names_the_group_the_bound_and_the_rows():

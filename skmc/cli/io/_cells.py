@@ -183,7 +183,7 @@ class Cells:
             for at, text in enumerate(self._texts):
                 if text.casefold().removesuffix("inity") in ("inf", "+inf", "-inf"):
                     numbers[at] = -np.inf if text[0] == "-" else np.inf
-        advice = "Mend it, or see --decimal, --missing and --text."
+        advice = "Fix it, or see --decimal, --missing and --text."
         self._raise_if_any(
             np.isnan(numbers), f"which is no number like the others. {advice}"
         )
@@ -220,7 +220,7 @@ class Cells:
             raise ValueError(self._ambiguous_order_message)
         first_year = self.options.first_year or FIRST_YEAR
         times = parse_dates(self._dates, order, first_year, zone)
-        advice = "Mend it, or see --date-order, --missing and --text."
+        advice = "Fix it, or see --date-order, --missing and --text."
         self._raise_if_any(
             times.isna(), f"which is not a date like the others. {advice}"
         )

@@ -148,7 +148,7 @@ def _detect_encoding(content: bytes) -> str:
 
 def _read_lines(options: Namespace, opener: Any) -> Iterator[str]:
     """Yield the decoded lines of the input file; refuse binary or overlong ones."""
-    advice = "Mend it, or set --encoding."
+    advice = "Fix it, or set --encoding."
     with _translate_errors(options, "text", advice), opener(options.file) as file:
         while line := file.readline(MAX_LINE + len("\r\n")):
             if "\0" in line:
@@ -173,7 +173,7 @@ def _split_lines(lines: Iterator[str], sep: str, spaced: bool) -> Iterator[Any]:
             yield place, cells
             place = reader.line_num + 1
     except csv.Error:
-        raise ValueError(f"Line {place} has a stray quotation mark. Mend it.") from None
+        raise ValueError(f"Line {place} has a stray quotation mark. Fix it.") from None
 
 
 def _open_xlsx(options: Namespace, wanted: Sequence[str]) -> Sheet:

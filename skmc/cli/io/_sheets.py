@@ -171,7 +171,7 @@ def _chunks(rows: Iterator[Any], header: list[str], unit: str) -> Iterator[Any]:
             if len(cells) < min_cells or "".join(map(str, cells[width:])).strip():
                 raise ValueError(
                     f"{unit.title()} {place} has {len(cells)} cell(s), but the header "
-                    f"has {width}. Mend or remove it, or set --delimiter."
+                    f"has {width}. Fix or remove it, or set --delimiter."
                 )
             cells[width:] = [""] * (width - len(cells))
         yield pd.DataFrame([*batch.values()], pd.Index(batch, name=unit), dtype=object)
