@@ -97,7 +97,7 @@ def test_stored_reports_keep_opening(file, any_version):
     report = getattr(result, "report", result)
     expected = file.with_name(file.name.replace(".pickle.gz", ".json")).read_text()
     assert_holds(json.loads(report.to_json()), json.loads(expected))
-    assert "segment" in repr(report) and "<img" in report.to_html()
+    assert "rows" in repr(report) and "<img" in report.to_html()
 
 
 @pytest.mark.parametrize("ending", [".skmc", ".pickle.gz"])
@@ -121,7 +121,8 @@ def test_stored_models_keep_opening(file, any_version):
     if hasattr(model, "summary"):
         assert "held-out loss" in model.summary()
     if hasattr(model, "feature_names_in_"):
-        X = pd.read_csv(file.parent / "rows.csv")
+        X = pd.read_csv(file.parent / "rows.csv", converters={"place": json.loads})
+        X = X[model.feature_names_in_]
     else:
         X = np.loadtxt(file.parent / "numbers.csv", delimiter=",")
     assert_allclose(
@@ -386,11 +387,13 @@ def test_stored_models_can_be_exported(file):
     if name in {
         "search",
         "intervals",
+        "embedding",
+        "outputs",
         "network_auditor",
         "network_net",
         "network_repair",
     }:
-        with pytest.raises((TypeError, ValueError), match=r"no repair|be exported"):
+        with pytest.raises((TypeError, ValueError), match=r"no repair|export"):
             skmc.export.to_onnx(model)
         return
     X = pd.read_csv(file.parent / "rows.csv")

@@ -80,6 +80,27 @@ def main(folder_name, prefix=""):
             X, follow_up := np.column_stack([y, 1 + np.arange(len(y)) % 9 / (1 + y)])
         ),
     }
+    rng = np.random.default_rng(0)
+    shop, place = rng.integers(300, size=len(y)), rng.normal(size=(len(y), 3)).round(2)
+    wide = X.assign(
+        shop=[f"s{each}" for each in shop],
+        place=place.tolist(),
+        logit=np.log(X["score"] / (1 - X["score"])),
+    )
+    repairs |= {
+        "ids": regressor(score_column="score", **common | {"features": ["shop"]}).fit(
+            wide, y + rng.normal(size=300)[shop]
+        ),
+        "embedding": regressor(
+            score_column="score", **common | {"features": ["place"]}
+        ).fit(wide, y + np.sin(2 * place[:, 0])),
+        "rate_table": classifier(
+            score_column="logit", score_scale="logit", auditors="offsets", **common
+        ).fit(wide, y),
+        "outputs": regressor(score_column=["score", "rest"], **common).fit(
+            X, np.column_stack([y, (1 - y) / 2])
+        ),
+    }
     numbers = np.column_stack([X["score"], X["age"], data.in_subgroup])
     network = {"sizes": [4], "max_epochs": 5, "random_state": 0, "device": "cpu"}
     others = {
@@ -125,7 +146,7 @@ def main(folder_name, prefix=""):
     }
     folder = Path(__file__).parent / folder_name
     folder.mkdir()
-    X[:20].to_csv(folder / "rows.csv", index=False)
+    wide[:20].to_csv(folder / "rows.csv", index=False)
     np.savetxt(folder / "numbers.csv", numbers[:20], delimiter=",")
     expected = {}
     for name, model in (repairs | others).items():
@@ -137,7 +158,7 @@ def main(folder_name, prefix=""):
             skmc.save(model, folder / f"{name}.skmc")
         if name == "network_net":
             model = model.net_
-        rows = X[:20] if name in on_frames else numbers[:20]
+        rows = wide[:20][model.feature_names_in_] if name in on_frames else numbers[:20]
         predict = getattr(model, "predict_interval", model.predict)
         predict = getattr(model, "predict_proba", predict)
         expected[name] = predict(rows).reshape(20, -1)[:, -1]
