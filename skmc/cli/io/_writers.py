@@ -85,7 +85,7 @@ def _text_writer(
         cells = chunk.astype(object).where(chunk.notna(), "").to_numpy()
         safe = cells if sheet.dialect else np.frompyfunc(text_cell, 1, 1)(cells)
         changed.append(any(map(operator.is_not, safe.flat, cells.flat)))
-        table = pd.DataFrame(safe, dtype=object).join(pd.DataFrame(new), rsuffix="+")
+        table = pd.concat([pd.DataFrame(safe, dtype=object), pd.DataFrame(new)], axis=1)
         mark = "," if decimal == "," and sheet.dialect else "."
         table.to_csv(
             text,
