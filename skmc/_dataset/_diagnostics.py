@@ -62,7 +62,8 @@ def column_known_only_afterwards(data: CheckedInput) -> str | None:
     names = [dataset.columns.label(position) for position in positions]
     message = (
         f"Column {names[0]!r} alone removes {found[positions[0]]:.0%} of the score's "
-        "loss. Perhaps it was filled in after the outcome."
+        "loss. It may have been filled in after the outcome, or it may mark rows that "
+        "share one outcome."
     )
     if len(names) > 1:
         message += f" The same holds for {short_list(names[1:])}."
@@ -71,9 +72,7 @@ def column_known_only_afterwards(data: CheckedInput) -> str | None:
         "is known at the time of the prediction."
     )
     if not dataset.has_clusters:
-        message += (
-            f" If it marks rows that share one outcome, give it as {wording.groups}."
-        )
+        message += f" For rows that share an outcome, give it as {wording.groups}."
     return message
 
 

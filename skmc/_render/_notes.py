@@ -164,8 +164,8 @@ def heavy_tails(unseen_gap: float, n_withheld: int) -> list[str]:
         )
     if n_withheld:
         notes.append(
-            f"A heavy tail leaves {count(n_withheld, 'more segment')} inconclusive. "
-            "Their gaps could come from a few large outcomes that happen to be absent. "
+            f"A heavy tail leaves {count(n_withheld, 'more segment')} inconclusive: "
+            "where large outcomes are rare, predictions can look too high by chance. "
             "In report.segments, the column heavy_tail marks them."
         )
     return notes

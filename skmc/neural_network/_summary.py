@@ -92,7 +92,7 @@ def _describe_lead(
         return f"{text}."
     pair = precision.loss_covariance[np.ix_([best, other], [best, other])]
     error = np.sqrt(np.maximum(pair.trace() - 2 * pair[0, 1], 0))
-    if error == 0:  # both were judged by the same held-out fits
+    if error < 1e-6:  # they predict alike, so only their penalties differ
         return f"{text}."
     verdict = "more than noise" if lead > Z * error else "which may be noise"
     return f"{text}{_plus_minus(error)}, {verdict}."

@@ -173,7 +173,7 @@ def test_apply_reports_new_levels_and_missing_scores(fitted, table, skmc):
     assert "missing on line 3" in skmc("apply model new.csv -o out.csv")[2]
     assert not Path("out.csv").exists()
     assert (
-        "2 row(s) have a value of 'region'"
+        "In 2 row(s), 'region' is missing or"
         in skmc("apply model new.csv -o out.csv --skip-missing")[2]
     )
     assert pd.read_csv("out.csv")["repaired"].isna().tolist() == [False, True, False]

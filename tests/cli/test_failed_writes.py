@@ -36,6 +36,7 @@ def model(table, skmc):
     assert skmc(f"fit in.csv {COLUMNS} -o model")[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("model")
 def test_a_full_disk_under_any_writer(table):
     write(table, "in/part")

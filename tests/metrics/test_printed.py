@@ -91,7 +91,7 @@ def test_inconclusive_names_the_group_the_bound_and_the_rows():
 def test_with_enough_rows_the_gap_is_blamed_and_not_the_rows():
     report = wards([10_000], [3450], 0.3, tolerance=0.05)
     assert report.verdict == "inconclusive" and report.rows_needed < report.n_rows
-    assert "near or over the tolerance" in words(report)
+    assert "close to the tolerance" in words(report)
     assert "Audit about" not in words(report)
 
 
