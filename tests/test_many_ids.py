@@ -13,6 +13,7 @@ from scipy.special import softmax
 
 import skmc
 from skmc._binning._ids import band_offsets
+from skmc._boosting import _id_offsets
 
 
 def shops(n=20_000, n_ids=800, spread=1.0, seed=0):
@@ -181,3 +182,20 @@ def test_a_rate_table_lists_each_id_once():
         database.register("sales", X.astype({"shop": object}))
         found = database.sql(skmc.export.to_sql(model, "sales")).df()
     assert_allclose(found["repaired"], by_hand)
+
+
+@pytest.mark.parametrize("auditors", ["trees", "segments", "linear"])
+def test_offsets_leave_the_earlier_corrections_as_they_were(auditors, monkeypatch):
+    X, y, _ = shops(8000, 400, spread=2)
+    rng = np.random.default_rng(0)
+    X["ad"] = pd.Categorical(rng.integers(400, size=len(X)))
+    X["date"] = pd.to_datetime(rng.integers(5, size=len(X)), unit="D")
+    # The corrections must read the score, with the date and without.
+    y += 3 * np.sin(3 * X["score"]) + 2 * X["score"] * (X["date"].dt.day == 2)
+    y += rng.normal(0, 2, 400)[X["ad"]]
+    options = {"auditors": auditors, "cv": 2, "max_rounds": 1}
+    with_offsets = [*repair(X, y, **options).staged_predict(X)]
+    monkeypatch.setattr(_id_offsets, "_LEAST_GAIN", np.inf)
+    without = [*repair(X, y, **options).staged_predict(X)]
+    assert len(with_offsets) == len(without) + 2
+    assert_array_equal(with_offsets[:-2], without)

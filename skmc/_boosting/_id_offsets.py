@@ -14,12 +14,14 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from skmc._binning._ids import IdCoding, IdColumn, band_offsets
+from skmc._boosting._loop import Stage
 from skmc._boosting._plan import Attempt
 from skmc._boosting._repair import Repair, run_chain
 from skmc._boosting._shards import KeyedRows, RepairRows, Shard, ShardedData
-from skmc._boosting._stages import Round
+from skmc._boosting._stages import PastOnly, Round
 from skmc._dataset._splits import Split
 from skmc._frames._partitions import InMemory, Partitions
+from skmc.auditors._boosted_trees import BoostedTrees
 from skmc.auditors._linear import Effects
 from skmc.losses._objective import Objective
 
@@ -74,9 +76,13 @@ class IdOffsets:
             bins, values = band_offsets(offsets[..., :-1].mean(axis=0))
             shares = np.bincount(bins) / len(bins)
             coding = IdCoding(column.name, column.ids, [], shares, bins)
-            stage = _stage(objective, len(features.codings), values)
+            n_columns = len(features.codings)
+            stage = _stage(objective, n_columns, values)
             features = features.plus(column.position, [coding])
-            chains = [[*chain, stage] for chain in chains]
+            chains = [
+                [*(_with_one_more_column(each, n_columns) for each in chain), stage]
+                for chain in chains
+            ]
             rows = rows.map(partial(_with_bins, index, np.append(bins, np.uint8(0))))
         history = replace(
             repair.history,
@@ -109,6 +115,19 @@ def _stage(objective: Objective, column: int, values: np.ndarray) -> Round:
         for table in tables
     ]
     return Round(objective.link_name, [np.empty(0)] * len(values), [*corrections], 1.0)
+
+
+def _with_one_more_column(stage: Stage, n_columns: int) -> Stage:
+    """Return a stage that reads what it did, once a binned column is appended."""
+    if isinstance(stage, PastOnly):
+        return replace(stage, stage=_with_one_more_column(stage.stage, n_columns))
+    if not isinstance(stage, Round):
+        return stage
+    corrections = [
+        each.with_one_more_column(n_columns) if isinstance(each, BoostedTrees) else each
+        for each in stage.corrections
+    ]
+    return replace(stage, corrections=corrections)
 
 
 def _with_bins(index: int, bins: np.ndarray, rows: RepairRows) -> RepairRows:

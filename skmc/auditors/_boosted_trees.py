@@ -64,6 +64,13 @@ class BoostedTrees(Record, tag="forest", in_files=True):
     def scaled(self, factor: float) -> "BoostedTrees":
         return replace(self, values=factor * self.values)
 
+    def with_one_more_column(self, n_columns: int) -> "BoostedTrees":
+        """Return the trees for bins that have a new column after the ``n_columns``.
+
+        Splits name the score as the column after the last, so its number changes.
+        """
+        return replace(self, columns=self.columns + (self.columns == n_columns))
+
 
 class Trees:
     """The auditor family of gradient-boosted trees.
