@@ -27,6 +27,7 @@ sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",
     "abort_on_example_error": True,
+    "capture_repr": (),
     "download_all_examples": False,
     "notebook_extensions": set(),
     "write_computation_times": False,

@@ -14,15 +14,15 @@ skmc.audit(X, visits, X["tariff"], subgroups=["xage", "disea"], exposure=years).
 model = skmc.MulticalibratedRegressor(
     score_column="tariff",
     loss="poisson",
-    auditors="segments",
-    monotonic_score=True,
+    auditors="offsets",
     monotonic_cst={"disea": 1},
-    ensemble=False,
     random_state=0,
 ).fit(X, visits, exposure=years)
 
 # %%
-table = skmc.export.to_table(model)
-print(table.query("kind == 'offset'")[["step", "condition", "factor"]].to_string())
-query = skmc.export.to_sql(model, "policies", dialect="postgres", name="price")
-print(f"{query[:300]} ...")
+# The price is the tariff, times the base factor, times one factor for each column.
+print(skmc.export.to_table(model)[["condition", "factor"]].round(4).to_string())
+
+# %%
+# The same table, as a query:
+print(skmc.export.to_sql(model, "policies", name="price"))

@@ -131,7 +131,7 @@ class SizePathDisplay:
         ax.set_ylabel("Held-out loss")
         if "violation" in path:
             self.violation_ax_ = _draw_violations(ax, path, trained)
-        draw.legend(ax)
+        draw.legend(ax, above="violation" in path)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
