@@ -393,7 +393,9 @@ def test_stored_models_can_be_exported(file):
         "network_net",
         "network_repair",
     }:
-        with pytest.raises((TypeError, ValueError), match=r"no repair|export"):
+        with pytest.raises(
+            (TypeError, ValueError), match=r"no repair|be exported|no export can"
+        ):
             skmc.export.to_onnx(model)
         return
     X = pd.read_csv(file.parent / "rows.csv")
