@@ -51,6 +51,7 @@ def fitted():
 def test_a_repair_removes_most_of_the_error_of_topics(fitted):
     assert error_left(fitted) < 0.15
     assert fitted.features_ == ["text"] and "Left out" not in fitted.summary()
+    assert "An embedding is read through numbers" in fitted.summary()
 
 
 @pytest.mark.parametrize(

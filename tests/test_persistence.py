@@ -1,4 +1,5 @@
 import gzip
+import html
 import io
 import json
 import os
@@ -96,8 +97,12 @@ def test_stored_reports_keep_opening(file, any_version):
     result = opened(file)
     report = getattr(result, "report", result)
     expected = file.with_name(file.name.replace(".pickle.gz", ".json")).read_text()
-    assert_holds(json.loads(report.to_json()), json.loads(expected))
-    assert "rows" in repr(report) and "<img" in report.to_html()
+    stored = json.loads(expected)
+    assert_holds(json.loads(report.to_json()), stored)
+    stored = stored.get("before", stored)
+    assert f"{stored['n_rows']:,} rows" in " ".join(repr(report).split())
+    page = html.unescape(report.to_html())
+    assert stored["segments"][0]["segment"] in page and "<img" in page
 
 
 @pytest.mark.parametrize("ending", [".skmc", ".pickle.gz"])

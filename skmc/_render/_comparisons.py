@@ -99,11 +99,11 @@ def comparison_statement(comparison: Any) -> Statement:
     """Say what changed, what the second audit found, and what to do."""
     after = statement(comparison.after)
     if comparison.loss_change_low > 0:
-        choice = "The first predictions have the lower loss. As for the second:"
+        choice = "The first predictions have the lower loss. If you use the second:"
     elif comparison.loss_change_high < 0 and not len(comparison.worsened):
-        choice = "Prefer the second predictions to the first. As for their audit:"
+        choice = "Prefer the second predictions to the first."
     else:
-        choice = "As for the second predictions:"
+        choice = "If you use the second predictions:"
     return after._replace(next_step=f"{choice} {after.next_step}")
 
 

@@ -24,8 +24,8 @@ def sentence(report: Any) -> str:
         others = f" Also off: {count(n_others, 'segment')}, which may overlap it."
     return (
         f"Alarm at {first['alarm']}: predictions are {first['direction']} for "
-        f"{_segment_and_scores(first)}, by about {number(abs(first['gap']))}, "
-        f"since about {first['since']}.{others}"
+        f"{_segment_and_scores(first)}, by about {number(abs(first['gap']))}. "
+        f"The gap probably began at {first['since']}.{others}"
     )
 
 
@@ -67,9 +67,8 @@ def _nearest_alarm_fact(report: Any) -> dict[str, str]:
     return {
         "Nearest to an alarm": f"{_segment_and_scores(row)}, since {row['since']}, "
         f"with {row['predicted']} predicted and {row['observed']} observed. Chance may "
-        f"explain that: its evidence, on a log scale, is {row['evidence']}, where an "
-        "alarm needs "
-        f"{_alarm_threshold(report):.1f}"
+        f"explain that. Its evidence is {row['evidence']}, and an alarm is raised when "
+        f"that rises to {_alarm_threshold(report):.1f}"
     }
 
 

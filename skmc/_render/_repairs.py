@@ -6,12 +6,19 @@ from typing import Any
 from skmc._binning._ranks import FLAT_RANK, REVERSED_RANK
 from skmc._utils._messages import short_list
 
+_ABOUT_EMBEDDINGS = (
+    "An embedding is read through numbers that are computed from it. The residual of a "
+    "row's neighbours is positive if the model was too low for the most similar rows. "
+    "The trend is the residual that a linear fit to the vectors expects. The distance "
+    "is to the neighbours, and the components are principal components."
+)
+
 
 def repair_text(history: Any) -> str:
     """Summarise a repair's history: steps kept, columns read, and largest changes."""
     columns = history.columns
     read = f"the columns {short_list(columns, 40)}" if columns else "no column of X"
-    notes = [f"Corrections could read {read}.", *history.notes]
+    notes = [f"Corrections were allowed to read {read}.", *history.notes]
     lines = _attempts(history.attempts) + [textwrap.fill(note, 88) for note in notes]
     if history.changes:
         lines.append("Largest corrections (mean prediction before -> after):")
@@ -94,6 +101,8 @@ def repair_notes(repair: Any, is_total_unmatched: bool) -> list[str]:
         notes.append(REVERSED_RANK)
     if any(len(each.scores) == 1 for each in repair.start.rank_maps):
         notes.append(FLAT_RANK)
+    if repair.features.embeddings:
+        notes.append(_ABOUT_EMBEDDINGS)
     if is_total_unmatched:
         notes.append(
             "No last factor matches the observed total: it raised the held-out loss."

@@ -66,11 +66,11 @@ def _of_violation(report: Any) -> Statement:
 
 
 def _of_pass(report: Any) -> Statement:
-    """Say what a pass covers, and what it does not."""
+    """Say what a pass rests on, and what it leaves out."""
     if report.checks is None:
-        points = ["The pass covers the mean gap of each one-column group."]
+        points = ["Checked: the mean gap of each one-column group."]
     else:
-        points = [f"The pass covers {_covered(report)}.", *_not_covered(report)]
+        points = [f"Checked: {_covered(report)}.", *_not_covered(report)]
     bound = ""
     if report.gap_at_most is not None:
         bound = (
@@ -79,7 +79,7 @@ def _of_pass(report: Any) -> Statement:
     return Statement(
         f"Within tolerance: no violation was found{bound}.",
         points + _real_fault(report),
-        "The predictions can be taken at face value for what the pass covers. Audit "
+        "The predictions can be taken at face value in what was checked. Audit "
         "again when the model or the population changes.",
     )
 
@@ -88,10 +88,10 @@ def _covered(report: Any) -> str:
     """List the kinds of checks that a pass rests on."""
     checks = report.checks.drop_duplicates("check")
     counts = checks["kind"].value_counts()
-    parts = ["all rows"]
+    parts = ["all rows together"]
     if n_ranges := counts.get("scores", 0):
         parts.append(
-            "each third of the scores" if n_ranges == 3 else "low and high scores"
+            "low, middle and high scores" if n_ranges == 3 else "low and high scores"
         )
     if n_groups := counts.get("segment", 1) - 1:
         share = f"{100 * report.options['min_share']:g}%"
@@ -100,8 +100,8 @@ def _covered(report: Any) -> str:
         pooled = checks.loc[checks["kind"] == "small groups", "check"]
         names = _listed([name.removeprefix("the small groups of ") for name in pooled])
         parts.append(f"the smaller groups taken together (of {names})")
-    each_class = ", for every class" if "class" in checks else ""
-    return _listed(parts) + each_class
+    each_class = "; each for every class" if "class" in checks else ""
+    return "; ".join(parts) + each_class
 
 
 def _not_covered(report: Any) -> list[str]:
@@ -166,11 +166,20 @@ def _of_open_question(report: Any) -> Statement:
         largest = _bound(report.gap_at_most, report)
         if _has_one_tolerance(report) and report.gap_at_most > report.tolerance:
             largest += f", where {gap_words(report.tolerance, report)} would pass"
+        else:
+            largest += _where_largest(report, records)
         headline = f"{start} a gap could still be as large as {largest}."
     advice = _how_to_settle(checks, report)
     return Statement(
         headline, points + _real_fault(report), f"This is not a pass. {advice}"
     )
+
+
+def _where_largest(report: Any, listed: list[dict[str, Any]]) -> str:
+    """Name the check with the largest bound, unless it is among those ``listed``."""
+    checks = report.checks
+    name = checks["check"].iloc[checks["gap_at_most"].argmax()]
+    return "" if name in [check["check"] for check in listed] else f", for {name}"
 
 
 def widest_first(checks: pd.DataFrame) -> pd.DataFrame:
@@ -351,11 +360,11 @@ def tolerance_words(report: Any) -> str:
     elif is_automatic:
         if report.outcome == "multiclass":
             words = "for each class, a gap of its own"
-        words += f" ({_automatic_rule(report)})"
+        words += f". That is {_automatic_rule(report)}"
         if band := options["ratio_band"]:
             words += (
-                f", unless observed over predicted is shown to lie "
-                f"outside {band[0]} to {band[1]}"
+                ". A smaller gap counts too, if observed over predicted is shown to "
+                f"lie outside {band[0]} to {band[1]}"
             )
     rule = "is beyond both chance and this tolerance"
     if options.get("test_against") == "tolerance":
@@ -373,10 +382,10 @@ def _automatic_rule(report: Any) -> str:
         return rule
     if is_rate(report):
         return "a tenth of the mean rate"
-    base = (
-        "the smaller of its mean and 1 − mean" if is_probability(report) else "its mean"
-    )
-    return f"{rule}, and at most a quarter of {base}"
+    base = "its mean"
+    if is_probability(report):
+        base = "the rarer outcome's share"
+    return f"{rule}, or a quarter of {base} if that is less"
 
 
 def confidence(report: Any) -> str:

@@ -37,8 +37,10 @@ def run(options: Namespace) -> int:
     else:
         _write_file(scorer, options)
     for name, count in (+scorer.n_unknown).items():
-        found = f"In {count:,} row(s), {name!r} is missing or a new category"
-        note(f"{found}. Fit never saw that, so they got an average correction.")
+        note(
+            f"In {count:,} row(s), {name!r} has a value that fit never saw, such as an "
+            "empty cell or a new category. They got an average correction."
+        )
     note(f"Wrote {options.output}, with {short_list(scorer.new_names)}.")
     return 0
 

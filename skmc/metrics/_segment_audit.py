@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from skmc import _inference
 from skmc._dataset._dataset import Dataset
 from skmc._estimands._sample import Sample
@@ -106,12 +108,11 @@ def _why_inconclusive(found: Examination) -> list[str]:
     is_heavy = unseen > (evidence.gap_high - evidence.gap_low)[0] / 3
     is_uneven = evidence.too_small & (evidence.n >= 2 * _inference.MIN_EFFECTIVE_N)
     n_uneven = (is_uneven & ~totals.is_incomplete).sum()
+    short = [found.segments[at] for at in np.flatnonzero(totals.lacks_follow_up)]
+    # Intersections are named only if no group of one column explains them.
+    depth = max(min((each.depth for each in short), default=1), 1)
     unfollowed = [
-        each.describe(found.sample.codings)
-        for each, lacks_follow_up in zip(
-            found.segments, totals.lacks_follow_up, strict=True
-        )
-        if lacks_follow_up and each.depth < 2
+        each.describe(found.sample.codings) for each in short if each.depth <= depth
     ]
     return (
         _notes.heavy_tails(unseen * is_heavy, evidence.heavy_tail.sum())

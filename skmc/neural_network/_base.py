@@ -19,6 +19,7 @@ from skmc._dataset._partition import Partition, is_column_name
 from skmc._dataset._splits import shuffled_units
 from skmc._estimands._base import Estimand
 from skmc._estimands._outputs import SeveralOutputs, find_outputs
+from skmc._render._words import paragraph
 from skmc._utils._arrays import as_numbers
 from skmc._utils._warnings import warn
 from skmc.model_selection import SizePathDisplay
@@ -315,7 +316,8 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
         -------
         text : str
             A few sentences. Each ± is a 95% interval that does not allow for the
-            choice among candidates.
+            choice among candidates. The search for groups reads the rows that chose
+            the size, and also those that ``audit_fraction`` set aside.
         """
         check_is_fitted(self)
         precision = self._precision
@@ -326,7 +328,7 @@ class BaseSizeRegularizedMLP(BaseNetwork, ABC):
             ),
             *_summary.describe_columns(self._inputs),
         ]
-        return "\n".join(lines)
+        return "\n".join(paragraph(line) for line in lines)
 
     def plot_path(
         self, ax: Any = None, *, X: Any = None, y: Any = None, sample_weight: Any = None

@@ -44,7 +44,7 @@ def describe_choice(
         loss += (
             f"{_plus_minus(row['loss_se'])}, on {precision.n_held_out:,} rows{folds}"
         )
-    lines.append(f"{loss}, and its penalty is {row['penalty']:.2g}.")
+    lines.append(f"{loss}. The penalty for its size is {row['penalty']:.2g}.")
     # A growth that took no step is the same function again.
     rivals = path[path["loss"] != row["loss"]]
     if len(rivals):
@@ -87,14 +87,15 @@ def _describe_lead(
     error is that of a paired difference.
     """
     lead = path.loc[other, "objective"] - path.loc[best, "objective"]
-    text = f"{title}, {path.loc[other, 'name']}, is behind by {lead:.2g}"
+    text = f"{title} is {path.loc[other, 'name']}. Its loss + penalty is higher by "
+    text += f"{lead:.2g}"
     if precision is None:
         return f"{text}."
     pair = precision.loss_covariance[np.ix_([best, other], [best, other])]
     error = np.sqrt(np.maximum(pair.trace() - 2 * pair[0, 1], 0))
     if error < 1e-6:  # they predict alike, so only their penalties differ
         return f"{text}."
-    verdict = "more than noise" if lead > Z * error else "which may be noise"
+    verdict = "which is more than noise" if lead > Z * error else "which may be noise"
     return f"{text}{_plus_minus(error)}, {verdict}."
 
 
@@ -115,39 +116,46 @@ def describe_gamma(
             f"γ = {gamma:.3g} was not measured, and may be too low: the release that "
             "fitted this network took ε to be 0. Fit it again."
         ]
-    if not epsilon:
-        advice = "α alone sets γ here, so a smaller α would lower it."
-    elif limit.is_significant:
-        advice = (
-            "What was found is beyond chance, so more training would lower γ: allow "
-            "more epochs, sizes or growth, or repair the network."
-        )
-    else:
-        advice = "More rows would lower γ: four times as many would about halve it."
-    lines = [
-        f"On {limit.n_rows:,} held-out rows, the fit's auditor found a violation of "
-        f"{limit.found:.2g}, and chance could hide {limit.margin:.2g} more.",
-    ]
+    lines = []
     if isinstance(head, JointHead):
         pairs = zip(head.names, gamma, strict=True)
         each = ", ".join(f"{value:.3g} for {name!r}" for name, value in pairs)
-        lines.insert(
-            0,
+        lines.append(
             f"In each output's own units, γ is {each}. The figures below are of the "
-            "worst output, in standard units.",
+            "worst output, in standard units."
         )
         gamma = head.gamma(alpha + (epsilon or 0.0))
+    lines += [
+        f"No group is likely to have a violation (gap × share of rows) above γ = "
+        f"{gamma:.3g}. That is an estimate, for groups that a small network can "
+        "describe.",
+        f"Such a network searched {limit.n_rows:,} held-out rows, and found a "
+        f"violation of {limit.found:.2g}. Chance could hide {limit.margin:.2g} more.",
+    ]
     if limit.instability:
         lines.append(
-            "Two fits of this network differ, so an auditor with more rows could find "
-            f"{limit.instability:.2g} more."
+            "Training is partly random, and a search of more rows could find its "
+            f"errors. They could add {limit.instability:.2g}."
         )
-    return [
-        *lines,
-        f"So γ = {gamma:.3g}, with α = {alpha:.3g} and ε = {epsilon:.3g}. That is an "
-        "estimate for small auditors, and no proof.",
-        advice,
-    ]
+    return [*lines, _how_to_lower_gamma(alpha, epsilon, limit)]
+
+
+def _how_to_lower_gamma(
+    alpha: float, epsilon: float | None, limit: ViolationLimit
+) -> str:
+    """Say whether α, the training or the number of rows limits γ."""
+    if not epsilon:
+        return (
+            f"γ is larger than that, since α = {alpha:.3g} sets a floor under it. So a "
+            "smaller α would lower it."
+        )
+    total = f"That gives γ, with α = {alpha:.3g} and ε = {epsilon:.3g}."
+    if limit.is_significant:
+        return (
+            f"{total} What was found is beyond chance, so more training would lower γ: "
+            "allow more epochs, sizes or growth, or repair the network."
+        )
+    return f"{total} More rows would lower γ: four times as many would about halve it."
 
 
 def describe_columns(inputs: Inputs) -> list[str]:

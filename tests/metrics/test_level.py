@@ -72,7 +72,9 @@ def test_short_follow_up_in_an_intersection_is_seen():
     world = short_follow_up(rng_of(2), n_rows=20_000)
     is_new, X = world["X"]["c2"] == "a", world["X"]
     X = pd.DataFrame({"north": is_new | (X["c2"] == "b"), "rural": X["c2"] != "b"})
-    assert audit(**world | {"X": X}).p_value > 0.05
+    report = audit(**world | {"X": X})
+    assert report.p_value > 0.05
+    assert any("among them 'north = True and rural" in note for note in report.notes)
 
 
 def test_a_gap_in_the_followed_rows_is_found_at_its_full_size():

@@ -176,3 +176,13 @@ def test_a_comparison_ends_with_which_predictions_to_use(fresh):
     assert "The AUC rose" in better
     worse = words(compare(*arguments, fresh.probability, fresh.data["score"]))
     assert "Next: The first predictions have the lower loss" in worse
+
+
+def test_an_inconclusive_headline_says_where_its_gap_could_be():
+    # The small wards are furthest from their tolerance, and "d" has the widest bound.
+    sizes, risks = [300, 300, 300, 400], np.array([0.02, 0.02, 0.02, 0.5])
+    events = (sizes * risks).astype(int)
+    report = wards(sizes, events, np.repeat(risks, sizes), relative_tolerance=0.1)
+    largest = report.checks.loc[report.checks["gap_at_most"].idxmax(), "check"]
+    headline, points = words(report).split(" - ", 1)
+    assert headline.endswith(f", for {largest}.") and f"{largest}:" not in points

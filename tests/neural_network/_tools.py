@@ -83,3 +83,8 @@ def fit_head(head, X, **options):
 def all_head_classes():
     """Return every class of head, but for one that is only a base class."""
     return {kind for kind in RECORDS.values() if issubclass(kind, Head)} - {LossHead}
+
+
+def summary_of(model):
+    """Return a network's summary on one line."""
+    return " ".join(model.summary().split())

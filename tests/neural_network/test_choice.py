@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from skmc import SizeRegularizedMLP
 from skmc._dataset._splits import shuffled_units
 from skmc.neural_network._splits import split_rows
-from tests.neural_network._tools import quick
+from tests.neural_network._tools import quick, summary_of
 
 
 def linear_truth(n_rows, seed, n_columns=20):
@@ -33,7 +33,7 @@ def test_the_smallest_size_is_the_linear_model():
     X, y = linear_truth(3000, 0, 3)
     model = quick(sizes=[1], encoding="standard", max_epochs=30).fit(X, y)
     assert r2_score(RidgeCV().fit(X, y).predict(X), model.predict(X)) > 0.98
-    assert "is a linear model with 1 node" in model.summary()
+    assert "is a linear model with 1 node" in summary_of(model)
 
 
 @pytest.mark.parametrize(
@@ -96,19 +96,19 @@ def test_auto_is_the_alpha_whose_gamma_the_audit_can_just_see():
     assert few.alpha_**0.5 * y[:2000].std() == pytest.approx(1.96 / 100**0.5, rel=0.05)
     assert many.alpha_**0.5 * y.std() == pytest.approx(1.96 / 400**0.5, rel=0.05)
     assert_allclose(few.path_["penalty"], few.alpha_ / 16)
-    assert few.alpha == "auto" and "a smaller α would lower it" in few.summary()
+    assert few.alpha == "auto" and "a smaller α would lower it" in summary_of(few)
     finer = few.with_alpha(few.alpha_ / 100)
-    assert "More rows would lower γ" in finer.summary()
+    assert "More rows would lower γ" in summary_of(finer)
     assert finer.with_alpha("auto").alpha_ == few.alpha_
 
 
 def test_the_summary_tells_a_clear_win_from_noise(rows):
     options = {"encoding": "standard", "max_epochs": 30}
-    clear = quick(sizes=[1, 9, 65], alpha=0.05, **options).fit(*rows).summary()
+    clear = summary_of(quick(sizes=[1, 9, 65], alpha=0.05, **options).fit(*rows))
     assert "The best of 3 candidates is a network with 9 nodes" in clear
-    assert "a linear model with 1 node, is behind by 0.4" in clear
+    assert "a linear model with 1 node. Its loss + penalty is higher by 0.4" in clear
     assert "more than noise" in clear
-    close = quick(sizes=[9, 10], **options).fit(*linear_truth(600, 0, 3)).summary()
+    close = summary_of(quick(sizes=[9, 10], **options).fit(*linear_truth(600, 0, 3)))
     assert "may be noise" in close
 
 

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from scipy.special import expit
 
 from skmc import NetworkAuditor, SizeRegularizedMLP, SizeRegularizedMLPClassifier, audit
+from tests.neural_network._tools import summary_of
 
 
 def bent(n, seed, bend):
@@ -23,7 +24,7 @@ def test_gamma_covers_what_a_model_that_is_too_small_leaves():
     X, y = bent(4000, 0, 0.5)
     model = linear().fit(X, y)
     assert model.gamma_ == pytest.approx(np.sqrt(1e-5 + model.epsilon_) * y.std())
-    assert "more training would lower γ" in model.summary()
+    assert "more training would lower γ" in summary_of(model)
     X, y = bent(20_000, 1, 0.5)
     fresh = audit(X, y, model.predict(X), auditors=NetworkAuditor(15), random_state=0)
     assert model.gamma_ / 2 < fresh.lower_bound < model.gamma_
@@ -48,7 +49,7 @@ def test_without_reserved_rows_gamma_rests_on_the_folds():
     model = linear(audit_fraction=0).fit(X, y)
     assert model.audit_ is None and model.gamma_ > 0.2
     tiny = linear().fit(X[:15], y[:15])
-    assert tiny.gamma_ is tiny.epsilon_ is None and "too few" in tiny.summary()
+    assert tiny.gamma_ is tiny.epsilon_ is None and "too few" in summary_of(tiny)
 
 
 def test_the_log_loss_has_its_own_constant():

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skmc import SizeRegularizedMLPClassifier
-from tests.neural_network._tools import quick
+from tests.neural_network._tools import quick, summary_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::skmc.exceptions.DataWarning")
 
@@ -43,7 +43,7 @@ def test_the_held_out_loss_is_that_of_predict_on_later_rows(encoding):
     model.fit(X, y, X_val=X_val, y_val=y_val, sample_weight_val=weight)
     loss = metrics.mean_squared_error(y_val, model.predict(X_val), sample_weight=weight)
     assert chosen_loss(model) == pytest.approx(loss / y.var(), rel=1e-5)
-    assert "on 200 rows" in model.summary()
+    assert "on 200 rows" in summary_of(model)
 
 
 def test_later_dates_do_not_inherit_the_last_days():
