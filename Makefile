@@ -10,8 +10,9 @@ demo: $(VENV)/.has-parquet
 	$(BIN)/python examples/plot_repair_adult.py
 
 # Two processes with one thread each; the tests that need more threads ask for them.
+# A file stays in one process, so that its fitted models are made once.
 test: $(VENV)/.has-dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 test-slow: $(VENV)/.has-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 -m slow

@@ -17,7 +17,8 @@ def seed_global_generators():
     random.seed(0)
     np.random.seed(0)  # noqa: NPY002
     if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(0)
+        # torch.manual_seed would also record the whole call stack, which is slow.
+        sys.modules["torch"].default_generator.manual_seed(0)
 
 
 def pytest_collection_finish():

@@ -17,6 +17,8 @@ from skmc import (
     SizeRegularizedSearch,
 )
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 # Tight solvers, so that weights and repeated rows agree in the wrapped model too.
 RIDGE = Ridge(solver="sparse_cg", tol=1e-14)
 LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=1e-14)
@@ -32,8 +34,6 @@ BY_ITERATIONS = {"size": "max_iter", "alpha": 1e-3, "k": 1, "cv": 2}
 ESTIMATORS = [
     MulticalibratedRegressor(),
     MulticalibratedRegressor(RIDGE),
-    MulticalibratedRegressor(auditors="linear"),
-    MulticalibratedRegressor(auditors="offsets"),
     MulticalibratedIntervals(RIDGE, confidence_level=0.5),
     MulticalibratedClassifier(),
     MulticalibratedClassifier(LOGISTIC),
@@ -44,8 +44,11 @@ ESTIMATORS = [
 ]
 # Further settings of the same classes.
 COSTLY = [
+    MulticalibratedRegressor(auditors="linear"),
+    MulticalibratedRegressor(auditors="offsets"),
     MulticalibratedRegressor(RIDGE, loss="quantile", quantile=0.6),
     MulticalibratedRegressor(RIDGE, auditors="segments", max_rounds=1),
+    SizeRegularizedMLP(bounds=None, **QUICK),
     SizeRegularizedMLPClassifier(loss="hinge", **QUICK),
     SizeRegularizedSearch(LOGISTIC, {"max_iter": [100, 200]}, **BY_ITERATIONS),
 ]
@@ -77,6 +80,7 @@ def test_estimator_check(estimator, check):
 
 
 @pytest.mark.slow
+@pytest.mark.full_auditors
 @pytest.mark.filterwarnings("default")
 @parametrize_with_checks(COSTLY, expected_failed_checks=excused)
 def test_estimator_check_of_further_settings(estimator, check):

@@ -23,6 +23,8 @@ from skmc import (
 )
 from skmc.exceptions import DataWarning
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 N = 3000
 
 

@@ -101,8 +101,16 @@ def test_stored_reports_keep_opening(file, any_version):
     assert_holds(json.loads(report.to_json()), stored)
     stored = stored.get("before", stored)
     assert f"{stored['n_rows']:,} rows" in " ".join(repr(report).split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", stored_files(is_report=True))
+def test_stored_reports_still_have_their_pages(file):
+    result = opened(file)
+    report = getattr(result, "report", result)
     page = html.unescape(report.to_html())
-    assert stored["segments"][0]["segment"] in page and "<img" in page
+    leading = getattr(report, "before", report).segments["segment"].iloc[0]
+    assert leading in page and "<img" in page
 
 
 @pytest.mark.parametrize("ending", [".skmc", ".pickle.gz"])
@@ -386,6 +394,7 @@ def test_a_write_that_fails_leaves_the_old_file(path):
     assert [each.read_text() for each in path.parent.iterdir()] == ["old"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", stored_files(is_report=False))
 def test_stored_models_can_be_exported(file):
     name, model = file.name.split(".")[0], opened(file)

@@ -42,6 +42,7 @@ def test_rooms_are_attributes_and_other_names_are_not():
     assert not any(hasattr(skmc, name) for name in ("absent", "a.b", ""))
 
 
+@pytest.mark.slow
 def test_a_worker_that_imported_nothing_can_unpickle_a_record():
     stored = pickle.dumps(count_numbers(np.ones(3), None))
     run("import pickle, sys; assert len(pickle.load(sys.stdin.buffer)) == 1", stored)

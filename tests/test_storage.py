@@ -15,6 +15,8 @@ from skmc._binning._counts import as_categories, count_values
 from skmc._boosting import _repair
 from skmc._frames._table import Table
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 N_ROWS = 800
 
 

@@ -11,6 +11,8 @@ from onnxruntime import InferenceSession
 
 import skmc
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 FORMS = {
     "when": lambda day: pd.Timestamp("2024-02-01") + pd.to_timedelta(day, "D"),
     "written": lambda day: FORMS["when"](day).strftime("%Y%m%d").astype(int),

@@ -173,7 +173,7 @@ def test_apply_reports_new_levels_and_missing_scores(fitted, table, skmc):
     assert "missing on line 3" in skmc("apply model new.csv -o out.csv")[2]
     assert not Path("out.csv").exists()
     assert (
-        "In 2 row(s), 'region' is missing or"
+        "In 2 row(s), 'region' has a value that"
         in skmc("apply model new.csv -o out.csv --skip-missing")[2]
     )
     assert pd.read_csv("out.csv")["repaired"].isna().tolist() == [False, True, False]
@@ -226,6 +226,7 @@ def test_an_input_is_never_overwritten(command, fitted, skmc):
     assert skmc(command)[0] == 2 and Path("in.csv").read_bytes() == before
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 @pytest.mark.parametrize(
     ("command", "last_call"),

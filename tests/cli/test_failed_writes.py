@@ -58,6 +58,7 @@ def test_a_full_disk_under_any_writer(table):
     assert not [name for name in os.listdir() if name.startswith(("full", "."))]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_a_full_disk_under_standard_output(table, tmp_path):
     table.to_csv(tmp_path / "in.csv", index=False)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from skmc import audit
 from skmc.cli.io._readers import _detect_encoding
 from skmc.cli.io._text import parse_number
+from tests._tools import mostly_slow, slow
 
 COLUMNS = "--label outcome --score score"
 
@@ -68,8 +69,7 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_a_variant_gives_the_clean_result_in_all_three_commands(variant, table, skmc):
-    Path("clean").write_text(text(table), encoding="utf-8")
+def test_a_variant_gives_the_clean_audit(variant, table, skmc):
     Path("variant").write_bytes(VARIANTS[variant](table))
     report = skmc(f"audit variant {COLUMNS} --json")[1]
     expected = audit(table, table["outcome"], table["score"]).segments
@@ -78,6 +78,14 @@ def test_a_variant_gives_the_clean_result_in_all_three_commands(variant, table, 
     ].tolist()
     assert_allclose([row["gap"] for row in report["segments"]], expected["gap"])
     assert {"region = NA", "code = 007", "region = Südwest"} <= set(expected["segment"])
+
+
+@pytest.mark.parametrize(
+    "variant", mostly_slow(VARIANTS, ["xlsx", "decimal commas", "case in headers"])
+)
+def test_a_variant_is_fitted_and_applied_like_the_clean_file(variant, table, skmc):
+    Path("clean").write_text(text(table), encoding="utf-8")
+    Path("variant").write_bytes(VARIANTS[variant](table))
     for name in ("clean", "variant"):
         assert skmc(f"fit {name} {COLUMNS} -o {name}.skmc")[0] == 0
     repaired = []
@@ -166,7 +174,7 @@ def test_one_stray_word_does_not_turn_numbers_into_categories(table, skmc):
 
 
 @pytest.mark.parametrize(
-    "variant", ["decimal commas", "gzip", "parquet", "xlsx", "utf-16"]
+    "variant", [slow("decimal commas"), "gzip", "parquet", slow("xlsx"), slow("utf-16")]
 )
 def test_a_damaged_file_gives_a_result_or_a_clean_error(
     variant, table, skmc, costly_rng

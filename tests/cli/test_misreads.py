@@ -15,6 +15,7 @@ from skmc import MulticalibratedClassifier, load, save
 from skmc.cli.io import _sheets
 from skmc.cli.io._dates import parse_dates, split_date
 from skmc.cli.io._totals import find_totals
+from tests._tools import slow
 
 COLUMNS = "--label outcome --score score"
 GATE = "--fail-on-violation --tolerance 0.9"
@@ -54,7 +55,12 @@ def sheet(table):
 
 
 @pytest.mark.parametrize(
-    "form", ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y"]
+    "form",
+    [
+        "%d/%m/%Y",
+        "%d-%b-%y",
+        *map(slow, ["%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%B %d, %Y"]),
+    ],
 )
 def test_dates_in_any_spelling_are_dates(form, dated, found):
     typed = dated.assign(seen=dated["seen"].dt.strftime(form))
@@ -266,8 +272,9 @@ def test_totals_are_left_out_wherever_they_stand(layout, rng):
 @pytest.mark.parametrize("n_last", [1, 2])
 @pytest.mark.parametrize("is_amount", [False, True])
 def test_final_rows_of_a_category_called_average_are_kept(
-    flags, n_last, is_amount, table, found, rng
+    flags, n_last, is_amount, table, found, costly_rng
 ):
+    rng = costly_rng
     if is_amount:
         table["outcome"] = rng.normal(table["score"]).round(3)
     grades = rng.choice(["Good", "Average", "Poor"], len(table))

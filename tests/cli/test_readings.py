@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from skmc._frames._columns import read_column
 from skmc.cli.io._dates import parse_dates, split_date
 from skmc.cli.io._identifiers import cells_look_like_ids
+from tests._tools import slow
 from tests.cli.test_misreads import COLUMNS, sheet, write
 
 SURVIVAL = "--time years --horizon 2"
@@ -36,7 +37,7 @@ def gaps(skmc):
 
 @pytest.mark.parametrize(
     ("no", "yes", "third"),
-    [("no", "yes", "maybe"), (0, 1, -1), ("ok", "bad", "pending")],
+    [("no", "yes", "maybe"), slow(0, 1, -1), slow("ok", "bad", "pending")],
 )
 def test_a_third_label_may_be_no_or_unknown(no, yes, third, table, gaps):
     words = table["outcome"].map({0: no, 1: yes}).mask(table.index < 90, third)

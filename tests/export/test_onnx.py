@@ -16,6 +16,8 @@ from skmc import (
 from skmc.export import to_onnx
 from tests.export.worlds import CASES, TOWN, fitted, repair, strange_rows, world
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 
 def run(model, X, **options):
     exported = to_onnx(model, **options)

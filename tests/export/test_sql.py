@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor, datasets, export
+from tests._tools import mostly_slow, slow
 from tests.export.worlds import (
     CASES,
     TOWN,
@@ -23,7 +24,21 @@ def assert_same(found, expected):
     assert_allclose(found, expected, rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("case", CASES)
+# One case for each family, link and kind of constraint.
+QUICK_CASES = [
+    "binary trees",
+    "binary rank",
+    "monotone linear",
+    "tariff",
+    "rounded quantile",
+    "no rounds",
+    "classes segments",
+    "rates",
+    "odds",
+]
+
+
+@pytest.mark.parametrize("case", mostly_slow(CASES, QUICK_CASES))
 def test_sql_equals_predict(case, engine):
     model, X = fitted(case), strange_rows(case)
     assert model.n_rounds_ or case == "no rounds"
@@ -93,7 +108,7 @@ def test_dates_and_durations(engine, rng):
         assert_same(engine(model, X), predictions(model, X))
 
 
-@pytest.mark.parametrize("inner", [LogisticRegression(), LinearSVC()])
+@pytest.mark.parametrize("inner", [LogisticRegression(), slow(LinearSVC())])
 @pytest.mark.parametrize("n_classes", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_a_wrapped_model_gives_its_score_as_a_column(inner, n_classes, engine):
     X = pd.DataFrame(

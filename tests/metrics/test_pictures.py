@@ -78,6 +78,7 @@ def test_the_page_is_small_escaped_and_starts_with_the_verdict(hostile, gap):
     )
 
 
+@pytest.mark.slow
 def test_a_page_of_many_levels_stays_small(costly_rng):
     rng = costly_rng
     X = rng.integers(5000, size=(50_000, 1)).astype(str)

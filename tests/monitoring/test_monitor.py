@@ -123,6 +123,7 @@ def test_levels_without_end_are_pooled_with_a_warning():
     assert "town is a rare level" in {*monitor.report().segments["segment"]}
 
 
+@pytest.mark.slow
 def test_single_rows_are_batches_and_may_be_alike(tmp_path):
     X, y, _ = rows(0, 900, gap=0.7)
     monitor = Monitor(max_depth=1)

@@ -13,6 +13,8 @@ from skmc._dataset._splits import shuffled_units
 from skmc.neural_network._splits import split_rows
 from tests.neural_network._tools import quick, summary_of
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 
 def linear_truth(n_rows, seed, n_columns=20):
     rng = np.random.default_rng(seed)

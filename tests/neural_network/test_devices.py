@@ -21,6 +21,7 @@ from skmc.losses import ProperLoss
 from skmc.neural_network import _devices
 from skmc.neural_network._stack import Stack
 from skmc.neural_network._stack_net import StackLoss
+from tests._tools import slow
 from tests.neural_network._stand_in import DeviceFault, OnDevice, stand_in
 from tests.neural_network._tools import (
     HEADS,
@@ -29,6 +30,8 @@ from tests.neural_network._tools import (
     hidden_subgroup,
     quick,
 )
+
+pytestmark = pytest.mark.usefixtures("brief_auditors")
 
 X, Y = hidden_subgroup(500, 0)
 BRIEF = {"sizes": [6], "max_epochs": 2, "alpha": 0.1, "validation_fraction": 0.4}
@@ -61,7 +64,7 @@ def fit_briefly(device, **options):
     return quick(device=device, **BRIEF | options).fit(X, Y)
 
 
-@pytest.mark.parametrize("name", ["cuda", "mps"])
+@pytest.mark.parametrize("name", ["cuda", slow("mps")])
 @pytest.mark.parametrize("head", HEADS)
 def test_every_head_equals_the_cpu(head, name):
     *_, device = on_both(lambda on: fit_head(head, X, device=on, **BRIEF), name)
@@ -74,6 +77,7 @@ def test_the_list_of_heads_is_whole():
     assert fitted == all_head_classes()
 
 
+@pytest.mark.full_auditors
 @pytest.mark.parametrize("name", ["cuda", "mps"])
 def test_growth_and_the_closing_audit_equal_the_cpu(name):
     X, _ = hidden_subgroup(600, 1)

@@ -12,6 +12,8 @@ from skmc import NetworkAuditor, SizeRegularizedMLPClassifier
 from skmc.neural_network._encoding import ramp_encoding
 from tests.neural_network._tools import evaluate, quick
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 
 @pytest.fixture(scope="module")
 def frame():

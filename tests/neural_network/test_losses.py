@@ -13,9 +13,13 @@ from skorch.callbacks import EpochScoring
 import skmc
 from skmc import MulticalibratedRegressor, SizeRegularizedMLP
 from skmc.losses import ProperLoss, Tweedie
+from tests._tools import slow
 from tests.neural_network._tools import evaluate, hidden_subgroup, quick
 
-pytestmark = pytest.mark.filterwarnings("ignore::skmc.exceptions.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::skmc.exceptions.DataWarning"),
+    pytest.mark.usefixtures("brief_auditors"),
+]
 
 
 def spherical(y, v):
@@ -126,7 +130,8 @@ def test_callbacks_and_the_net_follow_the_loss():
     assert net.get_loss(net.forward(X), y).item() == pytest.approx(own)
 
 
-@pytest.mark.parametrize("name", ["poisson", "gamma", "quantile"])
+@pytest.mark.full_auditors
+@pytest.mark.parametrize("name", ["poisson", slow("gamma"), slow("quantile")])
 def test_growth_follows_the_gradient(name):
     X, _ = hidden_subgroup(4000, 0)
     mean = 50 * np.exp(X[:, 0] / 2 + (X[:, 1] != X[:, 2]))
@@ -137,6 +142,7 @@ def test_growth_follows_the_gradient(name):
     assert best["loss"] < 0.7 * model.path_["loss"][0]
 
 
+@pytest.mark.full_auditors
 @pytest.mark.parametrize(
     ("name", "outcome"),
     [("poisson", "count"), ("gamma", "continuous"), ("quantile", "quantile")],

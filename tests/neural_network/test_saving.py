@@ -26,6 +26,8 @@ from tests.neural_network._tools import HEADS, fit_head, hidden_subgroup, quick
 from tests.test_persistence import STORED, damaged, opened, places
 from tests.test_start_up import run
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 X, Y = hidden_subgroup(500, 0)
 BRIEF = {"sizes": [6], "max_epochs": 2, "alpha": 0.1, "validation_fraction": 0.4}
 
@@ -137,6 +139,7 @@ def test_the_file_holds_no_rows(table, path):
     assert longest < 180 < table[0].audit_.n_rows // 2
 
 
+@pytest.mark.slow
 def test_a_new_process_predicts_the_same_bits(table, path):
     model, X = table
     skmc.save(model, path)

@@ -9,7 +9,10 @@ from scipy.special import expit, softmax
 from skmc import SizeRegularizedMLP, SizeRegularizedMLPClassifier, audit
 from tests.neural_network._tools import evaluate, hidden_subgroup, quick
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 # The estimator, its y, the nodes besides hidden ones, and its link.
+GROWS = pytest.mark.full_auditors
 TASKS = {
     "unit": (SizeRegularizedMLP, lambda X, y: y, 2, lambda z: z[:, 0]),
     "standard": (SizeRegularizedMLP, lambda X, y: 100 + 7 * y, 1, lambda z: z[:, 0]),
@@ -32,8 +35,11 @@ TASKS = {
     ("task", "grow"),
     [
         *((task, False) for task in TASKS),
-        ("unit", True),
-        *(pytest.param(task, True, marks=pytest.mark.slow) for task in list(TASKS)[1:]),
+        pytest.param("unit", True, marks=GROWS),
+        *(
+            pytest.param(task, True, marks=[GROWS, pytest.mark.slow])
+            for task in list(TASKS)[1:]
+        ),
     ],
 )
 def test_a_network_is_the_graph_that_it_claims(task, grow):
@@ -60,6 +66,7 @@ def test_a_network_is_the_graph_that_it_claims(task, grow):
     assert_allclose(model.net_.predict(X), evaluate(graph, X), atol=1e-10)
 
 
+@pytest.mark.full_auditors
 @pytest.mark.slow
 def test_growth_lowers_the_violation_on_fresh_rows():
     X, y = hidden_subgroup(50_000, 1)

@@ -15,6 +15,8 @@ from skorch import NeuralNet, callbacks
 from skmc import SizeRegularizedMLPClassifier
 from tests.neural_network._tools import quick
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 
 class Weights(callbacks.Callback):
     """Notes the parameters at the start, and after each epoch."""

@@ -17,6 +17,8 @@ from skmc import MCAuditor, MulticalibratedRegressor, NetworkAuditor, audit
 from skmc.neural_network import _devices
 from tests.neural_network._tools import quick
 
+pytestmark = pytest.mark.usefixtures("brief_auditors")
+
 
 @pytest.mark.parametrize(
     "convert",
@@ -117,6 +119,7 @@ def test_a_network_can_be_repaired(rows):
     assert model.score(*rows) > 0.9 > model.estimator_.score(*rows)
 
 
+@pytest.mark.full_auditors
 def test_an_auditor_works_in_inference_mode(rows):
     X, y = rows
     with torch.inference_mode():

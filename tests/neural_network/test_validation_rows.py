@@ -11,7 +11,10 @@ from sklearn.preprocessing import StandardScaler
 from skmc import SizeRegularizedMLPClassifier
 from tests.neural_network._tools import quick, summary_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::skmc.exceptions.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::skmc.exceptions.DataWarning"),
+    pytest.mark.usefixtures("brief_auditors"),
+]
 
 
 def sales(n_rows=900):

@@ -25,6 +25,7 @@ from skmc._frames import _dask
 from skmc.auditors._summed_trees import add_by_leaf
 from skmc.cli import main
 from skmc.metrics import _grouped_rows
+from tests._tools import slow
 
 COLUMNS = ["sex", "region", "age", "score"]
 
@@ -61,7 +62,7 @@ def lazy(frame):
     [
         {},
         {"sample_weight": "w", "outcome": "count"},
-        {"groups": "person", "outcome": "continuous"},
+        slow({"groups": "person", "outcome": "continuous"}),
         {"score_scale": "rank"},
         {"relative_tolerance": 0.1, "test_against": "tolerance", "groups": "person"},
     ],
