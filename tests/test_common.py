@@ -25,8 +25,9 @@ LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=1e-14)
 QUICK = {
     "sizes": [20],
     "grow": False,
-    "max_epochs": 20,
-    "learning_rate": 0.03,
+    "max_epochs": 10,
+    "learning_rate": 0.05,
+    "validation_fraction": 0.3,
     "audit_fraction": 0,
 }
 BY_ITERATIONS = {"size": "max_iter", "alpha": 1e-3, "k": 1, "cv": 2}

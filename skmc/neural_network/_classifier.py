@@ -118,7 +118,7 @@ class SizeRegularizedMLPClassifier(ClassifierMixin, BaseSizeRegularizedMLP):
     --------
     >>> from sklearn.datasets import make_moons
     >>> from skmc import SizeRegularizedMLPClassifier
-    >>> X, y = make_moons(2000, noise=0.2, random_state=0)
+    >>> X, y = make_moons(1000, noise=0.2, random_state=0)
     >>> model = SizeRegularizedMLPClassifier(alpha=0.02, max_epochs=20, random_state=0)
     >>> round(model.fit(X, y).gamma_, 1), model.score(X, y) > 0.95
     (0.1, True)

@@ -166,7 +166,7 @@ class SizeRegularizedMLP(LossRegressorMixin, EstimandMixin, BaseSizeRegularizedM
     --------
     >>> import numpy as np
     >>> from skmc import SizeRegularizedMLP
-    >>> X = np.random.default_rng(0).normal(size=(2000, 2))
+    >>> X = np.random.default_rng(0).normal(size=(1000, 2))
     >>> y = np.abs(X[:, 0]) + X[:, 1]
     >>> model = SizeRegularizedMLP(alpha=0.01, max_epochs=20, random_state=0)
     >>> model.fit(X, y).n_nodes_ < 20, model.score(X, y) > 0.99

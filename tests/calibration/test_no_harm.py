@@ -18,6 +18,7 @@ from skmc import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc._dataset._cross_validation import make_splits
 from skmc._dataset._duplicates import find_duplicates
 from skmc._frames._columns import NumericColumn
+from tests._tools import slow
 
 LOSSES = {
     "labels": metrics.log_loss,
@@ -59,7 +60,8 @@ def repair(task, scores, seed=0):
 )
 @pytest.mark.parametrize(
     ("task", "flaw"),
-    [(task, flaw) for task in LOSSES for flaw in ("none", "copies", "resampled")]
+    [(task, "none") for task in LOSSES]
+    + [slow(task, flaw) for task in LOSSES for flaw in ("copies", "resampled")]
     + [(task, "outlier") for task in AMOUNTS],
 )
 def test_the_mean_loss_rises_by_under_two_percent(task, flaw, n_seeds):

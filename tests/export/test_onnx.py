@@ -14,7 +14,7 @@ from skmc import (
     SizeRegularizedMLPClassifier,
 )
 from skmc.export import to_onnx
-from tests.export.worlds import CASES, TOWN, fitted, repair, strange_rows, world
+from tests.export.worlds import PARAMS, TOWN, fitted, repair, strange_rows, world
 
 pytestmark = pytest.mark.usefixtures("brief_auditors")
 
@@ -39,7 +39,7 @@ def assert_predicts(model, X):
     assert_allclose(run(model, X), expected, rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", PARAMS)
 def test_onnx_equals_predict(case):
     X = strange_rows(case)
     assert_predicts(fitted(case), X)

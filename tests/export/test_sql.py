@@ -8,9 +8,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor, datasets, export
-from tests._tools import mostly_slow, slow
+from tests._tools import slow
 from tests.export.worlds import (
-    CASES,
+    PARAMS,
     TOWN,
     fitted,
     predictions,
@@ -24,21 +24,7 @@ def assert_same(found, expected):
     assert_allclose(found, expected, rtol=0, atol=1e-9)
 
 
-# One case for each family, link and kind of constraint.
-QUICK_CASES = [
-    "binary trees",
-    "binary rank",
-    "monotone linear",
-    "tariff",
-    "rounded quantile",
-    "no rounds",
-    "classes segments",
-    "rates",
-    "odds",
-]
-
-
-@pytest.mark.parametrize("case", mostly_slow(CASES, QUICK_CASES))
+@pytest.mark.parametrize("case", PARAMS)
 def test_sql_equals_predict(case, engine):
     model, X = fitted(case), strange_rows(case)
     assert model.n_rounds_ or case == "no rounds"
@@ -54,6 +40,7 @@ def test_a_default_repair_of_real_size(engine):
     assert_same(engine(model, X[:2000]), predictions(model, X[:2000]))
 
 
+@pytest.mark.slow
 def test_many_unknown_values_and_pooled_levels(engine, costly_rng):
     rng = costly_rng
     X = pd.DataFrame(rng.normal(size=(6000, 4)), columns=[*"abcd"])

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit, softmax
 
 from skmc.export import to_table
+from tests._tools import mostly_slow
 from tests.export.worlds import (
     CASES,
     RATE_TABLES,
@@ -102,7 +103,7 @@ def recomputed(table, X):
     return p.T
 
 
-@pytest.mark.parametrize("case", READABLE)
+@pytest.mark.parametrize("case", mostly_slow(READABLE, READABLE[::2]))
 def test_the_table_gives_the_predictions(case):
     X, _ = world(CASES[case][0], 100, 1)
     X["age"] += np.linspace(-3, 3, 100)

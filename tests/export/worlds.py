@@ -8,6 +8,7 @@ from scipy.special import expit, softmax
 
 from skmc import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc._binning._coding import RangeCoding
+from tests._tools import mostly_slow
 
 TOWN = 'town"; DROP TABLE t; --'
 TOWNS = ["O'Hara", 'say "hi"', "a;b", "Orléans", "back\\slash", "%s ?", "--"]
@@ -47,6 +48,19 @@ CASES |= {
     case: (task, {"auditors": "offsets", "cv": 3} | options)
     for case, (task, options) in RATE_TABLES.items()
 }
+# `make test` runs a case of each family, link and kind of constraint.
+_QUICK = [
+    "binary trees",
+    "binary rank",
+    "monotone linear",
+    "tariff",
+    "rounded quantile",
+    "no rounds",
+    "classes segments",
+    "rates",
+    "odds",
+]
+PARAMS = mostly_slow(CASES, _QUICK)
 
 
 def world(task, n_rows, seed):

@@ -78,7 +78,7 @@ def test_the_list_of_heads_is_whole():
 
 
 @pytest.mark.full_auditors
-@pytest.mark.parametrize("name", ["cuda", "mps"])
+@pytest.mark.parametrize("name", ["cuda", slow("mps")])
 def test_growth_and_the_closing_audit_equal_the_cpu(name):
     X, _ = hidden_subgroup(600, 1)
     y = np.random.default_rng(0).normal(X[:, 1] != X[:, 2], 0.3)

@@ -74,6 +74,7 @@ def test_a_network_that_was_not_audited_pays_for_its_higher_loss(two_sizes):
     assert same.gamma_ == pytest.approx(two_sizes.gamma_)
 
 
+@pytest.mark.slow
 def test_the_path_shows_each_violation_on_new_rows(two_sizes):
     X, y = bent(3000, 1, 1)
     display = two_sizes.plot_path(Figure().subplots(), X=X, y=y)

@@ -133,6 +133,7 @@ def test_a_comparison_with_groups_and_an_empty_partition():
     assert_frame_equal(found.segments, expected.segments, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_sample")
 @pytest.mark.parametrize("source", ["column", "model", "nothing"])
 def test_a_repair_learns_the_true_risks(source):

@@ -156,6 +156,7 @@ def test_all_rows_show_what_the_sample_cannot(options, least, monkeypatch):
     assert 1 - np.mean((after - truth) ** 2) / np.mean((before - truth) ** 2) > least
 
 
+@pytest.mark.slow
 def test_many_rows_of_classes_quantiles_and_time(rows, monkeypatch):
     monkeypatch.setattr(_shards, "SHARD_ROWS", 5000)
     rng, is_female = np.random.default_rng(0), rows["sex"] == "female"
@@ -185,6 +186,7 @@ def test_the_histogram_kernel_equals_its_twin(rng):
     assert_allclose(sums, expected + 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{"max_rounds": 0}, {"monotonic_score": True}, {"repair_groups": ["sex"]}],
