@@ -53,7 +53,9 @@ def assert_same(loaded, model, X):
     assert loaded.to_graph() == model.to_graph()
     # The column names have the string dtype of whichever pandas made the frame.
     assert_frame_equal(
-        loaded.path_, model.path_, check_exact=True, check_column_type=False
+        loaded.path_.rename(columns=str),
+        model.path_.rename(columns=str),
+        check_exact=True,
     )
     assert_array_equal(loaded.with_alpha(9).predict(X), model.with_alpha(9).predict(X))
     assert loaded.net_.history == model.net_.history
