@@ -11,7 +11,7 @@ import pytest
 import skmc
 from skmc._binning._counts import count_numbers
 from skmc._estimands._choice import AMOUNTS
-from skmc.cli import _flags
+from skmc.cli import _flags, main
 from skmc.export._exports import DIALECTS
 
 
@@ -48,6 +48,11 @@ def test_a_worker_that_imported_nothing_can_unpickle_a_record():
     run("import pickle, sys; assert len(pickle.load(sys.stdin.buffer)) == 1", stored)
 
 
+def test_the_compile_command_runs(capsys):
+    assert main(["compile"]) == 0
+    assert "The kernels are compiled" in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_after_compile_the_usual_jobs_add_nothing_to_the_cache(tmp_path):
     run(
@@ -57,7 +62,7 @@ def test_after_compile_the_usual_jobs_add_nothing_to_the_cache(tmp_path):
     before = sorted(tmp_path.rglob("*.nbc"))
     run(
         """
-import skmc
+import numpy, skmc
 X, y = skmc.datasets.load_adult(return_X_y=True)
 families = {"auditors": "linear"}, {"auditors": "segments"}
 for options in {}, {"monotonic_score": True}, *families:
@@ -68,6 +73,9 @@ skmc.audit(X, y, risk).to_html()
 skmc.compare(X, y, risk, risk / 2, subgroups=["sex"])
 skmc.Monitor(["sex", "age"]).update(X, y, risk)
 skmc.MulticalibratedIntervals().fit(X[:5000], X["age"][:5000] * risk[:5000])
+vectors = numpy.random.default_rng(0).random((2000, 64))
+texts = X[["age"]][:2000].assign(text=list(vectors))
+skmc.MulticalibratedClassifier().fit(texts, y[:2000]).predict(texts)
 """,
         NUMBA_CACHE_DIR=str(tmp_path),
     )

@@ -13,6 +13,7 @@ from skmc.calibration import MulticalibratedClassifier, MulticalibratedRegressor
 from skmc.cli.io._messages import note
 from skmc.datasets import make_subgroup_gap
 from skmc.metrics import audit
+from skmc.monitoring import Monitor
 
 
 def run(options: Namespace) -> int:
@@ -21,14 +22,18 @@ def run(options: Namespace) -> int:
     if not folder:
         raise OSError("No folder for kernels is writable. Set NUMBA_CACHE_DIR to one.")
     X, y = make_subgroup_gap(3000, gap=0.25, return_X_y=True, random_state=0)
-    ids, classes = np.arange(len(y)) // 2, y + (X["age"] > 50)
+    age = X["age"]
+    ids, classes = np.arange(len(y)) // 2, y + (age > 50)
     with warnings.catch_warnings(action="ignore"):
         audit(X, y, X["score"])
-        audit(X, y * X["age"], X["score"], groups=ids, sample_weight=X["age"])
+        audit(X, y * age, X["score"] * age, groups=ids, sample_weight=age)
+        Monitor(["sex", "age"]).update(X, y, X["score"])
         for auditors in "trees", "segments", "linear":
             model = MulticalibratedRegressor(score_column="score", auditors=auditors)
             model.fit(X, y).predict(X[:1])
         MulticalibratedClassifier().fit(X, classes).predict_proba(X)
+        vectors = np.random.default_rng(0).normal(y, size=(32, len(y))).T
+        MulticalibratedClassifier().fit(X.assign(embedding=list(vectors)), y)
     # Text has one kernel for Python's strings, and one for Arrow's.
     text = np.full(100, "a", object)
     read_column(text)
