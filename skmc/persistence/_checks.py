@@ -1,5 +1,6 @@
 """Validate a loaded repair, since compiled kernels check no shapes or indices."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,11 @@ def require(holds: Any, what: str) -> None:
     """Raise a ValueError saying that ``what`` is not valid, unless ``holds``."""
     if not holds:
         raise ValueError(f"{what} is not valid")
+
+
+def check_clocks(clocks: Iterable[Any]) -> None:
+    """Check what a loaded model says of its columns' time zones."""
+    require(all(each in ("utc", "naive", "zoned") for each in clocks), "a time zone")
 
 
 def check_array(
@@ -101,6 +107,7 @@ def check_repair(repair: Repair, n_features: int) -> None:
         len(features.positions) == len(features.codings) == len(features.clocks),
         "the list of columns",
     )
+    check_clocks(features.clocks)
     for coding in features.codings:
         check_coding(coding)
     for position, neighbours in features.embeddings.items():

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from skmc._versions import from_attributes
-from skmc.persistence._checks import check_array, check_coding, require
+from skmc.persistence._checks import check_array, check_clocks, check_coding, require
 from skmc.persistence._codec import decode, encode
 
 NETWORK_TASKS = {
@@ -164,6 +164,7 @@ def _check_columns(model: Any) -> None:
     require(
         {*inputs.fills, *inputs.gapped, *inputs.later} <= {*inputs.kinds}, "the inputs"
     )
+    check_clocks(inputs.clocks.values())
     numbers = [
         *inputs.fills.values(),
         *(t for pair in inputs.later.values() for t in pair),
