@@ -80,10 +80,14 @@ def _is_one_to_one(column: Column | None, y: Column | None) -> bool:
     y_codes, labels = pd.factorize(_as_array(y), use_na_sentinel=False)
     if not np.array_equal(codes, y_codes):
         return False
-    if len(values) <= _MAX_CATEGORIES or isinstance(y, CategoricalColumn):
+    if isinstance(y, CategoricalColumn):
         return True
+    are_few = len(values) <= _MAX_CATEGORIES
     if isinstance(column, CategoricalColumn):
-        return False
+        return are_few
+    if are_few and np.array_equal(labels, np.round(labels), equal_nan=True):
+        return True  # y may hold classes, whose codes have no order
     # Any two columns of distinct numbers pair up, so the order must agree too.
-    steps = np.diff(values[np.argsort(labels)])
+    in_order = values[np.argsort(labels)]
+    steps = np.diff(in_order[~np.isnan(in_order)])
     return bool((steps > 0).all() or (steps < 0).all())

@@ -164,3 +164,10 @@ def test_copies_are_found_in_whatever_the_model_reads(kind, rng):
     firsts = np.unique(rows, return_index=True)[1][rows]
     expected = model.fit(X, y, groups=firsts).predict(X)
     assert_array_equal(model.fit(X, y).predict(X), expected)
+
+
+def test_a_few_repeated_amounts_make_no_column_a_copy_of_y():
+    X, y, _ = world("gamma", 20, np.random.default_rng(0))
+    rows = np.arange(20).repeat(4)
+    X = X.assign(doubled=2 * y).iloc[rows]
+    assert repair("gamma", "s").fit(X, y[rows]).features_ == ["u", "v", "w", "shop"]
