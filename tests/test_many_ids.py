@@ -169,6 +169,22 @@ def test_a_networks_summary_says_what_it_pooled():
     assert "of the 300 categories of 'shop'" in " ".join(model.summary().split())
 
 
+def test_a_rate_table_cuts_integer_postcodes_into_ranges():
+    X, y, _ = shops(6000, 400)
+    numbers = X.pop("shop").str[1:].astype(int)
+    y += numbers >= 200
+
+    def n_rows(**column):
+        model = repair(X.assign(**column), y, auditors="offsets", cv=2)
+        return len(skmc.export.to_table(model))
+
+    assert 2 < n_rows(postcode=numbers) < 40
+    assert n_rows(postcode=numbers.astype("category")) > 400
+    assert n_rows(shop_id=numbers) > 400
+    default = repair(X.assign(postcode=numbers), y, cv=2, max_rounds=1)
+    assert "an offset for each 'postcode'" in default.summary()
+
+
 def test_a_rate_table_lists_each_id_once():
     X, y, _ = shops()
     model = repair(X, y, auditors="offsets")

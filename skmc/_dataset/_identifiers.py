@@ -50,9 +50,13 @@ def looks_like_ids(counts: ValueCounts, n_rows: int, title: str | None = None) -
 
 
 def has_id_title(title: str) -> bool:
-    """Tell whether a title, such as "shop_id" or "zip", says it holds codes."""
-    words = _words(title)
-    return bool(_ID_TITLE.search(words) or _CODE_TITLE.search(words))
+    """Tell whether a title, such as "shop_id", says that the column holds ids."""
+    return bool(_ID_TITLE.search(_words(title)))
+
+
+def has_code_title(title: str) -> bool:
+    """Tell whether a title, such as "postcode" or "zip", says that it holds codes."""
+    return bool(_CODE_TITLE.search(_words(title)))
 
 
 def _words(title: str) -> str:

@@ -214,6 +214,7 @@ class BaseMulticalibrated(
                 [p for p in free if p not in signs and p not in times],
                 roles.repair_groups,
                 len(target.outcomes),
+                self._is_rate_table,
             )
             unbinned = embeddings + [each.position for each in id_columns]
             encoder = roles.make_encoder(

@@ -12,7 +12,7 @@ from skmc._binning._coding import MAX_BINS
 from skmc._binning._counts import CategoryCounts, ValueCounts
 from skmc._binning._ids import MAX_IDS, IdColumn
 from skmc._dataset._dataset import Dataset
-from skmc._dataset._identifiers import has_id_title
+from skmc._dataset._identifiers import has_code_title, has_id_title
 from skmc._dataset._partition import Partition
 from skmc._dataset._summary import DatasetSummary
 from skmc._frames._categories import merge_equal_categories
@@ -50,14 +50,19 @@ def find_id_columns(
     positions: Sequence[int],
     repair_groups: Collection[int],
     n_outputs: int,
+    is_rate_table: bool,
 ) -> list[IdColumn]:
     """Return those of the columns whose ids repeat, each with its commonest ids."""
     label = dataset.columns.label
-    chosen = [
-        at
-        for at in positions
-        if _may_hold_ids(summary.columns[at].counts, label(at), at in repair_groups)
-    ]
+    chosen = []
+    for at in positions:
+        numbers_are_ids = at in repair_groups or has_id_title(label(at))
+        # A rate table must stay short. Neighbouring postcodes are alike, so there
+        # they are cut into ranges like other numbers.
+        if has_code_title(label(at)) and not is_rate_table:
+            numbers_are_ids = True
+        if _may_hold_ids(summary.columns[at].counts, numbers_are_ids):
+            chosen.append(at)
     if not chosen:
         return []
     columns = []
@@ -73,17 +78,17 @@ def find_id_columns(
     return columns
 
 
-def _may_hold_ids(counts: ValueCounts, title: str, is_group: bool) -> bool:
+def _may_hold_ids(counts: ValueCounts, numbers_are_ids: bool) -> bool:
     """Tell whether a column has more categories than bins.
 
-    Whole numbers count as categories if the title or ``repair_groups`` says so.
+    Whole numbers count as categories only if ``numbers_are_ids``.
     """
     if len(counts) <= MAX_BINS or isinstance(counts, CategoryCounts):
         return len(counts) > MAX_BINS
     is_whole = (
         counts.kind == "number" and (counts.values == counts.values.round()).all()
     )
-    return bool(is_whole) and (is_group or has_id_title(title))
+    return bool(is_whole) and numbers_are_ids
 
 
 def _count_ids(positions: list[int], partition: Partition) -> list[_IdCounts]:
