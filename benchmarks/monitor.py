@@ -43,14 +43,14 @@ def true_rows(world: str, rng, n_rows: int) -> tuple:
     return X, rng.poisson(p * exposure * frailty), p, {"exposure": exposure}
 
 
-def monitor_alarms(world: str, seed: int, n_looks: int = N_BATCHES) -> bool:
+def monitor_alarms(world: str, seed: int) -> bool:
     rng = np.random.default_rng(seed)
     monitor = skmc.Monitor(
         tolerance=0,
         outcome="count" if "counts" in world else "auto",
         bounds=(0, 100) if world == "amounts" else None,
     )
-    for _ in range(n_looks):
+    for _ in range(N_BATCHES):
         *rows, others = true_rows(world, rng, 200)
         monitor.update(*rows, **others)
     return monitor.alarm_
